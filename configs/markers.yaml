@@ -1,0 +1,14 @@
+# Whole placeholders of every family, as regular expressions. Earlier entries win where two overlap.
+# One marked `prose` could be ordinary text: unless the model itself reads it, it counts only at a line's start or end.
+- pattern: '<\|vision_start\|>(?:<\|image_pad\|>)+<\|vision_end\|>'
+- pattern: '(?:<img>|<\|vision_start\|>)?<IMAGE_TOKEN>(?:</img>|<\|vision_end\|>)?'
+- pattern: '<img>(?:<IMG_CONTEXT>)+</img>'
+- pattern: '<\|begin_of_image\|>(?:<\|image\|>)+<\|end_of_image\|>'
+- pattern: '<start_of_image>(?:(?:<image_soft_token>)+<end_of_image>)?'
+- pattern: '\(<image>\./</image>\)'
+- pattern: '<\|image_\d+\|>'
+- pattern: '<\|image_pad\|>'
+- pattern: '<\|image\|>'
+- pattern: '<IMG_CONTEXT>'
+- {pattern: '<image>', prose: true}
+- {pattern: '\[IMG\]', prose: true}

@@ -1,0 +1,1 @@
+"""The HTTP side: routes, access, and the chat format as a `Conversation`."""

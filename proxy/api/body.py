@@ -1,0 +1,84 @@
+"""A request's body as JSON, within limits that apply before memory is spent."""
+
+import codecs
+import json
+import math
+from typing import Any
+
+from pydantic_core import from_json
+from starlette.requests import Request
+
+from proxy.allowance import Lease
+from proxy.errors import ErrorCode, ProxyError
+from proxy.fixes import Fix, FixCode
+from proxy.inflate import InflateError, inflated
+from proxy.settings import MIB
+
+_MOST_VALUES = 1_000_000  # parsed, "[]," takes twenty times its size
+
+
+async def read(request: Request, max_mib: int, lease: Lease) -> bytearray:
+    too_large = ProxyError(ErrorCode.BODY_TOO_LARGE, f"The body is over the limit of {max_mib} MiB (--max-body-mib).")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > max_mib * MIB:
+        raise too_large
+    body = bytearray()
+    try:
+        async for piece in inflated(request.stream(), request.headers.get("content-encoding", "")):
+            if len(body) + len(piece) > max_mib * MIB:
+                raise too_large
+            await lease.grow(len(piece))
+            body += piece
+    except InflateError as error:
+        raise ProxyError(ErrorCode.INVALID_JSON, f"The body cannot be read: {error}.") from None
+    return body
+
+
+def parse(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
+    if body.startswith(codecs.BOM_UTF8):
+        body = body[len(codecs.BOM_UTF8) :]
+    if len(body) > _MOST_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > _MOST_VALUES:
+        raise ProxyError(ErrorCode.INVALID_JSON, f"The body has more than {_MOST_VALUES} commas and brackets.")
+    try:
+        value = from_json(body, allow_inf_nan=False, cache_strings="keys")
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise _too_deep(max_depth) from None
+        value = _leniently(body, max_depth, fixes)
+    _check(value, max_depth)
+    return value
+
+
+def _leniently(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
+    """JavaScript cuts strings in the middle of an emoji, and the half that is left would fail in the tokenizer."""
+    try:
+        value = json.loads(body)
+        _check(value, max_depth)
+    except RecursionError:
+        raise _too_deep(max_depth) from None
+    except ValueError as error:
+        reason = "it is not UTF-8" if isinstance(error, UnicodeError) else str(error)[:200]
+        raise ProxyError(ErrorCode.INVALID_JSON, f"The body is not valid JSON: {reason}.") from None
+    text = json.dumps(value, ensure_ascii=False)
+    repaired = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if repaired != text:
+        fixes.append(Fix(FixCode.TEXT_REPAIRED, "messages", "a lone surrogate replaced by U+FFFD"))
+    return json.loads(repaired)
+
+
+def _check(value: Any, max_depth: int) -> None:
+    level = [value]
+    for _ in range(max_depth + 1):
+        if any(isinstance(item, float) and not math.isfinite(item) for item in level):
+            raise ProxyError(ErrorCode.INVALID_JSON, "The body is not valid JSON: a number is not finite.")
+        containers = [
+            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
+        ]
+        if not containers:
+            return
+        level = [item for container in containers for item in container]
+    raise _too_deep(max_depth)
+
+
+def _too_deep(max_depth: int) -> ProxyError:
+    return ProxyError(ErrorCode.INVALID_JSON, f"The body is nested deeper than {max_depth} levels (--max-json-depth).")

@@ -1,0 +1,156 @@
+"""The typed request that every stage works on. All values are immutable: a stage replaces what it changes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self, TypeVar
+
+from proxy.fixes import Fix
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    @property
+    def aspect(self) -> float:
+        return self.width / self.height
+
+    def scaled(self, factor: float) -> "Size":
+        return Size(max(1, int(self.width * factor)), max(1, int(self.height * factor)))
+
+    def fitted_in(self, box: "Size") -> "Size":
+        """The largest size of this shape inside `box`, and no larger than it is."""
+        if self.width <= box.width and self.height <= box.height:
+            return self
+        if self.width * box.height >= self.height * box.width:
+            return Size(box.width, max(1, self.height * box.width // self.width))
+        return Size(max(1, self.width * box.height // self.height), box.height)
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+    kind: str = "text"  # or "refusal" or "thinking": both the part's type and the key of its text
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What the client asked of an image's resolution."""
+
+    low_detail: bool = False
+    max_tiles: int | None = None
+    min_pixels: int | None = None
+    max_pixels: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """An encoded image, or a page of a PDF, of which only the header has been read."""
+
+    data: bytes = field(repr=False)
+    digest: bytes = field(repr=False)
+    format: str
+    size: Size  # upright, as a person sees it
+    page: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Visual:
+    """An image, or the frames of a video. Loading fills `frames` and `size`; rendering fills `urls`."""
+
+    path: str
+    sources: tuple[str, ...] = field(repr=False)
+    is_video: bool = False
+    in_history: bool = False
+    hints: Hints = Hints()
+    options: Mapping[str, Any] = field(default_factory=dict)  # the keys beside `url`
+    extra: Mapping[str, Any] = field(default_factory=dict)  # the keys beside `type`
+    frames: tuple[Picture, ...] = ()
+    size: Size = Size(0, 0)  # noqa: RUF009 (a tuple) - the size to send
+    urls: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def frame_count(self) -> int:
+        return len(self.frames or self.sources)
+
+    @property
+    def original(self) -> Size:
+        return self.frames[0].size
+
+    def sampled(self, count: int) -> Self:
+        return replace(self, sources=evenly(self.sources, count), frames=evenly(self.frames, count))
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """Media that is made inline but not looked into: audio, and video files that cannot be decoded here."""
+
+    path: str
+    kind: Literal["audio_url", "video_url"]
+    url: str = field(repr=False)
+    in_history: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """A part of a type that we don't know. It passes through."""
+
+    raw: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """Media in the history that could not be loaded or decoded."""
+
+    path: str
+    reason: str
+
+
+Part = Text | Visual | Recording | Opaque | Unreadable
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    path: str
+    role: str
+    parts: tuple[Part, ...]
+    form: Literal["string", "list", "null", "absent"] = "list"  # how the client wrote `content`
+    fields: Mapping[str, Any] = field(default_factory=dict)  # tool_calls, name, reasoning ...
+
+    @property
+    def visuals(self) -> list[Visual]:
+        return [part for part in self.parts if isinstance(part, Visual)]
+
+    def with_parts(self, parts: Iterable[Part]) -> Self:
+        return replace(self, parts=tuple(parts))
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    messages: tuple[Message, ...]
+    fields: Mapping[str, Any]  # the rest of the body
+    fixes: tuple[Fix, ...] = ()  # what parsing had to change
+
+
+def parts_of(messages: Iterable[Message], kind: type[T]) -> Iterator[T]:
+    return (part for message in messages for part in message.parts if isinstance(part, kind))
+
+
+def evenly(items: Sequence[T], count: int) -> tuple[T, ...]:
+    """At most `count` items at even steps, the first and the last among them."""
+    if count >= len(items):
+        return tuple(items)
+    if count == 1:
+        return (items[len(items) // 2],)
+    return tuple(items[i * (len(items) - 1) // (count - 1)] for i in range(count))

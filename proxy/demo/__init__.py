@@ -1,0 +1,1 @@
+"""`vlm-proxy demo`: real SmolVLM under `transformers serve`, asked directly and through the proxy."""

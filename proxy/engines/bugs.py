@@ -1,0 +1,36 @@
+"""Known faults of engine releases, from `configs/engine-bugs.yaml`."""
+
+from functools import cache
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from proxy.conversation import Size
+from proxy.shipped import CONFIGS, read_yaml
+
+
+class Bug(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    engine: str
+    releases: str
+    profile: str
+    reason: str
+    geometry: dict[str, Any] = {}
+    from_images: PositiveInt = 1
+    fit_within: Size | None = None
+
+
+def affecting(engine: str, release: Version, profile: str) -> tuple[Bug, ...]:
+    return tuple(
+        bug
+        for bug in _known()
+        if (bug.engine, bug.profile) == (engine, profile) and release in SpecifierSet(bug.releases)
+    )
+
+
+@cache
+def _known() -> list[Bug]:
+    return [Bug.model_validate(entry) for entry in read_yaml(CONFIGS / "engine-bugs.yaml")]

@@ -1,0 +1,88 @@
+"""The engines' many error shapes, as our one."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from proxy.errors import ErrorCode, ProxyError
+
+_MEDIA = re.compile(r"data:[\w/+.;=-]*,[\w+/=,.-]*|[A-Za-z0-9+/=]{100,}")
+_LONGEST_MESSAGE = 600
+_BY_STATUS = {
+    401: ErrorCode.INVALID_API_KEY,
+    404: ErrorCode.MODEL_NOT_FOUND,
+    503: ErrorCode.ENGINE_UNAVAILABLE,
+}
+
+
+class Limit(Enum):
+    CONTEXT = auto()
+    IMAGES = auto()
+    ITEM_TOKENS = auto()  # of one image or video: vLLM's encoder cache
+
+
+_BY_LIMIT = {
+    Limit.CONTEXT: ErrorCode.CONTEXT_LENGTH_EXCEEDED,
+    Limit.IMAGES: ErrorCode.TOO_MANY_IMAGES,
+    Limit.ITEM_TOKENS: ErrorCode.IMAGE_TOO_LARGE,
+}
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """A limit that an engine's error states, and the size of the prompt if it says that too."""
+
+    kind: Limit
+    limit: int
+    used: int | None = None
+
+
+class EngineError(ProxyError):
+    complaint: Complaint | None = None
+
+
+def from_body(status: int, body: Any, limits: Iterable[tuple[Limit, str]]) -> EngineError:
+    """`limits` are patterns with a group `limit`. They must match from the start: errors can echo a client's text."""
+    message, param, stated = _fields(body)
+    if status == 200:  # an event in a stream
+        status = stated if isinstance(stated, int) and 400 <= stated < 600 else 500
+    for kind, pattern in limits:
+        if match := re.match(pattern, message):
+            error = EngineError(_BY_LIMIT[kind], _scrubbed(message), "messages")
+            used = match.groupdict().get("used")
+            error.complaint = Complaint(kind, int(match["limit"]), int(used) if used else None)
+            return error
+    message = _scrubbed(message) or f"The engine answered {status} and gave no reason."
+    if status in _BY_STATUS:
+        return EngineError(_BY_STATUS[status], message, param)
+    if 400 <= status < 500:
+        code = ErrorCode.CONTEXT_LENGTH_EXCEEDED if stated == "context_length_exceeded" else ErrorCode.ENGINE_REJECTED
+        return EngineError(code, message, param, status=400 if status == 422 else status)
+    return EngineError(ErrorCode.ENGINE_ERROR, message, param)
+
+
+def _fields(body: Any) -> tuple[str, str | None, Any]:
+    """The message, the path and the code, from a flat, nested or FastAPI-style body."""
+    while isinstance(body, dict) and "message" not in body:
+        body = body.get("error") or body.get("detail")
+    if (
+        isinstance(body, list) and body and isinstance(body[0], dict)
+    ):  # validation errors, beside an echo of the request
+        path = _path(body[0].get("loc"))
+        return f"{path}: {body[0].get('msg')}", path, None
+    if isinstance(body, dict):
+        return str(body["message"]), _path(body.get("param")), body.get("code")
+    return (body if isinstance(body, str) else ""), None, None
+
+
+def _path(location: Any) -> str | None:
+    steps = location.split(".") if isinstance(location, str) else location if isinstance(location, list) else []
+    path = "".join(f"[{step}]" if str(step).isdecimal() else f".{step}" for step in steps)
+    return _scrubbed(path.removeprefix(".body").lstrip(".")) or None
+
+
+def _scrubbed(message: str) -> str:
+    message = _MEDIA.sub("<data>", message[: 1 << 20]).strip()
+    return message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "..."

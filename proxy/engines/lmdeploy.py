@@ -1,0 +1,146 @@
+"""LMDeploy, from 0.10. It ignores what it does not support, so success can never be read from a reply."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from packaging.version import Version
+
+from proxy.conversation import Json, Message, Text
+from proxy.engines import wire
+from proxy.engines.base import Ask, Dialect, silent_overflow
+from proxy.engines.failures import EngineError, Limit
+from proxy.engines.prompting import FIRST, Injection, Prompting, Templates, Typing
+from proxy.errors import ErrorCode, ProxyError
+from proxy.fixes import Fix
+from proxy.models.geometry.base import dig
+from proxy.models.profile import Profile
+from proxy.models.template import TemplateError
+
+_MARKER = "<IMAGE_TOKEN>"
+# The release is not exposed. These are the ranges that the chat route's fields tell apart.
+_RANGES = {"0.10": "0.10 to 0.11.0", "0.11.1": "0.11.1 to 0.12.2", "0.12.3": "0.12.3 to 0.13", "0.14": "0.14 to 0.17"}
+_FIRST_WITH = (("input_ids", "0.14"), ("media_io_kwargs", "0.12.3"), ("chat_template_kwargs", "0.11.1"))
+
+
+@dataclass(frozen=True)
+class LMDeploy(Dialect):
+    name = "lmdeploy"
+    title = "LMDeploy"
+    assumed_release = Version("0.10")  # its form of request works on every later one
+    serves_one_model = True
+    matches_stop_text = False  # it turns stops into token ids, and drops those of several tokens
+    markers = (_MARKER,)
+    reads_detail = True
+    limit_errors = (
+        (
+            Limit.CONTEXT,
+            r"Input length \((?P<used>\d{1,9})\) must be smaller than the model context length \((?P<limit>\d{1,9})\)",
+        ),
+    )
+
+    @property
+    def max_stops(self) -> int | None:
+        return None
+
+    @property
+    def release_in_words(self) -> str:
+        return _RANGES.get(str(self.release), f"{self.release} or later")
+
+    @classmethod
+    async def find_release(cls, ask: Ask) -> Version | None:
+        _, schema = await ask("/openapi.json")
+        fields = dig(schema, "components", "schemas", "ChatCompletionRequest", "properties")
+        if not fields:
+            return None
+        if "input_ids" in fields and "do_preprocess" not in fields:
+            return Version("0.18")
+        return Version(next((release for field, release in _FIRST_WITH if field in fields), "0.10"))
+
+    async def encode(self, ask: Ask, text: str, templated: bool = False) -> list[int] | None:
+        status, reply = await ask("/v1/encode", {"input": text, "add_bos": templated, "do_preprocess": templated})
+        return reply.get("input_ids") if status == 200 and isinstance(reply, dict) else None
+
+    async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
+        bare, one_turn = await self.encode(ask, FIRST), await self.encode(ask, FIRST, templated=True)
+        # Without a template, LMDeploy joins the messages and adds at most a BOS.
+        has_none = bool(bare and one_turn and len(one_turn) <= len(bare) + 1)
+        ours = templates.operator or (templates.own or templates.shipped if has_none else None)
+        injection = self._injection(profile, has_none) if ours else None
+
+        if ours and injection:
+            how = replace(await self._as_files_say(replace(templates, own=ours)), injection=injection)
+        elif ours:
+            how = await self._as_files_say(
+                templates, "--chat-template is not applied: LMDeploy uses a built-in one. Set its own --chat-template."
+            )
+        else:
+            advice = "The engine has no chat template and the proxy has none for it. Set --chat-template."
+            how = await self._as_files_say(templates)
+            how = replace(how, one_turn_tokens=len(one_turn or ()), advice=advice if has_none else None)
+
+        by_template = profile.lmdeploy == "template"
+        keeps_order = by_template or (profile.lmdeploy == "ordered" and self.release >= Version("0.11.1"))
+        if profile.is_generic and self.release < Version("0.11.1"):
+            keeps_order = False
+        return replace(
+            how,
+            typing=Typing.NEVER if keeps_order and injection is not Injection.RENDERED else Typing.ALWAYS,
+            marker=(profile.placeholder or "") if by_template else _MARKER,
+            roles=replace(how.roles, tool_beside_images=self.release >= Version("0.12.3"), developer=False),
+        )
+
+    def _injection(self, profile: Profile, has_none: bool) -> Injection | None:
+        if has_none or self.release < Version("0.18"):  # until then, do_preprocess turns the engine's template off
+            return Injection.RENDERED
+        return None if profile.lmdeploy == "first_text" else Injection.KWARGS
+
+    def write(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting, fixes: list[Fix]) -> Json:
+        if how.injection is Injection.RENDERED:
+            return self._rendered(messages, fields, how)
+        # With an image in the request, content that is null or absent fails in the engine or in the template.
+        if any(message.visuals for message in messages):
+            messages = [m if m.parts else replace(m, form="list") for m in messages]
+        body = super().write(messages, fields, how, fixes)
+        if how.injection is Injection.KWARGS:
+            body["chat_template_kwargs"] = {
+                **(fields.get("chat_template_kwargs") or {}),
+                "chat_template": how.template.source,
+            }
+        return body
+
+    def _needs_one_text(self, message: Message, how: Prompting) -> bool:
+        if message.form != "list":
+            return super()._needs_one_text(message, how)
+        return message.role != "user" or how.typing is Typing.ALWAYS or not message.parts
+
+    def _rendered(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting) -> Json:
+        flat = [{"role": m.role, "content": wire.joined(m.parts, how.marker), **m.fields} for m in messages]
+        try:
+            prompt = how.template.render(flat, fields, prefill=messages[-1].role == "assistant")
+        except TemplateError as error:
+            raise ProxyError(
+                ErrorCode.INVALID_REQUEST, f"The chat template refuses these messages: {error}", "messages"
+            ) from None
+        media = [part for message in messages for part in message.parts if not isinstance(part, Text)]
+        whole = Message("messages", "user", (Text(prompt), *media), "string")
+        body = {**fields, "messages": [wire.write(whole)]}
+        return body | {"do_preprocess": False} if self.release < Version("0.18") else body
+
+    def error_from(self, status: int, body: Any) -> EngineError:
+        error = super().error_from(status, body)
+        return silent_overflow() if error.message == "The request exceeds the model context length." else error
+
+    def failure_in(self, reply: Json, *, unlimited_opening: bool = False) -> EngineError | None:
+        for choice in reply.get("choices") or ():
+            finish = choice.get("finish_reason")
+            text = (choice.get("message") or choice.get("delta") or {}).get("content") or ""
+            if finish == "error" and "INPUT_LENGTH_ERROR" in text:
+                return silent_overflow()
+            if finish == "error":
+                return self.error_from(400 if "prompt processing" in text else 500, f"LMDeploy failed: {text}")
+            if finish == "abort":
+                return self.error_from(500, "LMDeploy aborted the request.")
+            if finish == "length" and unlimited_opening and not text:
+                return silent_overflow()
+        return super().failure_in(reply)

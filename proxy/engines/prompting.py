@@ -1,0 +1,120 @@
+"""How messages become a prompt on this engine, found by trying its template rather than by assuming."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from proxy.conversation import Json
+from proxy.models import template
+from proxy.models.files import ModelFiles
+from proxy.models.profile import Profile
+from proxy.models.template import ChatTemplate, TemplateError
+
+Render = Callable[[list[Json]], Awaitable[str]]  # raises TemplateError
+
+FIRST, SECOND = "Aardvark", "Zebra"  # words that no template holds
+ONE_TURN: list[Json] = [{"role": "user", "content": FIRST}]
+_CALL = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+TOOL_CALL: Json = {"role": "assistant", "content": "", "tool_calls": [_CALL]}
+TOOL_RESULT: Json = {"role": "tool", "content": SECOND, "tool_call_id": _CALL["id"]}
+_TOKEN_AFTER = re.compile(rf"{SECOND}\s*(<[^<>\s]+>)")
+
+
+class Injection(Enum):
+    FIELD = auto()  # the request's `chat_template`
+    KWARGS = auto()  # `chat_template_kwargs.chat_template`
+    RENDERED = auto()  # the proxy renders the prompt, and sends it as one message
+
+
+class Typing(Enum):
+    """When the proxy types the placeholders into the text, instead of sending parts in order."""
+
+    NEVER = auto()
+    INTERLEAVED = auto()  # the engine would move the images to the front
+    ALWAYS = auto()
+
+
+@dataclass(frozen=True)
+class RoleRules:
+    """What the template renders. It refuses or silently drops the rest."""
+
+    system: bool = True
+    later_system: bool = True
+    developer: bool = True
+    tool: bool = True
+    tool_beside_images: bool = True
+    any_order: bool = True  # user and assistant need not alternate
+    image_roles: frozenset[str] = frozenset({"user"})
+
+
+@dataclass(frozen=True)
+class Prompting:
+    template: ChatTemplate  # the one in force, or our best stand-in for counting
+    injection: Injection | None = None
+    typing: Typing = Typing.NEVER
+    marker: str = ""
+    roles: RoleRules = RoleRules()
+    places_clips: bool = False  # frames can go as one `data:video/jpeg` part
+    end_of_turn: str | None = None
+    one_turn_tokens: int | None = None  # the engine's count of ONE_TURN
+    cannot_chat: bool = False
+    cannot_place_images: bool = False
+    skipped: bool = False  # the operator's template could not be applied
+    advice: str | None = None  # what is wrong, and the launch flag that cures it
+
+
+@dataclass(frozen=True)
+class Templates:
+    """The templates that we hold for a model."""
+
+    operator: ChatTemplate | None
+    own: ChatTemplate | None  # from our copy of the model's files
+    shipped: ChatTemplate | None
+
+    @classmethod
+    def of(cls, files: ModelFiles, profile: Profile, operator: ChatTemplate | None) -> "Templates":
+        tokens = files.named_tokens
+        own = ChatTemplate(files.chat_template, "the model's", tokens) if files.chat_template else None
+        return cls(operator, own, template.shipped(profile.turns.template, tokens) if profile.turns.template else None)
+
+    @property
+    def stand_in(self) -> ChatTemplate:
+        return self.own or self.shipped or template.shipped("chatml.jinja", {})
+
+
+def locally(chat_template: ChatTemplate) -> Render:
+    return lambda messages: asyncio.to_thread(chat_template.render, messages)
+
+
+async def attempt(render: Render, messages: list[Json]) -> str | None:
+    try:
+        return await render(messages)
+    except TemplateError:
+        return None
+
+
+async def try_roles(render: Render) -> RoleRules:
+    def said(role: str, text: str = "Hello") -> Json:
+        return {"role": role, "content": text}
+
+    async def shows(*messages: Json) -> bool:
+        return SECOND in (await attempt(render, list(messages)) or "")
+
+    if not await shows(said("user", SECOND)):
+        return RoleRules()  # nothing can be learned from a template that fails on anything
+    return RoleRules(
+        system=await shows(said("system", SECOND), said("user")),
+        later_system=await shows(said("user"), said("assistant"), said("system", SECOND), said("user")),
+        developer=await shows(said("developer", SECOND), said("user")),
+        tool=await shows(said("user"), TOOL_CALL, TOOL_RESULT),
+        any_order=await shows(said("user", SECOND), said("user")),
+    )
+
+
+async def try_end_of_turn(render: Render) -> str | None:
+    """The token that the template writes after an answer: the model was trained to end with it."""
+    prompt = await attempt(render, [*ONE_TURN, {"role": "assistant", "content": SECOND}, *ONE_TURN])
+    match = _TOKEN_AFTER.search(prompt or "")
+    return match[1] if match else None

@@ -1,0 +1,74 @@
+"""vLLM, from 0.5.4."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from proxy.conversation import Json, Message
+from proxy.engines import vllm_probe, vllm_strict
+from proxy.engines.base import Ask, Dialect
+from proxy.engines.failures import Limit
+from proxy.engines.prompting import Injection, Prompting, Templates
+from proxy.fixes import Fix, FixCode
+from proxy.models.profile import Profile
+
+_LIMIT, _USED = r"(?P<limit>\d{1,9})", r"(?P<used>\d{1,9})"
+
+
+@dataclass(frozen=True)
+class Vllm(Dialect):
+    name = "vllm"
+    title = "vLLM"
+    assumed_release = Version("0.35.0")
+    serves_one_model = True
+    takes_stop_ids = True
+    image_limit_flag = "vLLM's --limit-mm-per-prompt"
+    limit_errors = (
+        *Dialect.limit_errors,
+        (Limit.IMAGES, rf"At most {_LIMIT} image\(s\) may be provided in one (?:request|prompt)\."),
+        (Limit.CONTEXT, rf"Input length \({_USED}\) exceeds model's maximum context length \({_LIMIT}\)"),
+        (Limit.CONTEXT, rf"The prompt \(total length {_USED}\) is too long to fit [a-z ]+\(context length {_LIMIT}\)"),
+        (Limit.CONTEXT, rf"The decoder prompt \(length {_USED}\) [a-z1() ]+ the maximum model length of {_LIMIT}\."),
+        (Limit.CONTEXT, rf"'max_tokens' or '\w+' is too large: \d+\. This model's maximum context length is {_LIMIT} "),
+        (Limit.CONTEXT, rf"max_(?:completion_)?tokens=\d+ cannot be greater than max_model_len={_LIMIT}\."),
+        (
+            Limit.ITEM_TOKENS,
+            rf"The decoder prompt contains a\(n\) \w+ item with [\w ,-]+ encoder cache size {_LIMIT}\.",
+        ),
+    )
+
+    @property
+    def max_stops(self) -> int | None:
+        return None if self.release < Version("0.25") else 4
+
+    @property
+    def max_images(self) -> int | None:
+        return 1 if self.release < Version("0.6") else None
+
+    @classmethod
+    async def find_release(cls, ask: Ask) -> Version | None:
+        _, reply = await ask("/version")
+        try:
+            release = Version(Version(reply["version"]).base_version)
+        except (InvalidVersion, KeyError, TypeError):
+            return None
+        return release if release >= Version("0.5") else None  # a build from a shallow clone calls itself 0.1.dev
+
+    async def encode(self, ask: Ask, text: str) -> list[int] | None:
+        status, reply = await ask("/tokenize", {"prompt": text, "add_special_tokens": False})
+        return reply.get("tokens") if status == 200 and isinstance(reply, dict) else None
+
+    async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
+        assumed = await self._as_files_say(templates)
+        return await vllm_probe.try_prompting(ask, self.release, profile, templates, assumed)
+
+    def write(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting, fixes: list[Fix]) -> Json:
+        body = super().write(messages, fields, how, fixes)
+        if how.injection is Injection.FIELD:
+            body["chat_template"] = how.template.source
+        if self.release < Version("0.6.4") and "max_completion_tokens" in body:
+            body["max_tokens"] = body.pop("max_completion_tokens") or body.get("max_tokens")
+            fixes.append(Fix(FixCode.FIELD_RENAMED, "max_completion_tokens", "this release knows only max_tokens"))
+        return vllm_strict.accepted(body, fixes) if self.release < Version("0.5.5") else body

@@ -1,0 +1,160 @@
+"""What vLLM's template does, seen through `/tokenize` and `/detokenize`. Nothing here reaches the engine's core."""
+
+import io
+import re
+from dataclasses import dataclass, replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+from PIL import Image
+
+from proxy.conversation import Json
+from proxy.engines import failures, prompting
+from proxy.engines.base import Ask
+from proxy.engines.prompting import FIRST, ONE_TURN, SECOND, Injection, Prompting, Templates, Typing
+from proxy.media import data_url
+from proxy.models.profile import Profile
+from proxy.models.template import ChatTemplate, TemplateError
+
+_NO_TEMPLATE = re.compile("default chat template is no longer allowed|chat_template is not set")
+_NO_PLACEHOLDER = re.compile(r"Failed to apply prompt replacement|Expected there to be \d+ prompt")
+_TOKEN_BETWEEN = re.compile(rf"{FIRST}\s*[<(\[].*{SECOND}", re.DOTALL)
+_UNTRUSTED = "--trust-request-chat-template"
+_CURE = f"Start vLLM with {_UNTRUSTED}, so that the proxy can send one, or with its own --chat-template."
+
+
+async def try_prompting(
+    ask: Ask, release: Version, profile: Profile, templates: Templates, assumed: Prompting
+) -> Prompting:
+    """`assumed` is what our copy of the model's files says; it stands where the engine shows nothing."""
+    assumed = replace(assumed, marker=profile.placeholder or "")
+    if release < Version("0.6") and assumed.marker:
+        assumed = replace(assumed, typing=Typing.INTERLEAVED)  # these flatten every message
+    served = await _Probe(ask, profile).findings(assumed)
+    lacking = served.cannot_chat or served.cannot_place_images or served.typing is Typing.ALWAYS
+    ours = templates.operator or (templates.shipped if lacking else None)
+
+    if ours and await _trusts_templates(ask, release, ours):
+        render = prompting.locally(ours)
+        injected = Prompting(
+            ours,
+            Injection.FIELD,
+            Typing.NEVER if not assumed.marker or await _places_parts(ours, release) else Typing.ALWAYS,
+            assumed.marker,
+            await prompting.try_roles(render),
+            await prompting.try_end_of_turn(render),
+        )
+        # Older releases' /tokenize would reject or ignore the template.
+        return await _Probe(ask, profile, ours).findings(injected) if release >= Version("0.7") else injected
+    if templates.operator:
+        return replace(served, skipped=True, advice=f"--chat-template is not applied until vLLM has {_UNTRUSTED}.")
+    if lacking:
+        problem = "has no chat template" if served.cannot_chat else "has a chat template that leaves out images"
+        cure = _CURE if ours else "Start vLLM with --chat-template."
+        return replace(served, advice=f"The engine {problem}. {cure}")
+    return served
+
+
+async def _trusts_templates(ask: Ask, release: Version, template: ChatTemplate) -> bool:
+    if release < Version("0.11"):
+        return True
+    body: Json = {"messages": ONE_TURN, "chat_template": template.source}
+    if release in SpecifierSet("<0.11.2"):  # here only the chat route has the gate
+        _, reply = await ask("/v1/chat/completions", body | {"max_tokens": 1})
+    else:
+        _, reply = await ask("/tokenize", body)
+    return _UNTRUSTED not in str(reply)
+
+
+async def _places_parts(template: ChatTemplate, release: Version) -> bool:
+    parts = [_text(FIRST), {"type": "image"}, _text(SECOND)]
+    prompt = await prompting.attempt(prompting.locally(template), [{"role": "user", "content": parts}]) or ""
+    return release >= Version("0.6") and bool(_TOKEN_BETWEEN.search(prompt))
+
+
+@dataclass(frozen=True)
+class _Probe:
+    ask: Ask
+    profile: Profile
+    template: ChatTemplate | None = None
+
+    async def findings(self, assumed: Prompting) -> Prompting:
+        try:
+            tokens = await self._tokens(ONE_TURN)
+        except TemplateError as error:
+            return replace(assumed, cannot_chat=bool(_NO_TEMPLATE.search(str(error))))
+        if FIRST not in (await prompting.attempt(self._render, ONE_TURN) or ""):
+            return assumed  # something in between does not pass /detokenize on
+        found = replace(
+            assumed,
+            one_turn_tokens=len(tokens),
+            end_of_turn=await prompting.try_end_of_turn(self._render),
+            roles=await prompting.try_roles(self._render),
+        )
+        return await self._with_images(found) if self.profile.placeholder else found
+
+    async def _with_images(self, found: Prompting) -> Prompting:
+        image = {"type": "image_url", "image_url": {"url": _jpeg_url()}}
+        try:
+            as_parts = await self._render([{"role": "user", "content": [_text(FIRST), image, _text(SECOND)]}])
+        except TemplateError as error:
+            if not _NO_PLACEHOLDER.search(str(error)):
+                return found
+            as_parts = FIRST + SECOND
+        if self._places(as_parts) == [False, True, False]:
+            found = replace(found, typing=Typing.NEVER, places_clips=await self._places_clips())
+        else:
+            bare = await prompting.attempt(self._render, [{"role": "user", "content": FIRST + SECOND}]) or ""
+            dropped = "".join(as_parts.split()) in ("".join(bare.split()), FIRST + SECOND)
+            typed = [{"role": "user", "content": [_text(FIRST + found.marker + SECOND), image]}]
+            if self._places(await prompting.attempt(self._render, typed) or "") != [False, True, False]:
+                return replace(found, typing=Typing.NEVER, cannot_place_images=dropped)
+            found = replace(found, typing=Typing.ALWAYS if dropped else Typing.INTERLEAVED)
+        return replace(found, roles=replace(found.roles, image_roles=await self._image_roles(found, image)))
+
+    async def _places_clips(self) -> bool:
+        if not self.profile.video:
+            return False
+        frame = _jpeg_url().partition(",")[2]
+        clip = {"type": "video_url", "video_url": {"url": f"data:video/jpeg;base64,{frame},{frame}"}}
+        prompt = await prompting.attempt(
+            self._render, [{"role": "user", "content": [_text(FIRST), clip, _text(SECOND)]}]
+        )
+        return bool(_TOKEN_BETWEEN.search(prompt or ""))
+
+    async def _image_roles(self, found: Prompting, image: Json) -> frozenset[str]:
+        content = [_text(FIRST + found.marker), image] if found.typing is Typing.ALWAYS else [image, _text(FIRST)]
+        hello = {"role": "user", "content": "Hello"}
+        trials: dict[str, list[Json]] = {
+            "system": [{"role": "system", "content": content}, hello],
+            "assistant": [hello, {"role": "assistant", "content": content}, hello],
+            "tool": [hello, prompting.TOOL_CALL, prompting.TOOL_RESULT | {"content": content}],
+        }
+        prompts = {role: await prompting.attempt(self._render, trial) or "" for role, trial in trials.items()}
+        return frozenset({"user"} | {role for role, prompt in prompts.items() if any(self._places(prompt))})
+
+    def _places(self, prompt: str) -> list[bool]:
+        """Whether there is a placeholder before, between and after the two words."""
+        tokens = [token for token in (self.profile.pad, self.profile.placeholder) if token]
+        return [any(token in piece for token in tokens) for piece in re.split(f"{FIRST}|{SECOND}", prompt)]
+
+    async def _tokens(self, messages: list[Json]) -> list[int]:
+        extra = {"chat_template": self.template.source} if self.template else {}
+        status, reply = await self.ask("/tokenize", {"messages": messages, **extra})
+        if status != 200 or not isinstance(reply, dict) or "tokens" not in reply:
+            raise TemplateError(failures.from_body(status, reply, ()).message)
+        return list(reply["tokens"])
+
+    async def _render(self, messages: list[Json]) -> str:
+        _, reply = await self.ask("/detokenize", {"tokens": await self._tokens(messages)})
+        return str(reply.get("prompt", "")) if isinstance(reply, dict) else ""
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _jpeg_url() -> str:
+    out = io.BytesIO()
+    Image.new("RGB", (64, 64), "white").save(out, "JPEG")
+    return data_url.encode(out.getvalue(), "image/jpeg")

@@ -1,0 +1,67 @@
+"""Messages as the chat route's JSON."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from proxy.conversation import Json, Message, Opaque, Part, Recording, Text, Visual
+
+
+def write(message: Message) -> Json:
+    written: Json = {"role": message.role}
+    match message.form, message.parts:
+        case "string", [Text(text=text, kind="text")]:
+            written["content"] = text
+        case "null", []:
+            written["content"] = None
+        case "absent", []:
+            pass
+        case _:
+            written["content"] = [item for part in message.parts for item in _write_part(part)]
+    return written | dict(message.fields)
+
+
+def _write_part(part: Part) -> list[Json]:
+    match part:
+        case Text():
+            return [{"type": part.kind, part.kind: part.text, **part.extra}]
+        case Visual():
+            kind = "video_url" if _is_clip(part) else "image_url"
+            return [{"type": kind, kind: {"url": url, **part.options}, **part.extra} for url in part.urls]
+        case Recording():
+            return [{"type": part.kind, part.kind: {"url": part.url}}]
+        case Opaque():
+            return [dict(part.raw)]
+    raise AssertionError(f"{type(part).__name__} should have been replaced before writing")
+
+
+def in_one_text(message: Message, marker: str = "") -> Message:
+    """All text in one first part, with `marker` typed where each image stands. With nothing else, a plain string."""
+    rest = [part for part in message.parts if not _is_prose(part)]
+    text = Text(joined(message.parts, marker))
+    return replace(message, parts=(text, *rest), form="list" if rest else "string")
+
+
+def joined(parts: Iterable[Part], marker: str = "") -> str:
+    pieces: list[str] = []
+    after_text = False
+    for part in parts:
+        if isinstance(part, Text) and _is_prose(part):
+            pieces.append("\n" * after_text + part.text)  # as both engines join text parts
+            after_text = True
+        elif isinstance(part, Visual) and not _is_clip(part):
+            pieces.append(marker * len(part.urls))
+            after_text = False
+    return "".join(pieces)
+
+
+def has_text_before_an_image(message: Message) -> bool:
+    kinds = "".join("i" if isinstance(part, Visual) else "t" * _is_prose(part) for part in message.parts)
+    return "ti" in kinds
+
+
+def _is_prose(part: Part) -> bool:
+    return isinstance(part, Text) and part.kind == "text"
+
+
+def _is_clip(visual: Visual) -> bool:
+    return len(visual.urls) < len(visual.frames)

@@ -1,0 +1,64 @@
+"""The two errors: `ProxyError` goes to a client, `ConfigError` to the operator."""
+
+from enum import StrEnum, auto
+from typing import Any
+
+
+class ErrorCode(StrEnum):
+    """The `code` of an error reply. Public: see docs/codes.md."""
+
+    INVALID_JSON = auto()
+    INVALID_REQUEST = auto()
+    UNSUPPORTED_FIELD = auto()
+    INVALID_MEDIA = auto()
+    MEDIA_URL_REFUSED = auto()
+    MEDIA_FETCH_FAILED = auto()
+    IMAGE_TOO_LARGE = auto()
+    TOO_MANY_IMAGES = auto()
+    CONTEXT_LENGTH_EXCEEDED = auto()
+    CHAT_TEMPLATE_MISSING = auto()
+    INVALID_API_KEY = auto()
+    NOT_FOUND = auto()
+    MODEL_NOT_FOUND = auto()
+    BODY_TOO_LARGE = auto()
+    ENGINE_REJECTED = auto()
+    ENGINE_ERROR = auto()
+    ENGINE_UNAVAILABLE = auto()
+    OVERLOADED = auto()
+    INTERNAL_ERROR = auto()
+
+
+_STATUS = {
+    ErrorCode.INVALID_API_KEY: 401,
+    ErrorCode.NOT_FOUND: 404,
+    ErrorCode.MODEL_NOT_FOUND: 404,
+    ErrorCode.BODY_TOO_LARGE: 413,
+    ErrorCode.INTERNAL_ERROR: 500,
+    ErrorCode.ENGINE_ERROR: 502,
+    ErrorCode.ENGINE_UNAVAILABLE: 503,
+    ErrorCode.OVERLOADED: 503,
+}
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class ProxyError(Exception):
+    """A refusal or failure. `param` is the path of the part at fault, such as `messages[2].content[1]`."""
+
+    def __init__(self, code: ErrorCode, message: str, param: str | None = None, *, status: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.param = param
+        self.status = status or _STATUS.get(code, 400)
+
+    def at(self, param: str) -> "ProxyError":
+        """The same error, pinned to a part of the request."""
+        return ProxyError(self.code, f"{param}: {self.message}", param, status=self.status)
+
+    def body(self) -> dict[str, Any]:
+        kind = "server_error" if self.status >= 500 else _TYPES.get(self.status, "invalid_request_error")
+        return {"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code.value}}
+
+
+class ConfigError(Exception):
+    """A flag, variable or file of the operator's is wrong."""

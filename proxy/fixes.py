@@ -1,0 +1,44 @@
+"""The record of what the proxy changed in a request."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+
+class FixCode(StrEnum):
+    """The codes in `x-vlm-proxy-fixes`. Public: see docs/codes.md."""
+
+    TEXT_REPAIRED = auto()
+    PART_NORMALIZED = auto()
+    FIELD_DROPPED = auto()
+    FIELD_RENAMED = auto()
+    IMAGE_POSITIONED = auto()
+    TOKEN_DEFUSED = auto()
+    PADS_COLLAPSED = auto()
+    MEDIA_FETCHED = auto()
+    MEDIA_UNREADABLE = auto()
+    IMAGE_CONVERTED = auto()
+    IMAGE_RESIZED = auto()
+    IMAGE_EVICTED = auto()
+    IMAGE_MOVED = auto()
+    ENGINE_BUG_AVOIDED = auto()
+    PDF_RENDERED = auto()
+    VIDEO_CONVERTED = auto()
+    VIDEO_SAMPLED = auto()
+    VIDEO_UNBUDGETED = auto()
+    ROLE_CHANGED = auto()
+    MESSAGES_MERGED = auto()
+    PARTS_MERGED = auto()
+    MAX_TOKENS_CLAMPED = auto()
+    STOP_TOKENS_ADDED = auto()
+    STOP_ENFORCED = auto()
+    TEMPLATE_INJECTED = auto()
+    TEMPLATE_SKIPPED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    """One change: its code, the place in the client's request, and the reason in words. Never the client's text."""
+
+    code: FixCode
+    path: str
+    detail: str

@@ -1,0 +1,67 @@
+"""Inline data, in the spellings that clients produce."""
+
+import binascii
+import re
+from urllib.parse import unquote, unquote_to_bytes
+
+import pybase64
+
+from proxy.errors import ErrorCode, ProxyError
+
+_HEADER = re.compile(r"data:([^,]{0,1024}),", re.IGNORECASE)
+_QUOTED = re.compile(r"""b?(['"])""")  # Python's repr of bytes, from a missing .decode()
+_URL_SAFE = str.maketrans("-_", "+/", " \t\r\n")
+
+
+def encode(data: bytes, mime: str) -> str:
+    return f"data:{mime};base64,{pybase64.b64encode_as_string(data)}"
+
+
+def is_data_url(source: str) -> bool:
+    return bool(_HEADER.match(_unwrapped(source)))
+
+
+def declared_type(source: str) -> str | None:
+    match = _HEADER.match(_unwrapped(source))
+    return match[1].partition(";")[0].strip().lower() if match else None
+
+
+def frame_sources(source: str, most: int) -> list[str]:
+    """The frames of a `data:video/jpeg` URL, split no further than `most`."""
+    return [f"data:image/jpeg;base64,{frame}" for frame in _unwrapped(source).split(",", most + 1)[1:]]
+
+
+def decode(source: str) -> tuple[bytes, str | None]:
+    """The bytes of a data URL or of bare base64, and the declared type if the spelling was the canonical one."""
+    payload, header = _unwrapped(source), None
+    for _ in range(2):  # clients put a prefix before a string that already has one
+        if match := _HEADER.match(payload):
+            payload, header = _unwrapped(payload[match.end() :]), match[1]
+    labelled = header is None or "base64" in header.lower()
+    try:
+        data = pybase64.b64decode(payload, validate=True)
+    except (binascii.Error, ValueError):
+        return _forgiving(payload, labelled), None
+    prefix = f"data:{header},"
+    canonical = header and header.endswith(";base64") and source.startswith(prefix)
+    if header and canonical and len(source) == len(prefix) + len(payload):
+        return data, header.removesuffix(";base64")
+    return data, None
+
+
+def _forgiving(payload: str, labelled: bool) -> bytes:
+    text = unquote(payload) if labelled else payload
+    text = text.replace("\\n", "").replace("\\r", "").translate(_URL_SAFE).rstrip("=")
+    try:
+        return pybase64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except (binascii.Error, ValueError):
+        if not labelled:
+            return unquote_to_bytes(payload)
+        raise ProxyError(ErrorCode.INVALID_MEDIA, "The data is not valid base64.") from None
+
+
+def _unwrapped(text: str) -> str:
+    text = text.strip()
+    if (quote := _QUOTED.match(text)) and text.endswith(quote[1]):
+        return text[quote.end() : -1]
+    return text

@@ -1,0 +1,129 @@
+"""Fetching a client's URL without letting it reach into the operator's network."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from importlib.metadata import version
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from proxy.errors import ErrorCode, ProxyError
+from proxy.inflate import InflateError, inflated
+from proxy.settings import MIB, Settings
+
+Resolver = Callable[[str], Awaitable[list[str]]]
+Meter = Callable[[int], Awaitable[None]]
+
+_CARRY_IPV4 = (IPv6Network("::ffff:0:0/96"), IPv6Network("::/96"), IPv6Network("64:ff9b::/96"))
+
+
+async def system_resolver(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+def is_public(address: str) -> bool:
+    ip = ip_address(address)
+    if isinstance(ip, IPv6Address):
+        if any(ip in network for network in _CARRY_IPV4):
+            ip = IPv4Address(int(ip) & 0xFFFFFFFF)
+        elif ip.is_site_local or ip.is_reserved:
+            return False
+        else:
+            ip = ip.sixtofour or ip
+    return ip.is_global and not ip.is_multicast
+
+
+class Fetcher:
+    def __init__(self, settings: Settings, resolver: Resolver = system_resolver) -> None:
+        self._settings = settings
+        self._resolve = resolver
+        self._allowed = {host.lower().strip("[]") for host in settings.allow_media_host}
+        self._headers = {"user-agent": f"vlm-proxy/{version('vlm-proxy')}", "accept": "*/*"}
+        # The bare transport, not a client: no cookies, no proxies from the environment, no redirects but ours.
+        self._transport = AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=4))
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    async def fetch(self, address: str, meter: Meter) -> bytes:
+        """`meter` is told of each piece before it is kept."""
+        try:
+            async with asyncio.timeout(self._settings.fetch_timeout):
+                return await self._follow(httpx.URL(address), meter)
+        except TimeoutError:
+            raise _failed(f"it took more than {self._settings.fetch_timeout:g} s") from None
+        except (httpx.InvalidURL, UnicodeError):
+            raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, "The URL is malformed.") from None
+        except InflateError as error:
+            raise _failed(str(error)) from None
+        except ProxyError:
+            raise
+        except Exception:  # the transport lets some of aiohttp's and the TLS layer's errors through unmapped
+            raise _failed("the connection failed") from None
+
+    async def _follow(self, url: httpx.URL, meter: Meter) -> bytes:
+        for _ in range(self._settings.max_redirects + 1):
+            async with aclosing(await self._get(url)) as response:
+                if response.has_redirect_location:
+                    url = url.join(response.headers["location"])
+                elif response.status_code == 200:
+                    return await self._read(response, meter)
+                else:
+                    raise _failed(f"the server answered {response.status_code}")
+        raise _failed(f"it redirects more than {self._settings.max_redirects} times")
+
+    async def _get(self, url: httpx.URL) -> httpx.Response:
+        """Connects to the very address that was checked, so that a second look-up cannot answer differently."""
+        if url.scheme not in ("http", "https") or not url.host:
+            raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, "Only http and https URLs with a host are fetched.")
+        host = url.raw_host.decode("ascii")
+        try:
+            *others, last = addresses = await self._resolve(host)
+        except (OSError, ValueError):
+            raise _failed("its host was not found") from None
+        allowed = {host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}"} & self._allowed
+        if not allowed and not all(map(is_public, addresses)):
+            message = f"{host[:255]} is not a public host. Send the data inline, or see --allow-media-host."
+            raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, message)
+
+        async def connect(address: str, patience: float | None) -> httpx.Response:
+            request = httpx.Request(
+                "GET",
+                url.copy_with(host=address, userinfo=b"", fragment=None),
+                headers=self._headers | {"host": url.netloc.decode("ascii")},
+                extensions={"sni_hostname": host if url.scheme == "https" else None, "timeout": {"connect": patience}},
+            )
+            return await self._transport.handle_async_request(request)
+
+        for address in others:
+            try:
+                return await connect(address, self._settings.fetch_timeout / 4)
+            except (httpx.ConnectError, httpx.ConnectTimeout):
+                continue
+        return await connect(last, None)
+
+    async def _read(self, response: httpx.Response, meter: Meter) -> bytes:
+        limit = self._settings.max_image_mib
+        declared = response.headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > limit * MIB:
+            raise too_many_bytes(limit)
+        data = bytearray()
+        async for piece in inflated(response.aiter_raw(), response.headers.get("content-encoding", "")):
+            if len(data) + len(piece) > limit * MIB:
+                raise too_many_bytes(limit)
+            await meter(len(piece))
+            data += piece
+        return bytes(data)
+
+
+def too_many_bytes(limit: int) -> ProxyError:
+    message = f"The file is over the limit of {limit} MiB (--max-image-mib). Send a smaller one."
+    return ProxyError(ErrorCode.IMAGE_TOO_LARGE, message)
+
+
+def _failed(reason: str) -> ProxyError:
+    return ProxyError(ErrorCode.MEDIA_FETCH_FAILED, f"The URL could not be fetched: {reason}.")

@@ -1,0 +1,70 @@
+"""What a file is, by its first bytes. Labels lie."""
+
+import re
+
+IMAGES = {
+    "JPEG": "image/jpeg",
+    "PNG": "image/png",
+    "WEBP": "image/webp",
+    "GIF": "image/gif",
+    "BMP": "image/bmp",
+    "TIFF": "image/tiff",
+    "AVIF": "image/avif",
+    "HEIF": "image/heic",
+}
+VIDEOS = {"MP4": "video/mp4", "MATROSKA": "video/webm", "AVI": "video/x-msvideo"}
+SOUNDS = {"WAV": "audio/wav", "MP3": "audio/mpeg", "OGG": "audio/ogg", "FLAC": "audio/flac"}
+
+_SIGNATURES = [
+    (name, re.compile(pattern, re.DOTALL))
+    for name, pattern in [
+        ("JPEG", rb"\xff\xd8\xff"),
+        ("PNG", rb"\x89PNG\r\n\x1a\n"),
+        ("WEBP", rb"RIFF....WEBP"),
+        ("GIF", rb"GIF8[79]a"),
+        ("BMP", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+        ("TIFF", rb"II[*+]\0|MM\0[*+]"),
+        ("AVIF", rb"....ftyp(?:....){0,8}?avi[fs]"),
+        ("HEIF", rb"....ftyp(?:he[iv][cxms]|m[is]f1)"),
+        ("PDF", rb"(?:\xef\xbb\xbf)?\s*%PDF-"),
+        ("MP4", rb"....(?:ftyp|moov|mdat|wide)"),
+        ("MATROSKA", rb"\x1a\x45\xdf\xa3"),
+        ("AVI", rb"RIFF....AVI "),
+        ("WAV", rb"RIFF....WAVE"),
+        ("OGG", rb"OggS"),
+        ("FLAC", rb"fLaC"),
+        ("MP3", rb"ID3|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]"),
+        ("an HTML page", rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|body|h1|title)"),
+        ("an SVG drawing (convert it to PNG)", rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<[?!].*)?<svg"),
+        ("an XML or HTML document", rb"(?:\xef\xbb\xbf)?\s*<[?!a-zA-Z]"),
+        ("JSON", rb"\s*(?:\{\s*[\"}]|\[\s*[\"{\[])"),
+        ("a JPEG XL image", rb"\xff\x0a|\0\0\0\x0cJXL "),
+        ("a JPEG 2000 image", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
+        ("a Photoshop file", rb"8BPS"),
+        ("a PostScript file", rb"%!PS|\xc5\xd0\xd3\xc6"),
+        ("a Windows icon", rb"\0\0\x01\0"),
+        ("a ZIP archive or Office document", rb"PK\x03\x04"),
+        ("a gzip archive", rb"\x1f\x8b"),
+        ("base64 text (it was encoded twice)", rb"data:|/9j/|iVBORw0KGgo"),
+        ("empty", rb"\Z"),
+        ("plain text", rb"[\t\n\r\x20-\x7e]+\Z"),
+    ]
+]
+
+
+def sniff(data: bytes) -> str:
+    """A key of the tables above, "PDF", or else words for what the data is."""
+    head = data[:1024]
+    return next((name for name, signature in _SIGNATURES if signature.match(head)), "in no known format")
+
+
+def is_media(kind: str) -> bool:
+    return kind == "PDF" or kind in IMAGES or kind in VIDEOS or kind in SOUNDS
+
+
+def in_words(kind: str) -> str:
+    if kind in VIDEOS:
+        return "a video file (send it as a video_url part)"
+    if kind in SOUNDS:
+        return "a sound file (send it as an audio_url part)"
+    return f"a {kind} file" if is_media(kind) else kind

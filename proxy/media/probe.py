@@ -1,0 +1,68 @@
+"""An image's size from its header. No pixels are allocated here."""
+
+import io
+import warnings
+from functools import cache
+
+from PIL import ExifTags, Image
+
+from proxy.conversation import Size
+from proxy.errors import ErrorCode, ProxyError
+
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit applies
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # clients' odd files are not the log's concern
+
+
+def open_image(data: bytes, kind: str) -> Image.Image:
+    """Only the decoder for `kind` sees the data: Pillow has dozens more, and some start programs."""
+    if kind == "HEIF" and not _heif_available():
+        message = "This is a HEIC image. Convert it to JPEG, or install the proxy with the `heic` extra."
+        raise ProxyError(ErrorCode.INVALID_MEDIA, message)
+    return Image.open(io.BytesIO(data), formats=[kind])
+
+
+def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
+    try:
+        with open_image(data, kind) as image:
+            size = Size(*image.size)
+            sideways = orientation(image) >= 5
+    except ProxyError:
+        raise
+    except Image.DecompressionBombError:
+        raise too_many_pixels("The image", max_megapixels) from None
+    except Exception:  # decoders raise anything on bad bytes
+        raise corrupt(kind) from None
+    if size.area > max_megapixels * 1_000_000:
+        raise too_many_pixels(f"The image, {size},", max_megapixels)
+    return Size(size.height, size.width) if sideways else size
+
+
+def orientation(image: Image.Image) -> int:
+    """The EXIF orientation that is left for us to apply, 1 to 8."""
+    if image.format == "TIFF":
+        return 1  # its decoder applies the tag, to the size too
+    try:
+        # Not image.getexif(): PNG's decodes all pixels to look behind them, where browsers don't look either.
+        value = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except Exception:  # viewers show an image with broken EXIF as it is stored
+        return 1
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
+
+
+def corrupt(kind: str) -> ProxyError:
+    return ProxyError(ErrorCode.INVALID_MEDIA, f"The {kind} file is truncated or corrupt. Send it again in full.")
+
+
+def too_many_pixels(subject: str, limit: int) -> ProxyError:
+    message = f"{subject} is over the limit of {limit} megapixels (--max-image-megapixels). Send a smaller one."
+    return ProxyError(ErrorCode.IMAGE_TOO_LARGE, message)
+
+
+@cache
+def _heif_available() -> bool:
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError:
+        return False
+    register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    return True

@@ -1,0 +1,95 @@
+"""The one pass over a picture's pixels: prove that it decodes, and re-encode it only if something must change."""
+
+import io
+from dataclasses import dataclass
+
+from PIL import ExifTags, Image
+
+from proxy.conversation import Picture, Size
+from proxy.media import colour, formats, pdf, probe
+
+_READ_EVERYWHERE = ("JPEG", "PNG", "WEBP", "GIF")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_JPEG_MAX_SIDE = 65500
+
+
+@dataclass(frozen=True, slots=True)
+class Rendered:
+    mime: str
+    data: bytes | None = None  # None: the original bytes are good as they are
+    conversions: tuple[str, ...] = ()
+
+
+def render(picture: Picture, size: Size, jpeg_only: bool = False) -> Rendered:
+    try:
+        if picture.format == "PDF":
+            return encode(pdf.draw(picture.data, picture.page, size), lossless=not jpeg_only)
+        return _render_image(picture, size, jpeg_only)
+    except MemoryError:
+        raise
+    except Exception:  # decoders raise anything on bad bytes
+        raise probe.corrupt(picture.format) from None
+
+
+def encode(image: Image.Image, *, lossless: bool, conversions: tuple[str, ...] = ()) -> Rendered:
+    image.info = {}  # or the encoder would carry over the orientation and profile that were just applied
+    out = io.BytesIO()
+    if lossless or max(image.size) > _JPEG_MAX_SIDE:
+        image.save(out, "PNG", compress_level=1)
+        return Rendered("image/png", out.getvalue(), conversions)
+    image.save(out, "JPEG", quality=95, subsampling=0)
+    return Rendered("image/jpeg", out.getvalue(), conversions)
+
+
+def _render_image(picture: Picture, size: Size, jpeg_only: bool) -> Rendered:
+    with probe.open_image(picture.data, picture.format) as source:
+        turn = probe.orientation(source)
+        stored = Size(size.height, size.width) if turn >= 5 else size
+        untouched = size == picture.size and turn == 1 and source.mode != "CMYK" and "icc_profile" not in source.info
+        # JPEG can decode at a fraction of its size, which is faster, and enough to show that it is whole.
+        draft = source.draft(None, (1, 1) if untouched else stored)
+        # A phone's JPEG with a depth or gain map behind it is no animation.
+        conversions = (
+            ["first frame taken"] if picture.format != "JPEG" and getattr(source, "is_animated", False) else []
+        )
+        source.load()
+        if turn > 1:
+            conversions.append("turned upright")
+        elif picture.format == "PNG" and _late_orientation(source):
+            conversions.append("misplaced orientation tag dropped")
+        if picture.format not in (("JPEG",) if jpeg_only else _READ_EVERYWHERE):
+            conversions.append(f"converted from {picture.format}")
+        image, done = colour.as_seen(source)
+        conversions += done
+        if size == picture.size and not conversions:
+            return Rendered(formats.IMAGES[picture.format])
+
+        if image.size != stored:
+            image = image.resize(stored, Image.Resampling.LANCZOS, draft[1] if draft else None, reducing_gap=2.0)
+        if turn > 1:
+            image = image.transpose(_UPRIGHT[turn])
+        return encode(image, lossless=not jpeg_only and _is_lossless(picture), conversions=tuple(conversions))
+
+
+def _late_orientation(decoded: Image.Image) -> bool:
+    """Whether EXIF behind the pixels, which browsers ignore, would make vLLM turn the image."""
+    try:
+        exif = Image.Exif()
+        exif.load(decoded.info.get("exif", b""))
+        return bool(exif.get(ExifTags.Base.Orientation, 1) != 1)
+    except Exception:
+        return True
+
+
+def _is_lossless(picture: Picture) -> bool:
+    if picture.format == "WEBP":
+        return b"VP8L" in picture.data[:8192]
+    return picture.format in ("PNG", "GIF", "BMP", "TIFF")

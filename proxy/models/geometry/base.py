@@ -1,0 +1,70 @@
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from proxy.conversation import Hints, Size
+
+_UPSCALE_LIMIT = 1024  # a thin strip is widened rather than blown up beyond this
+
+
+class Geometry(BaseModel, ABC):
+    """`images` is the number of images in the prompt, which changes the cost for some models."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    min_side: PositiveInt = 4  # with less, processors mistake a side for the colour channels
+    max_aspect: PositiveInt = 200
+
+    @abstractmethod
+    def tokens(self, size: Size, images: int = 1) -> int | None:
+        """What one image takes from the context, wrappers included. None if the model refuses the shape."""
+
+    @abstractmethod
+    def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
+        """For an image that costs more than `cap`: the best size that does not, or else the cheapest."""
+
+    @abstractmethod
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        """Our fields as stated by a config file or by processor arguments. None means not stated."""
+
+    @property
+    def least_tokens(self) -> int:
+        return self.tokens(self.shrink(Size(1024, 1024), 1)) or 0
+
+    def configured(self, source: Mapping[str, Any]) -> Self:
+        return self.changed({key: value for key, value in self.read(source).items() if value is not None})
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        return self.model_validate(self.model_dump() | dict(values))
+
+    def in_range(self, size: Size) -> Size:
+        """The nearest size that the model takes."""
+        long, short = max(size), min(size)
+        if short < self.min_side:
+            long, short = min(long * self.min_side // short, max(long, _UPSCALE_LIMIT)), self.min_side
+        short = max(short, math.ceil(long / self.max_aspect))
+        return Size(long, short) if size.width >= size.height else Size(short, long)
+
+    def hinted(self, size: Size, hints: Hints) -> Size:
+        """The size that carries out the client's pixel and tile hints."""
+        if hints.max_pixels and size.area > hints.max_pixels:
+            return size.scaled(math.sqrt(hints.max_pixels / size.area))
+        if hints.min_pixels and size.area < hints.min_pixels:
+            factor = math.sqrt(hints.min_pixels / size.area)
+            return Size(math.ceil(size.width * factor), math.ceil(size.height * factor))
+        return size
+
+
+def distortion(size: Size, grid: Size) -> float:
+    """How far an image is stretched to fill a grid: 1 is not at all."""
+    return max(size.aspect / grid.aspect, grid.aspect / size.aspect)
+
+
+def dig(source: Any, *keys: str) -> Any:
+    """A nested value, or None where the path ends early."""
+    for key in keys:
+        source = source.get(key) if isinstance(source, Mapping) else None
+    return source

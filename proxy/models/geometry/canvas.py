@@ -1,0 +1,52 @@
+"""Best canvas (DeepSeek-VL2): the image is padded onto the smallest canvas that keeps most of its pixels."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from proxy.conversation import Hints, Size
+from proxy.models.geometry.base import Geometry
+
+
+class Canvas(Geometry):
+    scheme: Literal["canvas"]
+    tile: PositiveInt
+    tokens_per_side: PositiveInt
+    canvases: tuple[Size, ...] = Field(min_length=1)
+    untiled_from: PositiveInt  # with this many images in the prompt, each gets one tile
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        return {"canvases": source.get("candidate_resolutions")}
+
+    def tokens(self, size: Size, images: int = 1) -> int:
+        return self._cost(Size(self.tile, self.tile) if images >= self.untiled_from else _best(size, self.canvases))
+
+    def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
+        affordable = [canvas for canvas in self.canvases if self._cost(canvas) <= cap]
+        for canvas in sorted(affordable, key=lambda canvas: _merit(size, canvas), reverse=True):
+            if self.tokens(fitted := self.in_range(size.fitted_in(canvas)), images) <= cap:
+                return fitted
+        return self.in_range(size.fitted_in(min(self.canvases, key=self._cost)))
+
+    def hinted(self, size: Size, hints: Hints) -> Size:
+        size = super().hinted(size, hints)
+        allowed = [canvas for canvas in self.canvases if canvas.area <= (hints.max_tiles or 0) * self.tile**2]
+        if allowed and _best(size, self.canvases) not in allowed:
+            return size.fitted_in(_best(size, allowed))
+        return size
+
+    def _cost(self, canvas: Size) -> int:
+        side = self.tokens_per_side
+        columns, rows = canvas.width // self.tile * side, canvas.height // self.tile * side
+        # An overview, a separator and the tiles. Each row of features ends in a newline token.
+        return side * (side + 1) + 1 + rows * (columns + 1)
+
+
+def _merit(size: Size, canvas: Size) -> tuple[int, int]:
+    scale = min(canvas.width / size.width, canvas.height / size.height)
+    return min(int(size.width * scale) * int(size.height * scale), size.area), -canvas.area
+
+
+def _best(size: Size, canvases: Iterable[Size]) -> Size:
+    return max(canvases, key=lambda canvas: _merit(size, canvas))

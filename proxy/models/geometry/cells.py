@@ -1,0 +1,72 @@
+"""Native resolution (Qwen-VL): one token per square cell, so the area sets the cost."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from proxy.conversation import Hints, Size
+from proxy.models.geometry.base import Geometry, dig, distortion
+
+_WRAPPERS = 2
+
+
+class Cells(Geometry):
+    scheme: Literal["cells"]
+    patch: PositiveInt
+    merge: PositiveInt
+    min_pixels: PositiveInt
+    max_pixels: PositiveInt
+
+    @property
+    def cell(self) -> int:
+        return self.patch * self.merge
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        def area(key: str, edge: str) -> Any:  # the "edges" are areas, despite their names
+            return source.get(key) or dig(source, "size", edge) or dig(source, "size", key)
+
+        return {
+            "patch": source.get("patch_size") or dig(source, "vision_config", "patch_size"),
+            "merge": source.get("merge_size") or dig(source, "vision_config", "spatial_merge_size"),
+            "min_pixels": area("min_pixels", "shortest_edge"),
+            "max_pixels": area("max_pixels", "longest_edge"),
+        }
+
+    def tokens(self, size: Size, images: int = 1) -> int | None:
+        if max(size) / min(size) > self.max_aspect:
+            return None
+        return self._grid(size, self.min_pixels, self.max_pixels).area + _WRAPPERS
+
+    def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
+        fewest = math.ceil(self.min_pixels / self.cell**2)  # the engine would scale anything smaller up again
+        cells = max(cap - _WRAPPERS, fewest)
+        grid = self._grid(size, 0, cells * self.cell**2)
+        if not fewest <= grid.area <= cells or max(grid) > self.max_aspect * min(grid):
+            grids = (Size(columns, cells // columns) for columns in range(1, cells + 1))
+            usable = [g for g in grids if g.area >= fewest and max(g) <= self.max_aspect * min(g)]
+            grid = min(usable or [grid], key=lambda g: distortion(size, g))
+        return self._pixels(grid)
+
+    def hinted(self, size: Size, hints: Hints) -> Size:
+        if not (hints.min_pixels or hints.max_pixels):
+            return size
+        most = min(hints.max_pixels or self.max_pixels, self.max_pixels)
+        grid = self._grid(size, min(hints.min_pixels or self.min_pixels, most), most)
+        return size if grid == self._grid(size, self.min_pixels, self.max_pixels) else self._pixels(grid)
+
+    def _pixels(self, grid: Size) -> Size:
+        return Size(grid.width * self.cell, grid.height * self.cell)
+
+    def _grid(self, size: Size, least: int, most: int) -> Size:
+        # Results sit on rounding boundaries, so the order of these operations is the processor's.
+        cell = self.cell
+        grid = Size(round(size.width / cell), round(size.height / cell))
+        if grid.area * cell**2 > most:
+            by = math.sqrt(size.area / most)
+            return Size(max(1, math.floor(size.width / by / cell)), max(1, math.floor(size.height / by / cell)))
+        if grid.area * cell**2 < least:
+            by = math.sqrt(least / size.area)
+            return Size(math.ceil(size.width * by / cell), math.ceil(size.height * by / cell))
+        return grid

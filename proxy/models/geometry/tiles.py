@@ -1,0 +1,91 @@
+"""Nearest aspect ratio (InternVL): the image is stretched over a grid of tiles, so the shape sets the cost."""
+
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from proxy.conversation import Hints, Size
+from proxy.models.geometry.base import Geometry, dig, distortion
+
+_WRAPPERS = 2
+_TOLERABLE_STRETCH = 1.5
+
+
+class Tiles(Geometry):
+    scheme: Literal["tiles"]
+    tile: PositiveInt
+    tile_tokens: PositiveInt
+    min_tiles: PositiveInt = 1
+    max_tiles: int = Field(ge=1, le=256)
+    thumbnail: bool = True
+    limits_key: Literal["dynamic_patch", "patches"]  # the files say min_<key> and max_<key>
+    avoid_single_tile: bool = False
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        tile, patch = source.get("force_image_size"), dig(source, "vision_config", "patch_size")
+        ratio = source.get("downsample_ratio")
+        derived = int((tile // patch) ** 2 * ratio**2) if tile and patch and ratio else None
+        return {
+            "tile": tile or dig(source, "size", "height"),
+            "tile_tokens": source.get("image_seq_length") or derived,
+            "min_tiles": source.get(f"min_{self.limits_key}"),
+            "max_tiles": 1 if source.get("dynamic_image_size") is False else source.get(f"max_{self.limits_key}"),
+            "thumbnail": source.get("use_thumbnail"),
+        }
+
+    def tokens(self, size: Size, images: int = 1) -> int:
+        return self._cost(self._grid(size, self.max_tiles))
+
+    def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
+        grids = [g for g in _grids(self.min_tiles, self.max_tiles) if g.area > 1 or not self.avoid_single_tile]
+        limit = max((g.area for g in grids if self._cost(g) <= cap), default=grids[0].area)
+        grids = [g for g in grids if g.area <= limit]
+        grid = self._grid(size, limit)  # what the engine would do under that limit
+        if grid not in grids:
+            grid = min(grids, key=lambda g: distortion(size, g))
+        if 2 * self._cost(grid) < cap:
+            finer = [g for g in grids if 2 * self._cost(g) >= cap and distortion(size, g) <= _TOLERABLE_STRETCH]
+            grid = min(finer or [grid], key=lambda g: distortion(size, g))
+        return self._pixels(grid)
+
+    def in_range(self, size: Size) -> Size:
+        size = super().in_range(size)
+        if self.avoid_single_tile and self._grid(size, self.max_tiles).area == 1:
+            return self._pixels(Size(2, 2))
+        return size
+
+    def hinted(self, size: Size, hints: Hints) -> Size:
+        size = super().hinted(size, hints)
+        if hints.max_tiles and self._grid(size, self.max_tiles).area > hints.max_tiles:
+            if self.avoid_single_tile:
+                return self.shrink(size, self._cost(Size(hints.max_tiles, 1)))
+            return self._pixels(self._grid(size, hints.max_tiles))
+        return size
+
+    def _pixels(self, grid: Size) -> Size:
+        return Size(grid.width * self.tile, grid.height * self.tile)
+
+    def _cost(self, grid: Size) -> int:
+        return self.tile_tokens * (grid.area + (self.thumbnail and grid.area > 1)) + _WRAPPERS
+
+    def _grid(self, size: Size, limit: int) -> Size:
+        return _nearest(size, self.tile, min(self.min_tiles, limit), limit)
+
+
+@cache
+def _grids(least: int, most: int) -> list[Size]:
+    every = (Size(columns, rows) for columns in range(1, most + 1) for rows in range(1, most // columns + 1))
+    return sorted((grid for grid in every if grid.area >= min(least, most)), key=lambda grid: grid.area)
+
+
+@lru_cache(maxsize=4096)
+def _nearest(size: Size, tile: int, least: int, most: int) -> Size:
+    best, *others = _grids(least, most)
+    for grid in others:
+        gap, best_gap = abs(size.aspect - grid.aspect), abs(size.aspect - best.aspect)
+        # Among grids of one shape, the larger wins if the image has the pixels to fill half of it.
+        if gap < best_gap or (gap == best_gap and 2 * size.area > tile**2 * grid.area):
+            best = grid
+    return best

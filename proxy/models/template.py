@@ -1,0 +1,84 @@
+"""Chat templates, rendered by transformers as the engines render them."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from proxy.conversation import Json
+from proxy.errors import ConfigError
+from proxy.shipped import CONFIGS
+
+
+class TemplateError(Exception):
+    """The template refused the messages or failed on them."""
+
+
+@dataclass(frozen=True)
+class ChatTemplate:
+    source: str
+    origin: str  # for the log
+    tokens: Mapping[str, str] = field(default_factory=dict)  # bos_token, eos_token ...
+
+    def render(
+        self, messages: Sequence[Json], fields: Mapping[str, Any] | None = None, *, prefill: bool = False
+    ) -> str:
+        """`fields` is the request's body. With `prefill`, the last message is left open."""
+        return self._render([self._as_engines_pass(message) for message in messages], fields or {}, prefill)
+
+    def _render(self, messages: list[Json], fields: Mapping[str, Any], prefill: bool) -> str:
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # it would lament the lack of torch
+        from transformers.utils.chat_template_utils import render_jinja_template
+
+        variables: Json = {**(fields.get("chat_template_kwargs") or {}), **self.tokens} | {
+            "conversations": [messages],
+            "tools": fields.get("tools") or None,
+            "documents": fields.get("documents"),
+            "chat_template": self.source,
+            "add_generation_prompt": not prefill,
+            "continue_final_message": prefill,
+            "return_assistant_tokens_mask": False,
+        }
+        try:
+            return str(render_jinja_template(**variables)[0][0])
+        except Exception as error:  # a template is a program, and can fail in any way
+            raise TemplateError(str(error).partition("\n")[0][:200]) from None
+
+    def _as_engines_pass(self, message: Json) -> Json:
+        message = dict(message)
+        if isinstance(message["content"], str) and self._needs_parts:
+            message["content"] = [{"type": "text", "text": message["content"]}]
+        if message.get("tool_calls"):
+            message["tool_calls"] = [_with_parsed_arguments(call) for call in message["tool_calls"]]
+        return message
+
+    @cached_property
+    def _needs_parts(self) -> bool:
+        try:
+            return "Zebra" not in self._render([{"role": "user", "content": "Zebra"}], {}, prefill=False)
+        except TemplateError:
+            return True
+
+
+def _with_parsed_arguments(call: Json) -> Json:
+    try:
+        return {**call, "function": {**call["function"], "arguments": json.loads(call["function"]["arguments"])}}
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return call
+
+
+def shipped(name: str, tokens: Mapping[str, str]) -> ChatTemplate:
+    return ChatTemplate((CONFIGS / "templates" / name).read_text(encoding="utf-8"), f"the proxy's {name}", tokens)
+
+
+def from_operator(path: Path, tokens: Mapping[str, str]) -> ChatTemplate:
+    try:
+        template = ChatTemplate(path.read_text(encoding="utf-8-sig"), str(path), tokens)
+        if "Zebra" not in template.render([{"role": "user", "content": "Zebra"}]):
+            raise TemplateError("it leaves out the user's message")
+    except (OSError, UnicodeError, TemplateError) as error:
+        raise ConfigError(f"--chat-template {path}: {error}") from None
+    return template

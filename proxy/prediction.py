@@ -1,0 +1,76 @@
+"""What the proxy expected a request to cost, held against what the engine then says."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from proxy.engines.failures import Complaint, Limit
+from proxy.sanitize.plan import Certainty, Plan
+from proxy.upstreams.limits import Limits
+from proxy.upstreams.upstream import Served
+
+log = logging.getLogger(__name__)
+_SLACK_TOKENS, _SLACK_SHARE = 32, 0.05
+
+
+@dataclass(frozen=True)
+class Prediction:
+    images: int
+    image_tokens: int
+    costliest_item: int
+    least_text: int
+    most_text: int
+    answer: int
+    is_sure: bool
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Prediction":
+        visuals, text = plan.visuals, plan.text
+        images = plan.slots(visuals)
+        items = (plan.cost([v]) if plan.model.is_clip(v) else plan.frame_cost(v, images) for v in visuals)
+        return cls(
+            images=images,
+            image_tokens=plan.cost(visuals),
+            costliest_item=max(items, default=0),
+            least_text=text.tokens if text.certainty in (Certainty.COUNTED, Certainty.AT_LEAST) else 0,
+            most_text=text.tokens * (3 if text.certainty is Certainty.ESTIMATED else 1),
+            answer=plan.max_tokens or 1,
+            is_sure=not (plan.model.profile.is_generic or plan.has_unpriced_parts or plan.limits.cost_factor != 1),
+        )
+
+    def exceeds(self, complaint: Complaint) -> bool:
+        """A limit is believed for other requests only if this one really was over it."""
+        return (
+            complaint.limit
+            < {
+                Limit.CONTEXT: self.image_tokens + self.most_text + self.answer,
+                Limit.IMAGES: self.images,
+                Limit.ITEM_TOKENS: self.costliest_item,
+            }[complaint.kind]
+        )
+
+    def corrected(self, limits: Limits, complaint: Complaint) -> Limits:
+        """The limits for this request's second try, should the engine have counted more than we did."""
+        if complaint.kind is not Limit.CONTEXT or not complaint.used or not self.image_tokens:
+            return limits
+        factor = max(1.0, (complaint.used - self.least_text) / self.image_tokens)
+        if complaint.used <= self.image_tokens + self.most_text + 2 * self.images:
+            factor = 1.0
+        return replace(limits, context=complaint.limit, context_is_guess=False, cost_factor=factor)
+
+    def compare(self, served: Served, actual: int) -> None:
+        """Warns once per model if the engine's count of the prompt shows that images cost something else."""
+        low, high = self.image_tokens + self.least_text, self.image_tokens + self.most_text
+        slack = _SLACK_TOKENS + _SLACK_SHARE * high
+        if (
+            self.is_sure
+            and self.image_tokens
+            and not served.warned_of_cost
+            and not low - slack <= actual <= high + slack
+        ):
+            served.warned_of_cost = True
+            log.warning(
+                "The engine counted %d prompt tokens where the images alone were predicted to take %d. "
+                "If it has --mm-processor-kwargs, give the proxy the same as --processor-kwargs.",
+                actual,
+                self.image_tokens,
+            )

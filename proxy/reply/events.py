@@ -1,0 +1,34 @@
+"""Server-sent events, as bytes."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from pydantic_core import to_json
+
+from proxy.errors import ErrorCode, ProxyError
+
+DONE = b"[DONE]"
+_LONGEST_EVENT = 64 << 20
+
+
+async def split(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
+    """The events that each read completes, without the blank line that ends them."""
+    pending = b""
+    async for chunk in chunks:
+        *events, pending = (pending + chunk).replace(b"\r\n", b"\n").split(b"\n\n")
+        if len(pending) > _LONGEST_EVENT:
+            raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream is not made of events.")
+        if events:
+            yield events
+    if pending.strip():
+        yield [pending.strip()]
+
+
+def data_of(event: bytes) -> bytes | None:
+    """None for a comment."""
+    lines = [line[5:].strip() for line in event.split(b"\n") if line.startswith(b"data:")]
+    return b"\n".join(lines) if lines else None
+
+
+def of(value: Any) -> bytes:
+    return b"data: " + (value if isinstance(value, bytes) else to_json(value)) + b"\n\n"

@@ -1,0 +1,54 @@
+"""Filters for text that arrives in pieces. Each holds back only what could still become a match."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+
+class _Needles:
+    def __init__(self, needles: Iterable[str]) -> None:
+        self._needles = sorted(set(needles), key=len, reverse=True)
+        self._starts = re.compile("|".join({re.escape(needle[0]) for needle in self._needles}) or "(?!)")
+        self._longest = len(self._needles[0]) if self._needles else 0
+        self.pattern = re.compile("|".join(map(re.escape, self._needles)) or "(?!)")
+
+    def safe_length(self, text: str) -> int:
+        """How much of `text` cannot be the start of a match that is still arriving."""
+        for start in self._starts.finditer(text, max(0, len(text) - self._longest + 1)):
+            tail = text[start.start() :]
+            if any(len(needle) > len(tail) and needle.startswith(tail) for needle in self._needles):
+                return start.start()
+        return len(text)
+
+
+class Cutter:
+    """Ends the text at the first stop. Those in `kept` stay in it."""
+
+    def __init__(self, stops: Iterable[str], kept: Iterable[str] = ()) -> None:
+        self._stops = _Needles(stops)
+        self._kept = set(kept)
+        self._held = ""
+        self.stopped = False
+
+    def feed(self, piece: str, last: bool) -> str:
+        if self.stopped:
+            return ""
+        text = self._held + piece
+        safe = len(text) if last else self._stops.safe_length(text)
+        if (match := self._stops.pattern.search(text)) and match.start() <= safe:
+            self.stopped = True
+            return text[: match.end() if match[0] in self._kept else match.start()]
+        self._held = text[safe:]
+        return text[:safe]
+
+
+class Replacer:
+    def __init__(self, replacements: Mapping[str, str]) -> None:
+        self._replacements = replacements
+        self._needles = _Needles(replacements)
+        self._held = ""
+
+    def feed(self, piece: str, last: bool) -> str:
+        text = self._held + piece
+        safe = len(text) if last else self._needles.safe_length(text)
+        self._held = text[safe:]
+        return self._needles.pattern.sub(lambda match: self._replacements[match[0]], text[:safe])

@@ -1,0 +1,50 @@
+"""Fields that would go around the other stages, or let one client affect another."""
+
+from dataclasses import replace
+
+from proxy.conversation import Opaque, Part, Text, Visual
+from proxy.errors import ErrorCode, ProxyError
+from proxy.fixes import FixCode
+from proxy.sanitize.plan import Plan
+
+_REFUSED = {
+    "input_ids": "raw token ids cannot be checked. Send messages",
+    "image_data": "send images as image_url parts of a message",
+    **dict.fromkeys(
+        ("kv_transfer_params", "ec_transfer_params", "migration_request", "with_cache", "preserve_cache"),
+        "it steers the engine's cache. Put the router that sets it behind the proxy",
+    ),
+}
+
+
+def guard(plan: Plan) -> None:
+    for name, reason in _REFUSED.items():
+        if plan.fields.get(name):
+            raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, f"{name} is not accepted: {reason}.", name)
+
+    def without_uuid(part: Part) -> Part:
+        # With a uuid, vLLM disregards a part's type and goes by its other keys.
+        if isinstance(part, Text) and "uuid" in part.extra:
+            plan.report(FixCode.FIELD_DROPPED, "messages", "a uuid on a part that is no image")
+            return replace(part, extra={key: value for key, value in part.extra.items() if key != "uuid"})
+        if isinstance(part, Opaque) and "uuid" in part.raw:
+            plan.report(FixCode.FIELD_DROPPED, "messages", "a uuid on a part that is no image")
+            return Opaque({key: value for key, value in part.raw.items() if key != "uuid"})
+        return part
+
+    plan.map_parts(without_uuid)
+
+
+def settle_uuids(plan: Plan) -> None:
+    """vLLM caches by uuid across clients, and would answer from whichever pixels it saw first."""
+
+    def settled(visual: Visual) -> Visual:
+        if "uuid" not in visual.extra:
+            return visual
+        same_pixels = not visual.is_video and visual.frames[0].format != "PDF" and visual.size == visual.original
+        if plan.settings.allow_image_uuid and same_pixels:
+            return visual
+        plan.report(FixCode.FIELD_DROPPED, f"{visual.path}.uuid", "it is a cache key that all clients share")
+        return replace(visual, extra={key: value for key, value in visual.extra.items() if key != "uuid"})
+
+    plan.swap_visuals(map(settled, plan.visuals))

@@ -1,0 +1,69 @@
+"""Old images give way to notes. Clients resend their history, so refusing it would end the conversation for good."""
+
+from collections.abc import Collection
+
+from proxy.conversation import Part, Text, Unreadable, Visual
+from proxy.errors import ErrorCode, ProxyError
+from proxy.fixes import FixCode
+from proxy.sanitize.plan import Plan
+from proxy.upstreams.snapshot import NOTE
+
+UNREADABLE_NOTE = "[attachment could not be read]\n"
+
+
+def note_unreadable(plan: Plan) -> None:
+    def noted(part: Part) -> Part:
+        if not isinstance(part, Unreadable):
+            return part
+        plan.report(FixCode.MEDIA_UNREADABLE, part.path, part.reason)
+        return Text(UNREADABLE_NOTE)
+
+    plan.map_parts(noted)
+
+
+def evict_over_limit(plan: Plan) -> None:
+    visuals = plan.visuals
+    if (frames := sum(visual.frame_count for visual in visuals)) > plan.settings.max_media_parts:
+        raise too_many_parts(frames, plan.settings.max_media_parts)
+    limit, total = plan.limits.images, plan.slots(visuals)
+    if limit is None or total <= limit:
+        return
+    newest = [visual for visual in visuals if not visual.in_history]
+    if (count := plan.slots(newest)) > limit:
+        raise ProxyError(
+            ErrorCode.TOO_MANY_IMAGES,
+            f"The newest turn has {count} images, and a prompt may hold {limit}. "
+            f"Send fewer, or raise {plan.model.dialect.image_limit_flag} and the proxy's --max-images.",
+            newest[min(limit, len(newest) - 1)].path,
+        )
+    # Half the limit at a time: the turns in between then keep the prefix that the engine has cached.
+    wanted = rounded_up(total - limit, (limit + 1) // 2 or 1)
+    doomed = []
+    for index, visual in enumerate(visuals):
+        if visual.in_history and wanted > 0 and (slots := plan.model.image_slots(visual)):
+            doomed.append(index)
+            wanted -= slots
+    evict(plan, doomed, f"a prompt may hold {limit} image(s)")
+    plan.room_share = max(plan.slots(plan.visuals), 1) / max(limit, 1)
+
+
+def evict(plan: Plan, indexes: Collection[int], reason: str) -> None:
+    """`indexes` are into `plan.visuals`."""
+    doomed = set(indexes)
+
+    def successor(index: int, visual: Visual) -> Part:
+        if index not in doomed:
+            return visual
+        plan.report(FixCode.IMAGE_EVICTED, visual.path, reason)
+        return Text(NOTE)
+
+    plan.swap_visuals([successor(index, visual) for index, visual in enumerate(plan.visuals)])
+
+
+def rounded_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def too_many_parts(count: int, limit: int) -> ProxyError:
+    message = f"The request has {count} or more images and frames; the limit is {limit} (--max-media-parts)."
+    return ProxyError(ErrorCode.TOO_MANY_IMAGES, message, "messages")

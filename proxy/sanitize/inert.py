@@ -1,0 +1,124 @@
+"""Text that would be read as a vision or turn token gets a zero-width space after its first character.
+
+It then reads the same, tokenizes as plain text, and can be restored where a reply repeats it.
+"""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from proxy.conversation import Opaque, Part, Text
+from proxy.fixes import FixCode
+from proxy.sanitize import placeholders
+from proxy.sanitize.plan import Plan
+
+BREAK = "\u200b"
+_RENDERED_FIELDS = ("tools", "tool_choice", "functions", "documents", "chat_template_kwargs")
+
+
+def spelling(token: str) -> str:
+    return token[0] + BREAK + token[1:]
+
+
+def defuse_tokens(plan: Plan) -> None:
+    for index, message in enumerate(plan.messages):
+        defuser = _Defuser(plan)
+        parts, fields = tuple(defuser.parts(message.parts)), defuser.value(message.fields)
+        plan.messages[index] = replace(message, parts=parts, fields=fields)
+        defuser.report(message.path)
+    for name in _RENDERED_FIELDS:
+        if name in plan.fields:
+            defuser = _Defuser(plan)
+            plan.fields[name] = defuser.value(plan.fields[name], keep="chat_template")
+            defuser.report(name)
+    defuse_leftover_markers(plan)
+
+
+def defuse_leftover_markers(plan: Plan) -> None:
+    """Foreign markers that came to match the images in number only through our changes must not pass for positions."""
+    for index, message in enumerate(plan.messages):
+        while marks := placeholders.positions(message, plan.model.control):
+            parts = list(message.parts)
+            for mark in reversed(marks):
+                part = parts[mark.part]
+                assert isinstance(part, Text)
+                parts[mark.part] = replace(part, text=_broken(part.text, [mark.start + 1]))
+                plan.defused.add(mark.text)
+            plan.messages[index] = message = message.with_parts(parts)
+            plan.report(FixCode.TOKEN_DEFUSED, message.path, "a marker that gives no image's position")
+
+
+class _Defuser:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._control = plan.model.control
+        self._pad = plan.model.profile.pad
+        self._found: set[str] = set()
+        self._collapsed = False
+
+    def report(self, path: str) -> None:
+        self._plan.defused |= self._found
+        if self._collapsed:
+            self._plan.report(FixCode.PADS_COLLAPSED, path, f"a run of {self._pad} cut to one")
+        if self._found:
+            self._plan.report(FixCode.TOKEN_DEFUSED, path, ", ".join(sorted(self._found)))
+
+    def parts(self, parts: Iterable[Part]) -> Iterator[Part]:
+        for is_text, group in groupby(parts, lambda part: isinstance(part, Text)):
+            if is_text:
+                texts = [part for part in group if isinstance(part, Text)]
+                for part, text in zip(texts, self._texts([part.text for part in texts]), strict=True):
+                    yield Text(text, part.kind, self.value(part.extra))
+            else:
+                yield from (Opaque(self.value(p.raw)) if isinstance(p, Opaque) else p for p in group)
+
+    def value(self, value: Any, keep: str | None = None) -> Any:
+        if isinstance(value, str):
+            return self._texts([value])[0]
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if isinstance(value, dict):
+            return {self.value(key): item if key == keep else self._entry(key, item) for key, item in value.items()}
+        return value
+
+    def _entry(self, key: str, value: Any) -> Any:
+        # Engines parse a call's arguments before rendering them, so an escape such as \u003c hides nothing.
+        if key == "arguments" and isinstance(value, str) and "\\" in value:
+            try:
+                parsed = json.loads(value)
+                if (defused := self.value(parsed)) != parsed:
+                    return json.dumps(defused)
+            except (ValueError, RecursionError):
+                pass
+        return self.value(value)
+
+    def _texts(self, texts: list[str]) -> list[str]:
+        """Neighbouring texts are searched as one, since a template may join them with nothing between."""
+        if not self._control.search("".join(texts)):
+            return texts
+        texts = [self._collapse(text) for text in texts]
+        cuts = []
+        for match in self._control.finditer("".join(texts)):
+            cuts.append(match.start())
+            self._found.add(match[0])
+        results, offset = [], 0
+        for text in texts:
+            inside = cuts[bisect_left(cuts, offset) : bisect_left(cuts, offset + len(text))]
+            results.append(_broken(text, [cut - offset + 1 for cut in inside]))
+            offset += len(text)
+        return results
+
+    def _collapse(self, text: str) -> str:
+        """As plain text, the hundreds of pads of an expanded placeholder would cost thousands of tokens."""
+        if not self._pad or self._pad * 3 not in text:
+            return text
+        self._collapsed = True
+        return re.sub(f"(?:{re.escape(self._pad)}){{3,}}", lambda _: self._pad or "", text)
+
+
+def _broken(text: str, cuts: list[int]) -> str:
+    return BREAK.join(text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True))

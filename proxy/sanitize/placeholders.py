@@ -1,0 +1,103 @@
+"""Markers typed into a user's text say where its images go."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+from proxy.conversation import Message, Part, Text, Visual
+from proxy.fixes import FixCode
+from proxy.models.markers import markers
+from proxy.sanitize.plan import Plan
+
+_LINE_END = re.compile(r"[ \t]*(?:\r?\n|\Z)")
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    part: int
+    start: int
+    end: int
+    text: str
+    is_own: bool  # this model or engine would read it
+
+
+def position_images(plan: Plan) -> None:
+    for index, message in enumerate(plan.messages):
+        if marks := positions(message, plan.model.control):
+            plan.messages[index] = message.with_parts(_placed(message, marks))
+            plan.report(FixCode.IMAGE_POSITIONED, message.path, f"{len(marks)} image(s) put where their markers were")
+
+
+def positions(message: Message, control: re.Pattern[str]) -> list[Mark]:
+    """The markers of a user message, if there are as many as it has images."""
+    images = sum(map(_is_image, message.parts))
+    if message.role != "user" or not images:
+        return []
+    every = list(_marks(message, control))
+    own = [mark for mark in every if mark.is_own]
+    readings = (own, _runs_as_one(own), every, _runs_as_one(every))
+    return next((marks for marks in readings if len(marks) == images), [])
+
+
+def _marks(message: Message, control: re.Pattern[str]) -> Iterator[Mark]:
+    for index, part in enumerate(message.parts):
+        if not isinstance(part, Text):
+            continue
+        matches = _any_marker().finditer(part.text)
+        found = [Mark(index, m.start(), m.end(), m[0], bool(control.search(m[0]))) for m in matches]
+        for run in _runs(found):
+            if run[0].is_own or not _could_be_prose(run[0].text) or _at_line_edge(part.text, run[0].start, run[-1].end):
+                yield from run
+
+
+def _runs(marks: list[Mark]) -> list[list[Mark]]:
+    runs: list[list[Mark]] = []
+    for mark in marks:
+        last = runs[-1][-1] if runs else None
+        if last and (last.part, last.end, last.text) == (mark.part, mark.start, mark.text):
+            runs[-1].append(mark)
+        else:
+            runs.append([mark])
+    return runs
+
+
+def _runs_as_one(marks: list[Mark]) -> list[Mark]:
+    """A placeholder that was already expanded is a run of one token."""
+    return [replace(run[0], end=run[-1].end) for run in _runs(marks)]
+
+
+def _at_line_edge(text: str, start: int, end: int) -> bool:
+    return start == 0 or text[start - 1] == "\n" or bool(_LINE_END.match(text, end))
+
+
+def _placed(message: Message, marks: list[Mark]) -> Iterator[Part]:
+    images = filter(_is_image, message.parts)
+    by_part: dict[int, list[Mark]] = {}
+    for mark in marks:
+        by_part.setdefault(mark.part, []).append(mark)
+    for index, part in enumerate(message.parts):
+        if isinstance(part, Text) and index in by_part:
+            start = 0
+            for mark in by_part[index]:
+                if mark.start > start:
+                    yield Text(part.text[start : mark.start], part.kind)
+                yield next(images)
+                start = mark.end
+            if start < len(part.text):
+                yield replace(part, text=part.text[start:])
+        elif not _is_image(part):
+            yield part
+
+
+def _is_image(part: Part) -> bool:
+    return isinstance(part, Visual) and not part.is_video
+
+
+@cache
+def _any_marker() -> re.Pattern[str]:
+    return re.compile("|".join(marker.pattern.pattern for marker in markers()))
+
+
+def _could_be_prose(text: str) -> bool:
+    return any(marker.prose and marker.pattern.fullmatch(text) for marker in markers())

@@ -1,0 +1,86 @@
+"""The value that the stages work on, and that rendering, the dialect and the reply filters then follow."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from proxy.conversation import Conversation, Json, Message, Opaque, Part, Recording, Visual, parts_of
+from proxy.engines.prompting import Prompting
+from proxy.fixes import Fix, FixCode
+from proxy.settings import Settings
+from proxy.upstreams.limits import Limits
+from proxy.upstreams.snapshot import ServedModel
+
+
+class Certainty(Enum):
+    AT_MOST = auto()
+    COUNTED = auto()
+    AT_LEAST = auto()  # counting stopped once the context was exceeded
+    ESTIMATED = auto()
+
+
+@dataclass(frozen=True)
+class TextSize:
+    """The prompt's tokens apart from images."""
+
+    tokens: int
+    certainty: Certainty
+
+
+@dataclass
+class Plan:
+    model: ServedModel
+    settings: Settings
+    limits: Limits
+    prompting: Prompting
+    messages: list[Message]
+    fields: Json
+    fixes: list[Fix]
+    text: TextSize = TextSize(0, Certainty.ESTIMATED)
+    room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
+    end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
+    enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them
+    defused: set[str] = field(default_factory=set)  # tokens whose inert spelling the reply may repeat
+
+    @classmethod
+    def of(cls, request: Conversation, model: ServedModel, settings: Settings, limits: Limits) -> "Plan":
+        return cls(model, settings, limits, model.prompting, [*request.messages], {**request.fields}, [*request.fixes])
+
+    def report(self, code: FixCode, path: str, detail: str) -> None:
+        self.fixes.append(Fix(code, path, detail))
+
+    @property
+    def visuals(self) -> list[Visual]:
+        return list(parts_of(self.messages, Visual))
+
+    def swap_visuals(self, successors: Iterable[Part]) -> None:
+        """Replaces the visuals, in order."""
+        new = iter(successors)
+        self.map_parts(lambda part: next(new) if isinstance(part, Visual) else part)
+
+    def map_parts(self, change: Callable[[Part], Part]) -> None:
+        self.messages = [message.with_parts(map(change, message.parts)) for message in self.messages]
+
+    def slots(self, visuals: Iterable[Visual]) -> int:
+        return sum(map(self.model.image_slots, visuals))
+
+    def frame_cost(self, visual: Visual, images: int) -> int:
+        tokens = self.model.geometry.tokens(visual.size, images)
+        assert tokens is not None, "shapes.bring_into_range runs first"
+        return tokens
+
+    def cost(self, visuals: list[Visual]) -> int:
+        """What these take from the context, if they are all of the prompt's visuals."""
+        images = self.slots(visuals)
+        predicted = sum(self.model.paid_frames(visual) * self.frame_cost(visual, images) for visual in visuals)
+        return math.ceil(predicted * self.limits.cost_factor)
+
+    @property
+    def has_unpriced_parts(self) -> bool:
+        return any(isinstance(part, Recording | Opaque) for message in self.messages for part in message.parts)
+
+    @property
+    def max_tokens(self) -> int | None:
+        wanted: int | None = self.fields.get("max_completion_tokens") or self.fields.get("max_tokens")
+        return wanted

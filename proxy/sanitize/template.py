@@ -1,0 +1,31 @@
+"""Which chat template applies to this request."""
+
+from dataclasses import replace
+
+from proxy.engines.prompting import Injection
+from proxy.errors import ErrorCode, ProxyError
+from proxy.fixes import FixCode
+from proxy.sanitize.plan import Plan
+
+
+def choose(plan: Plan) -> None:
+    how = plan.prompting
+    kwargs = plan.fields.get("chat_template_kwargs") or {}
+    brought = plan.fields.get("chat_template") or kwargs.get("chat_template")
+    if brought and plan.settings.allow_client_template and how.injection is not Injection.RENDERED:
+        plan.prompting = replace(how, injection=None)
+        return
+    # A template is a program that runs in the engine.
+    if plan.fields.pop("chat_template", None):
+        plan.report(FixCode.FIELD_DROPPED, "chat_template", "see --allow-client-template")
+    if "chat_template" in kwargs:
+        plan.fields["chat_template_kwargs"] = {key: value for key, value in kwargs.items() if key != "chat_template"}
+        plan.report(FixCode.FIELD_DROPPED, "chat_template_kwargs.chat_template", "see --allow-client-template")
+
+    if how.cannot_chat or (how.cannot_place_images and plan.visuals):
+        message = how.advice or "The chat template cannot place images. Set --chat-template to one that can."
+        raise ProxyError(ErrorCode.CHAT_TEMPLATE_MISSING, message, "messages")
+    if how.injection:
+        plan.report(FixCode.TEMPLATE_INJECTED, "messages", how.template.origin)
+    elif how.skipped:
+        plan.report(FixCode.TEMPLATE_SKIPPED, "messages", how.advice or "")

@@ -1,0 +1,42 @@
+"""How long a plan's text is: a cheap upper bound, and the prompt to count when the bound is not enough."""
+
+from pydantic_core import to_json
+
+from proxy.conversation import Json, Message, Text, parts_of
+from proxy.models import template
+from proxy.models.template import TemplateError
+from proxy.sanitize.plan import Certainty, Plan, TextSize
+
+_PER_MESSAGE = 32
+_TOOL_PREAMBLE = 512
+_RENDERED_FIELDS = ("tools", "functions", "documents", "chat_template_kwargs")
+_BYTES_PER_TOKEN = 3
+
+
+def upper_bound(plan: Plan) -> TextSize:
+    """No token is shorter than a byte."""
+    text = sum(len(part.text.encode()) + 1 for part in parts_of(plan.messages, Text))
+    beside = [message.fields for message in plan.messages if message.fields]
+    beside += [plan.fields[name] for name in _RENDERED_FIELDS if plan.fields.get(name)]
+    rest = 2 * len(to_json(beside)) + _TOOL_PREAMBLE if beside else 0  # templates may indent it
+    return TextSize(text + rest + _PER_MESSAGE * len(plan.messages) + plan.model.one_turn_tokens, Certainty.AT_MOST)
+
+
+def prompt(plan: Plan) -> str:
+    """The prompt without its images."""
+    messages = [_flat(message) for message in plan.messages]
+    for candidate in (plan.prompting.template, template.shipped("chatml.jinja", {})):
+        try:
+            return candidate.render(messages, plan.fields)
+        except TemplateError:
+            continue  # whether the messages are acceptable is for the engine to say
+    return "\n".join(message["content"] for message in messages)
+
+
+def estimate(text: str) -> TextSize:
+    return TextSize(len(text.encode()) // _BYTES_PER_TOKEN, Certainty.ESTIMATED)
+
+
+def _flat(message: Message) -> Json:
+    text = "\n".join(part.text for part in parts_of([message], Text))
+    return {"role": message.role, "content": text, **message.fields}

@@ -1,0 +1,162 @@
+"""From an engine's model card to a `ServedModel`. What cannot be found is a warning that names the flag to set."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Awaitable, Callable
+
+from packaging.version import Version
+
+from proxy.conversation import Json
+from proxy.engines import DIALECTS, Dialect, bugs
+from proxy.engines.base import Ask
+from proxy.engines.prompting import ONE_TURN, Prompting, Templates, attempt, locally
+from proxy.models import files, profile, template, tokenizer
+from proxy.models.files import ModelFiles
+from proxy.models.profile import Profile
+from proxy.settings import Settings
+from proxy.upstreams.snapshot import NOTE, ServedModel, Stop
+
+log = logging.getLogger(__name__)
+Encode = Callable[[str], Awaitable[list[int] | None]]
+
+_CONTROL_NAME = re.compile(r"image|img|vision|video|media|patch|im_|turn|eot|header|user|assistant|system|end_of", re.I)
+_GROUNDING_NAME = re.compile(r"box|ref|quad|det|point|grounding", re.I)
+
+
+async def find_dialect(ask: Ask, settings: Settings, card: Json) -> Dialect:
+    kind = DIALECTS.get(settings.engine or str(card.get("owned_by")), Dialect)
+    if kind.assumed_release is None:
+        log.info("Engine:   %s at %s", kind.title, settings.upstream)
+        return kind()
+    release = Version(settings.engine_release) if settings.engine_release else await kind.find_release(ask)
+    dialect = kind(release or kind.assumed_release)
+    log.info("Engine:   %s %s at %s", kind.title, dialect.release_in_words, settings.upstream)
+    if release is None:
+        log.warning("The engine does not tell its release, so that one is assumed. Set --engine-release.")
+    return dialect
+
+
+async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json) -> ServedModel:
+    names = [str(name) for name in (settings.model_source, card.get("root"), card["id"]) if name]
+    found = await asyncio.to_thread(files.read, names[0])
+    family, reason = profile.choose(found, names, settings.profile, settings.processor_kwargs)
+    local = await asyncio.to_thread(tokenizer.load, found)
+
+    async def encode(text: str) -> list[int] | None:
+        return await dialect.encode(ask, text) or (local.encode(text) if local else None)
+
+    operator = None
+    if settings.chat_template:
+        operator = await asyncio.to_thread(template.from_operator, settings.chat_template, _blank_if_unknown(found))
+    how = await dialect.try_prompting(ask, family, Templates.of(found, family, operator))
+    our_turn = await encode(await attempt(locally(how.template), ONE_TURN) or "")
+    note = await encode(NOTE)
+    context, context_origin = _context_length(settings, card, found)
+    stops = await _stops(encode, found, family, how)
+    model = ServedModel(
+        name=card["id"],
+        dialect=dialect,
+        profile=family,
+        prompting=how,
+        stops=stops,
+        control=await _control(encode, found, family, dialect, stops),
+        context_length=context,
+        context_is_guess=context_origin == "config.json",
+        bugs=bugs.affecting(dialect.name, dialect.release, family.name),
+        tokenizer=local,
+        one_turn_tokens=max(how.one_turn_tokens or 0, len(our_turn or ())) or ServedModel.one_turn_tokens,
+        template_surplus=max(0, (how.one_turn_tokens or 0) - len(our_turn)) if our_turn else 0,
+        note_tokens=len(note) if note else ServedModel.note_tokens,
+    )
+    _report(model, reason, context_origin)
+    for warning in _warnings(model, settings, found, can_count=note is not None):
+        log.warning("%s", warning)
+    return model
+
+
+def _blank_if_unknown(found: ModelFiles) -> dict[str, str]:
+    return {"bos_token": "", "eos_token": ""} | found.named_tokens
+
+
+def _context_length(settings: Settings, card: Json, found: ModelFiles) -> tuple[int | None, str]:
+    sources = {
+        "--context-length": settings.context_length,
+        "the engine": card.get("max_model_len"),
+        "config.json": found.context_length,
+    }
+    return next(((value, origin) for origin, value in sources.items() if isinstance(value, int)), (None, ""))
+
+
+async def _stops(encode: Encode, found: ModelFiles, family: Profile, how: Prompting) -> tuple[Stop, ...]:
+    """Only what is one token in this very vocabulary can be a stop token."""
+    named = found.named_tokens
+    candidates = [*family.turns.stops, named.get("eos_token"), named.get("eot_token")]
+    if how.end_of_turn not in family.turns.tokens:  # in some formats, what closes a message does not end the reply
+        candidates.append(how.end_of_turn)
+    stops = []
+    for text in dict.fromkeys(filter(None, candidates)):
+        ids = await encode(text)
+        if ids is not None and len(ids) == 1:
+            stops.append(Stop(text, ids[0]))
+        elif text in found.added_tokens and (ids is None or found.added_tokens[text] in ids):
+            stops.append(Stop(text, found.added_tokens[text]))  # some tokenizers put a space before it
+        elif ids is None and not found.added_tokens:
+            stops.append(Stop(text, None))
+    return tuple(stops)
+
+
+async def _control(
+    encode: Encode, found: ModelFiles, family: Profile, dialect: Dialect, stops: tuple[Stop, ...]
+) -> re.Pattern[str]:
+    literal = [*dialect.markers, *family.turns.stops, *family.turns.tokens, *(stop.text for stop in stops)]
+    if bos := found.named_tokens.get("bos_token"):
+        literal.append(bos)
+    if family.is_generic:  # go by the names of its added tokens, and by which known tokens its tokenizer has
+        literal += [t for t in found.added_tokens if _CONTROL_NAME.search(t) and not _GROUNDING_NAME.search(t)]
+        known = {token for other in profile.profiles().values() for token in _whole_tokens(other)}
+        literal += [token for token in sorted(known) if len(await encode(token) or ()) == 1]
+    patterns = [pattern.pattern for pattern in family.vision_tokens]
+    patterns += [re.escape(token) for token in sorted(set(literal), key=lambda t: (-len(t), t)) if len(token) > 1]
+    return re.compile("|".join(patterns) or "(?!)")
+
+
+def _whole_tokens(family: Profile) -> list[str]:
+    return [*family.turns.stops, *family.turns.tokens, *re.findall("<[^<>]+>", f"{family.placeholder}{family.pad}")]
+
+
+def _report(model: ServedModel, reason: str, context_origin: str) -> None:
+    how = model.prompting
+    log.info("Model:    %s, profile %s (%s)", model.name, model.profile.name, reason)
+    log.info("Context:  %s", f"{model.context_length} tokens (from {context_origin})" if context_origin else "unknown")
+    stops = [stop.text if stop.id is None else f"{stop.text} ({stop.id})" for stop in model.stops]
+    log.info("Stops:    %s", ", ".join(stops) or "none found")
+    log.info(
+        "Template: %s",
+        f"injecting {how.template.origin}" if how.injection else "none" if how.cannot_chat else "the engine's",
+    )
+    for bug in model.bugs:
+        log.info("Avoiding: %s", bug.reason)
+
+
+def _warnings(model: ServedModel, settings: Settings, found: ModelFiles, can_count: bool) -> list[str]:
+    warnings = [f"Model files: {problem}. Set --model-source." for problem in found.problems]
+    if model.profile.is_generic:
+        warnings.append(
+            "The model's family is unknown, so the cost of images is a guess. Set --profile or --model-source."
+        )
+    if model.context_length is None:
+        warnings.append("The context length is unknown, so images are not fitted to it. Set --context-length.")
+    elif model.context_is_guess:
+        warnings.append(
+            "The engine does not tell its context length. If it was started with another, set --context-length."
+        )
+    if not can_count:
+        warnings.append("There is no tokenizer, so the length of text is estimated. Set --model-source.")
+    if (cap := settings.max_image_tokens) and cap < (least := model.geometry.least_tokens):
+        warnings.append(
+            f"No image costs this model less than {least} tokens, so --max-image-tokens {cap} cannot be met."
+        )
+    if model.prompting.advice:
+        warnings.append(model.prompting.advice)
+    return warnings

@@ -1,0 +1,63 @@
+"""All that was discovered about one served model. Stages read this, and never a model's or an engine's name."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from proxy.conversation import Visual
+from proxy.engines import Dialect
+from proxy.engines.bugs import Bug
+from proxy.engines.prompting import Prompting
+from proxy.models.geometry import Geometry
+from proxy.models.profile import Profile
+from proxy.models.tokenizer import LocalTokenizer
+
+NOTE = "[image omitted]\n"  # what stands in for an evicted image
+
+
+@dataclass(frozen=True)
+class Stop:
+    text: str
+    id: int | None  # None if no tokenizer could be asked
+
+    @property
+    def could_be_prose(self) -> bool:
+        return bool(re.fullmatch(r"</?[A-Za-z][A-Za-z0-9]*>", self.text))  # </s> is also HTML
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    name: str
+    dialect: Dialect
+    profile: Profile
+    prompting: Prompting
+    stops: tuple[Stop, ...]
+    control: re.Pattern[str]  # text that this model or engine would read as a vision or turn token
+    context_length: int | None
+    context_is_guess: bool = False  # it is from the files, and the engine may have been started with another
+    bugs: tuple[Bug, ...] = ()
+    tokenizer: LocalTokenizer | None = None
+    one_turn_tokens: int = 256  # the prompt around a one-word question
+    template_surplus: int = 0  # how much longer the engine's prompt is than the one that we render to count
+    note_tokens: int = len(NOTE)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        geometry: Geometry = self.profile.geometry
+        for bug in self.bugs:
+            geometry = geometry.changed(bug.geometry)
+        return geometry
+
+    def is_clip(self, visual: Visual) -> bool:
+        """Whether its frames go to the engine as one video, rather than as images."""
+        return visual.is_video and visual.frame_count > 1 and self.prompting.places_clips
+
+    def image_slots(self, visual: Visual) -> int:
+        """How much it takes of the engine's limit on images."""
+        return 0 if self.is_clip(visual) else visual.frame_count
+
+    def paid_frames(self, visual: Visual) -> int:
+        """How many times it costs what one of its frames would as an image."""
+        if self.profile.video and self.is_clip(visual):
+            return -(-visual.frame_count // self.profile.video.frames_per_step)
+        return visual.frame_count
