@@ -122,6 +122,16 @@ class Service:
         self, served: Served, plan: Plan, body: bytes, headers: Mapping[str, str], scope: AsyncExitStack
     ) -> Reply:
         try:
+            return await self._send(served, plan, body, headers, scope)
+        except EngineError as error:
+            if not (plan.visuals and plan.model.dialect.asks_to_resend(error)):
+                raise
+        return await self._send(served, plan, body, headers, scope)
+
+    async def _send(
+        self, served: Served, plan: Plan, body: bytes, headers: Mapping[str, str], scope: AsyncExitStack
+    ) -> Reply:
+        try:
             response = await self.upstream.client.open("/v1/chat/completions", headers, body)
         except client.Unreachable as error:
             self.upstream.lost(error.message)

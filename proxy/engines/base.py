@@ -27,6 +27,7 @@ class Dialect:
     title: ClassVar[str] = "an OpenAI-compatible server"
     assumed_release: ClassVar[Version | None] = None  # when the engine does not tell
     serves_one_model: ClassVar[bool] = False  # its other names are aliases and adapters
+    stops_are_safe: ClassVar[bool] = False  # `transformers serve` answers 500 to any `stop` for a vision model
     takes_stop_ids: ClassVar[bool] = False
     matches_stop_text: ClassVar[bool] = True
     markers: ClassVar[tuple[str, ...]] = ()  # text that the engine itself takes for a placeholder
@@ -88,6 +89,10 @@ class Dialect:
 
     def error_from(self, status: int, body: Any) -> EngineError:
         return failures.from_body(status, body, self.limit_errors)
+
+    def asks_to_resend(self, error: EngineError) -> bool:
+        """Whether the same request, which has media, is expected to work the next time."""
+        return False
 
     def failure_in(self, reply: Json, *, unlimited_opening: bool = False) -> EngineError | None:
         """The failure that a reply or chunk with status 200 may hide.

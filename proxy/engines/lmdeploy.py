@@ -29,6 +29,7 @@ class LMDeploy(Dialect):
     title = "LMDeploy"
     assumed_release = Version("0.10")  # its form of request works on every later one
     serves_one_model = True
+    stops_are_safe = True
     matches_stop_text = False  # it turns stops into token ids, and drops those of several tokens
     markers = (_MARKER,)
     reads_detail = True
@@ -110,8 +111,8 @@ class LMDeploy(Dialect):
         return body
 
     def _needs_one_text(self, message: Message, how: Prompting) -> bool:
-        if message.form != "list":
-            return super()._needs_one_text(message, how)
+        if not isinstance(wire.write(message).get("content"), list):
+            return False
         return message.role != "user" or how.typing is Typing.ALWAYS or not message.parts
 
     def _rendered(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting) -> Json:

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 from proxy.conversation import Json, Message
 from proxy.engines import vllm_probe, vllm_strict
 from proxy.engines.base import Ask, Dialect
-from proxy.engines.failures import Limit
+from proxy.engines.failures import EngineError, Limit
 from proxy.engines.prompting import Injection, Prompting, Templates
 from proxy.fixes import Fix, FixCode
 from proxy.models.profile import Profile
@@ -23,6 +23,7 @@ class Vllm(Dialect):
     title = "vLLM"
     assumed_release = Version("0.35.0")
     serves_one_model = True
+    stops_are_safe = True
     takes_stop_ids = True
     image_limit_flag = "vLLM's --limit-mm-per-prompt"
     limit_errors = (
@@ -63,6 +64,11 @@ class Vllm(Dialect):
     async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
         assumed = await self._as_files_say(templates)
         return await vllm_probe.try_prompting(ask, self.release, profile, templates, assumed)
+
+    def asks_to_resend(self, error: EngineError) -> bool:
+        # After refusing a request, the front end wrongly believes that the core has cached its images. The next
+        # request with one of them fails like this, before generating, and that puts the cache right.
+        return error.status >= 500 and error.message == "Internal server error"
 
     def write(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting, fixes: list[Fix]) -> Json:
         body = super().write(messages, fields, how, fixes)

@@ -41,8 +41,8 @@ async def try_prompting(
             Injection.FIELD,
             Typing.NEVER if not assumed.marker or await _places_parts(ours, release) else Typing.ALWAYS,
             assumed.marker,
-            await prompting.try_roles(render),
-            await prompting.try_end_of_turn(render),
+            roles=await prompting.try_roles(render),
+            end_of_turn=await prompting.try_end_of_turn(render),
         )
         # Older releases' /tokenize would reject or ignore the template.
         return await _Probe(ask, profile, ours).findings(injected) if release >= Version("0.7") else injected
@@ -155,6 +155,7 @@ def _text(text: str) -> Json:
 
 
 def _jpeg_url() -> str:
+    """An image that no client is likely to send, lest the engine's front end think that its core has seen it."""
     out = io.BytesIO()
-    Image.new("RGB", (64, 64), "white").save(out, "JPEG")
+    Image.new("RGB", (67, 61), (23, 171, 94)).save(out, "JPEG")
     return data_url.encode(out.getvalue(), "image/jpeg")

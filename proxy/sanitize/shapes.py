@@ -73,7 +73,7 @@ def avoid_engine_bugs(plan: Plan) -> None:
         if bug.fit_within and plan.slots(plan.visuals) >= bug.from_images:
             steered = []
             for visual in plan.visuals:
-                if (size := plan.model.geometry.in_range(visual.size.fitted_in(bug.fit_within))) != visual.size:
+                if (size := plan.model.geometry.fitted_in(visual.size, bug.fit_within)) != visual.size:
                     plan.report(FixCode.ENGINE_BUG_AVOIDED, visual.path, bug.reason)
                 steered.append(replace(visual, size=size))
             plan.swap_visuals(steered)

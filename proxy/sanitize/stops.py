@@ -17,7 +17,8 @@ def add(plan: Plan) -> None:
     # An engine that matches text would also cut at prose. LMDeploy replaces the template's stops with the
     # client's, so ours must be sent beside them.
     texts = [stop.text for stop in ours if not (stop.could_be_prose and dialect.matches_stop_text)]
-    sent = list(dict.fromkeys(clients + texts))[: dialect.max_stops]
+    needed = dialect.stops_are_safe or plan.model.runs_on
+    sent = list(dict.fromkeys(clients + texts if needed else clients))[: dialect.max_stops]
     if set(sent) != set(clients):
         fields["stop"] = sent
     added = [text for text in sent if text not in clients]

@@ -63,6 +63,7 @@ async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json)
         control=await _control(encode, found, family, dialect, stops),
         context_length=context,
         context_is_guess=context_origin == "config.json",
+        runs_on=bool(stops) and found.named_tokens.get("eos_token") not in (None, stops[0].text),
         bugs=bugs.affecting(dialect.name, dialect.release, family.name),
         tokenizer=local,
         one_turn_tokens=max(how.one_turn_tokens or 0, len(our_turn or ())) or ServedModel.one_turn_tokens,
@@ -89,11 +90,11 @@ def _context_length(settings: Settings, card: Json, found: ModelFiles) -> tuple[
 
 
 async def _stops(encode: Encode, found: ModelFiles, family: Profile, how: Prompting) -> tuple[Stop, ...]:
-    """Only what is one token in this very vocabulary can be a stop token."""
+    """Only what is one token in this very vocabulary can be a stop token. The end of turn comes first."""
     named = found.named_tokens
-    candidates = [*family.turns.stops, named.get("eos_token"), named.get("eot_token")]
-    if how.end_of_turn not in family.turns.tokens:  # in some formats, what closes a message does not end the reply
-        candidates.append(how.end_of_turn)
+    # In some formats, what closes a message does not end the reply.
+    by_template = None if how.end_of_turn in family.turns.tokens else how.end_of_turn
+    candidates = [by_template, *family.turns.stops, named.get("eos_token"), named.get("eot_token")]
     stops = []
     for text in dict.fromkeys(filter(None, candidates)):
         ids = await encode(text)

@@ -35,6 +35,7 @@ class ServedModel:
     control: re.Pattern[str]  # text that this model or engine would read as a vision or turn token
     context_length: int | None
     context_is_guess: bool = False  # it is from the files, and the engine may have been started with another
+    runs_on: bool = False  # its files show that its EOS is not its end of turn
     bugs: tuple[Bug, ...] = ()
     tokenizer: LocalTokenizer | None = None
     one_turn_tokens: int = 256  # the prompt around a one-word question

@@ -44,8 +44,16 @@ class Geometry(BaseModel, ABC):
         """The nearest size that the model takes."""
         long, short = max(size), min(size)
         if short < self.min_side:
-            long, short = min(long * self.min_side // short, max(long, _UPSCALE_LIMIT)), self.min_side
-        short = max(short, math.ceil(long / self.max_aspect))
+            long = min(long * self.min_side // short, max(long, _UPSCALE_LIMIT))
+        return self._with_long_side(size, long)
+
+    def fitted_in(self, size: Size, box: Size) -> Size:
+        """The largest size inside `box` that the model takes."""
+        size = size.fitted_in(box)
+        return self._with_long_side(size, max(size))
+
+    def _with_long_side(self, size: Size, long: int) -> Size:
+        short = max(min(size), self.min_side, math.ceil(long / self.max_aspect))
         return Size(long, short) if size.width >= size.height else Size(short, long)
 
     def hinted(self, size: Size, hints: Hints) -> Size:

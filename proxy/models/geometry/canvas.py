@@ -25,15 +25,15 @@ class Canvas(Geometry):
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         affordable = [canvas for canvas in self.canvases if self._cost(canvas) <= cap]
         for canvas in sorted(affordable, key=lambda canvas: _merit(size, canvas), reverse=True):
-            if self.tokens(fitted := self.in_range(size.fitted_in(canvas)), images) <= cap:
+            if self.tokens(fitted := self.fitted_in(size, canvas), images) <= cap:
                 return fitted
-        return self.in_range(size.fitted_in(min(self.canvases, key=self._cost)))
+        return self.fitted_in(size, min(self.canvases, key=self._cost))
 
     def hinted(self, size: Size, hints: Hints) -> Size:
         size = super().hinted(size, hints)
         allowed = [canvas for canvas in self.canvases if canvas.area <= (hints.max_tiles or 0) * self.tile**2]
         if allowed and _best(size, self.canvases) not in allowed:
-            return size.fitted_in(_best(size, allowed))
+            return self.fitted_in(size, _best(size, allowed))
         return size
 
     def _cost(self, canvas: Size) -> int:

@@ -1,0 +1,140 @@
+import json
+
+import httpx
+import pytest
+from starlette.responses import JSONResponse, PlainTextResponse
+
+from tests.support.engine import Engine, chunk, completion, events_of, refusal, stream, streamed_text
+from tests.support.requests import calling, error_of, fixes_of, image, message_of, said, text, tool_call, user
+from tests.support.servers import free_port, serving, wait_for
+
+
+def test_a_good_request_arrives_as_it_was_sent(start):
+    proxy, engine = start()
+    body = {
+        "model": "alias",
+        "messages": [
+            said("system", "Be brief.", name="rules"),
+            user(
+                text("Look") | {"cache_control": {"type": "ephemeral"}},
+                image(detail="high"),
+                {"type": "novel", "x": [1]},
+            ),
+            calling(),
+            said("tool", "Done", tool_call_id="call_1"),
+        ],
+        "tools": [{"type": "function", "function": {"name": "screenshot", "parameters": {}}}],
+        "n": 2,
+        "logprobs": True,
+        "seed": 2**70,
+        "temperature": 0.1,
+        "max_tokens": 9,
+        "novel": {"a": None},
+    }
+    response = proxy.post(json=body)
+    assert fixes_of(response) == set()
+    assert {key: value for key, value in engine.last.items() if not key.startswith("stop")} == body
+
+
+def test_a_reply_that_needs_no_change_keeps_its_bytes(start):
+    proxy, engine = start()
+    written = json.dumps(completion(None, "tool_calls", tool_calls=[tool_call()]) | {"novel": 1.50}, indent=3)
+    engine.reply = lambda _: PlainTextResponse(written, headers={"x-request-id": "r1"})
+    response = proxy.chat(user("Hi"))
+    assert (response.text, response.headers["x-request-id"]) == (written, "r1")
+    assert proxy.create(user("Hi")).choices[0].message.tool_calls[0].function.name == "screenshot"
+
+
+def test_a_stream_keeps_its_events_however_they_are_split(start):
+    proxy, engine = start()
+    events = [
+        chunk("Grüß"),
+        chunk(tool_calls=[{"index": 0, **tool_call()}]),
+        chunk(finish="stop"),
+        {"choices": [], "usage": {}},
+    ]
+    written = b"".join(f"data: {json.dumps(event, ensure_ascii=False)}\r\n\r\n".encode() for event in events)
+    engine.reply = lambda _: stream(b": keep-alive\n\n", *(written[i : i + 7] for i in range(0, len(written), 7)))
+    assert events_of(proxy.chat(user("Hi"), stream=True)) == events
+
+
+def test_a_chunk_reaches_the_client_before_the_stream_ends_and_leaving_closes_it(start):
+    proxy, engine = start()
+    engine.reply = lambda _: stream(chunk("First"), hang=True)
+    with proxy.create(user("Hi"), stream=True) as reply:
+        assert next(reply).choices[0].delta.content == "First"
+        assert engine.open_requests == 1
+    wait_for(lambda: engine.open_requests == 0)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_client_that_leaves_before_any_answer_closes_the_upstream_request(start, streamed):
+    proxy, engine = start()
+    engine.reply = lambda _: None
+    with pytest.raises(httpx.ReadTimeout):
+        proxy.post(json={"messages": [user("Hi")], "stream": streamed}, timeout=1)
+    wait_for(lambda: engine.requests and engine.open_requests == 0)
+
+
+@pytest.mark.parametrize("ending", [[], [b"data: {broken\n\n"], [{"error": {"message": "died", "code": 500}}]])
+def test_a_stream_that_breaks_ends_with_an_error_event(start, ending):
+    proxy, engine = start()
+    engine.reply = lambda _: stream(chunk("So far <"), *ending, done=False)
+    response = proxy.chat(user("Hi"), stream=True)
+    assert streamed_text(response) == "So far <"
+    assert events_of(response)[-1]["error"]["code"] == "engine_error"
+
+
+def test_models_are_listed_and_other_routes_are_closed(start):
+    proxy, engine = start()
+    assert [model.id for model in proxy.openai.models.list()] == ["alias"]
+    for path in ("/terminate", "/invocations", "/tokenize", "/docs", "/v1/models/../../terminate"):
+        assert error_of(proxy.get(path)) == (404, "not_found", None)
+    assert error_of(proxy.get("/v1/chat/completions"))[0] == 405
+    assert set(engine.paths) <= {"/v1/models", "/health"}
+
+
+def test_an_engine_that_is_down_or_loading_gives_503_and_is_picked_up(proxy_to, folders):
+    port = free_port()
+    proxy = proxy_to(f"http://127.0.0.1:{port}/v1/", ready=False)
+    for model, stop_ids in [("qwen", [705, 701]), ("internvl", [705, 703, 701, 707])]:
+        down = proxy.chat(user("Hi"))
+        assert (error_of(down), down.headers["retry-after"]) == ((503, "engine_unavailable", None), "2")
+        assert (proxy.get("/healthz").status_code, proxy.get("/readyz").status_code) == (200, 503)
+        engine = Engine(folders / model)
+        engine.loading = True
+        with serving(engine, port):
+            assert proxy.chat(user("Hi")).status_code == 503
+            engine.loading = False
+            wait_for(lambda: proxy.answers("/readyz"))
+            assert proxy.chat(user("Hi")).status_code == 200
+            assert engine.last["stop_token_ids"] == stop_ids
+
+
+ECHO = {"detail": [{"loc": ["body", "tools", 0, "type"], "msg": "Field required"}], "body": image(300, 300)}
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "words"),
+    [
+        (refusal("Flat"), (400, "engine_rejected", None), "Flat"),
+        (
+            JSONResponse({"error": {"message": "Hot", "param": "body.top_p"}}, 400),
+            (400, "engine_rejected", "top_p"),
+            "Hot",
+        ),
+        (JSONResponse({"error": "Unauthorized"}, 401), (401, "invalid_api_key", None), "Unauthorized"),
+        (JSONResponse({"detail": {"error": {"message": "Key"}}}, 401), (401, "invalid_api_key", None), "Key"),
+        (JSONResponse(ECHO, 422), (400, "engine_rejected", "tools[0].type"), "tools[0].type: Field required"),
+        (refusal(f"Bad {image(300, 300)['image_url']['url']} here"), (400, "engine_rejected", None), "Bad <data> here"),
+        (refusal("Slow down", 429), (429, "engine_rejected", None), "Slow down"),
+        (PlainTextResponse("", 500), (502, "engine_error", None), "The engine answered 500 and gave no reason."),
+        (PlainTextResponse("<html>"), (502, "engine_error", None), "The engine's answer is not a chat completion."),
+        (stream({"error": {"message": "Early", "code": 400}}), (400, "engine_rejected", None), "Early"),
+    ],
+)
+def test_engine_errors_take_one_shape(start, reply, expected, words):
+    proxy, engine = start()
+    engine.reply = lambda _: reply
+    response = proxy.chat(user("Hi"))
+    assert (error_of(response), message_of(response)) == (expected, words)

@@ -1,0 +1,87 @@
+"""Refusals in a process of its own, whose memory is capped below what any of these inputs would take unpacked."""
+
+import asyncio
+import gzip
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from proxy.allowance import Allowance
+from proxy.errors import ProxyError
+from tests.support import files
+from tests.support.engine import Engine
+from tests.support.requests import data_url, error_of, image, image_part, user
+from tests.support.servers import Client, free_port, serving, wait_for
+
+
+def body(*parts):
+    return json.dumps({"messages": [user(*parts)]}).encode()
+
+
+def kilobytes(process, name):
+    return int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_refusals_allocate_no_pixels(folders, stack, subtests):
+    import resource
+
+    port, upstream = free_port(), stack.enter_context(serving(Engine(folders / "qwen")))
+    process = subprocess.Popen([sys.executable, "-m", "proxy", "serve", "--upstream", upstream, "--port", str(port)])
+    stack.callback(process.wait)
+    stack.callback(process.kill)
+    proxy = Client(f"http://127.0.0.1:{port}", "alias")
+    wait_for(lambda: proxy.answers("/readyz"), 60)
+    assert proxy.chat(user(image(), image(65, 65))).status_code == 200
+    resource.prlimit(process.pid, resource.RLIMIT_DATA, [(kilobytes(process, "VmData") << 10) + (256 << 20)] * 2)
+    before, frame = kilobytes(process, "VmHWM"), image()["image_url"]["url"]
+
+    for name, content, expected in [
+        ("400 MP", body(image_part(data_url(files.huge_png(20_000)))), "image_too_large"),
+        ("121 MP", body(image_part(data_url(files.huge_png(11_000)))), "image_too_large"),
+        ("5,000 frames", body({"type": "video", "video": [frame] * 5000}), "too_many_images"),
+        ("5,000 in a URL", body({"video_url": "data:video/jpeg;base64" + ",AAAA" * 5000}), "too_many_images"),
+        ("deep", b"[" * 500_000, "invalid_json"),
+        ("deep behind a surrogate", rb'["\ud83d",' + b"[" * 500_000, "invalid_json"),
+        ("wide", b"[" + b"[]," * 4_000_000 + b"[]]", "invalid_json"),
+    ]:
+        with subtests.test(name):
+            assert error_of(proxy.post(content=content))[:2] == (400, expected)
+    assert kilobytes(process, "VmHWM") - before < 64 << 10
+
+    bomb = gzip.compress(bytes(400 << 20), 1)
+    assert error_of(proxy.post(content=bomb, headers={"content-encoding": "gzip"}))[:2] == (413, "body_too_large")
+    assert proxy.chat(user(image())).status_code == 200
+
+
+def test_the_body_limit_holds_with_or_without_a_declared_length(start):
+    proxy, _ = start(max_body_mib=1)
+    large = body("x" * (1 << 20))
+    for content in (large, iter([large[:1000], large[1000:]])):
+        assert error_of(proxy.post(content=content)) == (413, "body_too_large", None)
+
+
+def test_one_file_has_a_limit_of_its_own(start):
+    proxy, _ = start(max_image_mib=1)
+    refused = proxy.chat(user(image_part(data_url(files.noise("PNG") + bytes(1 << 20)))))
+    assert error_of(refused) == (400, "image_too_large", "messages[0].content[0]")
+
+
+def test_bytes_in_flight_are_bounded_with_a_short_wait():
+    async def scenario():
+        allowance = Allowance(100, patience=0.05)
+        with allowance.lease() as first, allowance.lease() as second:
+            await first.grow(80)
+            with pytest.raises(ProxyError) as refused:
+                await second.grow(30)
+            assert (refused.value.status, refused.value.code) == (503, "overloaded")
+            asyncio.get_running_loop().call_soon(first.release)
+            await second.grow(30)
+            await second.grow(200)  # alone, it has nothing to wait for
+        assert allowance.free == 100
+
+    asyncio.run(scenario())

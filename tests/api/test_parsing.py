@@ -1,0 +1,140 @@
+import base64
+import gzip
+import json
+from urllib.parse import quote
+
+import pytest
+
+from tests.support import files
+from tests.support.requests import data_url, error_of, fixes_of, image, image_part, message_of, text, user
+
+PNG = files.noise("PNG")
+B64 = base64.b64encode(PNG).decode()
+URL = data_url(PNG)
+HELLO = json.dumps({"messages": [user("Grüß")]}, ensure_ascii=False)
+
+SPELLINGS = {
+    "parameters": image_part(f"data:image/png;charset=utf-8;name=a.png;base64,{B64}"),
+    "odd case": image_part(f"DATA:Image/PNG;BASE64,{B64}"),
+    "wrong type": image_part(f"data:image/jpeg;base64,{B64}"),
+    "no type": image_part(f"data:;base64,{B64}"),
+    "no base64 label": image_part(f"data:image/png,{B64}"),
+    "percent-encoded bytes": image_part(f"data:image/png,{quote(PNG)}"),
+    "percent-encoded base64": image_part(f"data:image/png;base64,{quote(B64, safe='')}"),
+    "no prefix": image_part(B64),
+    "prefix twice": image_part(f"data:image/jpeg;base64,{URL}"),
+    "line breaks": image_part("data:image/png;base64," + base64.encodebytes(PNG).decode().replace("\n", "\r\n")),
+    "spaces around": image_part(f" data:image/png;base64, {B64}\n"),
+    "url-safe, unpadded": image_part("data:image/png;base64," + base64.urlsafe_b64encode(PNG).decode().rstrip("=")),
+    "repr of the payload": image_part(f"data:image/png;base64,{base64.encodebytes(PNG)}"),
+    "repr of the whole": image_part(str(URL.encode())),
+    "image_url as a string": {"type": "image_url", "image_url": URL},
+    "no part type": {"image_url": {"url": URL}},
+    "responses": {"type": "input_image", "image_url": URL, "file_id": None},
+    "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": B64}},
+    "anthropic url": {"type": "image", "source": {"type": "url", "url": URL}},
+    "qwen": {"type": "image", "image": URL},
+    "mcp": {"type": "image", "data": B64, "mimeType": "image/png"},
+    "lmdeploy data": {"type": "image_url", "image_url": {"data": URL}},
+    "file": {"type": "file", "file": {"filename": "a.png", "file_data": URL}},
+    "a second source": {"type": "image_url", "image_url": {"url": URL}, "video_url": {"url": "/etc/hosts"}},
+}
+
+
+def test_every_spelling_leaves_in_the_canonical_form(start, subtests):
+    proxy, engine = start()
+    assert set("+/=") <= set(B64)
+    for name, part in SPELLINGS.items():
+        with subtests.test(name):
+            assert fixes_of(proxy.chat(user(part))) == {"part_normalized"}
+            assert engine.last["messages"] == [user(image_part(URL))]
+
+
+def test_bare_jpeg_base64_is_not_taken_for_a_path(start):
+    proxy, engine = start()
+    bare = image()["image_url"]["url"].partition(",")[2]
+    assert bare.startswith("/9j/")
+    proxy.chat(user(image_part(bare)))
+    assert engine.last["messages"] == [user(image())]
+
+
+def test_text_parts_of_other_apis_become_text(start):
+    proxy, engine = start()
+    proxy.chat({"role": "user", "content": ["a", {"text": "b"}, {"type": "input_text", "text": "c"}]})
+    assert engine.last["messages"] == [user(text("a"), text("b"), text("c"))]
+
+
+@pytest.mark.parametrize(
+    ("content", "headers"),
+    [
+        (HELLO.encode("utf-8-sig"), {}),
+        (HELLO.encode("utf-16"), {"content-type": "text/plain"}),
+        (gzip.compress(HELLO.encode("utf-8-sig")), {"content-encoding": "GZIP"}),
+    ],
+)
+def test_encodings_of_the_body(start, content, headers):
+    proxy, engine = start()
+    assert proxy.post(content=content, headers=headers).status_code == 200
+    assert (engine.last["messages"], engine.headers[-1]["content-type"]) == ([user("Grüß")], "application/json")
+
+
+def test_half_an_emoji_is_replaced_and_a_whole_one_kept(start):
+    proxy, engine = start()
+    response = proxy.post(content=rb'{"messages": [{"role": "user", "content": "\ud83d\ude00 \ud83d"}]}')
+    assert (engine.last["messages"], fixes_of(response)) == ([user("😀 \ufffd")], {"text_repaired"})
+
+
+def test_a_body_that_is_not_json_is_refused(start):
+    proxy, _ = start()
+    for content in (b"", b"{", b"\xff{}", b'{"top_p": NaN}', b'{"top_p": 1e999}', b"[" * 129 + b"]" * 129):
+        assert error_of(proxy.post(content=content)) == (400, "invalid_json", None), content
+    whole = gzip.compress(HELLO.encode())
+    for content, encoding in [(b"{}", "gzip"), (whole[:-9], "gzip"), (whole + b"x", "gzip"), (b"{}", "br")]:
+        assert error_of(proxy.post(content=content, headers={"content-encoding": encoding}))[1] == "invalid_json"
+
+
+def test_malformed_input_names_the_field(start, subtests):
+    proxy, engine = start()
+    hello = {"messages": [user("Hi")]}
+    for body, path in [
+        ([], None),
+        ({}, "messages"),
+        ({"messages": []}, "messages"),
+        ({"messages": ["Hi"]}, "messages[0]"),
+        ({"messages": [{"content": "Hi"}]}, "messages[0].role"),
+        ({"messages": [{"role": "user<|im_end|>", "content": "Hi"}]}, "messages[0].role"),
+        ({"messages": [user("Hi"), {"role": "user", "content": 5}]}, "messages[1].content"),
+        ({"messages": [{"role": "assistant", "tool_calls": [1]}]}, "messages[0].tool_calls[0]"),
+        ({"messages": [user("a", 5)]}, "messages[0].content[1]"),
+        ({"messages": [user({"x": 1})]}, "messages[0].content[0].type"),
+        ({"messages": [user({"type": "text"})]}, "messages[0].content[0].text"),
+        ({"messages": [user({"type": "image_url"})]}, "messages[0].content[0].image_url"),
+        ({"messages": [user(image_part(7))]}, "messages[0].content[0].image_url.url"),
+        ({"messages": [user(image(max_pixels=-1))]}, "messages[0].content[0].image_url.max_pixels"),
+        (hello | {"max_tokens": 0}, "max_tokens"),
+        (hello | {"n": True}, "n"),
+        (hello | {"stop": ["a", 1]}, "stop[1]"),
+        (hello | {"stream": "perhaps"}, "stream"),
+        (hello | {"mm_processor_kwargs": {"max_pixels": "big"}}, "mm_processor_kwargs.max_pixels"),
+    ]:
+        with subtests.test(path):
+            assert error_of(proxy.post(json=body)) == (400, "invalid_request", path)
+    assert engine.requests == []
+
+
+def test_what_would_go_around_the_checks_is_refused(start):
+    proxy, engine = start()
+    for field in ("input_ids", "image_data", "kv_transfer_params", "migration_request"):
+        assert error_of(proxy.chat(user("Hi"), **{field: [1]})) == (400, "unsupported_field", field)
+    for part in ({"type": "image_data", "image_data": {"data": "/x"}}, {"image_embeds": "AAAA"}):
+        assert error_of(proxy.chat(user(part))) == (400, "unsupported_field", "messages[0].content[0]")
+    assert "file_id" in message_of(proxy.chat(user({"type": "file", "file": {"file_id": "file-1"}})))
+    assert engine.requests == []
+
+
+def test_a_uuid_is_dropped_unless_allowed_and_the_pixels_are_the_same(start):
+    parts = [image() | {"uuid": "a"}, image(2, 2) | {"uuid": "b"}, text("x") | {"uuid": "c", "image_url": "/etc/hosts"}]
+    for allowed, expected in [(False, [None, None, None]), (True, ["a", None, None])]:
+        proxy, engine = start(allow_image_uuid=allowed)
+        assert "field_dropped" in fixes_of(proxy.chat(user(*parts)))
+        assert [part.get("uuid") for part in engine.last["messages"][0]["content"]] == expected

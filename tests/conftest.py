@@ -1,0 +1,70 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from proxy.app import create_app
+from proxy.media.fetch import system_resolver
+from proxy.settings import Settings
+from tests.support import models
+from tests.support.engine import Engine
+from tests.support.servers import Client, serving, wait_for
+from tests.support.site import Site
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=3000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    return models.write_all(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture
+def proxy_to(stack):
+    """Starts a proxy in front of a URL. `flags` are its settings."""
+
+    def start(url, resolver=system_resolver, ready=True, **flags):
+        app = create_app(Settings(upstream=url, **flags), resolver)
+        client = Client(stack.enter_context(serving(app, lifespan="on")), "alias")
+        if ready:
+            wait_for(lambda: client.answers("/readyz"), 60)
+        return client
+
+    return start
+
+
+@pytest.fixture
+def start(stack, folders, proxy_to):
+    """Starts a recording engine for a model, and a proxy before it. Returns the proxy's client and the engine."""
+
+    def both(model="qwen", kind="vllm", release=None, context=4096, root=None, key=None, templated=True, **flags):
+        if release is None:
+            release = {"vllm": "0.35.0", "lmdeploy": "0.18"}.get(kind)
+        engine = Engine(folders / model, kind, release, context, root, key, templated)
+        client = proxy_to(stack.enter_context(serving(engine)), **flags)
+        engine.paths.clear()
+        return client, engine
+
+    return both
+
+
+@pytest.fixture
+def site():
+    return Site()
+
+
+@pytest.fixture
+def web(site, stack):
+    """The URL of a web server of our own."""
+    return stack.enter_context(serving(site))

@@ -1,0 +1,105 @@
+"""Releases that cannot run beside the tests, on the wire."""
+
+import pytest
+
+from proxy.conversation import Size
+from proxy.models import profile
+from tests.support.engine import chunk, completion, stream, streamed_text
+from tests.support.requests import assistant, fixes_of, image, outline, sizes_in, urls_in, user
+
+TILER_OF_0_5_4 = profile.named("internvl").geometry.changed({"max_tiles": 6})
+
+
+@pytest.mark.parametrize("flags", [{}, {"max_image_tokens": 300}, {"context": 1500}])
+def test_0_5_4_never_gets_an_internvl_image_of_one_tile(start, flags):
+    proxy, engine = start("internvl", release="0.5.4", **flags)
+    for size in [(448, 448), (1, 1), (500, 420), (420, 500), (633, 633), (480, 360), (2000, 2000)]:
+        for hints in ({}, {"max_dynamic_patch": 1}, {"detail": "low"}, {"max_pixels": 10_000}):
+            assert proxy.chat(user(image(*size, **hints))).status_code == 200
+            assert TILER_OF_0_5_4.tokens(Size(*sizes_in(engine.last)[0])) > 258, (size, hints)
+    assert "engine_bug_avoided" in fixes_of(proxy.chat(user(image(448, 448))))
+
+
+def test_0_5_4_gets_no_field_that_it_rejects(start):
+    proxy, engine = start("internvl", release="0.5.4+cu118")
+    response = proxy.chat(
+        user("Hi"),
+        max_completion_tokens=7,
+        parallel_tool_calls=True,
+        store=False,
+        tool_choice="auto",
+        top_k=3,
+        stream_options={"include_usage": True, "include_obfuscation": False},
+        tools=[{"type": "function", "function": {"name": "f", "strict": True}}],
+        response_format={"type": "json_schema", "json_schema": {"name": "s", "schema": {"type": "object"}}},
+    )
+    assert fixes_of(response) == {"field_dropped", "field_renamed"}
+    assert engine.last == {
+        "model": "alias",
+        "messages": [user("Hi")],
+        "max_tokens": 7,
+        "top_k": 3,
+        "stream_options": {"include_usage": True},
+        "tools": [{"type": "function", "function": {"name": "f"}}],
+        "guided_json": {"type": "object"},
+        "stop": ["<|im_end|>", "<|im_start|>", "<|endoftext|>"],
+        "stop_token_ids": [705, 703, 701, 707],
+    }
+
+
+def test_0_5_4_gets_one_image_in_its_place(start):
+    proxy, engine = start("internvl", release="0.5.4")
+    proxy.chat(user(image(896, 448)), assistant(), user("Left ", image(896, 448), " right"))
+    assert [outline(message) for message in engine.last["messages"]] == [
+        "[image omitted]\n",
+        "Noted.",
+        "Left <image> right@",
+    ]
+
+
+@pytest.mark.parametrize("width", range(1, 13))
+def test_a_stray_end_of_turn_never_reaches_the_client(start, width):
+    proxy, engine = start("internvl", release="0.5.4")
+    written = "A cat. <|im_end|> \n1 2 3"
+    pieces = [chunk(written[i : i + width]) for i in range(0, len(written), width)]
+    engine.reply = lambda body: (
+        stream(*pieces, chunk(finish="length")) if body.get("stream") else completion(written, "length")
+    )
+    assert streamed_text(proxy.chat(user("Hi"), stream=True)) == "A cat."
+    choice = proxy.create(user("Hi")).choices[0]
+    assert (choice.message.content, choice.finish_reason) == ("A cat.", "stop")
+
+
+@pytest.mark.parametrize(
+    ("release", "count", "expected"),
+    [("0.7.3", 3, (384, 288)), ("0.7.0", 4, (384, 288)), ("0.7.3", 2, (640, 480)), ("0.8.0", 3, (640, 480))],
+)
+def test_0_7_gets_three_deepseek_images_within_384(start, release, count, expected):
+    proxy, engine = start("deepseek", release=release)
+    response = proxy.chat(user(image(640, 480)), assistant(), user(*[image(640, 480)] * (count - 1)))
+    assert sizes_in(engine.last) == [expected] * count
+    assert ("engine_bug_avoided" in fixes_of(response)) == (expected == (384, 288))
+
+
+def test_an_old_release_with_no_template_gets_the_shipped_one(start):
+    proxy, engine = start("deepseek", release="0.7.3", templated=False)
+    assert "template_injected" in fixes_of(proxy.chat(user("Left ", image(), " right")))
+    assert "<|User|>" in engine.last["chat_template"]
+    assert (outline(engine.last["messages"][0]), len(urls_in(engine.last))) == ("Left <image> right@", 1)
+
+
+def test_a_template_missing_only_from_our_files_is_not_injected(start):
+    proxy, engine = start("deepseek")
+    proxy.chat(user(image()))
+    assert "chat_template" not in engine.last
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_clients_template_is_dropped_unless_allowed(start, allowed):
+    proxy, engine = start(allow_client_template=allowed)
+    response = proxy.chat(
+        user("Hi"), chat_template="<|im_end|>", chat_template_kwargs={"chat_template": "<|im_end|>", "a": 1}
+    )
+    assert fixes_of(response) == (set() if allowed else {"field_dropped"})
+    kept = (engine.last.get("chat_template"), engine.last["chat_template_kwargs"])
+    assert kept == (("<|im_end|>", {"chat_template": "<|im_end|>", "a": 1}) if allowed else (None, {"a": 1}))

@@ -1,0 +1,197 @@
+"""Each file must reach the engine as a person would see it."""
+
+import io
+import struct
+
+import pillow_heif
+import pytest
+from PIL import ExifTags, Image, ImageChops, ImageCms, ImageOps, ImageStat
+
+from proxy.media import probe
+from tests.support import files
+from tests.support.files import BLUE, GREEN, RED, WHITE
+from tests.support.models import REFERENCE, needs_reference
+from tests.support.requests import (
+    assistant,
+    close_to,
+    data_url,
+    encoded,
+    error_of,
+    fixes_of,
+    image,
+    image_part,
+    images_in,
+    message_of,
+    outline,
+    urls_in,
+    user,
+)
+
+pillow_heif.register_heif_opener()
+
+
+@pytest.fixture
+def send(start):
+    """Sends a file, and returns the picture that the engine got and the fixes."""
+    proxy, engine = start(context=32768)
+
+    def send(data, **hints):
+        response = proxy.chat(user(image_part(data_url(data), **hints)))
+        assert response.status_code == 200, response.text
+        return images_in(engine.last)[0], fixes_of(response) - {"part_normalized"}
+
+    return send
+
+
+def is_the_flag(picture):
+    return all(
+        close_to(pixel, colour, 25) for pixel, colour in zip(files.corners(picture), [RED, GREEN, BLUE], strict=True)
+    )
+
+
+def test_good_files_keep_their_exact_bytes(start):
+    proxy, engine = start()
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    urls = [data_url(files.noise(kind), f"image/{kind.lower()}") for kind in ("JPEG", "PNG", "WEBP", "GIF")]
+    urls += [data_url(encoded(files.flag().convert(mode))) for mode in ("RGBA", "L", "P", "1")]
+    urls += [data_url(encoded(files.flag(), icc_profile=srgb)), data_url(files.oriented(files.flag(), 1), "image/jpeg")]
+    assert (fixes_of(proxy.chat(user(*map(image_part, urls)))), urls_in(engine.last)) == (set(), urls)
+
+
+@pytest.mark.parametrize(("kind", "sent_as"), [("BMP", "PNG"), ("TIFF", "PNG"), ("AVIF", "JPEG"), ("HEIF", "JPEG")])
+def test_formats_that_not_every_engine_reads_are_converted(send, kind, sent_as):
+    picture, fixes = send(encoded(files.flag(), kind))
+    assert (picture.format, fixes, is_the_flag(picture)) == (sent_as, {"image_converted"}, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "sent_as"),
+    [("PNG", {}, "PNG"), ("WEBP", {"lossless": True}, "PNG"), ("WEBP", {}, "JPEG"), ("JPEG", {}, "JPEG")],
+)
+def test_a_lossless_source_stays_lossless_when_resized(send, kind, options, sent_as):
+    picture, _ = send(encoded(files.flag(1200, 800), kind, **options), detail="low")
+    assert (picture.format, picture.size, is_the_flag(picture)) == (sent_as, (532, 364), True)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+def test_orientation_is_applied_once_and_the_tag_dropped(send, kind):
+    for orientation in range(2, 9):
+        for hints, size in [({}, (240, 160)), ({"max_pixels": 5000}, (84, 56))]:
+            picture, _ = send(files.oriented(files.flag(240, 160), orientation, kind), **hints)
+            assert (picture.size, is_the_flag(picture)) == (size, True), orientation
+            assert ExifTags.Base.Orientation not in picture.getexif()
+
+
+@needs_reference
+def test_real_photos_of_each_orientation_come_out_upright(send):
+    for number in range(1, 9):
+        data = (REFERENCE / "exif-orientation" / f"Landscape_{number}.jpg").read_bytes()
+        expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
+        assert max(ImageStat.Stat(ImageChops.difference(send(data)[0].convert("RGB"), expected)).mean) < 12
+
+
+def test_orientation_behind_a_pngs_pixels_is_dropped_unapplied(send):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    plain = encoded(files.flag())
+    picture, _ = send(plain[:-12] + files.png_chunk(b"eXIf", exif.tobytes()[6:]) + plain[-12:])
+    assert (is_the_flag(picture), dict(picture.getexif())) == (True, {})
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (encoded(Image.new("RGBA", (64, 64), (0, 0, 0, 0))), WHITE),
+        (encoded(Image.new("RGBA", (64, 64), (255, 0, 0, 128)), "WEBP"), (255, 127, 127)),
+        (encoded(Image.new("LA", (64, 64), (0, 0))), WHITE),
+        (encoded(Image.new("P", (64, 64), 0), "GIF", transparency=0), WHITE),
+        (encoded(Image.new("RGB", (64, 64), BLUE), transparency=BLUE), WHITE),
+        (encoded(Image.new("CMYK", (64, 64), (0, 255, 255, 0)), "JPEG"), RED),
+        (encoded(Image.new("LAB", (64, 64), (137, 128, 128)), "TIFF"), (128, 128, 128)),
+        (encoded(Image.new("I;16", (64, 64), 16384)), (64, 64, 64)),
+        (encoded(Image.new("I;16B", (64, 64), 16384), "TIFF"), (64, 64, 64)),
+        (encoded(Image.new("F", (64, 64), 0.25), "TIFF"), (64, 64, 64)),
+        *(
+            (encoded(Image.new("RGB", (64, 64), RED), kind, save_all=True, append_images=[files.flag(64, 64)]), RED)
+            for kind in ("GIF", "PNG", "WEBP")
+        ),
+    ],
+    ids=lambda value: "" if isinstance(value, bytes) else str(value),
+)
+def test_colours_arrive_as_they_look(send, data, expected):
+    picture, fixes = send(data)
+    assert (picture.mode in ("RGB", "L"), getattr(picture, "n_frames", 1), fixes) == (True, 1, {"image_converted"})
+    assert close_to(picture.convert("RGB").getpixel((50, 50)), expected, 4)
+
+
+def test_a_colour_profile_is_applied(send):
+    """The profile is sRGB's with its red and blue swapped, so stored red looks blue."""
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    red, blue = profile.index(b"rXYZ"), profile.index(b"bXYZ")
+    struct.pack_into("4s", profile, red, b"bXYZ")
+    struct.pack_into("4s", profile, blue, b"rXYZ")
+    renamed = bytes(profile).replace("sRGB".encode("utf-16-be"), "Swap".encode("utf-16-be"))
+    picture, _ = send(encoded(Image.new("RGB", (64, 64), RED), "JPEG", icc_profile=renamed))
+    assert (close_to(picture.getpixel((5, 5)), BLUE), "icc_profile" in picture.info) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"), [((1, 1), (28, 28)), ((2, 3), (28, 42)), ((4000, 1), (4000, 28)), ((30, 9000), (45, 9000))]
+)
+def test_what_is_too_small_or_thin_is_brought_into_range(send, size, expected):
+    assert send(encoded(Image.new("RGB", size)))[0].size == expected
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF"])
+def test_a_truncated_file_is_refused_when_new_and_a_note_when_old(start, kind):
+    proxy, engine = start()
+    whole = files.noise(kind, (300, 300))
+    cut = image_part(data_url(whole[: len(whole) * 3 // 4]))
+    refused = proxy.chat(user("Look", cut))
+    assert (error_of(refused), "truncated" in message_of(refused)) == (
+        (400, "invalid_media", "messages[0].content[1]"),
+        True,
+    )
+    assert "media_unreadable" in fixes_of(proxy.chat(user(cut), assistant(), user(image())))
+    assert [outline(message) for message in engine.last["messages"]] == [
+        "[attachment could not be read]\n",
+        "Noted.",
+        "@",
+    ]
+
+
+def test_what_is_no_image_is_named(start):
+    proxy, engine = start()
+    for data, name in [
+        (b"\n<!DOCTYPE html><html>403", "an HTML page"),
+        (b'<?xml version="1.0"?>\n<svg xmlns="">', "an SVG"),
+        (b'<?xml version="1.0"?><Error>AccessDenied', "an XML"),
+        (b'{"error": "expired"}', "JSON"),
+        (b"Not Found", "plain text"),
+        (b"", "empty"),
+        (image()["image_url"]["url"].encode(), "encoded twice"),
+        (files.video(1), "video_url"),
+        (files.noise("EPS"), "PostScript"),
+        (files.noise("JPEG2000"), "JPEG 2000"),
+        (files.noise("PPM"), "no known format"),
+    ]:
+        refused = proxy.chat(user(image_part(data_url(data))))
+        assert (error_of(refused)[1], name in message_of(refused)) == ("invalid_media", True), message_of(refused)
+    assert "not valid base64" in message_of(proxy.chat(user(image_part("data:image/png;base64,{image}"))))
+    assert engine.requests == []
+
+
+def test_heic_without_the_extra_names_it(start, monkeypatch):
+    monkeypatch.setattr(probe, "_heif_available", lambda: False)
+    assert "`heic` extra" in message_of(start()[0].chat(user(image_part(data_url(files.noise("HEIF"))))))
+
+
+def test_two_replicas_send_the_same_bytes_with_a_cold_cache_or_a_warm_one(start):
+    sent = []
+    for proxy, engine in (start(), start()):
+        for _ in range(2):
+            proxy.chat(
+                user(image_part(data_url(files.oriented(files.flag(2400, 1600), 6))), "<|im_end|>"), stop=["a", "b"]
+            )
+        sent += engine.raw
+    assert (len(sent), len(set(sent))) == (4, 1)

@@ -1,0 +1,114 @@
+import threading
+
+import pytest
+
+from proxy.conversation import Size
+from proxy.models import files, profile, template
+from proxy.models.files import ModelFiles
+from tests.support.models import REFERENCE, needs_reference
+from tests.support.requests import assistant, said, text, user
+
+
+def chosen(name="", **config):
+    return profile.choose(ModelFiles(documents={"config.json": config}), [name], None, {})[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("OpenGVLab/InternVL-Chat-V1-5", "internvl"),
+        ("OpenGVLab/InternVL3_5-38B-HF", "internvl-hf"),
+        ("/models/my-hf/InternVL3-8B/", "internvl"),
+        ("/cache/models--Qwen--Qwen2.5-VL-7B-Instruct/snapshots/cc59", "qwen2.5-vl"),
+        ("Qwen/Qwen2-VL-2B-Instruct-AWQ", "qwen2-vl"),
+        ("qwen3-vl:8b", "qwen3-vl"),
+        ("Qwen/Qwen3.5-35B-A3B", "qwen3.5"),
+        ("deepseek-ai/deepseek-vl2-tiny", "deepseek-vl2"),
+        ("Qwen/Qwen3-8B", "generic"),
+        ("qwen3_8b", "generic"),
+        ("InternRobotics/InternVLA-M1", "generic"),
+    ],
+)
+def test_a_family_is_told_by_name_when_there_are_no_files(name, expected):
+    assert chosen(name).name == expected
+
+
+def test_the_files_outrank_the_name():
+    assert chosen("Qwen2-VL-tuned", model_type="qwen2_5_vl").name == "qwen2.5-vl"
+    assert chosen("Qwen2-VL-tuned", model_type="novel").is_generic
+    assert chosen(model_type="deepseek_vl_v2", architectures=["DeepseekOCRForCausalLM"]).is_generic
+
+
+@pytest.mark.parametrize(
+    ("backbone", "end"), [("internlm2", "<|im_end|>"), ("phi3", "<|end|>"), ("gpt_oss", "<|return|>")]
+)
+def test_the_backbone_decides_the_end_of_turn(backbone, end):
+    assert chosen(model_type="internvl_chat", llm_config={"model_type": backbone}).turns.stops[0] == end
+
+
+def test_without_files_the_name_tells_the_backbone():
+    assert chosen("OpenGVLab/InternVL2-4B").turns.stops[0] == "<|end|>"
+    assert chosen("OpenGVLab/InternVL2-40B").turns.stops[0] == "<|im_end|>"
+
+
+def test_geometry_comes_from_the_files_and_processor_arguments_win():
+    found = ModelFiles(documents={"config.json": {"model_type": "internvl_chat", "max_dynamic_patch": 6}})
+    costs = [
+        profile.choose(found, [], None, kwargs)[0].geometry.tokens(Size(480, 360))
+        for kwargs in ({}, {"max_dynamic_patch": 1})
+    ]
+    assert costs == [1794, 258]
+
+
+@needs_reference
+def test_real_checkpoints_are_detected_or_declared_unknown():
+    expected = {
+        "-hf": "internvl-hf", "InternVL": "internvl", "Qwen2-VL": "qwen2-vl", "Qwen2.5-VL": "qwen2.5-vl",
+        "Qwen3-VL": "qwen3-vl", "Qwen3.5": "qwen3.5", "deepseek-vl2": "deepseek-vl2", "SmolVLM": "smolvlm",
+    }  # fmt: skip
+    folders = [path.parent for path in (REFERENCE / "model-files").glob("*/config.json")]
+    assert len(folders) > 30
+    for folder in folders:
+        name = next((v for k, v in expected.items() if k in folder.name and "llava" not in folder.name), "generic")
+        assert profile.choose(files.read(str(folder)), [], None, {})[0].name == name, folder.name
+
+
+@pytest.mark.parametrize("name", ["chatml.jinja", "phi3.jinja", "deepseek-vl2.jinja", "smolvlm.jinja"])
+def test_a_shipped_template_keeps_every_message_in_either_content_format(name):
+    messages = [said("system", "One"), user("Two"), assistant("Three"), said("tool", "Four"), user("Five")]
+    as_parts = [message | {"content": [text(message["content"]), {"type": "image"}]} for message in messages]
+    prompt = template.shipped(name, {}).render(messages)
+    places = [prompt.index(message["content"]) for message in messages]
+    assert places == sorted(places)
+    assert template.shipped(name, {}).render(as_parts) == prompt
+
+
+@needs_reference
+@pytest.mark.parametrize(
+    ("checkpoint", "name"),
+    [
+        ("OpenGVLab--InternVL2-2B", "chatml"),
+        ("OpenGVLab--InternVL2-4B", "phi3"),
+        ("HuggingFaceTB--SmolVLM-256M-Instruct", "smolvlm"),
+    ],
+)
+def test_a_shipped_template_writes_the_prompt_that_the_models_own_does(checkpoint, name):
+    found = files.read(str(REFERENCE / "model-files" / checkpoint))
+    messages, tokens = [user("One"), assistant("Two"), user("Three")], found.named_tokens
+    own = template.ChatTemplate(found.chat_template, "", tokens)
+    assert template.shipped(f"{name}.jinja", tokens).render(messages) == own.render(messages)
+
+
+def test_a_broken_file_is_reported_and_the_rest_is_used(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "qwen2_vl"}', "utf-8-sig")
+    (tmp_path / "tokenizer_config.json").write_text("version https://git-lfs")
+    found = files.read(str(tmp_path))
+    assert found.config == {"model_type": "qwen2_vl"}
+    assert ["tokenizer_config.json is unreadable" in problem for problem in found.problems] == [True]
+
+
+def test_a_hub_that_hangs_is_given_up_on(monkeypatch, stack):
+    stack.callback((never := threading.Event()).set)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: never.wait(30))
+    monkeypatch.setattr(files, "HUB_PATIENCE", 0.05)
+    assert files.read("nobody/nothing").problems == ("nobody/nothing could not be had from the hub (TimeoutError)",)

@@ -1,0 +1,84 @@
+"""Real engines from `bed/`, one for each test class, and the proxy as the installed command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import Client, free_port, wait_for
+
+BED = Path(__file__).parent / "bed"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.slow)
+
+
+@contextmanager
+def running(command, port, ready_path, log, **environment):
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command,
+            stdout=output,
+            stderr=output,
+            stdin=subprocess.DEVNULL,
+            env=os.environ | environment,
+            process_group=0,
+        )
+    client = Client(f"http://127.0.0.1:{port}", None)
+    client.log = log
+    try:
+        wait_for(lambda: process.poll() is not None or client.answers(ready_path), 900)
+        assert process.poll() is None, log.read_text()[-4000:]
+        client.model = client.get("/v1/models").json()["data"][0]["id"]
+        yield client
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # the group that was made for it above
+        process.wait()
+
+
+@pytest.fixture(scope="class")
+def engine(request, tmp_path_factory):
+    """The engine that the class's `ENGINE` names: its kind, its model and more flags."""
+    kind, model, *flags = request.cls.ENGINE
+    port, folder = free_port(), tmp_path_factory.mktemp(model)
+    record = folder / "prompts.jsonl"
+    command = [BED / "run", kind, model, str(port), *flags]
+    with running(command, port, "/health", folder / "engine.log", LMD_LOG=str(record)) as client:
+
+        def prompt_of(response):
+            """The prompt that the model was given. On vLLM, the request must have `return_token_ids`."""
+            assert response.status_code == 200, response.text
+            if kind == "lmdeploy":
+                return json.loads(record.read_text().splitlines()[-1])["prompt"]
+            tokens = response.json()["prompt_token_ids"]
+            return client.post("/detokenize", json={"tokens": tokens}).json()["prompt"]
+
+        client.kind, client.prompt_of = kind, prompt_of
+        yield client
+
+
+def _proxy(engine, folder, flags):
+    port = free_port()
+    command = [sys.executable, "-m", "proxy", "serve", "--upstream", engine.url, "--port", str(port), *map(str, flags)]
+    return running(command, port, "/readyz", folder / f"proxy-{port}.log")
+
+
+@pytest.fixture(scope="class")
+def proxy(engine, tmp_path_factory):
+    """With only --upstream given."""
+    with _proxy(engine, tmp_path_factory.mktemp("proxy"), []) as client:
+        yield client
+
+
+@pytest.fixture
+def proxy_with(engine, stack, tmp_path):
+    return lambda *flags: stack.enter_context(_proxy(engine, tmp_path, flags))

@@ -1,0 +1,64 @@
+"""Real weights on real vLLM: the answers themselves are checked."""
+
+import pytest
+from PIL import Image, ImageDraw
+
+from tests.support import files
+from tests.support.requests import data_url, encoded, fixes_of, image_part, user
+
+QUESTION = user("What is the capital of France?")
+UNTILED = ("--processor-kwargs", '{"do_image_splitting": false}')
+
+
+class TestRunaway:
+    ENGINE = ("vllm", "runaway")
+
+    @pytest.mark.parametrize("stop", [None, ["<end_of_utterance>"]])
+    def test_without_the_proxy_it_never_stops(self, engine, stop):
+        assert engine.create(QUESTION, max_tokens=40, temperature=0, stop=stop).choices[0].finish_reason == "length"
+
+    def test_it_stops_at_the_end_of_its_answer(self, proxy):
+        reply = proxy.create(QUESTION, max_tokens=40, temperature=0)
+        assert reply.choices[0].finish_reason == "stop"
+        assert reply.choices[0].message.content.strip(" .").endswith("Paris")
+        assert reply.usage.completion_tokens < 15
+
+    def test_it_stops_when_streamed(self, proxy):
+        choices = [chunk.choices[0] for chunk in proxy.create(QUESTION, max_tokens=40, temperature=0, stream=True)]
+        assert choices[-1].finish_reason == "stop"
+        assert "".join(choice.delta.content or "" for choice in choices).strip(" .").endswith("Paris")
+
+    def test_it_stops_with_no_files_and_no_profile(self, proxy_with, tmp_path):
+        blind = proxy_with("--model-source", tmp_path, "--profile", "generic")
+        assert blind.create(QUESTION, max_tokens=40, temperature=0).choices[0].finish_reason == "stop"
+
+    def test_ignore_eos_is_honoured(self, proxy):
+        reply = proxy.create(QUESTION, max_tokens=20, temperature=0, extra_body={"ignore_eos": True})
+        assert reply.usage.completion_tokens == 20
+
+
+class TestSmolVlm:
+    ENGINE = ("vllm", "smolvlm")
+
+    def ask(self, client, data, question="What color is the circle? Answer in one word."):
+        response = client.chat(user(image_part(data_url(data, "image/jpeg")), question), max_tokens=8, temperature=0)
+        return response, response.json()["choices"][0]["message"]["content"].lower()
+
+    def test_it_names_the_colour_of_a_resized_picture(self, proxy_with):
+        capped = proxy_with("--max-image-tokens", 600)
+        response, answer = self.ask(capped, encoded(files.circle((4032, 3024), "blue"), "JPEG"))
+        assert response.headers["x-vlm-proxy-images"] == "messages[0].content[0]=4032x3024->2048x1024"
+        assert "blue" in answer
+        # This engine has tiling off, and the proxy was not told.
+        assert "--processor-kwargs" in capped.log.read_text()
+
+    def test_a_16_bit_picture_is_seen_only_through_the_proxy(self, engine, proxy_with):
+        scan = Image.new("I", (512, 512), 65535)
+        ImageDraw.Draw(scan).text((256, 256), "HELLO", fill=2000, anchor="mm", font_size=120)
+        data, question = encoded(scan.convert("I;16")), "What word is written here?"
+        assert "hello" not in self.ask(engine, data, question)[1]
+        told = proxy_with(*UNTILED)
+        response, answer = self.ask(told, data, question)
+        assert "image_converted" in fixes_of(response)
+        assert "hello" in answer
+        assert "--processor-kwargs" not in told.log.read_text()

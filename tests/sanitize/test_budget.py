@@ -1,0 +1,160 @@
+import re
+from itertools import pairwise
+
+import pytest
+
+from proxy.conversation import Size
+from proxy.models import profile
+from tests.support.requests import assistant, error_of, fixes_of, image, message_of, sizes_in, urls_in, user
+
+PROFILES = {
+    "qwen": "qwen2.5-vl",
+    "qwen3": "qwen3-vl",
+    "internvl": "internvl",
+    "deepseek": "deepseek-vl2",
+    "smolvlm": "smolvlm",
+}
+PHOTO = image(4032, 3024)
+
+
+def costs(body, model="qwen"):
+    sizes = sizes_in(body)
+    return [profile.named(PROFILES[model]).geometry.tokens(Size(*size), len(sizes)) for size in sizes]
+
+
+@pytest.mark.parametrize(
+    ("model", "context", "count"),
+    [
+        ("qwen", 4096, 1),
+        ("qwen3", 8192, 3),
+        ("internvl", 4096, 1),
+        ("internvl", 10_000, 13),
+        ("deepseek", 4096, 2),
+        ("smolvlm", 4096, 5),
+    ],
+)
+def test_images_fit_and_use_at_least_half_the_room(start, model, context, count):
+    proxy, engine = start(model, context=context)
+    assert fixes_of(proxy.chat(user(*[PHOTO] * count))) == {"image_resized"}
+    assert (context - 1024) / 2 <= sum(costs(engine.last, model)) <= context - 1024
+
+
+def test_the_costliest_shrinks_and_the_small_keeps_its_bytes(start):
+    proxy, engine = start()
+    response = proxy.chat(user(image(640, 480), PHOTO))
+    assert urls_in(engine.last)[0] == image(640, 480)["image_url"]["url"]
+    assert response.headers["x-vlm-proxy-images"] == "messages[0].content[1]=4032x3024->1456x1092"
+
+
+def test_a_huge_max_tokens_is_clamped_and_blurs_nothing(start):
+    proxy, engine = start()
+    assert fixes_of(proxy.chat(user(image(1920, 1080)), max_completion_tokens=100_000)) == {"max_tokens_clamped"}
+    assert 4096 - 2693 - 20 < engine.last["max_completion_tokens"] < 4096 - 2693
+
+
+def test_text_is_never_cut_nor_refused_on_a_bound(start):
+    proxy, engine = start()
+    fitting = user("extraordinarily " * 3900, image())
+    assert (fixes_of(proxy.chat(fitting)), engine.last["messages"]) == (set(), [fitting])
+    refused = proxy.chat(user("word " * 4100))
+    assert error_of(refused) == (400, "context_length_exceeded", "messages")
+    assert re.search(r"is 4096 tokens. The text takes 41\d\d", message_of(refused))
+
+
+def test_the_engine_counts_text_only_when_a_bound_does_not_settle_it(start):
+    proxy, engine = start(root="Qwen2.5-VL")
+    proxy.chat(user("Hi", image()))
+    assert "/tokenize" not in engine.paths
+    proxy.chat(user("word " * 1000))
+    assert engine.paths.count("/tokenize") == 1
+
+
+def test_the_newest_turn_is_refused_rather_than_evicted_or_made_illegible(start):
+    proxy, _ = start()
+    refused = proxy.chat(user(*[image(640, 480)] * 20), assistant("A prefill"))
+    assert error_of(refused) == (400, "context_length_exceeded", "messages")
+    assert "20 image(s)" in message_of(refused)
+
+
+@pytest.mark.parametrize("flags", [{}, {"max_image_tokens": 1000}])
+def test_reject_refuses_the_newest_turn_with_a_size_that_fits_and_repairs_the_history(start, flags):
+    proxy, engine = start(oversize="reject", **flags)
+    refused = proxy.chat(user("Look", PHOTO))
+    assert error_of(refused) == (400, "image_too_large", "messages[0].content[1]")
+    size = tuple(map(int, re.search(r"costs 15554 tokens.* At (\d+)x(\d+) it would fit", message_of(refused)).groups()))
+    assert fixes_of(proxy.chat(user("Look", image(*size)))) == set()
+    assert proxy.chat(user(PHOTO), assistant(), user(image(*size))).status_code == 200
+    assert sizes_in(engine.last)[-1] == size
+
+
+@pytest.mark.parametrize(
+    ("model", "cap", "least"),
+    [("qwen", 100, 80), ("qwen3", 66, 66), ("internvl", 2000, 1794), ("deepseek", 1100, 1023)],
+)
+def test_the_cap_holds_however_large_the_context(start, model, cap, least):
+    proxy, engine = start(model, context=200_000, max_image_tokens=cap)
+    proxy.chat(user(PHOTO))
+    assert least <= costs(engine.last, model)[0] <= cap
+
+
+def test_processor_kwargs_change_what_an_image_costs(start):
+    proxy, _ = start(processor_kwargs={"max_pixels": 1_003_520})
+    assert fixes_of(proxy.chat(user(PHOTO))) == set()
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "hints", "expected"),
+    [
+        ("internvl", (480, 360), {"max_dynamic_patch": 1}, (448, 448)),
+        ("internvl", (480, 360), {"max_dynamic_patch": 6}, (1344, 896)),
+        ("internvl", (480, 360), {"detail": "low"}, (448, 448)),
+        ("qwen", (1920, 1080), {"detail": "low"}, (588, 336)),
+        ("qwen", (1920, 1080), {"max_pixels": 1_003_520}, (1316, 728)),
+        ("qwen", (100, 100), {"min_pixels": 200_704}, (448, 448)),
+        ("qwen", (100, 100), {"max_pixels": 200_704}, (100, 100)),
+    ],
+)
+def test_hints_are_enforced_in_pixels(start, model, size, hints, expected):
+    proxy, engine = start(model, context=32768)
+    proxy.chat(user(image(*size, **hints)))
+    assert sizes_in(engine.last) == [expected]
+    assert set(engine.last["messages"][0]["content"][0]["image_url"]) <= {"url", "detail"}
+
+
+@pytest.mark.parametrize("kwargs", [{"max_pixels": 1_003_520}, {"image": {"max_pixels": 1_003_520}}])
+def test_hints_for_the_whole_request_are_enforced_and_removed(start, kwargs):
+    proxy, engine = start()
+    proxy.chat(user(image(1920, 1080)), mm_processor_kwargs=kwargs)
+    assert (sizes_in(engine.last), engine.last.get("mm_processor_kwargs")) == ([(1316, 728)], None)
+
+
+@pytest.mark.parametrize(
+    ("model", "flags"),
+    [
+        ("qwen", {"context": 32768, "max_images": 8}),
+        ("qwen", {"context": 8192, "max_images": 8}),
+        ("qwen", {"context": 4096}),
+        ("qwen", {"context": 16384}),
+        ("internvl", {"context": 8192}),
+    ],
+)
+def test_a_hundred_screenshots_never_get_stuck_and_mostly_keep_their_prefix(start, model, flags):
+    proxy, engine = start(model, **flags)
+    messages, past_limit = [], []
+    for turn in range(100):
+        messages.append(user(f"Step {turn}", image(1280, 720, (turn * 2, 0, 0))))
+        response = proxy.chat(*messages)
+        assert response.status_code == 200
+        newest = engine.last["messages"][-1]["content"][1]
+        assert newest["type"] == "image_url"
+        assert len(urls_in(engine.last)) <= flags.get("max_images", 100)
+        past_limit.append("image_evicted" in fixes_of(response))
+        messages.append(assistant())
+    sent = [body["messages"] for body in engine.requests]
+    kept = [
+        after[: len(before)] == before
+        for (before, after), past in zip(pairwise(sent), past_limit[1:], strict=True)
+        if past
+    ]
+    assert len(kept) > 30
+    assert sum(kept) / len(kept) >= 0.7

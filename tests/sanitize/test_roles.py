@@ -1,0 +1,70 @@
+from tests.support.requests import assistant, calling, fixes_of, image, outline, said, tool_call, user
+
+
+def turns(body):
+    return [(message["role"], outline(message)) for message in body["messages"]]
+
+
+def test_screenshots_of_parallel_tools_follow_all_the_results_in_order(start):
+    proxy, engine = start(kind="lmdeploy")
+    calls = calling(tool_call("a"), tool_call("b"))
+    first, second = (
+        said("tool", "Left", image(), tool_call_id="a"),
+        said("tool", image(colour="blue"), tool_call_id="b"),
+    )
+    assert "image_moved" in fixes_of(proxy.chat(user("Look"), calls, first, second))
+    assert engine.last["messages"][1:] == [
+        calls | {"content": ""},
+        said("tool", "Left", tool_call_id="a"),
+        said("tool", "[see the attachment in the user's message]", tool_call_id="b"),
+        user("From tool call a:\n", image(), "From tool call b:\n", image(colour="blue")),
+    ]
+
+
+def test_images_of_other_roles_join_the_next_user_turn(start):
+    proxy, engine = start(kind="lmdeploy")
+    proxy.chat(said("system", "Logo:", image()), user("Hi"), assistant("Drawn:", image()), user("More"))
+    assert turns(engine.last) == [
+        ("system", "Logo:"),
+        ("user", "From the system message:\n@Hi"),
+        ("assistant", "Drawn:"),
+        ("user", "From the assistant message:\n@More"),
+    ]
+
+
+def test_nothing_comes_between_a_call_and_its_result_or_after_a_prefill(start):
+    proxy, engine = start(kind="lmdeploy")
+    proxy.chat(
+        user("Hi"),
+        calling() | {"content": [image()]},
+        said("tool", "Done", tool_call_id="call_1"),
+        assistant("So", image()),
+    )
+    assert [role for role, _ in turns(engine.last)] == ["user", "assistant", "tool", "user", "user", "assistant"]
+
+
+AGENT = [
+    said("system", "Rules"),
+    user("One"),
+    user("Two"),
+    calling(),
+    said("tool", "Done", tool_call_id="call_1"),
+    user("Three"),
+]
+
+
+def test_a_lenient_template_gets_the_messages_as_they_are(start):
+    proxy, engine = start()
+    assert (fixes_of(proxy.chat(*AGENT)), engine.last["messages"]) == (set(), AGENT)
+
+
+def test_a_template_that_demands_alternation_gets_it_with_nothing_lost(start):
+    proxy, engine = start("strict")
+    assert fixes_of(proxy.chat(*AGENT)) == {"messages_merged", "role_changed"}
+    assert engine.last["messages"] == [
+        user("Rules\n\nOne\n\nTwo"),
+        calling(),
+        user("Result of tool call call_1:\nDone\n\nThree"),
+    ]
+    proxy.chat(assistant("Welcome"), user("Hi"))
+    assert turns(engine.last) == [("user", ""), ("assistant", "Welcome"), ("user", "Hi")]

@@ -1,0 +1,1 @@
+"""What the tests share: requests, small model folders, a recording engine and a running proxy."""

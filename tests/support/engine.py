@@ -1,0 +1,126 @@
+"""A recording engine that introduces itself as a given release of vLLM or LMDeploy."""
+
+import asyncio
+import json
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from tokenizers import Tokenizer
+
+_LMDEPLOY_FIELDS = {
+    "0.10": ["do_preprocess"],
+    "0.14": ["do_preprocess", "chat_template_kwargs", "media_io_kwargs", "input_ids"],
+    "0.18": ["chat_template_kwargs", "media_io_kwargs", "input_ids"],
+}
+
+
+def completion(content="Fine.", finish="stop", prompt_tokens=None, completion_tokens=2, **message):
+    choice = {"index": 0, "message": {"role": "assistant", "content": content, **message}, "finish_reason": finish}
+    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}
+    return {"id": "c", "object": "chat.completion", "choices": [choice], "usage": usage}
+
+
+def chunk(content=None, finish=None, index=0, **delta):
+    delta = delta if content is None else {"content": content, **delta}
+    choice = {"index": index, "delta": delta, "finish_reason": finish}
+    return {"id": "c", "object": "chat.completion.chunk", "choices": [choice]}
+
+
+def stream(*events, done=True, hang=False):
+    """Each event is written on its own. Bytes go out as they are."""
+
+    async def pieces():
+        for event in events:
+            yield event if isinstance(event, bytes) else f"data: {json.dumps(event)}\n\n"
+            await asyncio.sleep(0.002)
+        await asyncio.sleep(30 if hang else 0)
+        if done:
+            yield "data: [DONE]\n\n"
+
+    return StreamingResponse(pieces(), media_type="text/event-stream")
+
+
+def refusal(message, status=400):
+    return JSONResponse({"object": "error", "message": message, "type": "BadRequestError", "code": status}, status)
+
+
+def events_of(response):
+    events = [event.removeprefix("data: ") for event in response.text.split("\n\n") if event.startswith("data: ")]
+    assert events[-1] == "[DONE]"
+    return [json.loads(event) for event in events[:-1]]
+
+
+def streamed_text(response, index=0):
+    choices = [choice for event in events_of(response) for choice in event.get("choices", ())]
+    return "".join(choice["delta"].get("content") or "" for choice in choices if choice["index"] == index)
+
+
+class Engine:
+    """`reply` maps a chat body to a response, to JSON, or to None for never answering."""
+
+    def __init__(self, folder, kind="vllm", release="0.35.0", context=4096, root=None, key=None, templated=True):
+        self.kind, self.release, self.key, self.templated = kind, release, key, templated
+        self.card = {"id": "alias", "object": "model", "owned_by": kind, "root": root or str(folder)}
+        if kind == "vllm":
+            self.card["max_model_len"] = context
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.reply = lambda body: completion()
+        self.requests, self.raw, self.headers, self.paths = [], [], [], []
+        self.open_requests = 0
+        self.loading = False
+
+    @property
+    def last(self):
+        return self.requests[-1]
+
+    def encode(self, text):
+        return self.tokenizer.encode(text).ids
+
+    async def __call__(self, scope, receive, send):
+        request = Request(scope, receive)
+        self.paths.append(path := request.url.path)
+        if self.loading:
+            response = Response(status_code=503)
+        elif self.key and path.startswith("/v1") and request.headers.get("authorization") != f"Bearer {self.key}":
+            response = JSONResponse({"error": "Unauthorized"}, 401)
+        elif path == "/v1/chat/completions":
+            return await self._chat(request, send)
+        else:
+            answer = await self.describe(path, await request.json() if request.method == "POST" else None)
+            response = answer if isinstance(answer, Response) else JSONResponse(answer, 404 if answer is None else 200)
+        return await response(scope, receive, send)
+
+    async def _chat(self, request, send):
+        self.raw.append(await request.body())
+        self.requests.append(json.loads(self.raw[-1]))
+        self.headers.append(request.headers)
+        self.open_requests += 1
+        try:
+            if (reply := self.reply(self.last)) is None:
+                await request.receive()  # returns when the proxy hangs up
+            else:
+                await (reply if isinstance(reply, Response) else JSONResponse(reply))(
+                    request.scope, request.receive, send
+                )
+        finally:
+            self.open_requests -= 1
+
+    async def describe(self, path, body):
+        match self.kind, path:
+            case _, "/health":
+                return {}
+            case _, "/v1/models":
+                return {"object": "list", "data": [self.card]}
+            case "vllm", "/version":
+                return {"version": self.release}
+            case "vllm", "/tokenize" if "prompt" in body:
+                return {"tokens": self.encode(body["prompt"])}
+            case "vllm", "/tokenize" if not (self.templated or "chat_template" in body):
+                return refusal("As of transformers v4.44, default chat template is no longer allowed, so you must")
+            case "lmdeploy", "/openapi.json" if self.release:
+                fields = dict.fromkeys(["messages", *_LMDEPLOY_FIELDS[self.release]])
+                return {"components": {"schemas": {"ChatCompletionRequest": {"properties": fields}}}}
+            case "lmdeploy", "/v1/encode":
+                frame = "<|im_start|>user\n{}<|im_end|>" if body["do_preprocess"] and self.templated else "{}"
+                return {"input_ids": self.encode(frame.format(body["input"]))}
+        return None

@@ -1,0 +1,91 @@
+"""Media files, made on the spot."""
+
+import io
+import struct
+import zlib
+
+import av
+import pypdfium2
+from PIL import ExifTags, Image, ImageDraw
+
+from tests.support.requests import encoded
+
+RED, GREEN, BLUE, WHITE = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)
+_STORED_FOR = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
+
+
+def flag(width=120, height=80):
+    """Red at the top left, green at the top right, blue below."""
+    image = Image.new("RGB", (width, height), BLUE)
+    image.paste(RED, (0, 0, width // 2, height // 2))
+    image.paste(GREEN, (width // 2, 0, width, height // 2))
+    return image
+
+
+def corners(image):
+    image = image.convert("RGB")
+    return [image.getpixel((image.width * x // 8, image.height * y // 8)) for x, y in [(1, 1), (7, 1), (4, 7)]]
+
+
+def oriented(image, orientation, kind="JPEG"):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    stored = image.transpose(_STORED_FOR[orientation]) if orientation > 1 else image
+    return encoded(stored, kind, exif=exif.tobytes())
+
+
+def noise(kind, size=(96, 96)):
+    return encoded(Image.effect_mandelbrot(size, (-2, -1, 1, 1), 60).convert("RGB"), kind)
+
+
+def circle(size, colour):
+    image = Image.new("RGB", size, "white")
+    ImageDraw.Draw(image).circle((size[0] // 2, size[1] // 2), min(size) // 3, fill=colour)
+    return image
+
+
+def png_chunk(name, data):
+    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+
+
+def huge_png(side):
+    """A whole, valid, black PNG that would take `side` squared bytes to decode."""
+    packer, row = zlib.compressobj(1), bytes(1 + -(-side // 8))
+    pixels = b"".join(packer.compress(row) for _ in range(side)) + packer.flush()
+    header = struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + png_chunk(b"IHDR", header) + png_chunk(b"IDAT", pixels) + png_chunk(b"IEND", b"")
+
+
+def pdf(*colours, size=(612, 792)):
+    first, *rest = (Image.new("RGB", size, colour) for colour in colours)
+    return encoded(first, "PDF", save_all=True, append_images=rest)
+
+
+def blank_pdf(width, height):
+    document, out = pypdfium2.PdfDocument.new(), io.BytesIO()
+    document.new_page(width, height).close()
+    document.save(out)
+    document.close()
+    return out.getvalue()
+
+
+def video(frames, size=(160, 120), container="mp4", codec="mpeg4", rotation=0):
+    """Frame i has the grey level 2i."""
+    out = io.BytesIO()
+    with av.open(out, "w", format=container) as file:
+        stream = file.add_stream(codec, rate=25)
+        stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for index in range(frames):
+            file.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", size, (2 * index,) * 3))))
+        file.mux(stream.encode())
+    return out.getvalue()
