@@ -21,6 +21,7 @@ class Relay:
         self._wants_usage = bool((plan.fields.get("stream_options") or {}).get("include_usage"))
         self._unlimited = plan.max_tokens is None
         self._last: Json | None = None
+        self._begun = False  # there has been more than the role, which engines send even before a failure
 
     def whole(self, content: bytes) -> bytes:
         reply = self._checked(content)
@@ -29,30 +30,31 @@ class Relay:
     async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
         """Raises a failure that comes before any output. After that, it ends the stream with an error event."""
         out: list[bytes] = []
-        begun = False
         try:
             async for batch in events.split(chunks):
                 for event in batch:
                     data = events.data_of(event)
+                    self._begun |= not data  # a comment is there to keep the client's connection alive
                     if data != events.DONE:
                         out.append(event + b"\n\n" if not data else self._filtered(event, data))
                     # Usage comes at the engine's own end. Unless it is wanted, leaving now frees the GPU.
                     if data == events.DONE or (self._filter.cut_short and not self._wants_usage):
                         yield b"".join([*out, self._ending()])
                         return
-                if any(out):
+                if self._begun and any(out):
                     yield b"".join(out)
-                    out, begun = [], True
+                    out = []
             if not self._filter.finished:
                 raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream ended before the answer did.")
-            yield self._ending()
+            yield b"".join([*out, self._ending()])
         except ProxyError as error:
-            if not (begun or any(out)):
+            if not self._begun:
                 raise
             yield b"".join([*out, self._held_back(), events.of(error.body()), events.of(events.DONE)])
 
     def _filtered(self, event: bytes, data: bytes) -> bytes:
-        self._last = chunk = self._checked(data, opening=self._last is None)
+        self._last = chunk = self._checked(data, opening=not self._begun)
+        self._begun = self._begun or any(map(_says_something, chunk.get("choices") or ()))
         if not self._filter.apply(chunk):
             return event + b"\n\n"
         return events.of(chunk) if chunk["choices"] or chunk.get("usage") else b""
@@ -77,6 +79,10 @@ class Relay:
         if isinstance(tokens := (reply.get("usage") or {}).get("prompt_tokens"), int):
             self._on_usage(tokens)
         return reply
+
+
+def _says_something(choice: Json) -> bool:
+    return bool(choice.get("finish_reason")) or any(v for key, v in choice.get("delta", {}).items() if key != "role")
 
 
 def _is_completion(reply: object) -> bool:

@@ -88,6 +88,14 @@ def test_an_old_release_with_no_template_gets_the_shipped_one(start):
     assert (outline(engine.last["messages"][0]), len(urls_in(engine.last))) == ("Left <image> right@", 1)
 
 
+def test_a_request_that_meets_a_stale_image_cache_is_sent_once_more(start):
+    proxy, engine = start()
+    stale = stream(chunk("", role="assistant"), {"error": {"message": "Internal server error", "code": 500}})
+    engine.reply = lambda _: stale if len(engine.requests) == 1 else stream(chunk("Fine", "stop"))
+    assert streamed_text(proxy.chat(user(image()), stream=True)) == "Fine"
+    assert engine.raw[0] == engine.raw[1]
+
+
 def test_a_template_missing_only_from_our_files_is_not_injected(start):
     proxy, engine = start("deepseek")
     proxy.chat(user(image()))
