@@ -8,7 +8,8 @@ from proxy.errors import ErrorCode, ProxyError
 
 
 class Allowance:
-    def __init__(self, total: int, patience: float = 2.0) -> None:
+    def __init__(self, total: int, patience: float = 2.0, exempt: int = 1 << 16) -> None:
+        self.exempt = exempt  # of each request, so that text is still served while uploads hold all the rest
         self.free = self.total = total
         self._patience = patience
         self._released = asyncio.Event()
@@ -42,10 +43,13 @@ class Lease:
 
     def __init__(self, allowance: Allowance) -> None:
         self._allowance = allowance
+        self._exempt = allowance.exempt
         self.held = 0
 
     async def grow(self, amount: int) -> None:
-        await self._allowance.take(amount, self)
+        amount, self._exempt = max(0, amount - self._exempt), max(0, self._exempt - amount)
+        if amount:
+            await self._allowance.take(amount, self)
         self.held += amount
 
     def release(self) -> None:

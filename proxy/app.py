@@ -5,24 +5,47 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
 
-from proxy.api import routes
+from proxy import lifecycle
+from proxy.api import headers, routes
+from proxy.config import Sources
 from proxy.media.fetch import Resolver, system_resolver
+from proxy.observe import Observer
 from proxy.service import Service
 from proxy.settings import Settings
 
 
-def create_app(settings: Settings, resolver: Resolver = system_resolver) -> FastAPI:
-    service = Service(settings, resolver)
+def create_app(settings: Settings, resolver: Resolver = system_resolver, sources: Sources | None = None) -> FastAPI:
+    """With `sources`, the settings are loaded again whenever their files change."""
+    observer = Observer(settings)
+    service = Service(settings, resolver, observer.metrics.count_lookup)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        lifecycle.drain_on_sigterm(service)
         async with aclosing(service):
-            watching = asyncio.create_task(service.upstream.watch())
+            service.router.start()
+            reloading = sources and asyncio.create_task(lifecycle.reload_on_change(service, sources))
             yield
-            watching.cancel()
-            await asyncio.wait([watching])
+            if reloading:
+                reloading.cancel()
+                await asyncio.wait([reloading])
+        observer.close()
 
-    app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    routes.install(app, service)
+    app = FastAPI(
+        lifespan=lifespan,
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    routes.install(app, service, observer)
+    if settings.allow_origin:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.allow_origin,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=headers.OURS,
+        )
     return app

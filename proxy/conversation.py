@@ -2,12 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from proxy.fixes import Fix
 
 Json = dict[str, Any]
 T = TypeVar("T")
+
+
+class Route(StrEnum):
+    CHAT = "/v1/chat/completions"
+    COMPLETIONS = "/v1/completions"
+    EMBEDDINGS = "/v1/embeddings"
+    RESPONSES = "/v1/responses"
+    MESSAGES = "/v1/messages"
 
 
 class Size(NamedTuple):
@@ -52,6 +61,7 @@ class Hints:
     max_tiles: int | None = None
     min_pixels: int | None = None
     max_pixels: int | None = None
+    for_all: bool = False  # they came in mm_processor_kwargs, which an engine follows if it accepts it
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,9 +148,16 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
-    messages: tuple[Message, ...]
-    fields: Mapping[str, Any]  # the rest of the body
+    messages: tuple[Message, ...]  # none, if `fields` holds a raw prompt
+    fields: Mapping[str, Any]  # the rest of the body, by the chat route's names
     fixes: tuple[Fix, ...] = ()  # what parsing had to change
+    route: Route = Route.CHAT
+    native: Mapping[str, Any] = field(default_factory=dict)  # the same by its own route's names, where those differ
+    needs_own_route: str | None = None  # a field that the chat route has nothing like
+
+
+def is_prose(part: Part) -> bool:
+    return isinstance(part, Text) and part.kind == "text"
 
 
 def parts_of(messages: Iterable[Message], kind: type[T]) -> Iterator[T]:

@@ -24,6 +24,8 @@ class ErrorCode(StrEnum):
     ENGINE_REJECTED = auto()
     ENGINE_ERROR = auto()
     ENGINE_UNAVAILABLE = auto()
+    ENGINE_TIMEOUT = auto()
+    CLIENT_TIMEOUT = auto()
     OVERLOADED = auto()
     INTERNAL_ERROR = auto()
 
@@ -32,11 +34,13 @@ _STATUS = {
     ErrorCode.INVALID_API_KEY: 401,
     ErrorCode.NOT_FOUND: 404,
     ErrorCode.MODEL_NOT_FOUND: 404,
+    ErrorCode.CLIENT_TIMEOUT: 408,
     ErrorCode.BODY_TOO_LARGE: 413,
     ErrorCode.INTERNAL_ERROR: 500,
     ErrorCode.ENGINE_ERROR: 502,
     ErrorCode.ENGINE_UNAVAILABLE: 503,
     ErrorCode.OVERLOADED: 503,
+    ErrorCode.ENGINE_TIMEOUT: 504,
 }
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -49,6 +53,7 @@ class ProxyError(Exception):
         self.code = code
         self.message = message
         self.param = param
+        self.retry_after: str | None = None
         self.status = status or _STATUS.get(code, 400)
 
     def at(self, param: str) -> "ProxyError":

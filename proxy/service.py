@@ -1,158 +1,162 @@
-"""The way of a request: load media, plan, render, write the engine's dialect, forward, filter the reply."""
+"""The way of a request: choose a replica, prepare, forward, and on a newly learned limit do both once more."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import TypeVar
 
-import httpx
 from pydantic_core import to_json
 
-from proxy.allowance import Allowance, Lease
-from proxy.conversation import Conversation, Size, Unreadable, parts_of
-from proxy.engines import failures
+from proxy import forwarding
+from proxy.allowance import Allowance
+from proxy.conversation import Conversation, Json
 from proxy.engines.failures import EngineError
-from proxy.fixes import Fix
+from proxy.errors import ProxyError
+from proxy.forwarding import Call, Reply
 from proxy.media.fetch import Fetcher, Resolver
 from proxy.media.request import RequestMedia
 from proxy.media.workshop import Workshop
-from proxy.prediction import Prediction
-from proxy.reply.relay import Relay
-from proxy.sanitize import budget, pipeline, text_size
-from proxy.sanitize.plan import Certainty, Plan, TextSize
+from proxy.preparing import Prepared, prepare
+from proxy.sanitize.prediction import Prediction
 from proxy.settings import MIB, Settings
 from proxy.upstreams import client
 from proxy.upstreams.limits import Limits
-from proxy.upstreams.snapshot import ServedModel
+from proxy.upstreams.router import Router
 from proxy.upstreams.upstream import Served, Upstream
 
-_COUNTED_AT_ONCE = 100_000  # characters
-
-
-@dataclass
-class Reply:
-    content: bytes  # all of it, or the opening of a stream
-    rest: AsyncIterator[bytes] | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)  # the engine's
-    fixes: list[Fix] = field(default_factory=list)
-    resized: list[tuple[str, Size, Size]] = field(default_factory=list)
+T = TypeVar("T")
+_WARM_UP_SECONDS = 30
 
 
 class Service:
-    def __init__(self, settings: Settings, resolver: Resolver) -> None:
-        self.settings = settings
-        self.upstream = Upstream(settings)
+    def __init__(self, settings: Settings, resolver: Resolver, count_lookup: Callable[[bool], None]) -> None:
+        self._transport = client.transport()
+        self._fetcher = Fetcher(resolver)
+        self._workshop = Workshop(settings.cache_mib * MIB, settings.max_inflight_megapixels * 1_000_000, count_lookup)
         self.allowance = Allowance(settings.max_inflight_mib * MIB)
-        self._fetcher = Fetcher(settings, resolver)
-        self._workshop = Workshop(settings.cache_mib * MIB, settings.max_inflight_megapixels * 1_000_000)
+        self.router = Router(settings, self._transport)
+        self.draining = False
 
     async def aclose(self) -> None:
+        await self.router.stop()
         self._workshop.close()
         await self._fetcher.aclose()
-        await self.upstream.client.aclose()
+        await self._transport.aclose()
 
-    async def models(self, headers: Mapping[str, str]) -> Reply:
-        response = await self.upstream.client.open("/v1/models", headers, patience=30)
-        content = await client.read(response)
-        if response.status_code != 200:
-            raise failures.from_body(response.status_code, client.parsed(content), ())
-        return Reply(content)
-
-    async def chat(
-        self, request: Conversation, headers: Mapping[str, str], lease: Lease, scope: AsyncExitStack
-    ) -> Reply:
-        """The upstream request stays open until `scope` ends."""
-        served = await self.upstream.served(request.fields.get("model"), headers)
-        media = RequestMedia(self.settings, self._fetcher, self._workshop, lease)
-        prepare = partial(self._prepare, request, served.model, media, headers)
-
-        plan, body = await prepare(served.learned.in_force(served.model, self.settings))
+    async def reconfigure(self, settings: Settings) -> None:
+        """The new engines are asked before they take over, so that readiness does not flicker."""
+        router = Router(settings, self._transport)
+        router.start()
         try:
-            return await self._forward(served, plan, body, headers, scope)
-        except EngineError as error:
-            if not (complaint := error.complaint):
-                raise
-            prediction = Prediction.of(plan)
-            if prediction.exceeds(complaint):
-                served.learned.learn(complaint)
-            elif complaint.used:
-                prediction.compare(served, complaint.used)
-            limits = prediction.corrected(served.learned.in_force(served.model, self.settings), complaint)
-            plan, second_body = await prepare(limits)
-            if second_body == body:
-                raise
-        return await self._forward(served, plan, second_body, headers, scope)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(router.checked(), _WARM_UP_SECONDS)
+            self.router, router = router, self.router
+        finally:
+            await router.stop()
+
+    async def answer(self, call: Call, request: Conversation) -> Reply:
+        media = self._media(call)
+
+        async def on(upstream: Upstream) -> Reply:
+            served = await self._served(call, upstream, request.fields.get("model"))
+            first = await self._prepare(call, upstream, served, request, media)
+            try:
+                return await forwarding.forward(call, upstream, served, first)
+            except EngineError as error:
+                if not (complaint := error.complaint):
+                    raise
+                prediction = Prediction.of(first.plan)
+                if prediction.exceeds(complaint):
+                    served.learned.learn(complaint)
+                elif complaint.used:
+                    prediction.compare(served, complaint.used)
+                limits = prediction.corrected(_limits(call, served), complaint)
+                second = await self._prepare(call, upstream, served, request, media, limits)
+                if second.body == first.body:
+                    raise
+            return await forwarding.forward(call, upstream, served, second)
+
+        return await self._on_a_replica(call, on)
+
+    async def rehearse(self, call: Call, request: Conversation) -> Prepared:
+        """All that `answer` would do before it forwards, with the text always counted."""
+
+        async def on(upstream: Upstream) -> Prepared:
+            served = await self._served(call, upstream, request.fields.get("model"))
+            return await self._prepare(call, upstream, served, request, self._media(call), always_count=True)
+
+        return await self._on_a_replica(call, on)
+
+    async def observe(self, call: Call, read: Callable[[], Conversation]) -> None:
+        """Notes in the record what would be fixed or refused."""
+        try:
+            call.record.would_fix = sorted({fix.code for fix in (await self.rehearse(call, read())).plan.fixes})
+        except ProxyError as error:
+            call.record.would_refuse = error.code
+
+    async def pass_on(self, call: Call, method: str, path: str, raw: bytes, parsed: Json | None) -> Reply:
+        """The request as it came, but for an alias, which the engine would not know."""
+
+        async def on(upstream: Upstream) -> Reply:
+            body = raw
+            if call.pool.name and parsed and "model" in parsed:
+                await self._served(call, upstream, None)
+                if (name := _engine_name(call, upstream)) != parsed["model"]:
+                    body = to_json(parsed | {"model": name})
+            return await forwarding.pass_on(call, upstream, method, path, body or None)
+
+        return await self._on_a_replica(call, on)
+
+    async def _on_a_replica(self, call: Call, work: Callable[[Upstream], Awaitable[T]]) -> T:
+        """Moves on to the next replica only if the request was never sent to this one."""
+        replicas = call.pool.by_preference()
+        for upstream in replicas:
+            call.record.upstream = upstream.client.root
+            with ExitStack() as occupation:
+                occupation.enter_context(upstream.occupied())
+                try:
+                    result = await work(upstream)
+                except client.Unreachable as error:
+                    upstream.lost(error.message)
+                    if upstream is replicas[-1]:
+                        raise
+                    continue
+                call.scope.push(occupation.pop_all())
+                return result
+        raise AssertionError("a pool has at least one replica")
+
+    def _media(self, call: Call) -> RequestMedia:
+        return RequestMedia(call.pool.settings, self._fetcher, self._workshop, call.lease)
+
+    async def _served(self, call: Call, upstream: Upstream, asked_for: str | None) -> Served:
+        served = await upstream.served(call.pool.engine_model or asked_for, call.headers)
+        call.record.model = call.pool.name or served.model.name
+        return served
 
     async def _prepare(
-        self, request: Conversation, model: ServedModel, media: RequestMedia, headers: Mapping[str, str], limits: Limits
-    ) -> tuple[Plan, bytes]:
-        while True:
-            plan = Plan.of(request, model, self.settings, limits)
-            pipeline.run(pipeline.BEFORE_LOADING, plan)
-            plan.messages = await media.load(plan.messages, plan.fixes)
-            pipeline.run(pipeline.AFTER_LOADING, plan)
-            plan.text = text_size.upper_bound(plan)
-            if not budget.fits_untouched(plan):
-                plan.text = await self._count(plan, headers)
-            pipeline.run(pipeline.AFTER_COUNTING, plan)
-            plan.messages = await media.render(plan.messages, plan.fixes, model.is_clip)
-            # An old image that had a good header but did not decode will load as a note next time round.
-            if not any(parts_of(plan.messages, Unreadable)):
-                return plan, to_json(model.dialect.write(plan.messages, plan.fields, plan.prompting, plan.fixes))
-
-    async def _count(self, plan: Plan, headers: Mapping[str, str]) -> TextSize:
-        model, prompt = plan.model, await asyncio.to_thread(text_size.prompt, plan)
-
-        async def encode(text: str) -> list[int] | None:
-            if model.tokenizer:
-                return await asyncio.to_thread(model.tokenizer.encode, text)
-            return await model.dialect.encode(self.upstream.asker(model.name, headers), text)
-
-        total = model.template_surplus
-        for start in range(0, len(prompt), _COUNTED_AT_ONCE):
-            if total > (plan.limits.context or 0):
-                return TextSize(total, Certainty.AT_LEAST)
-            if (tokens := await encode(prompt[start : start + _COUNTED_AT_ONCE])) is None:
-                return text_size.estimate(prompt)
-            total += len(tokens)
-        return TextSize(total, Certainty.COUNTED)
-
-    async def _forward(
-        self, served: Served, plan: Plan, body: bytes, headers: Mapping[str, str], scope: AsyncExitStack
-    ) -> Reply:
-        try:
-            return await self._send(served, plan, body, headers, scope)
-        except EngineError as error:
-            if not (plan.visuals and plan.model.dialect.asks_to_resend(error)):
-                raise
-        return await self._send(served, plan, body, headers, scope)
-
-    async def _send(
-        self, served: Served, plan: Plan, body: bytes, headers: Mapping[str, str], scope: AsyncExitStack
-    ) -> Reply:
-        try:
-            response = await self.upstream.client.open("/v1/chat/completions", headers, body)
-        except client.Unreachable as error:
-            self.upstream.lost(error.message)
-            raise
-        async with AsyncExitStack() as attempt:
-            await attempt.enter_async_context(aclosing(response))
-            if response.status_code != 200:
-                raise plan.model.dialect.error_from(response.status_code, client.parsed(await client.read(response)))
-            relay = Relay(plan, partial(Prediction.of(plan).compare, served))
-            if response.headers.get("content-type", "").startswith("text/event-stream"):
-                # Older engines report an overflow as the first event, so the client's status waits for that.
-                rest = await attempt.enter_async_context(aclosing(relay.stream(_chunks(response))))
-                content = await anext(rest)
-            else:
-                content, rest = relay.whole(await client.read(response)), None
-            scope.push_async_exit(attempt.pop_all())
-        resized = [(v.path, v.original, v.size) for v in plan.visuals if v.size != v.original]
-        return Reply(content, rest, response.headers, plan.fixes, resized)
+        self,
+        call: Call,
+        upstream: Upstream,
+        served: Served,
+        request: Conversation,
+        media: RequestMedia,
+        limits: Limits | None = None,
+        always_count: bool = False,
+    ) -> Prepared:
+        if call.pool.name:
+            request = replace(request, fields={**request.fields, "model": _engine_name(call, upstream)})
+        ask, limits = upstream.asker(served.model.name, call.headers), limits or _limits(call, served)
+        return await prepare(request, served.model, call.pool.settings, limits, media, ask, always_count)
 
 
-async def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
-    with client.connection_errors():
-        async for chunk in response.aiter_bytes():
-            yield chunk
+def _limits(call: Call, served: Served) -> Limits:
+    return replace(served.learned.in_force(served.model, call.pool.settings), counts_disagree=served.counts_disagree)
+
+
+def _engine_name(call: Call, upstream: Upstream) -> str | None:
+    """What the operator says, or else the configured name if the engine knows it, or else the engine's own."""
+    pool = call.pool
+    if pool.engine_model != pool.name:
+        return pool.engine_model
+    return (upstream.card_for(pool.name) or {}).get("id")

@@ -1,21 +1,32 @@
 """What the operator can set. Each field is a flag, a `VLM_PROXY_*` variable and a key of the `--config` file."""
 
-import difflib
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import httpx
-import yaml
 from packaging.version import Version
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError, field_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
-
-from proxy.errors import ConfigError
-from proxy.shipped import read_yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 MIB = 1 << 20
+StageName = Literal["stops", "template", "placeholders", "history", "roles", "budget", "coordinates", "loops"]
+
+# The proxy reads these itself, or they are the client's alone to give.
+_NO_DEFAULTS = {
+    *("model", "messages", "prompt", "input", "stream", "stream_options", "n", "tools", "chat_template"),
+    *("stop", "stop_token_ids", "max_completion_tokens", "mm_processor_kwargs"),
+}
 
 
 def _json_text(value: Any) -> Any:
@@ -23,39 +34,103 @@ def _json_text(value: Any) -> Any:
 
 
 def _comma_list(value: Any) -> Any:
-    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+    if isinstance(value, str | int):
+        return [item.strip() for item in str(value).split(",") if item.strip()]
+    return value
 
 
-JsonObject = Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_text)]
-Names = Annotated[list[str], NoDecode, BeforeValidator(_comma_list)]
+def _engine_root(value: str) -> str:
+    try:
+        url = httpx.URL(value)
+    except httpx.InvalidURL as error:
+        raise ValueError(str(error)) from None
+    if url.scheme not in ("http", "https") or not url.host or url.query:
+        raise ValueError("expected a URL such as http://localhost:8000")
+    if url.userinfo:
+        raise ValueError("credentials do not belong in the URL: use --upstream-api-key")
+    return str(url).rstrip("/").removesuffix("/v1")
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="VLM_PROXY_", env_ignore_empty=True, extra="forbid", frozen=True, coerce_numbers_to_str=True
+JsonObject = Annotated[dict[str, Any], BeforeValidator(_json_text)]
+Word = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Word], BeforeValidator(_comma_list)]
+Texts = Annotated[list[Word], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Routes = Annotated[list[Annotated[str, Field(pattern=r"^/[\w/.-]+$")]], BeforeValidator(_comma_list)]
+EngineUrl = Annotated[str, AfterValidator(_engine_root)]
+
+
+class ModelSettings(BaseModel):
+    """What can differ from one model to the next."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, protected_namespaces=())
+
+    engine: Literal["vllm", "lmdeploy", "sglang", "openai"] | None = Field(
+        None, description="the engine, if not detected"
     )
-
-    upstream: str = Field(description="the engine's URL, with or without /v1")
-    host: str = Field("127.0.0.1", description="address to listen on")
-    port: int = Field(8080, ge=0, le=65535, description="port to listen on")
-    workers: PositiveInt = Field(1, description="worker processes")
-
-    engine: Literal["vllm", "lmdeploy", "openai"] | None = Field(None, description="the engine, if not detected")
     engine_release: str | None = Field(None, description="the engine's release, if not detected")
     model_source: str | None = Field(None, description="folder or hub id of the model's config and tokenizer files")
     profile: str | None = Field(None, description="the model's family, if not detected")
+    profiles_dir: Path | None = Field(None, description="folder of your own profiles")
     context_length: PositiveInt | None = Field(None, description="the engine's context length")
     max_images: PositiveInt | None = Field(None, description="most images in one prompt; older ones are evicted")
     max_image_tokens: PositiveInt | None = Field(None, description="cap on the tokens of each image")
     processor_kwargs: JsonObject = Field({}, description="the engine's own --mm-processor-kwargs, as JSON")
     oversize: Literal["resize", "reject"] = Field("resize", description="what to do with an image that does not fit")
     chat_template: Path | None = Field(None, description="Jinja chat template to inject")
-
-    api_key: str | None = Field(None, repr=False, description="key that clients must send")
-    upstream_api_key: str | None = Field(None, repr=False, description="key to send to the engine")
-    allow_media_host: Names = Field([], description="non-public host that media URLs may name; repeatable")
+    stop: Texts = Field([], description="a stop token or string for every request; repeatable")
+    defaults: JsonObject = Field({}, description="sampling fields for requests that leave them out, as JSON")
+    max_video_frames: PositiveInt = Field(32, description="frames that a video is sampled to")
+    loop_chars: int = Field(4000, ge=100, le=100_000, description="length of repetition at which a reply is cut")
+    assemble_replies: bool = Field(False, description="stream plain calls from the engine, so that loops can be cut")
+    disable: Annotated[list[StageName], BeforeValidator(_comma_list)] = Field(
+        [], description="turn a stage off; repeatable"
+    )
+    observe_only: bool = Field(False, description="forward requests unchanged, and report what would be fixed")
+    engine_timeout: PositiveFloat = Field(3600, description="seconds that the engine may stay silent")
+    upstream_api_key: Word | None = Field(None, repr=False, description="key to send to the engine")
     allow_client_template: bool = Field(False, description="forward a client's own chat_template")
     allow_image_uuid: bool = Field(False, description="forward a client's image uuid, vLLM's shared cache key")
+
+    @field_validator("engine_release", mode="before")
+    @classmethod
+    def _a_release(cls, value: Any) -> Any:
+        if isinstance(value, float):
+            raise ValueError("put it in quotes, or YAML reads 0.10 as 0.1")
+        return None if value is None else str(Version(str(value)))
+
+    @field_validator("defaults")
+    @classmethod
+    def _sampling_fields(cls, value: dict[str, Any]) -> dict[str, Any]:
+        if barred := _NO_DEFAULTS & value.keys():
+            raise ValueError(f"{min(barred)} cannot have a default")
+        if type(limit := value.get("max_tokens", 1)) is not int or limit < 1:
+            raise ValueError("max_tokens must be a positive integer")
+        if not isinstance(value.get("chat_template_kwargs", {}), dict):
+            raise ValueError("chat_template_kwargs must be a mapping")
+        return value
+
+
+class ModelEntry(ModelSettings):
+    """One entry under `models` in the file. What it leaves out is as at the top level."""
+
+    upstreams: Annotated[list[EngineUrl], BeforeValidator(_comma_list)] = Field(min_length=1)
+    aliases: Names = []
+    engine_model: str | None = None  # the engine's name for it, where it serves several
+
+
+class Settings(ModelSettings):
+    upstream: EngineUrl | None = Field(None, description="the engine's URL, with or without /v1")
+    host: str = Field("127.0.0.1", description="address to listen on")
+    port: int = Field(8080, ge=0, le=65535, description="port to listen on")
+    workers: PositiveInt = Field(1, description="worker processes")
+    shutdown_delay: NonNegativeFloat = Field(0, description="seconds to go on accepting requests after SIGTERM")
+    shutdown_grace: PositiveInt = Field(300, description="seconds that open requests then get to finish")
+
+    api_key: Names = Field([], repr=False, description="key that clients must send; repeatable")
+    allow_media_host: Names = Field([], description="non-public host that media URLs may name; repeatable")
+    allow_route: Routes = Field([], description="another route of the engine's to pass on, unchecked; repeatable")
+    allow_origin: Names = Field([], description="origin that browsers may call from (CORS); repeatable")
+    otlp_endpoint: str | None = Field(None, description="OTLP/HTTP collector to send traces to (the `otel` extra)")
 
     max_body_mib: PositiveInt = Field(128, description="largest request body, and most media fetched for one")
     max_image_mib: PositiveInt = Field(64, description="largest image, PDF, video or audio file")
@@ -63,63 +138,32 @@ class Settings(BaseSettings):
     max_media_parts: PositiveInt = Field(1024, description="most images and frames in a request")
     max_json_depth: int = Field(128, ge=8, le=190, description="deepest JSON nesting")
     max_pdf_pages: PositiveInt = Field(32, description="most pages in a PDF")
-    max_video_frames: PositiveInt = Field(32, description="frames that a video is sampled to")
     fetch_timeout: PositiveFloat = Field(10, description="seconds for one media URL")
     max_redirects: int = Field(3, ge=0, description="redirects for one media URL")
+    client_timeout: PositiveFloat = Field(120, description="seconds for a client to send its body, or to read a chunk")
     max_inflight_mib: PositiveInt = Field(512, description="bodies and fetched media held at once, per worker")
     max_inflight_megapixels: PositiveInt = Field(128, description="pixels decoded at once, per worker")
     cache_mib: PositiveInt = Field(128, description="cache of rendered images, per worker")
 
-    @classmethod
-    def settings_customise_sources(cls, settings_cls: Any, init_settings: Any, *_: Any, **__: Any) -> tuple[Any, ...]:
-        return (init_settings,)  # `load` does the layering, so that a Settings(...) is just what it is given
+    version: Literal[1] = 1  # of the file's format
+    models: dict[Word, ModelEntry] = {}
 
-    @field_validator("upstream")
-    @classmethod
-    def _engine_root(cls, value: str) -> str:
-        try:
-            url = httpx.URL(value)
-        except httpx.InvalidURL as error:
-            raise ValueError(str(error)) from None
-        if url.scheme not in ("http", "https") or not url.host or url.query:
-            raise ValueError("expected a URL such as http://localhost:8000")
-        if url.userinfo:
-            raise ValueError("credentials do not belong in the URL: use --upstream-api-key")
-        return str(url).rstrip("/").removesuffix("/v1")
+    @model_validator(mode="after")
+    def _routable(self) -> Self:
+        if not (self.upstream or self.models):
+            raise ValueError("give --upstream, or `models` in a --config file")
+        names = [name for key, entry in self.models.items() for name in (key, *entry.aliases)]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"models: {twice[0]!r} names two models")
+        return self
 
-    @field_validator("engine_release")
-    @classmethod
-    def _a_release(cls, value: str | None) -> str | None:
-        return value and str(Version(value))
+    def for_model(self, entry: ModelEntry) -> Self:
+        own = entry.model_fields_set & ModelSettings.model_fields.keys()
+        return self.model_copy(update={name: getattr(entry, name) for name in own})
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
-    """Flags win over variables, and variables over the file."""
-    variables = EnvSettingsSource(Settings)()
-    if str(variables.get("port")).startswith("tcp://"):
-        del variables["port"]  # Kubernetes sets VLM_PROXY_PORT itself, for a Service named vlm-proxy
-    try:
-        return Settings(**{**(_read_file(config) if config else {}), **variables, **flags})
-    except ValidationError as error:
-        problems = (f"{flag(str(e['loc'][0]))}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors())
-        raise ConfigError("; ".join(problems)) from None
-
-
-def _read_file(path: Path) -> dict[str, Any]:
-    try:
-        content = read_yaml(path) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise ConfigError(f"--config: {error}") from None
-    if not isinstance(content, dict):
-        raise ConfigError(f"{path}: expected `key: value` lines")
-    values = {str(key).replace("-", "_"): value for key, value in content.items()}
-    for key in sorted(values.keys() - Settings.model_fields.keys()):
-        close = difflib.get_close_matches(key, Settings.model_fields, 1)
-        raise ConfigError(f"{path}: unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
-    if isinstance(values.get("engine_release"), float):
-        raise ConfigError(f"{path}: put engine_release in quotes, or YAML reads 0.10 as 0.1")
-    return values
+FILE_ONLY = ("version", "models")
+NEED_A_RESTART = (
+    *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),
+    *("max_inflight_mib", "max_inflight_megapixels", "cache_mib"),
+)

@@ -1,5 +1,6 @@
 """A request's body as JSON, within limits that apply before memory is spent."""
 
+import asyncio
 import codecs
 import json
 import math
@@ -10,25 +11,38 @@ from starlette.requests import Request
 
 from proxy.allowance import Lease
 from proxy.errors import ErrorCode, ProxyError
-from proxy.fixes import Fix, FixCode
+from proxy.fixes import Fix
 from proxy.inflate import InflateError, inflated
-from proxy.settings import MIB
+from proxy.sanitize import surrogates
+from proxy.settings import MIB, Settings
 
+_STALL_SECONDS = 20
 _MOST_VALUES = 1_000_000  # parsed, "[]," takes twenty times its size
 
 
-async def read(request: Request, max_mib: int, lease: Lease) -> bytearray:
+async def read(request: Request, settings: Settings, lease: Lease) -> bytearray:
+    max_mib = settings.max_body_mib
     too_large = ProxyError(ErrorCode.BODY_TOO_LARGE, f"The body is over the limit of {max_mib} MiB (--max-body-mib).")
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > max_mib * MIB:
         raise too_large
-    body = bytearray()
+    body, clock = bytearray(), asyncio.get_running_loop().time
+    deadline = clock() + settings.client_timeout
+
+    def next_deadline() -> float:
+        return min(deadline, clock() + _STALL_SECONDS)
+
     try:
-        async for piece in inflated(request.stream(), request.headers.get("content-encoding", "")):
-            if len(body) + len(piece) > max_mib * MIB:
-                raise too_large
-            await lease.grow(len(piece))
-            body += piece
+        async with asyncio.timeout_at(next_deadline()) as timeout:
+            async for piece in inflated(request.stream(), request.headers.get("content-encoding", "")):
+                timeout.reschedule(next_deadline())
+                if len(body) + len(piece) > max_mib * MIB:
+                    raise too_large
+                await lease.grow(len(piece))
+                body += piece
+    except TimeoutError:
+        message = f"The body stalled, or took more than {settings.client_timeout:g} s to arrive (--client-timeout)."
+        raise ProxyError(ErrorCode.CLIENT_TIMEOUT, message) from None
     except InflateError as error:
         raise ProxyError(ErrorCode.INVALID_JSON, f"The body cannot be read: {error}.") from None
     return body
@@ -50,7 +64,7 @@ def parse(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
 
 
 def _leniently(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
-    """JavaScript cuts strings in the middle of an emoji, and the half that is left would fail in the tokenizer."""
+    """Python's own parser also takes lone surrogates, and UTF-16."""
     try:
         value = json.loads(body)
         _check(value, max_depth)
@@ -59,11 +73,8 @@ def _leniently(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any
     except ValueError as error:
         reason = "it is not UTF-8" if isinstance(error, UnicodeError) else str(error)[:200]
         raise ProxyError(ErrorCode.INVALID_JSON, f"The body is not valid JSON: {reason}.") from None
-    text = json.dumps(value, ensure_ascii=False)
-    repaired = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if repaired != text:
-        fixes.append(Fix(FixCode.TEXT_REPAIRED, "messages", "a lone surrogate replaced by U+FFFD"))
-    return json.loads(repaired)
+    repaired = surrogates.repaired_json(value, "messages", fixes)
+    return json.loads(repaired) if repaired else value
 
 
 def _check(value: Any, max_depth: int) -> None:

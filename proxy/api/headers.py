@@ -4,48 +4,66 @@ import hmac
 from collections.abc import Mapping
 
 from proxy.errors import ErrorCode, ProxyError
-from proxy.service import Reply
+from proxy.forwarding import Reply
+from proxy.observe.record import Record
 from proxy.settings import Settings
 
-_TRACING = ("traceparent", "tracestate", "baggage", "user-agent")
+OURS = [f"x-vlm-proxy-{name}" for name in ("fixes", "images", "coordinates", "would-fix", "would-refuse")] + [
+    "x-request-id"
+]
+_PASSED = ("traceparent", "tracestate", "baggage", "user-agent", "anthropic-version")
 _LONGEST_REPORT = 1024  # proxies in front of us allow 4 KiB for all headers
 
 
-def for_engine(received: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    """Checks the client's key, and picks the headers to forward."""
-    authorization = received.get("authorization", "")
-    if settings.api_key:
-        scheme, _, key = authorization.partition(" ")
-        if not (
-            hmac.compare_digest(key.strip().encode("latin-1"), settings.api_key.encode()) and scheme.lower() == "bearer"
-        ):
-            raise ProxyError(ErrorCode.INVALID_API_KEY, "Send the proxy's key as `Authorization: Bearer KEY`.")
-    has_own_keys = bool(settings.api_key or settings.upstream_api_key)
-    wanted = _TRACING if has_own_keys else (*_TRACING, "authorization")
-    return {
-        name: value
-        for name, value in received.items()
-        if (name in wanted or (name.startswith("x-") and not (has_own_keys and name == "x-api-key")))
-        and _is_plain(value)
+def check_key(received: Mapping[str, str], settings: Settings) -> None:
+    if not settings.api_key:
+        return
+    scheme, _, bearer = received.get("authorization", "").partition(" ")
+    offered = [bearer.strip() if scheme.lower() == "bearer" else "", received.get("x-api-key", "")]
+    # Every pair is compared, so the time taken tells nothing of which key came close.
+    if not sum(
+        hmac.compare_digest(each.encode("latin-1"), key.encode()) for each in offered for key in settings.api_key
+    ):
+        raise ProxyError(ErrorCode.INVALID_API_KEY, "Send the proxy's key as `Authorization: Bearer KEY`.")
+
+
+def for_engine(received: Mapping[str, str], settings: Settings, record: Record) -> dict[str, str]:
+    headers = {name: value for name, value in received.items() if name in _PASSED or name.startswith("x-")}
+    key = headers.pop("x-api-key", None)  # the Anthropic client's, which engines know only as a bearer token
+    if not (settings.api_key or settings.upstream_api_key):
+        headers["authorization"] = received.get("authorization") or (f"Bearer {key}" if key else "")
+    plain = {name: value for name, value in headers.items() if _is_plain(value)}
+    return plain | record.trace_headers | {"x-request-id": record.request_id}
+
+
+def for_client(record: Record, reply: Reply | None = None) -> dict[str, str]:
+    ours = {
+        "x-request-id": record.request_id,
+        "x-vlm-proxy-fixes": ",".join(record.fixes),
+        "x-vlm-proxy-would-fix": ",".join(record.would_fix),
+        "x-vlm-proxy-would-refuse": record.would_refuse or "",
     }
+    theirs = {}
+    if reply:
+        theirs = {name: value for name, value in reply.headers.items() if name.startswith("x-")}
+        ours["x-vlm-proxy-images"] = _sizes(reply)
+        if reply.coordinates:
+            path, scale = reply.coordinates
+            ours["x-vlm-proxy-coordinates"] = f"{path}={scale.source}->{scale.target}"
+        if reply.rest is not None:
+            ours |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
+    return {name: value for source in (theirs, ours) for name, value in source.items() if _is_plain(value)}
 
 
-def for_client(reply: Reply) -> dict[str, str]:
-    headers = {name: value for name, value in reply.headers.items() if name.startswith("x-") and _is_plain(value)}
-    if reply.fixes:
-        headers["x-vlm-proxy-fixes"] = ",".join(sorted({fix.code for fix in reply.fixes}))
-    if reply.resized:
-        entries: list[str] = []
-        for path, received, sent in reversed(reply.resized):  # if not all fit, the newest matter most
-            entries.append(f"{path}={received}->{sent}")
-            if sum(map(len, entries)) + len(entries) > _LONGEST_REPORT - 16:
-                entries[-1] = f"+{len(reply.resized) - len(entries) + 1}"
-                break
-        headers["x-vlm-proxy-images"] = ",".join(reversed(entries))
-    if reply.rest is not None:
-        headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
-    return headers
+def _sizes(reply: Reply) -> str:
+    entries: list[str] = []
+    for path, received, sent in reversed(reply.resized):  # if not all fit, the newest matter most
+        entries.append(f"{path}={received}->{sent}")
+        if sum(map(len, entries)) + len(entries) > _LONGEST_REPORT - 16:
+            entries[-1] = f"+{len(reply.resized) - len(entries) + 1}"
+            break
+    return ",".join(reversed(entries))
 
 
 def _is_plain(value: str) -> bool:
-    return value.isascii() and value.isprintable()
+    return bool(value) and value.isascii() and value.isprintable()

@@ -6,7 +6,7 @@ Whatever an engine could take for media must be recognised here, or it would get
 from typing import Any
 
 from proxy.api.schema import HintFields, malformed, validate
-from proxy.conversation import Hints, Json, Opaque, Part, Recording, Text, Visual
+from proxy.conversation import Hints, Json, Opaque, Part, Recording, Text, Unreadable, Visual
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix, FixCode
 from proxy.media import data_url
@@ -30,7 +30,9 @@ _REFUSED = (
 _SOURCE_KEYS = ("url", "data", "file_data")
 _LABELS = ("type", "media_type", "mime_type", "mimeType", "filename", "file_id")
 _MEDIA_KEYS = {key for keys in _MEDIA.values() for key in keys} | {*_SOURCE_KEYS, *_REFUSED, "input_audio"}
-_UNTYPED = ("image_url", "image", "video_url", "video", "audio_url", "input_audio", *_REFUSED, "text")
+_PLACED = ("image_url", "image", "video_url", "video", "audio_url", "audio", *_REFUSED)  # keys that mean media
+_UNTYPED = (*_PLACED, "input_audio", "text")
+_BOTH = "A part holds either text or media. Send them as two"
 
 
 class PartReader:
@@ -39,6 +41,15 @@ class PartReader:
         self._most = max_media_parts
         self._count = 0
         self._fixes = fixes
+        self._is_chat = True
+
+    def for_own_spelling(self) -> "PartReader":
+        """For another route, whose parts are not wrong for being unlike the chat route's."""
+        self._is_chat = False
+        return self
+
+    def dropped(self, path: str, reason: str) -> None:
+        self._fixes.append(Fix(FixCode.FIELD_DROPPED, path, reason))
 
     def read(self, raw: Any, path: str, in_history: bool) -> Part:
         if isinstance(raw, str):
@@ -49,13 +60,19 @@ class PartReader:
         kind = raw.get("type") or next((key for key in _UNTYPED if raw.get(key) is not None), None)
         if not isinstance(kind, str):
             raise malformed(f"{path}.type", "Expected a string such as 'text' or 'image_url'")
-        if kind in _REFUSED:
-            message = f"Parts of type {kind} cannot be checked and are not accepted. Send an image_url part."
-            raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at(path)
         if kind in _TEXTS:
             return self._text(raw, kind, path)
-        if kind in _MEDIA:
-            return self._media(raw, kind, path, in_history)
+        try:
+            return self._media(raw, kind, path, in_history) if kind in _MEDIA else self._other(raw, kind, path)
+        except ProxyError as error:
+            if not in_history or self._count > self._most:
+                raise
+            return Unreadable(path, error.message)
+
+    def _other(self, raw: Json, kind: str, path: str) -> Opaque:
+        if kind in _REFUSED or _holds_media(raw):
+            message = "Media in a part of this type cannot be checked. Send it as an image_url part of its own."
+            raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at(path)
         if not raw.get("type"):
             self._normalized(path)
         return Opaque({**raw, "type": kind})
@@ -64,12 +81,18 @@ class PartReader:
         key = _TEXTS[kind]
         if not isinstance(text := raw.get(key), str):
             raise malformed(f"{path}.{key}", "Expected a string")
-        if raw.get("type") != key:
+        if _holds_media(raw):
+            raise malformed(path, _BOTH)
+        # Datasets give every part every key, as null. Templates ask only whether a key is there.
+        extra = {name: value for name, value in raw.items() if name not in ("type", key, *_PLACED)}
+        if raw.get("type") != key or len(raw) > len(extra) + 2:
             self._normalized(path)
-        return Text(text, key, {name: value for name, value in raw.items() if name not in ("type", key)})
+        return Text(text, key, extra if self._is_chat else {})  # the other routes' annotations mean nothing there
 
     def _media(self, raw: Json, kind: str, path: str, in_history: bool) -> Part:
         key = next((key for key in (*_MEDIA[kind], "data") if raw.get(key)), _MEDIA[kind][0])
+        if raw.get("text"):
+            raise malformed(path, _BOTH)
         holder = raw.get(key)
         inner = holder if isinstance(holder, dict) else {"url": holder}
         source_key = next((name for name in _SOURCE_KEYS if inner.get(name)), "url")
@@ -82,7 +105,9 @@ class PartReader:
         source_path = f"{path}.{key}" + (f".{source_key}" if isinstance(holder, dict) else "")
         sources = self._sources(inner.get(source_key), source_path, kind in _VIDEOS)
 
-        beside = {name: value for name, value in raw.items() if name not in _MEDIA_KEYS and name not in _LABELS}
+        beside = {
+            name: value for name, value in raw.items() if name not in _MEDIA_KEYS and name not in (*_LABELS, "text")
+        }
         options = {name: value for name, value in inner.items() if name not in (*_SOURCE_KEYS, *_LABELS)}
         moved = {name: beside.pop(name) for name in HintFields.model_fields if name in beside}
         is_standard = raw.get("type") == key and key.endswith("_url") and isinstance(holder, dict) and "url" in holder
@@ -93,9 +118,13 @@ class PartReader:
         options = moved | options
         given = validate(HintFields, self._shared_hints | options, f"{path}.{key}")
         hints = Hints(
-            given.detail == "low", given.max_dynamic_patch or given.max_patches, given.min_pixels, given.max_pixels
+            given.detail == "low",
+            given.max_dynamic_patch or given.max_patches,
+            given.min_pixels,
+            given.max_pixels,
+            bool(self._shared_hints),
         )
-        return Visual(path, sources, kind in _VIDEOS, in_history, hints, options, beside)
+        return Visual(path, sources, kind in _VIDEOS, in_history, hints, options, beside if self._is_chat else {})
 
     def _sources(self, value: Any, path: str, is_video: bool) -> tuple[str, ...]:
         if is_video and isinstance(value, str) and data_url.declared_type(value) == "video/jpeg":
@@ -109,4 +138,11 @@ class PartReader:
         return tuple(sources)
 
     def _normalized(self, path: str) -> None:
-        self._fixes.append(Fix(FixCode.PART_NORMALIZED, path, "rewritten in the chat route's standard form"))
+        if self._is_chat:
+            self._fixes.append(Fix(FixCode.PART_NORMALIZED, path, "rewritten in the chat route's standard form"))
+
+
+def _holds_media(value: Any) -> bool:
+    if isinstance(value, dict):
+        return value.get("type") in _PLACED or any(map(value.get, _PLACED)) or any(map(_holds_media, value.values()))
+    return isinstance(value, list) and any(map(_holds_media, value))

@@ -27,8 +27,11 @@ class _Open(BaseModel):
     model_config = ConfigDict(extra="ignore")
 
 
-class ChatFields(_Open):
+class Listing(_Open):
     messages: list[Any] = Field(min_length=1)
+
+
+class SamplingFields(_Open):
     model: str | None = None
     stream: bool | None = None
     stream_options: Json | None = None

@@ -2,8 +2,9 @@
 
 from proxy.engines.base import Dialect
 from proxy.engines.lmdeploy import LMDeploy
+from proxy.engines.sglang import SgLang
 from proxy.engines.vllm import Vllm
 
-DIALECTS: dict[str, type[Dialect]] = {dialect.name: dialect for dialect in (Vllm, LMDeploy, Dialect)}
+DIALECTS: dict[str, type[Dialect]] = {dialect.name: dialect for dialect in (Vllm, LMDeploy, SgLang, Dialect)}
 
 __all__ = ["DIALECTS", "Dialect"]

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, ClassVar, Protocol
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
-from proxy.conversation import Json, Message
+from proxy.conversation import Json, Message, Size
 from proxy.engines import failures, prompting, wire
 from proxy.engines.failures import EngineError, Limit
-from proxy.engines.prompting import Prompting, Templates, Typing
+from proxy.engines.prompting import Injection, Prompting, Templates, Typing
 from proxy.errors import ErrorCode
 from proxy.fixes import Fix, FixCode
 from proxy.models.profile import Profile
@@ -26,12 +27,14 @@ class Dialect:
     name: ClassVar[str] = "openai"
     title: ClassVar[str] = "an OpenAI-compatible server"
     assumed_release: ClassVar[Version | None] = None  # when the engine does not tell
-    serves_one_model: ClassVar[bool] = False  # its other names are aliases and adapters
+    tells_adapters: ClassVar[bool] = True  # or else every name that it lists is taken for its first model
     stops_are_safe: ClassVar[bool] = False  # `transformers serve` answers 500 to any `stop` for a vision model
     takes_stop_ids: ClassVar[bool] = False
     matches_stop_text: ClassVar[bool] = True
     markers: ClassVar[tuple[str, ...]] = ()  # text that the engine itself takes for a placeholder
     reads_detail: ClassVar[bool] = False
+    streams_usage: ClassVar[bool] = False  # in every chunk, if asked
+    health_route: ClassVar[str] = "/health"
     image_limit_flag: ClassVar[str] = "the engine's limit"
     limit_errors: ClassVar[tuple[tuple[Limit, str], ...]] = (
         (Limit.CONTEXT, r"This model's maximum context length is (?P<limit>\d{1,9}) tokens"),
@@ -48,12 +51,33 @@ class Dialect:
         return None
 
     @property
+    def has_responses(self) -> bool:
+        """Whether its own Responses route takes images and stop ids."""
+        return False
+
+    def repetition_option(self, characters: int) -> Json:
+        """Fields that make the engine itself end a reply, but no sooner than it has repeated that much."""
+        return {}
+
+    @property
     def release_in_words(self) -> str:
         return str(self.release)
 
     @classmethod
     async def find_release(cls, ask: Ask) -> Version | None:
         return None
+
+    async def find_source(self, ask: Ask, card: Json) -> str | None:
+        """The folder or hub id that the engine was started with."""
+        return card.get("root")
+
+    async def image_tokens(self, ask: Ask, size: Size) -> int | None:
+        """What an image of this size costs, if the engine will tell."""
+        return None
+
+    async def _tokens(self, ask: Ask, path: str, body: Json, key: str) -> list[int] | None:
+        status, reply = await ask(path, body)
+        return reply.get(key) if status == 200 and isinstance(reply, dict) else None
 
     async def encode(self, ask: Ask, text: str) -> list[int] | None:
         """The engine's own tokens for a text, if it will tell."""
@@ -73,14 +97,22 @@ class Dialect:
 
     def write(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting, fixes: list[Fix]) -> Json:
         """The request's body, in the form that gives one placeholder per image, in the client's order."""
-        written = []
+        written, markers = [], wire.numbered(how.marker)
         for message in messages:
-            before = wire.write(message)
-            after = wire.write(wire.in_one_text(message, how.marker)) if self._needs_one_text(message, how) else before
+            before, own = wire.write(message), list(islice(markers, wire.image_count(message)))
+            after = wire.write(wire.in_one_text(message, own)) if self._needs_one_text(message, how) else before
             if after != before:
                 fixes.append(Fix(FixCode.PARTS_MERGED, message.path, "the engine needs the text in one piece"))
             written.append(after)
-        return {**fields, "messages": written}
+        body = {**fields, "messages": written}
+        if how.injection is Injection.FIELD:
+            body["chat_template"] = how.template.source
+        elif how.injection is Injection.KWARGS:
+            body["chat_template_kwargs"] = {
+                **(fields.get("chat_template_kwargs") or {}),
+                "chat_template": how.template.source,
+            }
+        return body
 
     def _needs_one_text(self, message: Message, how: Prompting) -> bool:
         if how.typing is Typing.INTERLEAVED:
@@ -104,6 +136,13 @@ class Dialect:
         wrote_nothing = (reply.get("usage") or {}).get("completion_tokens") == 0
         if wrote_nothing and any(choice.get("finish_reason") == "length" for choice in reply.get("choices") or ()):
             return silent_overflow()
+        return None
+
+
+def release_in(reply: Any) -> Version | None:
+    try:
+        return Version(Version(reply["version"]).base_version)
+    except (InvalidVersion, KeyError, TypeError):
         return None
 
 

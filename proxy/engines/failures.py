@@ -20,12 +20,14 @@ _BY_STATUS = {
 class Limit(Enum):
     CONTEXT = auto()
     IMAGES = auto()
+    CLIPS = auto()
     ITEM_TOKENS = auto()  # of one image or video: vLLM's encoder cache
 
 
 _BY_LIMIT = {
     Limit.CONTEXT: ErrorCode.CONTEXT_LENGTH_EXCEEDED,
     Limit.IMAGES: ErrorCode.TOO_MANY_IMAGES,
+    Limit.CLIPS: ErrorCode.TOO_MANY_IMAGES,
     Limit.ITEM_TOKENS: ErrorCode.IMAGE_TOO_LARGE,
 }
 

@@ -28,7 +28,7 @@ class LMDeploy(Dialect):
     name = "lmdeploy"
     title = "LMDeploy"
     assumed_release = Version("0.10")  # its form of request works on every later one
-    serves_one_model = True
+    tells_adapters = False
     stops_are_safe = True
     matches_stop_text = False  # it turns stops into token ids, and drops those of several tokens
     markers = (_MARKER,)
@@ -59,8 +59,8 @@ class LMDeploy(Dialect):
         return Version(next((release for field, release in _FIRST_WITH if field in fields), "0.10"))
 
     async def encode(self, ask: Ask, text: str, templated: bool = False) -> list[int] | None:
-        status, reply = await ask("/v1/encode", {"input": text, "add_bos": templated, "do_preprocess": templated})
-        return reply.get("input_ids") if status == 200 and isinstance(reply, dict) else None
+        body = {"input": text, "add_bos": templated, "do_preprocess": templated}
+        return await self._tokens(ask, "/v1/encode", body, "input_ids")
 
     async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
         bare, one_turn = await self.encode(ask, FIRST), await self.encode(ask, FIRST, templated=True)
@@ -102,13 +102,7 @@ class LMDeploy(Dialect):
         # With an image in the request, content that is null or absent fails in the engine or in the template.
         if any(message.visuals for message in messages):
             messages = [m if m.parts else replace(m, form="list") for m in messages]
-        body = super().write(messages, fields, how, fixes)
-        if how.injection is Injection.KWARGS:
-            body["chat_template_kwargs"] = {
-                **(fields.get("chat_template_kwargs") or {}),
-                "chat_template": how.template.source,
-            }
-        return body
+        return super().write(messages, fields, how, fixes)
 
     def _needs_one_text(self, message: Message, how: Prompting) -> bool:
         if not isinstance(wire.write(message).get("content"), list):
@@ -116,7 +110,8 @@ class LMDeploy(Dialect):
         return message.role != "user" or how.typing is Typing.ALWAYS or not message.parts
 
     def _rendered(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting) -> Json:
-        flat = [{"role": m.role, "content": wire.joined(m.parts, how.marker), **m.fields} for m in messages]
+        markers = wire.numbered(how.marker)
+        flat = [{"role": m.role, "content": wire.joined(m.parts, markers), **m.fields} for m in messages]
         try:
             prompt = how.template.render(flat, fields, prefill=messages[-1].role == "assistant")
         except TemplateError as error:

@@ -1,16 +1,18 @@
 """vLLM, from 0.5.4."""
 
+import asyncio
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
-from proxy.conversation import Json, Message
+from proxy.conversation import Json, Message, Size
 from proxy.engines import vllm_probe, vllm_strict
-from proxy.engines.base import Ask, Dialect
+from proxy.engines.base import Ask, Dialect, release_in
 from proxy.engines.failures import EngineError, Limit
-from proxy.engines.prompting import Injection, Prompting, Templates
+from proxy.engines.prompting import Prompting, Templates
 from proxy.fixes import Fix, FixCode
 from proxy.models.profile import Profile
 
@@ -22,12 +24,13 @@ class Vllm(Dialect):
     name = "vllm"
     title = "vLLM"
     assumed_release = Version("0.35.0")
-    serves_one_model = True
     stops_are_safe = True
     takes_stop_ids = True
+    streams_usage = True
     image_limit_flag = "vLLM's --limit-mm-per-prompt"
     limit_errors = (
         *Dialect.limit_errors,
+        (Limit.CLIPS, rf"At most {_LIMIT} video\(s\) may be provided in one (?:request|prompt)\."),
         (Limit.IMAGES, rf"At most {_LIMIT} image\(s\) may be provided in one (?:request|prompt)\."),
         (Limit.CONTEXT, rf"Input length \({_USED}\) exceeds model's maximum context length \({_LIMIT}\)"),
         (Limit.CONTEXT, rf"The prompt \(total length {_USED}\) is too long to fit [a-z ]+\(context length {_LIMIT}\)"),
@@ -48,18 +51,41 @@ class Vllm(Dialect):
     def max_images(self) -> int | None:
         return 1 if self.release < Version("0.6") else None
 
+    @property
+    def has_responses(self) -> bool:
+        return self.release >= Version("0.35")
+
+    def repetition_option(self, characters: int) -> Json:
+        if self.release < Version("0.17"):
+            return {}
+        # One count serves for all lengths of unit. Every shorter unit has a multiple between these two, and so it
+        # takes about as many tokens of any unit, each at least a character.
+        unit = min(64, characters // 40)
+        pattern = {
+            "min_pattern_size": unit,
+            "max_pattern_size": 2 * unit - 1,
+            "min_count": math.ceil(characters / unit),
+        }
+        return {"repetition_detection": pattern}
+
     @classmethod
     async def find_release(cls, ask: Ask) -> Version | None:
-        _, reply = await ask("/version")
-        try:
-            release = Version(Version(reply["version"]).base_version)
-        except (InvalidVersion, KeyError, TypeError):
-            return None
-        return release if release >= Version("0.5") else None  # a build from a shallow clone calls itself 0.1.dev
+        release = release_in((await ask("/version"))[1])
+        return (
+            release if release and release >= Version("0.5") else None
+        )  # a build from a shallow clone calls itself 0.1.dev
 
     async def encode(self, ask: Ask, text: str) -> list[int] | None:
-        status, reply = await ask("/tokenize", {"prompt": text, "add_special_tokens": False})
-        return reply.get("tokens") if status == 200 and isinstance(reply, dict) else None
+        return await self._tokens(ask, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
+
+    async def image_tokens(self, ask: Ask, size: Size) -> int | None:
+        text = {"type": "text", "text": "Hello"}
+        image = {"type": "image_url", "image_url": {"url": await asyncio.to_thread(vllm_probe.jpeg_url, size)}}
+        bare, full = [
+            await self._tokens(ask, "/tokenize", {"messages": [{"role": "user", "content": parts}]}, "tokens")
+            for parts in ([text], [image, text])
+        ]
+        return len(full) - len(bare) + 1 if bare and full else None  # the image may have taken a space's place
 
     async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
         assumed = await self._as_files_say(templates)
@@ -72,8 +98,6 @@ class Vllm(Dialect):
 
     def write(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting, fixes: list[Fix]) -> Json:
         body = super().write(messages, fields, how, fixes)
-        if how.injection is Injection.FIELD:
-            body["chat_template"] = how.template.source
         if self.release < Version("0.6.4") and "max_completion_tokens" in body:
             body["max_tokens"] = body.pop("max_completion_tokens") or body.get("max_tokens")
             fixes.append(Fix(FixCode.FIELD_RENAMED, "max_completion_tokens", "this release knows only max_tokens"))

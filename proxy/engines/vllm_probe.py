@@ -8,8 +8,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 from PIL import Image
 
-from proxy.conversation import Json
-from proxy.engines import failures, prompting
+from proxy.conversation import Json, Size
+from proxy.engines import failures, prompting, wire
 from proxy.engines.base import Ask
 from proxy.engines.prompting import FIRST, ONE_TURN, SECOND, Injection, Prompting, Templates, Typing
 from proxy.media import data_url
@@ -19,6 +19,7 @@ from proxy.models.template import ChatTemplate, TemplateError
 _NO_TEMPLATE = re.compile("default chat template is no longer allowed|chat_template is not set")
 _NO_PLACEHOLDER = re.compile(r"Failed to apply prompt replacement|Expected there to be \d+ prompt")
 _TOKEN_BETWEEN = re.compile(rf"{FIRST}\s*[<(\[].*{SECOND}", re.DOTALL)
+_SMALL = Size(67, 61)
 _UNTRUSTED = "--trust-request-chat-template"
 _CURE = f"Start vLLM with {_UNTRUSTED}, so that the proxy can send one, or with its own --chat-template."
 
@@ -94,7 +95,7 @@ class _Probe:
         return await self._with_images(found) if self.profile.placeholder else found
 
     async def _with_images(self, found: Prompting) -> Prompting:
-        image = {"type": "image_url", "image_url": {"url": _jpeg_url()}}
+        image = {"type": "image_url", "image_url": {"url": jpeg_url()}}
         try:
             as_parts = await self._render([{"role": "user", "content": [_text(FIRST), image, _text(SECOND)]}])
         except TemplateError as error:
@@ -106,7 +107,7 @@ class _Probe:
         else:
             bare = await prompting.attempt(self._render, [{"role": "user", "content": FIRST + SECOND}]) or ""
             dropped = "".join(as_parts.split()) in ("".join(bare.split()), FIRST + SECOND)
-            typed = [{"role": "user", "content": [_text(FIRST + found.marker + SECOND), image]}]
+            typed = [{"role": "user", "content": [_text(FIRST + next(wire.numbered(found.marker)) + SECOND), image]}]
             if self._places(await prompting.attempt(self._render, typed) or "") != [False, True, False]:
                 return replace(found, typing=Typing.NEVER, cannot_place_images=dropped)
             found = replace(found, typing=Typing.ALWAYS if dropped else Typing.INTERLEAVED)
@@ -115,7 +116,7 @@ class _Probe:
     async def _places_clips(self) -> bool:
         if not self.profile.video:
             return False
-        frame = _jpeg_url().partition(",")[2]
+        frame = jpeg_url().partition(",")[2]
         clip = {"type": "video_url", "video_url": {"url": f"data:video/jpeg;base64,{frame},{frame}"}}
         prompt = await prompting.attempt(
             self._render, [{"role": "user", "content": [_text(FIRST), clip, _text(SECOND)]}]
@@ -123,7 +124,11 @@ class _Probe:
         return bool(_TOKEN_BETWEEN.search(prompt or ""))
 
     async def _image_roles(self, found: Prompting, image: Json) -> frozenset[str]:
-        content = [_text(FIRST + found.marker), image] if found.typing is Typing.ALWAYS else [image, _text(FIRST)]
+        content = (
+            [_text(FIRST + next(wire.numbered(found.marker))), image]
+            if found.typing is Typing.ALWAYS
+            else [image, _text(FIRST)]
+        )
         hello = {"role": "user", "content": "Hello"}
         trials: dict[str, list[Json]] = {
             "system": [{"role": "system", "content": content}, hello],
@@ -135,7 +140,7 @@ class _Probe:
 
     def _places(self, prompt: str) -> list[bool]:
         """Whether there is a placeholder before, between and after the two words."""
-        tokens = [token for token in (self.profile.pad, self.profile.placeholder) if token]
+        tokens = [next(wire.numbered(token)) for token in (self.profile.pad, self.profile.placeholder) if token]
         return [any(token in piece for token in tokens) for piece in re.split(f"{FIRST}|{SECOND}", prompt)]
 
     async def _tokens(self, messages: list[Json]) -> list[int]:
@@ -154,8 +159,8 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _jpeg_url() -> str:
+def jpeg_url(size: Size = _SMALL) -> str:
     """An image that no client is likely to send, lest the engine's front end think that its core has seen it."""
     out = io.BytesIO()
-    Image.new("RGB", (67, 61), (23, 171, 94)).save(out, "JPEG")
+    Image.new("RGB", size, (23, 171, 94)).save(out, "JPEG")
     return data_url.encode(out.getvalue(), "image/jpeg")

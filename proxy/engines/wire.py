@@ -1,9 +1,10 @@
 """Messages as the chat route's JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import count, islice
 
-from proxy.conversation import Json, Message, Opaque, Part, Recording, Text, Visual
+from proxy.conversation import Json, Message, Opaque, Part, Recording, Text, Visual, is_prose
 
 
 def write(message: Message) -> Json:
@@ -34,33 +35,38 @@ def _write_part(part: Part) -> list[Json]:
     raise AssertionError(f"{type(part).__name__} should have been replaced before writing")
 
 
-def in_one_text(message: Message, marker: str = "") -> Message:
-    """All text in one first part, with `marker` typed where each image stands. With nothing else, a plain string."""
-    rest = [part for part in message.parts if not _is_prose(part)]
-    text = Text(joined(message.parts, marker))
+def in_one_text(message: Message, markers: Iterable[str]) -> Message:
+    """All text in one first part, with a marker typed where each image stands. With nothing else, a plain string."""
+    rest = [part for part in message.parts if not is_prose(part)]
+    text = Text(joined(message.parts, iter(markers)))
     return replace(message, parts=(text, *rest), form="list" if rest else "string")
 
 
-def joined(parts: Iterable[Part], marker: str = "") -> str:
+def joined(parts: Iterable[Part], markers: Iterator[str]) -> str:
     pieces: list[str] = []
     after_text = False
     for part in parts:
-        if isinstance(part, Text) and _is_prose(part):
+        if isinstance(part, Text) and is_prose(part):
             pieces.append("\n" * after_text + part.text)  # as both engines join text parts
             after_text = True
         elif isinstance(part, Visual) and not _is_clip(part):
-            pieces.append(marker * len(part.urls))
+            pieces += islice(markers, len(part.urls))
             after_text = False
     return "".join(pieces)
 
 
+def numbered(marker: str) -> Iterator[str]:
+    """The markers of a request's images, in order. Some families number them."""
+    return (marker.replace("{n}", str(number)) for number in count(1))
+
+
+def image_count(message: Message) -> int:
+    return sum(len(visual.urls) for visual in message.visuals if not _is_clip(visual))
+
+
 def has_text_before_an_image(message: Message) -> bool:
-    kinds = "".join("i" if isinstance(part, Visual) else "t" * _is_prose(part) for part in message.parts)
+    kinds = "".join("i" if isinstance(part, Visual) else "t" * is_prose(part) for part in message.parts)
     return "ti" in kinds
-
-
-def _is_prose(part: Part) -> bool:
-    return isinstance(part, Text) and part.kind == "text"
 
 
 def _is_clip(visual: Visual) -> bool:

@@ -17,6 +17,7 @@ from proxy.settings import MIB, Settings
 Resolver = Callable[[str], Awaitable[list[str]]]
 Meter = Callable[[int], Awaitable[None]]
 
+_HEADERS = {"user-agent": f"vlm-proxy/{version('vlm-proxy')}", "accept": "*/*"}
 _CARRY_IPV4 = (IPv6Network("::ffff:0:0/96"), IPv6Network("::/96"), IPv6Network("64:ff9b::/96"))
 
 
@@ -38,24 +39,21 @@ def is_public(address: str) -> bool:
 
 
 class Fetcher:
-    def __init__(self, settings: Settings, resolver: Resolver = system_resolver) -> None:
-        self._settings = settings
+    def __init__(self, resolver: Resolver) -> None:
         self._resolve = resolver
-        self._allowed = {host.lower().strip("[]") for host in settings.allow_media_host}
-        self._headers = {"user-agent": f"vlm-proxy/{version('vlm-proxy')}", "accept": "*/*"}
         # The bare transport, not a client: no cookies, no proxies from the environment, no redirects but ours.
         self._transport = AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=4))
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
-    async def fetch(self, address: str, meter: Meter) -> bytes:
+    async def fetch(self, address: str, settings: Settings, meter: Meter) -> bytes:
         """`meter` is told of each piece before it is kept."""
         try:
-            async with asyncio.timeout(self._settings.fetch_timeout):
-                return await self._follow(httpx.URL(address), meter)
+            async with asyncio.timeout(settings.fetch_timeout):
+                return await self._follow(httpx.URL(address), settings, meter)
         except TimeoutError:
-            raise _failed(f"it took more than {self._settings.fetch_timeout:g} s") from None
+            raise _failed(f"it took more than {settings.fetch_timeout:g} s") from None
         except (httpx.InvalidURL, UnicodeError):
             raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, "The URL is malformed.") from None
         except InflateError as error:
@@ -65,18 +63,18 @@ class Fetcher:
         except Exception:  # the transport lets some of aiohttp's and the TLS layer's errors through unmapped
             raise _failed("the connection failed") from None
 
-    async def _follow(self, url: httpx.URL, meter: Meter) -> bytes:
-        for _ in range(self._settings.max_redirects + 1):
-            async with aclosing(await self._get(url)) as response:
+    async def _follow(self, url: httpx.URL, settings: Settings, meter: Meter) -> bytes:
+        for _ in range(settings.max_redirects + 1):
+            async with aclosing(await self._get(url, settings)) as response:
                 if response.has_redirect_location:
                     url = url.join(response.headers["location"])
                 elif response.status_code == 200:
-                    return await self._read(response, meter)
+                    return await self._read(response, settings.max_image_mib, meter)
                 else:
                     raise _failed(f"the server answered {response.status_code}")
-        raise _failed(f"it redirects more than {self._settings.max_redirects} times")
+        raise _failed(f"it redirects more than {settings.max_redirects} times")
 
-    async def _get(self, url: httpx.URL) -> httpx.Response:
+    async def _get(self, url: httpx.URL, settings: Settings) -> httpx.Response:
         """Connects to the very address that was checked, so that a second look-up cannot answer differently."""
         if url.scheme not in ("http", "https") or not url.host:
             raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, "Only http and https URLs with a host are fetched.")
@@ -85,7 +83,8 @@ class Fetcher:
             *others, last = addresses = await self._resolve(host)
         except (OSError, ValueError):
             raise _failed("its host was not found") from None
-        allowed = {host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}"} & self._allowed
+        names = (host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}")
+        allowed = any(entry.lower().strip("[]") in names for entry in settings.allow_media_host)
         if not allowed and not all(map(is_public, addresses)):
             message = f"{host[:255]} is not a public host. Send the data inline, or see --allow-media-host."
             raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, message)
@@ -94,20 +93,19 @@ class Fetcher:
             request = httpx.Request(
                 "GET",
                 url.copy_with(host=address, userinfo=b"", fragment=None),
-                headers=self._headers | {"host": url.netloc.decode("ascii")},
+                headers=_HEADERS | {"host": url.netloc.decode("ascii")},
                 extensions={"sni_hostname": host if url.scheme == "https" else None, "timeout": {"connect": patience}},
             )
             return await self._transport.handle_async_request(request)
 
         for address in others:
             try:
-                return await connect(address, self._settings.fetch_timeout / 4)
+                return await connect(address, settings.fetch_timeout / 4)
             except (httpx.ConnectError, httpx.ConnectTimeout):
                 continue
         return await connect(last, None)
 
-    async def _read(self, response: httpx.Response, meter: Meter) -> bytes:
-        limit = self._settings.max_image_mib
+    async def _read(self, response: httpx.Response, limit: int, meter: Meter) -> bytes:
         declared = response.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > limit * MIB:
             raise too_many_bytes(limit)

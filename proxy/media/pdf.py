@@ -1,8 +1,11 @@
-"""PDF pages as pictures."""
+"""PDF pages as pictures. PDFium is not thread-safe and a small file can keep it busy for ever, so it runs apart."""
 
+import pickle
+import subprocess
+import sys
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
@@ -10,39 +13,55 @@ from PIL import Image
 from proxy.conversation import Size
 from proxy.errors import ErrorCode, ProxyError
 
+PATIENCE = 10.0  # seconds for one page
 _PIXELS_PER_POINT = 150 / 72
 _LARGEST = Size(2560, 2560)
-_PDFIUM = threading.Lock()  # the library is not thread-safe, even across documents
 
 
-def page_sizes(data: bytes, max_pages: int) -> list[Size]:
-    with _opened(data) as document:
-        if len(document) > max_pages:
-            message = f"The PDF has {len(document)} pages; the limit is {max_pages} (--max-pdf-pages). Send fewer."
+class PdfReader:
+    """For one thread. The process starts with the first PDF."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def page_sizes(self, data: bytes, max_pages: int) -> list[Size]:
+        count, points = self._ask("sizes", data, max_pages)
+        if count > max_pages:
+            message = f"The PDF has {count} pages; the limit is {max_pages} (--max-pdf-pages). Send fewer."
             raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message)
-        points = [document.get_page_size(page) for page in range(len(document))]
-    return [Size(*(max(1, round(side * _PIXELS_PER_POINT)) for side in page)).fitted_in(_LARGEST) for page in points]
+        return [
+            Size(*(max(1, round(side * _PIXELS_PER_POINT)) for side in page)).fitted_in(_LARGEST) for page in points
+        ]
 
+    def draw(self, data: bytes, number: int, size: Size) -> Image.Image:
+        drawn, pixels = self._ask("draw", data, number, tuple(size), max(*size, *_LARGEST))
+        return Image.frombytes("RGB", drawn, pixels).resize(size, Image.Resampling.LANCZOS)
 
-def draw(data: bytes, number: int, size: Size) -> Image.Image:
-    with _opened(data) as document:
-        document.init_forms()  # or filled-in fields stay blank
-        with closing(document[number]) as page:
-            width, height = page.get_size()
-            scale = min(max(size.width / width, size.height / height), max(*size, *_LARGEST) / max(width, height))
-            with closing(page.render(scale=scale)) as bitmap:
-                image: Image.Image = bitmap.to_pil().convert("RGB")
-    return image.resize(size, Image.Resampling.LANCZOS)
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            with suppress(OSError), process:
+                process.kill()
 
-
-@contextmanager
-def _opened(data: bytes) -> Iterator[Any]:
-    import pypdfium2
-
-    with _PDFIUM:
+    def _ask(self, *question: object) -> Any:
+        if not self._process or self._process.poll() is not None:
+            command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_process.py"))]
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            )
+        process = self._process
+        assert process.stdin
+        assert process.stdout
+        (deadline := threading.Timer(PATIENCE, process.kill)).start()
         try:
-            with closing(pypdfium2.PdfDocument(data)) as document:
-                yield document
-        except pypdfium2.PdfiumError as error:
-            problem = "needs a password" if "password" in str(error).lower() else "is truncated or corrupt"
-            raise ProxyError(ErrorCode.INVALID_MEDIA, f"The PDF {problem}.") from None
+            pickle.dump(question, process.stdin)
+            process.stdin.flush()
+            answer = pickle.load(process.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            self.close()
+            answer = f"could not be drawn within {PATIENCE:g} s"
+        finally:
+            deadline.cancel()
+        if isinstance(answer, str):
+            raise ProxyError(ErrorCode.INVALID_MEDIA, f"The PDF {answer}.")
+        return answer

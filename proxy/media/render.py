@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from PIL import ExifTags, Image
 
 from proxy.conversation import Picture, Size
-from proxy.media import colour, formats, pdf, probe
+from proxy.media import colour, formats, probe
 
 _READ_EVERYWHERE = ("JPEG", "PNG", "WEBP", "GIF")
 _UPRIGHT = {
@@ -30,8 +30,6 @@ class Rendered:
 
 def render(picture: Picture, size: Size, jpeg_only: bool = False) -> Rendered:
     try:
-        if picture.format == "PDF":
-            return encode(pdf.draw(picture.data, picture.page, size), lossless=not jpeg_only)
         return _render_image(picture, size, jpeg_only)
     except MemoryError:
         raise

@@ -57,6 +57,7 @@ class Profile(_Strict):
     geometry: AnyGeometry
     floor_tokens: PositiveInt  # the budget shrinks no image below this
     video: Video | None = None
+    pixel_coordinates: bool = False  # it gives boxes and points in pixels of the image that it saw
     # Who writes the placeholders on LMDeploy: its own code, for parts in order or for the first text part only,
     # or the model's template.
     lmdeploy: Literal["ordered", "first_text", "template"] = "template"

@@ -10,6 +10,7 @@ class LocalTokenizer:
         tokenizer.no_truncation()
         tokenizer.no_padding()
         self._tokenizer = tokenizer
+        self.added_ids = {str(token.content): int(i) for i, token in tokenizer.get_added_tokens_decoder().items()}
 
     def encode(self, text: str) -> list[int]:
         # The batch form is the one that releases the GIL.

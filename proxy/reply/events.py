@@ -3,8 +3,9 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
+from proxy.conversation import Json
 from proxy.errors import ErrorCode, ProxyError
 
 DONE = b"[DONE]"
@@ -32,3 +33,16 @@ def data_of(event: bytes) -> bytes | None:
 
 def of(value: Any) -> bytes:
     return b"data: " + (value if isinstance(value, bytes) else to_json(value)) + b"\n\n"
+
+
+def named(value: Json) -> bytes:
+    """An event of the formats that repeat its type on a line of its own."""
+    return f"event: {value['type']}\n".encode() + of(value)
+
+
+async def parsed(stream: AsyncIterator[bytes]) -> AsyncIterator[Json]:
+    """The chunks of a stream that a `Relay` has checked."""
+    async for batch in split(stream):
+        for event in batch:
+            if (data := data_of(event)) and data != DONE:
+                yield from_json(data)

@@ -1,31 +1,39 @@
 """An engine's reply, checked and filtered. Bytes that need no change are passed on as they came."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator
 
 from pydantic_core import from_json, to_json
 
 from proxy.conversation import Json
 from proxy.errors import ErrorCode, ProxyError
+from proxy.observe.record import Record
 from proxy.reply import events
 from proxy.reply.choices import ReplyFilter
 from proxy.sanitize.plan import Plan
+from proxy.sanitize.prediction import Prediction
+from proxy.upstreams.upstream import Served
+
+_CHUNKS_AWAITED = 32
 
 
 class Relay:
-    """It keeps nothing of the plan's images, so that a long stream does not hold their memory."""
+    """For chat and text completions. It keeps none of the plan's images, which a long stream would hold on to."""
 
-    def __init__(self, plan: Plan, on_usage: Callable[[int], None]) -> None:
-        self._dialect = plan.model.dialect
-        self._filter = ReplyFilter(plan)
-        self._on_usage = on_usage
-        self._wants_usage = bool((plan.fields.get("stream_options") or {}).get("include_usage"))
+    def __init__(self, plan: Plan, served: Served, record: Record) -> None:
+        self.filter = ReplyFilter(plan)
+        self._served, self._record = served, record
+        self._prediction = Prediction.of(plan)
+        self._scale = plan.coordinates and plan.coordinates[1]
+        self._usage_wanted = plan.stream_options.get("include_usage")
+        self._usage_throughout = not self._scale or plan.stream_options.get("continuous_usage_stats")
         self._unlimited = plan.max_tokens is None
-        self._last: Json | None = None
+        self._last: Json = {}
+        self._chunks = self._discarded = 0
         self._begun = False  # there has been more than the role, which engines send even before a failure
 
     def whole(self, content: bytes) -> bytes:
         reply = self._checked(content)
-        return to_json(reply) if self._filter.apply(reply) else content
+        return to_json(reply) if self._apply(reply, whole=True) else content
 
     async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
         """Raises a failure that comes before any output. After that, it ends the stream with an error event."""
@@ -36,35 +44,61 @@ class Relay:
                     data = events.data_of(event)
                     self._begun |= not data  # a comment is there to keep the client's connection alive
                     if data != events.DONE:
-                        out.append(event + b"\n\n" if not data else self._filtered(event, data))
-                    # Usage comes at the engine's own end. Unless it is wanted, leaving now frees the GPU.
-                    if data == events.DONE or (self._filter.cut_short and not self._wants_usage):
-                        yield b"".join([*out, self._ending()])
+                        out.append(self._filtered(event, data) if data else event + b"\n\n")
+                    if data == events.DONE or self._should_leave():
+                        yield b"".join([*out, self._ending(early=data != events.DONE)])
                         return
                 if self._begun and any(out):
                     yield b"".join(out)
                     out = []
-            if not self._filter.finished:
+            if not self.filter.finished:
                 raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream ended before the answer did.")
-            yield b"".join([*out, self._ending()])
+            yield b"".join([*out, self._ending(early=False)])
         except ProxyError as error:
             if not self._begun:
                 raise
+            self._record.error = error.code
             yield b"".join([*out, self._held_back(), events.of(error.body()), events.of(events.DONE)])
+
+    def _should_leave(self) -> bool:
+        """Leaving frees the GPU. But usage comes at the engine's own end, so that is awaited for a little."""
+        if not self.filter.cut_short:
+            return False
+        self._discarded += 1
+        return self.filter.looped or not self._usage_wanted or self._discarded > _CHUNKS_AWAITED
 
     def _filtered(self, event: bytes, data: bytes) -> bytes:
         self._last = chunk = self._checked(data, opening=not self._begun)
+        self._chunks += 1
         self._begun = self._begun or any(map(_says_something, chunk.get("choices") or ()))
-        if not self._filter.apply(chunk):
+        changed = self._apply(chunk, whole=False)
+        if (
+            self._scale
+            and chunk.get("usage")
+            and not (self._usage_wanted and (self._usage_throughout or not chunk.get("choices")))
+        ):
+            chunk["usage"], changed = None, True  # it was the proxy that asked for it
+        if not changed:
             return event + b"\n\n"
-        return events.of(chunk) if chunk["choices"] or chunk.get("usage") else b""
+        return events.of(chunk) if chunk.get("choices") or chunk.get("usage") else b""
 
-    def _ending(self) -> bytes:
-        return self._held_back() + events.of(events.DONE)
+    def _apply(self, reply: Json, whole: bool) -> bool:
+        changed = self.filter.apply(reply, whole)
+        if changed and self.filter.looped:
+            self._record.cut = "loop"
+        return changed
+
+    def _ending(self, early: bool) -> bytes:
+        usage = b""
+        if early and self._usage_wanted:  # the engine will never say, and clients expect the chunk
+            prompt = self._record.prompt_tokens or self._prediction.likely
+            counts = {"prompt_tokens": prompt, "completion_tokens": self._chunks, "total_tokens": prompt + self._chunks}
+            usage = events.of({**self._last, "choices": [], "usage": counts | {"estimated": True}})
+        return self._held_back() + usage + events.of(events.DONE)
 
     def _held_back(self) -> bytes:
-        choices = self._filter.held_back()
-        return events.of({**self._last, "choices": choices, "usage": None}) if choices and self._last else b""
+        choices = self.filter.held_back()
+        return events.of({**self._last, "choices": choices, "usage": None}) if choices else b""
 
     def _checked(self, content: bytes, opening: bool = False) -> Json:
         try:
@@ -72,17 +106,23 @@ class Relay:
         except ValueError:
             reply = None
         if not _is_completion(reply):
-            raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's answer is not a chat completion.")
+            raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's answer is not a completion.")
         assert isinstance(reply, dict)
-        if failure := self._dialect.failure_in(reply, unlimited_opening=opening and self._unlimited):
+        if failure := self._served.model.dialect.failure_in(reply, unlimited_opening=opening and self._unlimited):
             raise failure
-        if isinstance(tokens := (reply.get("usage") or {}).get("prompt_tokens"), int):
-            self._on_usage(tokens)
+        tokens = (reply.get("usage") or {}).get("prompt_tokens")
+        if isinstance(tokens, int) and tokens > 0 and self._record.prompt_tokens is None:
+            self._record.prompt_tokens = tokens
+            agree = self._prediction.compare(self._served, tokens)
+            if self._scale and self._prediction.is_sure:
+                self._served.counts_disagree = not agree
+                self.filter.rescale(self._scale if agree else None)
         return reply
 
 
 def _says_something(choice: Json) -> bool:
-    return bool(choice.get("finish_reason")) or any(v for key, v in choice.get("delta", {}).items() if key != "role")
+    said = (value for key, value in choice.get("delta", {}).items() if key != "role")
+    return bool(choice.get("finish_reason") or choice.get("text") or any(said))
 
 
 def _is_completion(reply: object) -> bool:
@@ -90,7 +130,13 @@ def _is_completion(reply: object) -> bool:
     if not isinstance(reply, dict) or not isinstance(reply.get("usage") or {}, dict):
         return False
     choices = reply.get("choices") or []
-    if not isinstance(choices, list) or not all(isinstance(choice, dict) for choice in choices):
+    if not _are_objects(choices):
         return False
     said = [choice.get("message", choice.get("delta", {})) for choice in choices]
-    return all(isinstance(item, dict) and isinstance(item.get("content") or "", str) for item in said)
+    return _are_objects(said) and all(
+        isinstance(item.get("content") or "", str) and _are_objects(item.get("tool_calls") or []) for item in said
+    )
+
+
+def _are_objects(items: object) -> bool:
+    return isinstance(items, list) and all(isinstance(item, dict) for item in items)

@@ -27,15 +27,15 @@ class Cutter:
         self._stops = _Needles(stops)
         self._kept = set(kept)
         self._held = ""
-        self.stopped = False
+        self.found: str | None = None
 
     def feed(self, piece: str, last: bool) -> str:
-        if self.stopped:
+        if self.found is not None:
             return ""
         text = self._held + piece
         safe = len(text) if last else self._stops.safe_length(text)
         if (match := self._stops.pattern.search(text)) and match.start() <= safe:
-            self.stopped = True
+            self.found = match[0]
             return text[: match.end() if match[0] in self._kept else match.start()]
         self._held = text[safe:]
         return text[:safe]
@@ -52,3 +52,19 @@ class Replacer:
         safe = len(text) if last else self._needles.safe_length(text)
         self._held = text[safe:]
         return self._needles.pattern.sub(lambda match: self._replacements[match[0]], text[:safe])
+
+
+class LoopDetector:
+    """Says when the last `length` characters are one short unit, repeated. It holds nothing back."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._longest_unit = length // 20
+        self._tail = ""
+
+    def feed(self, piece: str) -> bool:
+        self._tail = tail = (self._tail + piece)[-self._length :]
+        if len(tail) < self._length:
+            return False
+        unit = tail.find(tail[: -self._longest_unit], 1)
+        return unit > 0 and tail.endswith(tail[:-unit])

@@ -13,14 +13,14 @@ from proxy.sanitize.plan import Certainty, Plan
 
 _DEFAULT_ANSWER = 1024
 _SEAM_TOKENS = 2  # the line break that engines put after an image, and the text token that it may split
-_FEWEST_EVICTED = 4
 
 
 def room(plan: Plan) -> int:
     """The tokens that the images may take."""
     assert plan.limits.context
     # A huge max_tokens is no reason to blur a picture.
-    return plan.limits.context - plan.text.tokens - min(plan.max_tokens or _DEFAULT_ANSWER, plan.limits.context // 4)
+    answer = min(plan.max_tokens or _DEFAULT_ANSWER, plan.limits.context // 4) if plan.generates else 1
+    return plan.limits.context - plan.text.tokens - answer
 
 
 def need(plan: Plan, visuals: list[Visual]) -> int:
@@ -29,7 +29,7 @@ def need(plan: Plan, visuals: list[Visual]) -> int:
 
 def fits_untouched(plan: Plan) -> bool:
     """Whether the stages that follow would change nothing with this much text, and so with any less."""
-    if plan.limits.context is None:
+    if plan.limits.context is None or "budget" in plan.settings.disable:
         return True
     images = need(plan, plan.visuals)
     return images <= room(plan) * plan.room_share and (plan.max_tokens or 0) <= _left(plan, images)
@@ -108,9 +108,8 @@ def _largest_within(plan: Plan, visuals: list[Visual], floor: list[Visual], limi
 
 def _evict(plan: Plan) -> None:
     """What stays is kept at the floor, since growing into the freed room would change it again on the next turn."""
-    assert plan.limits.context
     visuals = plan.visuals
-    old = [index for index, visual in enumerate(visuals) if visual.in_history]
+    old = [i for i, visual in enumerate(visuals) if visual.in_history and "history" not in plan.settings.disable]
     note = plan.model.note_tokens + _SEAM_TOKENS
 
     def kept(count: int) -> list[Visual]:
@@ -120,14 +119,22 @@ def _evict(plan: Plan) -> None:
     def fits(count: int) -> bool:
         return need(plan, kept(count)) + count * note <= room(plan)
 
-    step = max(_FEWEST_EVICTED, plan.limits.context // plan.model.profile.floor_tokens // 3)
-    count = min(len(old), history.rounded_up(bisect_left(range(len(old)), True, key=fits), step))
+    fewest = bisect_left(range(len(old)), True, key=fits)
+    count = min(len(old), history.rounded_up(fewest, _block(len(visuals) - fewest)))
     floor = kept(count)
     history.evict(plan, old[:count], "the context is full")
     plan.swap_visuals(floor)
     plan.text = replace(plan.text, tokens=plan.text.tokens + count * note)
     if _left(plan, need(plan, floor)) < 1:  # short of that, a brief answer is better than none
         _refuse(plan, floor)
+
+
+def _block(fitting: int) -> int:
+    """How many are evicted at a time: a power of two, so that it holds while the text grows.
+
+    It is about half of those that fit. Where few fit it is more, or every other turn would lose its prefix.
+    """
+    return 1 << (max(1, fitting // 2, min(fitting * 3 // 4, 8), min(fitting, 4)).bit_length() - 1)
 
 
 def _refuse_to_shrink(plan: Plan) -> None:

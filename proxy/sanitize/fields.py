@@ -9,9 +9,17 @@ from proxy.sanitize.plan import Plan
 
 _REFUSED = {
     "input_ids": "raw token ids cannot be checked. Send messages",
+    "prompt_embeds": "embeddings cannot be checked. Send text",
     "image_data": "send images as image_url parts of a message",
     **dict.fromkeys(
-        ("kv_transfer_params", "ec_transfer_params", "migration_request", "with_cache", "preserve_cache"),
+        (
+            "kv_transfer_params",
+            "ec_transfer_params",
+            "migration_request",
+            "with_cache",
+            "preserve_cache",
+            "session_params",
+        ),
         "it steers the engine's cache. Put the router that sets it behind the proxy",
     ),
 }
@@ -33,6 +41,21 @@ def guard(plan: Plan) -> None:
         return part
 
     plan.map_parts(without_uuid)
+
+
+def apply_defaults(plan: Plan) -> None:
+    for name, default in plan.settings.defaults.items() if plan.generates else ():
+        given = plan.max_tokens if name == "max_tokens" else plan.fields.get(name)
+        value = (
+            default | given
+            if isinstance(default, dict) and isinstance(given, dict)
+            else default
+            if given is None
+            else given
+        )
+        if value != given and plan.fields.get(name) != 0:
+            plan.fields[name] = value
+            plan.report(FixCode.DEFAULT_APPLIED, name, "the operator's default")
 
 
 def settle_uuids(plan: Plan) -> None:

@@ -1,6 +1,6 @@
 """Old images give way to notes. Clients resend their history, so refusing it would end the conversation for good."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from proxy.conversation import Part, Text, Unreadable, Visual
 from proxy.errors import ErrorCode, ProxyError
@@ -21,10 +21,16 @@ def note_unreadable(plan: Plan) -> None:
     plan.map_parts(noted)
 
 
+def bound_frames(plan: Plan) -> None:
+    """Files have become frames and pages, which the client could not count."""
+    most, visuals = plan.settings.max_media_parts, plan.visuals
+    if (newest := sum(visual.frame_count for visual in visuals if not visual.in_history)) > most:
+        raise too_many_parts(newest, most)
+    _evict_down_to(plan, most, lambda visual: visual.frame_count, f"a request may hold {most} images and frames")
+
+
 def evict_over_limit(plan: Plan) -> None:
     visuals = plan.visuals
-    if (frames := sum(visual.frame_count for visual in visuals)) > plan.settings.max_media_parts:
-        raise too_many_parts(frames, plan.settings.max_media_parts)
     limit, total = plan.limits.images, plan.slots(visuals)
     if limit is None or total <= limit:
         return
@@ -36,15 +42,26 @@ def evict_over_limit(plan: Plan) -> None:
             f"Send fewer, or raise {plan.model.dialect.image_limit_flag} and the proxy's --max-images.",
             newest[min(limit, len(newest) - 1)].path,
         )
+    _evict_down_to(plan, limit, plan.model.image_slots, f"a prompt may hold {limit} image(s)")
+    plan.room_share = max(plan.slots(plan.visuals), 1) / max(limit, 1)
+
+
+def evict_clips_over_limit(plan: Plan) -> None:
+    if (limit := plan.limits.clips) is not None:
+        _evict_down_to(plan, limit, plan.model.is_clip, f"a prompt may hold {limit} video(s)")
+
+
+def _evict_down_to(plan: Plan, limit: int, weigh: Callable[[Visual], int], reason: str) -> None:
+    visuals = plan.visuals
     # Half the limit at a time: the turns in between then keep the prefix that the engine has cached.
-    wanted = rounded_up(total - limit, (limit + 1) // 2 or 1)
+    wanted = rounded_up(sum(map(weigh, visuals)) - limit, (limit + 1) // 2 or 1)
     doomed = []
     for index, visual in enumerate(visuals):
-        if visual.in_history and wanted > 0 and (slots := plan.model.image_slots(visual)):
+        if wanted > 0 and visual.in_history and weigh(visual):
             doomed.append(index)
-            wanted -= slots
-    evict(plan, doomed, f"a prompt may hold {limit} image(s)")
-    plan.room_share = max(plan.slots(plan.visuals), 1) / max(limit, 1)
+            wanted -= weigh(visual)
+    if doomed:
+        evict(plan, doomed, reason)
 
 
 def evict(plan: Plan, indexes: Collection[int], reason: str) -> None:

@@ -12,6 +12,7 @@ from itertools import groupby
 from typing import Any
 
 from proxy.conversation import Opaque, Part, Text
+from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import FixCode
 from proxy.sanitize import placeholders
 from proxy.sanitize.plan import Plan
@@ -35,27 +36,45 @@ def defuse_tokens(plan: Plan) -> None:
             defuser = _Defuser(plan)
             plan.fields[name] = defuser.value(plan.fields[name], keep="chat_template")
             defuser.report(name)
-    defuse_leftover_markers(plan)
+
+
+def defuse_vision_tokens(plan: Plan) -> None:
+    """In a raw prompt there is no image that they could stand for, and one is enough to kill an older vLLM."""
+    for name in ("prompt", "suffix", "input"):
+        if name in plan.fields:
+            if any(token in plan.model.vision_ids for token in _token_ids(plan.fields[name])):
+                raise ProxyError(ErrorCode.INVALID_REQUEST, "It holds the id of a vision token, and no image.").at(name)
+            defuser = _Defuser(plan, plan.model.vision)
+            plan.fields[name] = defuser.value(plan.fields[name])
+            defuser.report(name)
+
+
+def _token_ids(value: Any) -> Iterator[int]:
+    if isinstance(value, int):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _token_ids(item)
 
 
 def defuse_leftover_markers(plan: Plan) -> None:
-    """Foreign markers that came to match the images in number only through our changes must not pass for positions."""
+    """Foreign markers that match the images in number, now or once some are evicted, must not pass for positions."""
     for index, message in enumerate(plan.messages):
-        while marks := placeholders.positions(message, plan.model.control):
+        while marks := placeholders.unused(message, plan.model):
             parts = list(message.parts)
-            for mark in reversed(marks):
-                part = parts[mark.part]
+            for place, group in groupby(marks, lambda mark: mark.part):
+                part = parts[place]
                 assert isinstance(part, Text)
-                parts[mark.part] = replace(part, text=_broken(part.text, [mark.start + 1]))
-                plan.defused.add(mark.text)
+                parts[place] = replace(part, text=_broken(part.text, [mark.start + 1 for mark in group]))
+            plan.defused |= {mark.text for mark in marks}
             plan.messages[index] = message = message.with_parts(parts)
             plan.report(FixCode.TOKEN_DEFUSED, message.path, "a marker that gives no image's position")
 
 
 class _Defuser:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, control: re.Pattern[str] | None = None) -> None:
         self._plan = plan
-        self._control = plan.model.control
+        self._control = control or plan.model.control
         self._pad = plan.model.profile.pad
         self._found: set[str] = set()
         self._collapsed = False

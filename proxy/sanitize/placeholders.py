@@ -9,6 +9,7 @@ from proxy.conversation import Message, Part, Text, Visual
 from proxy.fixes import FixCode
 from proxy.models.markers import markers
 from proxy.sanitize.plan import Plan
+from proxy.upstreams.snapshot import ServedModel
 
 _LINE_END = re.compile(r"[ \t]*(?:\r?\n|\Z)")
 
@@ -24,28 +25,37 @@ class Mark:
 
 def position_images(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
-        if marks := positions(message, plan.model.control):
+        if marks := positions(message, plan.model):
             plan.messages[index] = message.with_parts(_placed(message, marks))
             plan.report(FixCode.IMAGE_POSITIONED, message.path, f"{len(marks)} image(s) put where their markers were")
 
 
-def positions(message: Message, control: re.Pattern[str]) -> list[Mark]:
+def positions(message: Message, model: ServedModel) -> list[Mark]:
     """The markers of a user message, if there are as many as it has images."""
-    images = sum(map(_is_image, message.parts))
-    if message.role != "user" or not images:
+    if not (images := _images(message)):
         return []
-    every = list(_marks(message, control))
+    every = list(_marks(message, model))
     own = [mark for mark in every if mark.is_own]
     readings = (own, _runs_as_one(own), every, _runs_as_one(every))
     return next((marks for marks in readings if len(marks) == images), [])
 
 
-def _marks(message: Message, control: re.Pattern[str]) -> Iterator[Mark]:
+def unused(message: Message, model: ServedModel) -> list[Mark]:
+    """The markers of a user message, if there are no more than it has images."""
+    every = list(_marks(message, model)) if _images(message) else []
+    return every if len(_runs(every)) <= _images(message) else []
+
+
+def _images(message: Message) -> int:
+    return sum(map(_is_image, message.parts)) if message.role == "user" else 0
+
+
+def _marks(message: Message, model: ServedModel) -> Iterator[Mark]:
     for index, part in enumerate(message.parts):
         if not isinstance(part, Text):
             continue
-        matches = _any_marker().finditer(part.text)
-        found = [Mark(index, m.start(), m.end(), m[0], bool(control.search(m[0]))) for m in matches]
+        matches = _any_marker(model.profile.placeholder).finditer(part.text)
+        found = [Mark(index, m.start(), m.end(), m[0], bool(model.control.search(m[0]))) for m in matches]
         for run in _runs(found):
             if run[0].is_own or not _could_be_prose(run[0].text) or _at_line_edge(part.text, run[0].start, run[-1].end):
                 yield from run
@@ -95,8 +105,11 @@ def _is_image(part: Part) -> bool:
 
 
 @cache
-def _any_marker() -> re.Pattern[str]:
-    return re.compile("|".join(marker.pattern.pattern for marker in markers()))
+def _any_marker(own: str | None) -> re.Pattern[str]:
+    patterns = [marker.pattern.pattern for marker in markers()]
+    if own and not any(marker.pattern.fullmatch(own.replace("{n}", "1")) for marker in markers()):
+        patterns.insert(0, r"\d+".join(map(re.escape, own.split("{n}"))))
+    return re.compile("|".join(patterns))
 
 
 def _could_be_prose(text: str) -> bool:

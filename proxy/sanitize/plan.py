@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from proxy.conversation import Conversation, Json, Message, Opaque, Part, Recording, Visual, parts_of
+from proxy.conversation import Conversation, Json, Message, Opaque, Part, Recording, Route, Visual, parts_of
+from proxy.coordinates import Scale
 from proxy.engines.prompting import Prompting
 from proxy.fixes import Fix, FixCode
 from proxy.settings import Settings
@@ -37,15 +38,40 @@ class Plan:
     messages: list[Message]
     fields: Json
     fixes: list[Fix]
+    route: Route
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
     enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them
     defused: set[str] = field(default_factory=set)  # tokens whose inert spelling the reply may repeat
+    coordinates: tuple[str, Scale] | None = None  # the newest image's path, and how to map the reply's pixels
+    loop_chars: int | None = None
+    engine_cuts_loops: bool = False
 
     @classmethod
     def of(cls, request: Conversation, model: ServedModel, settings: Settings, limits: Limits) -> "Plan":
-        return cls(model, settings, limits, model.prompting, [*request.messages], {**request.fields}, [*request.fixes])
+        how = replace(model.prompting, injection=None)  # until the template stage says so
+        return cls(
+            model, settings, limits, how, [*request.messages], {**request.fields}, [*request.fixes], request.route
+        )
+
+    @property
+    def generates(self) -> bool:
+        return self.route is not Route.EMBEDDINGS
+
+    @property
+    def assembles(self) -> bool:
+        """Whether a plain call is streamed from the engine."""
+        return self.settings.assemble_replies and self.generates and not self.fields.get("stream")
+
+    @property
+    def stream_options(self) -> Json:
+        """As the client would have them."""
+        return {"include_usage": True} if self.assembles else self.fields.get("stream_options") or {}
+
+    @property
+    def rewrites_reply(self) -> bool:
+        return bool(self.defused or self.coordinates or self.enforced_stops or self.assembles)
 
     def report(self, code: FixCode, path: str, detail: str) -> None:
         self.fixes.append(Fix(code, path, detail))

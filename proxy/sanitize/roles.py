@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from proxy.conversation import Message, Part, Recording, Text, Visual
+from proxy.conversation import Message, Part, Recording, Text, Visual, is_prose
 from proxy.fixes import FixCode
 from proxy.sanitize.plan import Plan
 
@@ -47,7 +47,7 @@ def move_images(plan: Plan) -> None:
 def suit_template(plan: Plan) -> None:
     rules = plan.prompting.roles
     takes_tools = rules.tool and (rules.tool_beside_images or not plan.visuals)
-    arranged: list[Message] = []
+    turns: list[list[Message]] = []  # the messages of each are to become one
     is_opening = True  # only system messages so far
     folding = False  # the last message was system text, and belongs with the user's next
     for message in plan.messages:
@@ -56,34 +56,41 @@ def suit_template(plan: Plan) -> None:
             role = "user"
         if role == "tool" and not takes_tools:
             label = Text(f"Result of tool call {message.fields.get('tool_call_id', '')}:\n")
-            role, message = "user", replace(message, parts=_joined((label,), message.parts, ""), fields={})
+            role, message = "user", replace(message, parts=_joined([(label,), message.parts], ""), fields={})
         if role != message.role:
             plan.report(FixCode.ROLE_CHANGED, message.path, f"the template takes no {message.role} message here")
         was_system, message = message.role in _SYSTEM, replace(message, role=role)
 
         apart = rules.later_system if role == "system" else rules.any_order and not folding
-        if arranged and arranged[-1].role == role and role != "tool" and not apart:
-            arranged[-1] = _merged(arranged[-1], message)
+        if turns and turns[-1][0].role == role and role != "tool" and not apart:
+            turns[-1].append(message)
             plan.report(FixCode.MESSAGES_MERGED, message.path, "the template takes no two of a role in a row")
         else:
             if role == "assistant" and not rules.any_order and is_opening:
-                arranged.append(Message(message.path, "user", (Text(""),), "string"))
+                turns.append([Message(message.path, "user", (Text(""),), "string")])
                 plan.report(FixCode.ROLE_CHANGED, message.path, "an empty user turn put first, as the template demands")
-            arranged.append(message)
+            turns.append([message])
         folding = was_system and role == "user"
         is_opening &= role == "system"
-    plan.messages = arranged
+    plan.messages = [turn[0] if len(turn) == 1 else _merged(turn) for turn in turns]
 
 
-def _merged(first: Message, second: Message) -> Message:
-    fields = {**second.fields, **first.fields}
-    if calls := [*(first.fields.get("tool_calls") or ()), *(second.fields.get("tool_calls") or ())]:
+def _merged(turn: list[Message]) -> Message:
+    fields = {key: value for message in reversed(turn) for key, value in message.fields.items()}
+    if calls := [call for message in turn for call in message.fields.get("tool_calls") or ()]:
         fields["tool_calls"] = calls
-    return replace(first, parts=_joined(first.parts, second.parts, "\n\n"), form="string", fields=fields)
+    return replace(turn[0], parts=_joined([message.parts for message in turn], "\n\n"), form="string", fields=fields)
 
 
-def _joined(first: tuple[Part, ...], second: tuple[Part, ...], gap: str) -> tuple[Part, ...]:
-    match first, second:
-        case (*head, Text(kind="text") as end), (Text(kind="text") as start, *tail):
-            return (*head, replace(start, text=end.text + gap + start.text), *tail)
-    return first + second
+def _joined(contents: list[tuple[Part, ...]], gap: str) -> tuple[Part, ...]:
+    """One after another. Where one ends and the next begins with text, the two become one."""
+    runs: list[list[Part]] = []
+    for parts in contents:
+        for index, part in enumerate(parts):
+            if index == 0 and runs and is_prose(part) and is_prose(runs[-1][-1]):
+                runs[-1].append(part)
+            else:
+                runs.append([part])
+    return tuple(
+        run[0] if len(run) == 1 else Text(gap.join(p.text for p in run if isinstance(p, Text))) for run in runs
+    )

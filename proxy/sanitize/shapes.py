@@ -1,11 +1,13 @@
 """The size of each image on its own, before the budget looks at them together."""
 
+import math
 from dataclasses import replace
 
 from proxy.conversation import Size, Visual
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import FixCode
 from proxy.sanitize.plan import Plan
+from proxy.upstreams.snapshot import CAUTIOUS_PIXELS
 
 _PIXEL_HINTS = ("max_dynamic_patch", "min_pixels", "max_pixels", "resized_width", "resized_height")
 _STANDARD_DETAILS = ("auto", "low", "high")
@@ -24,7 +26,7 @@ def shrunk(plan: Plan, visual: Visual, cap: int, images: int = 1) -> Visual:
 def bring_into_range(plan: Plan) -> None:
     def in_range(visual: Visual) -> Visual:
         size = plan.model.geometry.in_range(visual.size)
-        if size != plan.model.profile.geometry.in_range(visual.size):
+        if plan.model.bugs and size != plan.model.profile.geometry.in_range(visual.size):
             plan.report(FixCode.ENGINE_BUG_AVOIDED, visual.path, "; ".join(bug.reason for bug in plan.model.bugs))
         return replace(visual, size=size)
 
@@ -37,6 +39,8 @@ def apply_hints(plan: Plan) -> None:
 
     def hinted(visual: Visual) -> Visual:
         hints = replace(visual.hints, min_pixels=min(visual.hints.min_pixels or 0, _MOST_HINTED_PIXELS))
+        if model.profile.is_generic and not model.measured and visual.size.area > CAUTIOUS_PIXELS:
+            visual = replace(visual, size=visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area)))
         visual = replace(visual, size=model.geometry.in_range(model.geometry.hinted(visual.size, hints)))
         if hints.low_detail:
             visual = shrunk(plan, visual, model.profile.floor_tokens)

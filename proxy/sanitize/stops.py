@@ -2,9 +2,12 @@
 
 from proxy.fixes import FixCode
 from proxy.sanitize.plan import Plan
+from proxy.upstreams.snapshot import Stop
 
 
 def add(plan: Plan) -> None:
+    if not plan.generates:
+        return
     dialect, fields = plan.model.dialect, plan.fields
     given = fields.get("stop") or []
     given = [given] if isinstance(given, str) else given
@@ -17,20 +20,25 @@ def add(plan: Plan) -> None:
     # An engine that matches text would also cut at prose. LMDeploy replaces the template's stops with the
     # client's, so ours must be sent beside them.
     texts = [stop.text for stop in ours if not (stop.could_be_prose and dialect.matches_stop_text)]
-    needed = dialect.stops_are_safe or plan.model.runs_on
-    sent = list(dict.fromkeys(clients + texts if needed else clients))[: dialect.max_stops]
-    if set(sent) != set(clients):
+    if not (dialect.stops_are_safe or plan.model.runs_on):
+        texts = [stop.text for stop in ours if stop.from_operator]
+    sent = list(dict.fromkeys(clients + texts))[: dialect.max_stops]
+    if sent != given:
         fields["stop"] = sent
     added = [text for text in sent if text not in clients]
 
     if dialect.takes_stop_ids:  # a special token is stripped before text is matched, so only its id works
         ids = fields.get("stop_token_ids") or []
-        if missing := [stop for stop in ours if stop.id is not None and stop.id not in ids]:
+        special = [Stop(text, plan.model.added_ids.get(text)) for text in clients]
+        wanted = {stop.id: stop for stop in (*ours, *special)}.values()
+        if missing := [stop for stop in wanted if stop.id is not None and stop.id not in ids]:
             fields["stop_token_ids"] = [*ids, *(stop.id for stop in missing)]
             added += [stop.text for stop in missing]
     if added:
         plan.report(FixCode.STOP_TOKENS_ADDED, "stop", ", ".join(dict.fromkeys(added)))
 
+    if fields.get("echo"):
+        return  # the reply begins with the prompt, which may hold any of them
     plan.end_of_turn = [stop.text for stop in ours if not stop.could_be_prose]
     plan.enforced_stops = [text for text in clients if text not in sent or not dialect.matches_stop_text]
     if plan.enforced_stops:

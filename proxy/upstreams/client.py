@@ -1,6 +1,6 @@
-"""HTTP to the engine."""
+"""HTTP to an engine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from typing import Any
 
@@ -18,45 +18,58 @@ _KEEP_ALIVE_SECONDS = 4.0  # both engines close an idle connection after 5 s
 
 
 class Unreachable(ProxyError):
+    """The request was not sent, so another replica may have it."""
+
     def __init__(self, reason: str) -> None:
         super().__init__(ErrorCode.ENGINE_UNAVAILABLE, f"The engine is down or still loading ({reason}).")
 
 
+def transport() -> httpx.AsyncBaseTransport:
+    """Bare, since a client would keep one user's cookies for the next. httpx's own pool fails under load."""
+    return AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS))
+
+
 class EngineClient:
-    def __init__(self, root: str, key: str | None) -> None:
+    def __init__(self, root: str, key: str | None, transport: httpx.AsyncBaseTransport) -> None:
         self.root = root
         self._key = {"authorization": f"Bearer {key}"} if key else {}
-        # The bare transport: a client would keep one user's cookies for the next. httpx's own pool fails under load.
-        self._transport = AiohttpTransport(
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
-        )
-
-    async def aclose(self) -> None:
-        await self._transport.aclose()
+        self._transport = transport
 
     async def open(
-        self, path: str, headers: Mapping[str, str], body: bytes | None = None, patience: float | None = None
+        self, path: str, headers: Mapping[str, str], body: bytes | None, patience: float, method: str = "POST"
     ) -> httpx.Response:
         """A response whose body is still to be read. Closing it early is what makes an engine stop generating."""
         request = httpx.Request(
-            "GET" if body is None else "POST",
+            method,
             self.root + path,
-            headers={**headers, **self._key, **({} if body is None else {"content-type": "application/json"})},
+            headers={**({"content-type": "application/json"} if body else {}), **headers, **self._key},
             content=body,
             extensions={"timeout": {"connect": _CONNECT_SECONDS, "read": patience}},
         )
-        with connection_errors():
+        with _connection_errors():
             return await self._transport.handle_async_request(request)
 
     async def ask(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
-        response = await self.open(path, headers, None if body is None else to_json(body), _QUESTION_SECONDS)
-        return response.status_code, parsed(await read(response))
+        try:
+            content, method = (None, "GET") if body is None else (to_json(body), "POST")
+            response = await self.open(path, headers, content, _QUESTION_SECONDS, method)
+            return response.status_code, parsed(await read(response))
+        except Unreachable:
+            raise
+        except ProxyError:  # a question is not yet the request
+            raise Unreachable("it does not answer") from None
 
 
 async def read(response: httpx.Response) -> bytes:
     async with aclosing(response):
-        with connection_errors():
+        with _connection_errors():
             return await response.aread()
+
+
+async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+    with _connection_errors():
+        async for chunk in response.aiter_bytes():
+            yield chunk
 
 
 def parsed(content: bytes) -> Any:
@@ -68,10 +81,14 @@ def parsed(content: bytes) -> Any:
 
 
 @contextmanager
-def connection_errors() -> Iterator[None]:
+def _connection_errors() -> Iterator[None]:
     try:
         yield
-    except httpx.TimeoutException:
-        raise Unreachable("no answer in time") from None
-    except (httpx.HTTPError, aiohttp.ClientError, OSError):
-        raise Unreachable("the connection failed") from None
+    except (httpx.HTTPError, aiohttp.ClientError, OSError) as error:
+        if isinstance(error, httpx.ConnectTimeout) or isinstance(error.__cause__, aiohttp.ClientConnectorError):
+            raise Unreachable("no connection") from None
+        if isinstance(error, httpx.TimeoutException):
+            raise ProxyError(
+                ErrorCode.ENGINE_TIMEOUT, "The engine stayed silent for too long (--engine-timeout)."
+            ) from None
+        raise ProxyError(ErrorCode.ENGINE_UNAVAILABLE, "The connection to the engine broke.") from None

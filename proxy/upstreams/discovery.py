@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-import re
-from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from packaging.version import Version
 
@@ -15,30 +14,28 @@ from proxy.models import files, profile, template, tokenizer
 from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
 from proxy.settings import Settings
-from proxy.upstreams.snapshot import NOTE, ServedModel, Stop
+from proxy.upstreams import measuring, vocabulary
+from proxy.upstreams.snapshot import CAUTIOUS_PIXELS, NOTE, ServedModel, Stop
+from proxy.upstreams.vocabulary import Encode
 
 log = logging.getLogger(__name__)
-Encode = Callable[[str], Awaitable[list[int] | None]]
-
-_CONTROL_NAME = re.compile(r"image|img|vision|video|media|patch|im_|turn|eot|header|user|assistant|system|end_of", re.I)
-_GROUNDING_NAME = re.compile(r"box|ref|quad|det|point|grounding", re.I)
 
 
-async def find_dialect(ask: Ask, settings: Settings, card: Json) -> Dialect:
+async def find_dialect(ask: Ask, settings: Settings, card: Json, url: str) -> Dialect:
     kind = DIALECTS.get(settings.engine or str(card.get("owned_by")), Dialect)
     if kind.assumed_release is None:
-        log.info("Engine:   %s at %s", kind.title, settings.upstream)
+        log.info("Engine:   %s at %s", kind.title, url)
         return kind()
     release = Version(settings.engine_release) if settings.engine_release else await kind.find_release(ask)
     dialect = kind(release or kind.assumed_release)
-    log.info("Engine:   %s %s at %s", kind.title, dialect.release_in_words, settings.upstream)
+    log.info("Engine:   %s %s at %s", kind.title, dialect.release_in_words, url)
     if release is None:
         log.warning("The engine does not tell its release, so that one is assumed. Set --engine-release.")
     return dialect
 
 
 async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json) -> ServedModel:
-    names = [str(name) for name in (settings.model_source, card.get("root"), card["id"]) if name]
+    names = [str(name) for name in (settings.model_source, await dialect.find_source(ask, card), card["id"]) if name]
     found = await asyncio.to_thread(files.read, names[0])
     family, reason = profile.choose(found, names, settings.profile, settings.processor_kwargs)
     local = await asyncio.to_thread(tokenizer.load, found)
@@ -49,18 +46,30 @@ async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json)
     operator = None
     if settings.chat_template:
         operator = await asyncio.to_thread(template.from_operator, settings.chat_template, _blank_if_unknown(found))
-    how = await dialect.try_prompting(ask, family, Templates.of(found, family, operator))
+    templates, measured = Templates.of(found, family, operator), None
+    if local:  # newer files list their added tokens only in the tokenizer itself
+        found = replace(found, documents=found.documents | {"added_tokens.json": found.added_tokens | local.added_ids})
+    if family.is_generic:
+        measured, oracle = await measuring.measure(ask, dialect, found, settings.processor_kwargs)
+        reason += f"; image cost measured by {oracle}" * bool(measured)
+        family = family.model_copy(update={"placeholder": await measuring.placeholder_of(operator or templates.own)})
+    how = await dialect.try_prompting(ask, family, templates)
     our_turn = await encode(await attempt(locally(how.template), ONE_TURN) or "")
     note = await encode(NOTE)
     context, context_origin = _context_length(settings, card, found)
     stops = await _stops(encode, found, family, how)
+    control, vision = await vocabulary.patterns(encode, found, family, dialect, stops)
     model = ServedModel(
         name=card["id"],
         dialect=dialect,
         profile=family,
         prompting=how,
-        stops=stops,
-        control=await _control(encode, found, family, dialect, stops),
+        stops=(*stops, *[await _operators_stop(encode, text) for text in settings.stop]),
+        control=control,
+        vision=vision,
+        added_ids=found.added_tokens,
+        vision_ids=await vocabulary.vision_ids(encode, family),
+        measured=measured,
         context_length=context,
         context_is_guess=context_origin == "config.json",
         runs_on=bool(stops) and found.named_tokens.get("eos_token") not in (None, stops[0].text),
@@ -107,23 +116,9 @@ async def _stops(encode: Encode, found: ModelFiles, family: Profile, how: Prompt
     return tuple(stops)
 
 
-async def _control(
-    encode: Encode, found: ModelFiles, family: Profile, dialect: Dialect, stops: tuple[Stop, ...]
-) -> re.Pattern[str]:
-    literal = [*dialect.markers, *family.turns.stops, *family.turns.tokens, *(stop.text for stop in stops)]
-    if bos := found.named_tokens.get("bos_token"):
-        literal.append(bos)
-    if family.is_generic:  # go by the names of its added tokens, and by which known tokens its tokenizer has
-        literal += [t for t in found.added_tokens if _CONTROL_NAME.search(t) and not _GROUNDING_NAME.search(t)]
-        known = {token for other in profile.profiles().values() for token in _whole_tokens(other)}
-        literal += [token for token in sorted(known) if len(await encode(token) or ()) == 1]
-    patterns = [pattern.pattern for pattern in family.vision_tokens]
-    patterns += [re.escape(token) for token in sorted(set(literal), key=lambda t: (-len(t), t)) if len(token) > 1]
-    return re.compile("|".join(patterns) or "(?!)")
-
-
-def _whole_tokens(family: Profile) -> list[str]:
-    return [*family.turns.stops, *family.turns.tokens, *re.findall("<[^<>]+>", f"{family.placeholder}{family.pad}")]
+async def _operators_stop(encode: Encode, text: str) -> Stop:
+    ids = await encode(text) or []
+    return Stop(text, ids[0] if len(ids) == 1 else None, from_operator=True)
 
 
 def _report(model: ServedModel, reason: str, context_origin: str) -> None:
@@ -142,10 +137,13 @@ def _report(model: ServedModel, reason: str, context_origin: str) -> None:
 
 def _warnings(model: ServedModel, settings: Settings, found: ModelFiles, can_count: bool) -> list[str]:
     warnings = [f"Model files: {problem}. Set --model-source." for problem in found.problems]
-    if model.profile.is_generic:
+    if model.profile.is_generic and not model.measured:
         warnings.append(
-            "The model's family is unknown, so the cost of images is a guess. Set --profile or --model-source."
+            f"What an image costs this model is unknown, so each is kept within {CAUTIOUS_PIXELS / 1e6} megapixels. "
+            "Set --profile or --model-source."
         )
+    if not getattr(model.profile, "verified", True):
+        warnings.append(f"The image cost in the profile {model.profile.name} has not been checked against the model.")
     if model.context_length is None:
         warnings.append("The context length is unknown, so images are not fitted to it. Set --context-length.")
     elif model.context_is_guess:

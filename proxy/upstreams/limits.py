@@ -16,6 +16,7 @@ LEARNED_SECONDS = 600
 _IN_WORDS = {
     Limit.CONTEXT: "a context of %d tokens. Set --context-length to spare the retry.",
     Limit.IMAGES: "at most %d image(s) in a prompt. Set --max-images to spare the retry.",
+    Limit.CLIPS: "at most %d video(s) in a prompt.",
     Limit.ITEM_TOKENS: "at most %d tokens for one image. Set --max-image-tokens to spare the retry.",
 }
 
@@ -25,7 +26,9 @@ class Limits:
     context: int | None = None
     context_is_guess: bool = False
     images: int | None = None
+    clips: int | None = None
     item_tokens: int | None = None
+    counts_disagree: bool = False  # the engine last counted an image otherwise than predicted
     cost_factor: float = 1.0  # by how much the engine showed this request's images to cost more than predicted
 
 
@@ -47,5 +50,6 @@ class LearnedLimits:
             context=context or model.context_length,
             context_is_guess=model.context_is_guess and not context,
             images=min((limit for limit in images if limit is not None), default=None),
+            clips=self._learned.get(Limit.CLIPS),
             item_tokens=self._learned.get(Limit.ITEM_TOKENS),
         )

@@ -1,7 +1,8 @@
 """All that was discovered about one served model. Stages read this, and never a model's or an engine's name."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from proxy.conversation import Visual
@@ -12,17 +13,21 @@ from proxy.models.geometry import Geometry
 from proxy.models.profile import Profile
 from proxy.models.tokenizer import LocalTokenizer
 
+CAUTIOUS_PIXELS = 2_100_000  # where nothing is known of what an image costs; Full HD passes
 NOTE = "[image omitted]\n"  # what stands in for an evicted image
 
 
 @dataclass(frozen=True)
 class Stop:
     text: str
-    id: int | None  # None if no tokenizer could be asked
+    id: int | None  # None if it is not one token, or no tokenizer could be asked
+    from_operator: bool = False
 
     @property
     def could_be_prose(self) -> bool:
-        return bool(re.fullmatch(r"</?[A-Za-z][A-Za-z0-9]*>", self.text))  # </s> is also HTML
+        return not self.from_operator and bool(
+            re.fullmatch(r"</?[A-Za-z][A-Za-z0-9]*>", self.text)
+        )  # </s> is also HTML
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,13 @@ class ServedModel:
     prompting: Prompting
     stops: tuple[Stop, ...]
     control: re.Pattern[str]  # text that this model or engine would read as a vision or turn token
+    vision: re.Pattern[str]  # the vision tokens among it
     context_length: int | None
     context_is_guess: bool = False  # it is from the files, and the engine may have been started with another
     runs_on: bool = False  # its files show that its EOS is not its end of turn
+    added_ids: Mapping[str, int] = field(default_factory=dict)  # of the special tokens that its files list
+    vision_ids: frozenset[int] = frozenset()
+    measured: Geometry | None = None  # for a model without a profile
     bugs: tuple[Bug, ...] = ()
     tokenizer: LocalTokenizer | None = None
     one_turn_tokens: int = 256  # the prompt around a one-word question
@@ -44,7 +53,7 @@ class ServedModel:
 
     @cached_property
     def geometry(self) -> Geometry:
-        geometry: Geometry = self.profile.geometry
+        geometry: Geometry = self.measured or self.profile.geometry
         for bug in self.bugs:
             geometry = geometry.changed(bug.geometry)
         return geometry

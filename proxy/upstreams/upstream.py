@@ -1,10 +1,14 @@
-"""One engine: whether it is up, and what it serves. After an outage everything is discovered anew."""
+"""One engine: whether it is up, and what it serves. After an outage or a change, all is discovered anew."""
 
 import asyncio
 import logging
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+
+from httpx import AsyncBaseTransport
 
 from proxy.conversation import Json
 from proxy.engines import Dialect, failures
@@ -17,29 +21,49 @@ from proxy.upstreams.limits import LearnedLimits
 from proxy.upstreams.snapshot import ServedModel
 
 log = logging.getLogger(__name__)
-_POLL_SECONDS = {False: 1.0, True: 5.0}  # by readiness
+POLL_SECONDS = {False: 1.0, True: 5.0}  # by readiness
 
 
 @dataclass
 class Served:
+    """A snapshot, and what has been learned of it since."""
+
     model: ServedModel
     learned: LearnedLimits = field(default_factory=LearnedLimits)
     warned_of_cost: bool = False
+    counts_disagree: bool = False  # on the last request whose coordinates depended on the prediction
 
 
 class Upstream:
-    def __init__(self, settings: Settings) -> None:
-        self.client = EngineClient(settings.upstream, settings.upstream_api_key)
+    def __init__(
+        self, url: str, settings: Settings, transport: AsyncBaseTransport, main_model: str | None = None
+    ) -> None:
+        self.client = EngineClient(url, settings.upstream_api_key, transport)
         self.problem: str | None = "The engine has not been asked yet."  # None when ready
+        self.checked = asyncio.Event()
+        self.busy = 0
+        self.last_chosen = 0.0
         self._settings = settings
+        self._main_model = main_model
         self._dialect: Dialect | None = None
+        self._cards: list[Json] = []
         self._served: dict[str, Served] = {}
         self._discovering = asyncio.Lock()
 
     async def watch(self) -> None:
         while True:
             await self._check()
-            await asyncio.sleep(_POLL_SECONDS[self.problem is None])
+            self.checked.set()
+            await asyncio.sleep(POLL_SECONDS[self.problem is None])
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        self.busy += 1
+        self.last_chosen = time.monotonic()
+        try:
+            yield
+        finally:
+            self.busy -= 1
 
     async def served(self, name: str | None, headers: Mapping[str, str]) -> Served:
         """`headers` are the client's: its key may be the only one that the engine answers to."""
@@ -47,6 +71,20 @@ class Upstream:
             return known
         async with self._discovering:
             return self._known(name) or await self._discover(name, headers)
+
+    def card_for(self, name: str | None) -> Json | None:
+        """The card of that name, or else the engine's first."""
+        return next((card for card in self._cards if card["id"] == name), self._cards[0] if self._cards else None)
+
+    async def list_cards(self, headers: Mapping[str, str]) -> list[Json]:
+        status, reply = await self.client.ask("/v1/models", headers)
+        if status in (401, 403):
+            raise failures.from_body(401, reply, ())
+        listed = reply.get("data") if status == 200 and isinstance(reply, dict) else None
+        cards = [card for card in listed or () if isinstance(card, dict) and isinstance(card.get("id"), str)]
+        if not cards:
+            raise Unreachable("/v1/models lists no model" if status == 200 else f"/v1/models answers {status}")
+        return sorted(cards, key=lambda card: card.get("parent") is not None)  # adapters last
 
     def asker(self, name: str, headers: Mapping[str, str]) -> Ask:
         async def ask(path: str, body: Json | None = None) -> tuple[int, Any]:
@@ -64,10 +102,12 @@ class Upstream:
 
     async def _check(self) -> None:
         try:
-            status, _ = await self.client.ask("/health", {})
+            status, _ = await self.client.ask(self._dialect.health_route if self._dialect else "/health", {})
             if status >= 500:
-                raise Unreachable(f"/health answers {status}")
-            await self.served(None, {})
+                raise Unreachable(f"its health check answers {status}")
+            if self._served:
+                await self._notice_changes()
+            await self.served(self._main_model, {})
         except ProxyError as error:
             if error.code is not ErrorCode.INVALID_API_KEY:
                 self.lost(error.message)
@@ -81,30 +121,34 @@ class Upstream:
                 log.exception("Discovery failed.")
             self.lost(reason)
 
+    async def _notice_changes(self) -> None:
+        """Behind a load balancer, an engine can be replaced without ever seeming to be down."""
+        self._cards = await self.list_cards({})
+        if self._served.keys() - set(map(_identity, self._cards)):
+            log.info("%s now serves something else.", self.client.root)
+            self._dialect, self._served = None, {}
+
+    def _base_card(self, name: str | None, dialect: Dialect) -> Json:
+        card = self.card_for(name) if dialect.tells_adapters else None
+        return self.card_for(card.get("parent") or card["id"] if card else None) or {}
+
     def _known(self, name: str | None) -> Served | None:
-        if name is None or (self._dialect and self._dialect.serves_one_model):
-            return next(iter(self._served.values()), None)
-        return self._served.get(name)
+        return self._served.get(_identity(self._base_card(name, self._dialect))) if self._dialect else None
 
     async def _discover(self, name: str | None, headers: Mapping[str, str]) -> Served:
-        cards = await self._cards(headers)
-        dialect = self._dialect or await discovery.find_dialect(self.asker("", headers), self._settings, cards[0])
-        card = cards[0] if dialect.serves_one_model else next((c for c in cards if c["id"] == name), cards[0])
-        if not (served := self._served.get(card["id"])):
-            try:
-                model = await discovery.find_model(self.asker(card["id"], headers), self._settings, dialect, card)
-            except ConfigError as error:
-                raise ProxyError(ErrorCode.ENGINE_UNAVAILABLE, f"The proxy is misconfigured: {error}") from None
-            served = self._served[card["id"]] = Served(model)
+        self._cards = cards = await self.list_cards(headers)
+        ask = self.asker(cards[0]["id"], headers)
+        dialect = self._dialect or await discovery.find_dialect(ask, self._settings, cards[0], self.client.root)
+        card = self._base_card(name, dialect)
+        try:
+            model = await discovery.find_model(self.asker(card["id"], headers), self._settings, dialect, card)
+        except ConfigError as error:
+            raise ProxyError(ErrorCode.ENGINE_UNAVAILABLE, f"The proxy is misconfigured: {error}") from None
+        served = self._served[_identity(card)] = Served(model)
         self._dialect, self.problem = dialect, None
         return served
 
-    async def _cards(self, headers: Mapping[str, str]) -> list[Json]:
-        status, reply = await self.client.ask("/v1/models", headers)
-        if status in (401, 403):
-            raise failures.from_body(401, reply, ())
-        listed = reply.get("data") if status == 200 and isinstance(reply, dict) else None
-        cards = [card for card in listed or () if isinstance(card, dict) and isinstance(card.get("id"), str)]
-        if not cards:
-            raise Unreachable("/v1/models lists no model" if status == 200 else f"/v1/models answers {status}")
-        return sorted(cards, key=lambda card: card.get("parent") is not None)  # adapters last
+
+def _identity(card: Json) -> str:
+    """The same for all the names of one model."""
+    return repr([card.get("root") or card.get("id"), card.get("owned_by"), card.get("max_model_len")])

@@ -39,9 +39,9 @@ def test_a_good_request_arrives_as_it_was_sent(start):
 def test_a_reply_that_needs_no_change_keeps_its_bytes(start):
     proxy, engine = start()
     written = json.dumps(completion(None, "tool_calls", tool_calls=[tool_call()]) | {"novel": 1.50}, indent=3)
-    engine.reply = lambda _: PlainTextResponse(written, headers={"x-request-id": "r1"})
+    engine.reply = lambda _: PlainTextResponse(written, headers={"x-novel": "r1"})
     response = proxy.chat(user("Hi"))
-    assert (response.text, response.headers["x-request-id"]) == (written, "r1")
+    assert (response.text, response.headers["x-novel"]) == (written, "r1")
     assert proxy.create(user("Hi")).choices[0].message.tool_calls[0].function.name == "screenshot"
 
 
@@ -129,7 +129,7 @@ ECHO = {"detail": [{"loc": ["body", "tools", 0, "type"], "msg": "Field required"
         (refusal(f"Bad {image(300, 300)['image_url']['url']} here"), (400, "engine_rejected", None), "Bad <data> here"),
         (refusal("Slow down", 429), (429, "engine_rejected", None), "Slow down"),
         (PlainTextResponse("", 500), (502, "engine_error", None), "The engine answered 500 and gave no reason."),
-        (PlainTextResponse("<html>"), (502, "engine_error", None), "The engine's answer is not a chat completion."),
+        (PlainTextResponse("<html>"), (502, "engine_error", None), "The engine's answer is not a completion."),
         (stream({"error": {"message": "Early", "code": 400}}), (400, "engine_rejected", None), "Early"),
     ],
 )

@@ -73,7 +73,7 @@ def test_one_file_has_a_limit_of_its_own(start):
 
 def test_bytes_in_flight_are_bounded_with_a_short_wait():
     async def scenario():
-        allowance = Allowance(100, patience=0.05)
+        allowance = Allowance(100, patience=0.05, exempt=0)
         with allowance.lease() as first, allowance.lease() as second:
             await first.grow(80)
             with pytest.raises(ProxyError) as refused:

@@ -133,7 +133,7 @@ def test_what_would_go_around_the_checks_is_refused(start):
 
 
 def test_a_uuid_is_dropped_unless_allowed_and_the_pixels_are_the_same(start):
-    parts = [image() | {"uuid": "a"}, image(2, 2) | {"uuid": "b"}, text("x") | {"uuid": "c", "image_url": "/etc/hosts"}]
+    parts = [image() | {"uuid": "a"}, image(2, 2) | {"uuid": "b"}, text("x") | {"uuid": "c"}]
     for allowed, expected in [(False, [None, None, None]), (True, ["a", None, None])]:
         proxy, engine = start(allow_image_uuid=allowed)
         assert "field_dropped" in fixes_of(proxy.chat(user(*parts)))

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from proxy import settings
 from proxy.commands import main
+from proxy.config import Sources
 from tests.support.engine import Engine
 from tests.support.requests import image, sizes_in, user
 from tests.support.servers import Client, free_port, serving, wait_for
@@ -22,20 +22,20 @@ def test_flags_win_over_variables_and_variables_over_the_file(tmp_path, monkeypa
         "PROCESSOR_KWARGS": '{"x": 1}',
     }.items():
         monkeypatch.setenv(f"VLM_PROXY_{name}", value)
-    chosen = settings.load({"port": "3"}, config)
+    chosen = Sources({"port": "3"}, config).load()
     assert (chosen.upstream, chosen.port, chosen.max_images, chosen.workers) == ("http://engine", 3, 2, 1)
     assert (chosen.allow_media_host, chosen.processor_kwargs) == (["a", "b"], {"x": 1})
 
 
 def test_the_port_variable_that_kubernetes_injects_is_not_taken_for_ours(monkeypatch):
     monkeypatch.setenv("VLM_PROXY_PORT", "tcp://service:80")
-    assert settings.load({"upstream": "http://engine"}).port == 8080
+    assert Sources({"upstream": "http://engine"}).load().port == 8080
 
 
 @pytest.mark.parametrize(
     ("arguments", "file", "words"),
     [
-        (["serve"], None, "--upstream: Field required"),
+        (["serve"], None, "give --upstream"),
         (["serve", "--upstream", "localhost:8000"], None, "--upstream: expected a URL"),
         ([*UPSTREAM, "--max-images", "0"], None, "--max-images: Input should be greater than 0"),
         ([*UPSTREAM, "--processor-kwargs", "{"], None, "--processor-kwargs"),

@@ -87,8 +87,11 @@ def outline(message):
 
 
 def fixes_of(response):
-    """The reported codes, but for the stop tokens that every request gets."""
-    return set(filter(None, response.headers.get("x-vlm-proxy-fixes", "").split(","))) - {"stop_tokens_added"}
+    """The reported codes, but for those that every request gets."""
+    return set(filter(None, response.headers.get("x-vlm-proxy-fixes", "").split(","))) - {
+        "stop_tokens_added",
+        "loop_guard_added",
+    }
 
 
 def error_of(response):

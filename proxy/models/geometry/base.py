@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from proxy.conversation import Hints, Size
 
 _UPSCALE_LIMIT = 1024  # a thin strip is widened rather than blown up beyond this
+_WIDENING_LIMIT = 64  # and squeezed rather than widened beyond this, so that its area stays bounded
 
 
 class Geometry(BaseModel, ABC):
@@ -45,7 +46,7 @@ class Geometry(BaseModel, ABC):
         long, short = max(size), min(size)
         if short < self.min_side:
             long = min(long * self.min_side // short, max(long, _UPSCALE_LIMIT))
-        return self._with_long_side(size, long)
+        return self._with_long_side(size, min(long, self.max_aspect * max(short, _WIDENING_LIMIT)))
 
     def fitted_in(self, size: Size, box: Size) -> Size:
         """The largest size inside `box` that the model takes."""
@@ -55,6 +56,10 @@ class Geometry(BaseModel, ABC):
     def _with_long_side(self, size: Size, long: int) -> Size:
         short = max(min(size), self.min_side, math.ceil(long / self.max_aspect))
         return Size(long, short) if size.width >= size.height else Size(short, long)
+
+    def seen(self, size: Size) -> Size:
+        """The size in whose pixels the model would give coordinates."""
+        return size
 
     def hinted(self, size: Size, hints: Hints) -> Size:
         """The size that carries out the client's pixel and tile hints."""

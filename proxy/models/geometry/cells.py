@@ -56,6 +56,9 @@ class Cells(Geometry):
         grid = self._grid(size, min(hints.min_pixels or self.min_pixels, most), most)
         return size if grid == self._grid(size, self.min_pixels, self.max_pixels) else self._pixels(grid)
 
+    def seen(self, size: Size) -> Size:
+        return self._pixels(self._grid(size, self.min_pixels, self.max_pixels))
+
     def _pixels(self, grid: Size) -> Size:
         return Size(grid.width * self.cell, grid.height * self.cell)
 

@@ -9,12 +9,14 @@ from proxy.upstreams.limits import Limits
 from proxy.upstreams.upstream import Served
 
 log = logging.getLogger(__name__)
+_CHANGE_THE_COUNT = ("mm_processor_kwargs", "media_io_kwargs", "truncate_prompt_tokens", "chat_template")
 _SLACK_TOKENS, _SLACK_SHARE = 32, 0.05
 
 
 @dataclass(frozen=True)
 class Prediction:
     images: int
+    clips: int
     image_tokens: int
     costliest_item: int
     least_text: int
@@ -29,13 +31,24 @@ class Prediction:
         items = (plan.cost([v]) if plan.model.is_clip(v) else plan.frame_cost(v, images) for v in visuals)
         return cls(
             images=images,
+            clips=sum(map(plan.model.is_clip, visuals)),
             image_tokens=plan.cost(visuals),
             costliest_item=max(items, default=0),
             least_text=text.tokens if text.certainty in (Certainty.COUNTED, Certainty.AT_LEAST) else 0,
             most_text=text.tokens * (3 if text.certainty is Certainty.ESTIMATED else 1),
             answer=plan.max_tokens or 1,
-            is_sure=not (plan.model.profile.is_generic or plan.has_unpriced_parts or plan.limits.cost_factor != 1),
+            is_sure=not (plan.model.profile.is_generic or plan.has_unpriced_parts or plan.limits.cost_factor != 1)
+            and not any(map(plan.fields.get, _CHANGE_THE_COUNT)),
         )
+
+    @property
+    def exact(self) -> int | None:
+        """The prompt's size, if its text was counted."""
+        return self.image_tokens + self.least_text if self.is_sure and self.least_text else None
+
+    @property
+    def likely(self) -> int:
+        return self.image_tokens + (self.least_text or self.most_text // 4)
 
     def exceeds(self, complaint: Complaint) -> bool:
         """A limit is believed for other requests only if this one really was over it."""
@@ -44,6 +57,7 @@ class Prediction:
             < {
                 Limit.CONTEXT: self.image_tokens + self.most_text + self.answer,
                 Limit.IMAGES: self.images,
+                Limit.CLIPS: self.clips,
                 Limit.ITEM_TOKENS: self.costliest_item,
             }[complaint.kind]
         )
@@ -57,20 +71,27 @@ class Prediction:
             factor = 1.0
         return replace(limits, context=complaint.limit, context_is_guess=False, cost_factor=factor)
 
-    def compare(self, served: Served, actual: int) -> None:
-        """Warns once per model if the engine's count of the prompt shows that images cost something else."""
+    def compare(self, served: Served, actual: int) -> bool:
+        """Whether the engine's count of the prompt bears the prediction out. If not, it warns, once per model."""
         low, high = self.image_tokens + self.least_text, self.image_tokens + self.most_text
         slack = _SLACK_TOKENS + _SLACK_SHARE * high
-        if (
-            self.is_sure
-            and self.image_tokens
-            and not served.warned_of_cost
-            and not low - slack <= actual <= high + slack
-        ):
+        if not (self.is_sure and self.image_tokens) or low - slack <= actual <= high + slack:
+            return True
+        if not served.warned_of_cost:
             served.warned_of_cost = True
             log.warning(
                 "The engine counted %d prompt tokens where the images alone were predicted to take %d. "
-                "If it has --mm-processor-kwargs, give the proxy the same as --processor-kwargs.",
+                "If it has --mm-processor-kwargs, give the proxy the same as --processor-kwargs.%s",
                 actual,
                 self.image_tokens,
+                " While the two disagree, coordinates are not mapped." * served.model.profile.pixel_coordinates,
             )
+        return False
+
+
+def image_tokens_saved(plan: Plan) -> int:
+    """By resizing. An evicted image may never have been loaded, so its cost is unknown."""
+    visuals, geometry = plan.visuals, plan.model.geometry
+    if all(visual.size == visual.original for visual in visuals):
+        return 0
+    return max(0, plan.cost([replace(v, size=geometry.in_range(v.original)) for v in visuals]) - plan.cost(visuals))

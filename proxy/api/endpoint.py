@@ -1,0 +1,121 @@
+"""What every route that reaches an engine shares: the key check, the record, errors, and sending the reply."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from proxy.api import headers
+from proxy.conversation import Json
+from proxy.errors import ErrorCode, ProxyError
+from proxy.forwarding import Reply
+from proxy.observe import Observer
+from proxy.observe.record import Record
+from proxy.reply import events
+from proxy.service import Service
+from proxy.upstreams.router import Router
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    router: Router  # the one in force when the request came
+    scope: AsyncExitStack
+    record: Record
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    service: Service
+    observer: Observer
+    handler: Callable[[Visit], Awaitable[Reply]]
+    error_body: Callable[[ProxyError], Json] = ProxyError.body
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, router = Request(scope, receive), self.service.router
+        with self.observer.watching(scope["path"], request.headers) as record, suppress(ClientDisconnect):
+            async with AsyncExitStack() as opened:
+                try:
+                    headers.check_key(request.headers, router.settings)
+                    reply = await self.handler(Visit(request, router, opened, record))
+                except ClientDisconnect:
+                    raise
+                except Exception as error:
+                    failure = _as_proxy_error(error)
+                    record.status, record.error = failure.status, failure.code
+                    response = error_response(failure, self.error_body)
+                    response.headers.update(headers.for_client(record))
+                else:
+                    record.status = reply.status
+                    if reply.rest is not None:
+                        await while_connected(
+                            receive, self._stream(reply, record, send, router.settings.client_timeout)
+                        )
+                        return
+                    kind = "application/json" if reply.route else reply.headers.get("content-type", "application/json")
+                    response = Response(reply.content, reply.status, headers.for_client(record, reply), kind)
+            await response(scope, receive, send)
+
+    async def _stream(self, reply: Reply, record: Record, send: Send, patience: float) -> None:
+        assert reply.rest is not None
+        head = headers.for_client(record, reply) | {"content-type": "text/event-stream; charset=utf-8"}
+        raw = [(name.encode(), value.encode()) for name, value in head.items()]
+        await send({"type": "http.response.start", "status": reply.status, "headers": raw})
+        await send({"type": "http.response.body", "body": reply.content, "more_body": True})
+        ending = b""
+        try:
+            async for piece in reply.rest:
+                async with asyncio.timeout(patience):
+                    await send({"type": "http.response.body", "body": piece, "more_body": True})
+        except TimeoutError:
+            record.error = ErrorCode.CLIENT_TIMEOUT
+            return
+        except Exception as error:
+            failure = _as_proxy_error(error)
+            record.error, ending = failure.code, b"\n\nevent: error\n" + events.of(self.error_body(failure))
+        await send({"type": "http.response.body", "body": ending})
+
+
+async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
+    """Cancels `work` if the client leaves. That closes the upstream connection, which is the engines' abort signal."""
+    task = asyncio.ensure_future(work)
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        task.cancel()
+
+    watcher = asyncio.ensure_future(watch())
+    try:
+        return await task
+    except asyncio.CancelledError:
+        if watcher.done():
+            raise ClientDisconnect from None
+        raise
+    finally:
+        watcher.cancel()
+
+
+def error_response(error: ProxyError, body: Callable[[ProxyError], Json] = ProxyError.body) -> Response:
+    wait = error.retry_after if error.retry_after and error.retry_after.isascii() else "2" * (error.status == 503)
+    return JSONResponse(body(error), error.status, {"retry-after": wait} if wait else None)
+
+
+def _as_proxy_error(error: Exception) -> ProxyError:
+    if isinstance(error, ProxyError):
+        return error
+    # Where it happened, but not its message, which may quote the request.
+    log.error(
+        "A request failed inside the proxy.",
+        exc_info=(type(error), Exception(type(error).__name__), error.__traceback__),
+    )
+    return ProxyError(ErrorCode.INTERNAL_ERROR, "The proxy failed; see its log.")

@@ -1,0 +1,80 @@
+"""A chat reply, and an error, in Anthropic's format."""
+
+import json
+from collections.abc import Iterator
+
+from proxy.api.formats.bridge import Block, Writer
+from proxy.conversation import Json
+from proxy.errors import ErrorCode, ProxyError
+
+_ERROR_TYPES = {404: "not_found_error", 413: "request_too_large", 503: "overloaded_error"}
+_DELTAS = {
+    "text": ("text_delta", "text"),
+    "reasoning": ("thinking_delta", "thinking"),
+    "call": ("input_json_delta", "partial_json"),
+}
+
+
+def error(failure: ProxyError) -> Json:
+    details = failure.body()["error"]
+    kind = _ERROR_TYPES.get(failure.status) or ("api_error" if failure.status >= 500 else details["type"])
+    return {"type": "error", "error": details | {"type": kind}}
+
+
+class MessagesWriter(Writer):
+    def __init__(self, request: Json) -> None:
+        super().__init__()
+        self._stops = request.get("stop_sequences") or []
+
+    def started(self) -> Iterator[Json]:
+        yield {"type": "message_start", "message": self.result() | {"stop_reason": None}}
+
+    def opened(self, block: Block) -> Iterator[Json]:
+        yield {"type": "content_block_start", "index": block.index, "content_block": self._content(block)}
+
+    def grew(self, block: Block, piece: str) -> Iterator[Json]:
+        kind, key = _DELTAS[block.kind]
+        yield {"type": "content_block_delta", "index": block.index, "delta": {"type": kind, key: piece}}
+
+    def closed(self, block: Block) -> Iterator[Json]:
+        yield {"type": "content_block_stop", "index": block.index}
+
+    def ended(self) -> Iterator[Json]:
+        yield {"type": "message_delta", "delta": self._ending(), "usage": self._usage()}
+        yield {"type": "message_stop"}
+
+    def failed(self, failure: ProxyError) -> Iterator[Json]:
+        yield error(failure)
+
+    def result(self) -> Json:
+        message = {"id": f"msg_{self.id}", "type": "message", "role": "assistant", "model": self.model}
+        return message | {"content": list(map(self._content, self.blocks)), **self._ending(), "usage": self._usage()}
+
+    def _ending(self) -> Json:
+        matched = self.last_choice.get("stop_reason") or self.last_choice.get("matched_stop")
+        if self.last_choice.get("finish_reason") == "length":
+            reason = "max_tokens"
+        elif any(block.kind == "call" for block in self.blocks):
+            reason = "tool_use"
+        else:
+            reason = "stop_sequence" if isinstance(matched, str) and matched in self._stops else "end_turn"
+        return {"stop_reason": reason, "stop_sequence": matched if reason == "stop_sequence" else None, **self.cut}
+
+    def _usage(self) -> Json:
+        return {
+            "input_tokens": self.usage.get("prompt_tokens") or 0,
+            "output_tokens": self.usage.get("completion_tokens") or 0,
+        }
+
+    def _content(self, block: Block) -> Json:
+        if block.kind == "text":
+            return {"type": "text", "text": block.text}
+        if block.kind == "reasoning":
+            return {"type": "thinking", "thinking": block.text, "signature": ""}
+        try:
+            arguments = {**json.loads(block.text or "{}")}
+        except (ValueError, TypeError):
+            if self.last_choice.get("finish_reason") != "length":
+                raise ProxyError(ErrorCode.ENGINE_ERROR, "The model's tool call is not a JSON object.") from None
+            arguments = {}  # stop_reason says that it was cut off
+        return {"type": "tool_use", "id": block.call_id, "name": block.name, "input": arguments}

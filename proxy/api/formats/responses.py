@@ -1,0 +1,143 @@
+"""`/v1/responses`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from proxy.api.formats import chat
+from proxy.api.parts import PartReader
+from proxy.api.schema import Count, MessageFields, malformed, validate
+from proxy.conversation import Conversation, Json, Message, Route, Text
+from proxy.errors import ErrorCode, ProxyError
+from proxy.fixes import Fix
+
+_STATEFUL = ("previous_response_id", "conversation", "background", "prompt", "top_logprobs")
+_NOT_FOR_CHAT = (
+    *_STATEFUL,
+    *("input", "instructions", "max_output_tokens", "tools", "tool_choice", "text", "reasoning", "stream_options"),
+    *("store", "include", "metadata", "truncation", "service_tier", "max_tool_calls"),
+)
+
+
+class _Body(BaseModel):
+    instructions: str | None = None
+    max_output_tokens: Count | None = None
+    tools: list[Json] | None = None
+    text: Json | None = None
+    reasoning: Json | None = None
+
+
+class _Call(BaseModel):
+    call_id: str
+    name: str
+    arguments: str
+
+
+class _Output(BaseModel):
+    call_id: str
+
+
+class _Thought(BaseModel):
+    text: str
+
+
+class _Reasoning(BaseModel):
+    content: list[_Thought] | None = None
+    summary: list[_Thought] = Field([])
+
+
+def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
+    known = validate(_Body, body, "")
+    if body.get("previous_input_messages"):
+        raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, "Send them as input.").at("previous_input_messages")
+    fields = chat.checked_fields({key: value for key, value in body.items() if key not in _NOT_FOR_CHAT})
+    fields |= dict(_translated(body, known))
+    reader = chat.part_reader(fields, max_media_parts, fixes).for_own_spelling()
+
+    messages = [Message("instructions", "system", (Text(known.instructions),), "string")] if known.instructions else []
+    if isinstance(items := body.get("input"), str):
+        messages.append(Message("input", "user", (Text(items),), "string"))
+    elif isinstance(items, list) and items:
+        messages += _messages(items, reader)
+    else:
+        raise malformed("input", "Expected a string or a list of items")
+
+    built_in = (f"tools[{i}]" for i, tool in enumerate(known.tools or ()) if tool.get("type") != "function")
+    needs = next((key for key in _STATEFUL if body.get(key)), None) or next(built_in, None)
+    native = {key: value for key, value in body.items() if key not in ("input", "chat_template")}
+    return Conversation(tuple(messages), fields, tuple(fixes), Route.RESPONSES, native, needs)
+
+
+def _translated(body: Json, known: _Body) -> Iterator[tuple[str, Any]]:
+    if known.max_output_tokens:
+        yield "max_tokens", known.max_output_tokens
+    if body.get("stream"):
+        yield "stream_options", {"include_usage": True}
+    if known.tools:
+        yield (
+            "tools",
+            [
+                chat.function_tool(tool, "parameters") if tool.get("type") == "function" else tool
+                for tool in known.tools
+            ],
+        )
+        match body.get("tool_choice"):
+            case {"type": "function", "name": name}:
+                yield "tool_choice", {"type": "function", "function": {"name": name}}
+            case choice if choice:
+                yield "tool_choice", choice
+    match (known.text or {}).get("format"):
+        case {"type": "json_schema", **schema}:
+            yield "response_format", {"type": "json_schema", "json_schema": schema}
+        case {"type": "json_object"}:
+            yield "response_format", {"type": "json_object"}
+    if effort := (known.reasoning or {}).get("effort"):
+        yield "reasoning_effort", effort
+
+
+def _messages(items: list[Any], reader: PartReader) -> list[Message]:
+    newest = chat.newest_turn([_role(item, f"input[{index}]") for index, item in enumerate(items)])
+    messages: list[Message] = []
+    for index, item in enumerate(items):
+        message = _message(item, f"input[{index}]", index < newest, reader)
+        # Reasoning, text and calls are items of their own here, and one message on the chat route.
+        if messages and message.role == messages[-1].role == "assistant" and not (message.parts and messages[-1].parts):
+            before = messages.pop()
+            calls = [*before.fields.get("tool_calls", ()), *message.fields.get("tool_calls", ())]
+            fields = {**before.fields, **message.fields, **({"tool_calls": calls} if calls else {})}
+            message = replace(message if message.parts else before, fields=fields)
+        messages.append(message)
+    return messages
+
+
+def _role(item: Any, path: str) -> str:
+    if not isinstance(item, dict) or item.get("type") in (None, "message"):
+        return validate(MessageFields, item, path).role
+    if item["type"] not in ("function_call", "function_call_output", "reasoning"):
+        message = "Only messages, reasoning, function calls and their outputs can be checked."
+        raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at(f"{path}.type")
+    return "tool" if item["type"] == "function_call_output" else "assistant"
+
+
+def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Message:
+    match item.get("type"):
+        case "function_call":
+            call = validate(_Call, item, path)
+            return Message(
+                path, "assistant", (), "null", {"tool_calls": [chat.tool_call(call.call_id, call.name, call.arguments)]}
+            )
+        case "function_call_output":
+            raw = {
+                "role": "tool",
+                "output": item.get("output") or "",
+                "tool_call_id": validate(_Output, item, path).call_id,
+            }
+            return chat.read_message(raw, path, in_history, reader, "output")
+        case "reasoning":
+            known = validate(_Reasoning, item, path)
+            return Message(
+                path, "assistant", (), "null", chat.thinking("".join(t.text for t in known.content or known.summary))
+            )
+    return chat.read_message({"role": item["role"], "content": item.get("content")}, path, in_history, reader)

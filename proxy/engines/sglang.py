@@ -1,0 +1,55 @@
+"""SGLang, as the source of 1.0.1 reads. It has not been run."""
+
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from proxy.conversation import Json
+from proxy.engines.base import Ask, Dialect, release_in
+from proxy.engines.failures import Limit
+from proxy.engines.prompting import ONE_TURN, Injection, Prompting, Templates
+from proxy.models.profile import Profile
+
+_TRUST = "--trust-request-chat-template"
+_CONTEXT = r"This model's maximum context length is (?P<limit>\d{1,9}) tokens"
+
+
+@dataclass(frozen=True)
+class SgLang(Dialect):
+    name = "sglang"
+    title = "SGLang"
+    assumed_release = Version("1.0.1")
+    stops_are_safe = True
+    takes_stop_ids = True
+    health_route = "/ready"  # /health can generate a token
+    image_limit_flag = "SGLang's --limit-mm-data-per-request"
+    limit_errors = (
+        (Limit.CONTEXT, rf"Input length \((?P<used>\d{{1,9}}) tokens\) exceeds the [a-z ]+\(\d+ tokens\)\. {_CONTEXT}"),
+        (Limit.CONTEXT, rf"Requested token count exceeds the model's maximum context length\. {_CONTEXT}"),
+        (Limit.IMAGES, r"Image count \d+ exceeds limit (?P<limit>\d{1,9}) per request\."),
+    )
+
+    @property
+    def max_stops(self) -> int | None:
+        return 32
+
+    @classmethod
+    async def find_release(cls, ask: Ask) -> Version | None:
+        return release_in((await ask("/server_info"))[1])
+
+    async def find_source(self, ask: Ask, card: Json) -> str | None:
+        _, info = await ask("/model_info")
+        return info.get("model_path") if isinstance(info, dict) else None
+
+    async def encode(self, ask: Ask, text: str) -> list[int] | None:
+        return await self._tokens(ask, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
+
+    async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
+        if not (ours := templates.operator):
+            return await self._as_files_say(templates)
+        status, _ = await ask(
+            "/tokenize", {"messages": ONE_TURN, "chat_template_kwargs": {"chat_template": ours.source}}
+        )
+        if status != 200:
+            return await self._as_files_say(templates, f"--chat-template is not applied until SGLang has {_TRUST}.")
+        return replace(await self._as_files_say(replace(templates, own=ours)), injection=Injection.KWARGS)

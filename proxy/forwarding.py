@@ -1,0 +1,114 @@
+"""The second half of a request's way: send it to the engine, and filter the reply."""
+
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass, field
+
+import httpx
+from pydantic_core import to_json
+
+from proxy.allowance import Lease
+from proxy.conversation import Route, Size
+from proxy.coordinates import Scale
+from proxy.engines.failures import EngineError
+from proxy.fixes import FixCode
+from proxy.observe.record import Record
+from proxy.preparing import Prepared
+from proxy.reply import assembly, native
+from proxy.reply.relay import Relay
+from proxy.sanitize.prediction import Prediction, image_tokens_saved
+from proxy.upstreams import client
+from proxy.upstreams.router import Pool
+from proxy.upstreams.upstream import Served, Upstream
+
+
+@dataclass(frozen=True)
+class Call:
+    """One client's request, apart from its content."""
+
+    pool: Pool
+    headers: Mapping[str, str]  # those for the engine
+    lease: Lease
+    scope: AsyncExitStack  # ends when the reply has been sent, or the client has left
+    record: Record
+
+
+@dataclass
+class Reply:
+    content: bytes  # all of it, or the opening of a stream
+    rest: AsyncIterator[bytes] | None = None
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)  # the engine's
+    route: Route | None = None  # whose format it is in; None if it was passed on unread
+    resized: list[tuple[str, Size, Size]] = field(default_factory=list)
+    coordinates: tuple[str, Scale] | None = None
+
+
+async def forward(call: Call, upstream: Upstream, served: Served, prepared: Prepared) -> Reply:
+    try:
+        return await _send(call, upstream, served, prepared)
+    except EngineError as error:
+        if not (prepared.plan.visuals and served.model.dialect.asks_to_resend(error)):
+            raise
+    return await _send(call, upstream, served, prepared)
+
+
+async def pass_on(call: Call, upstream: Upstream, method: str, path: str, body: bytes | None) -> Reply:
+    """Unchecked, both ways."""
+    response = await call.scope.enter_async_context(aclosing(await _open(call, upstream, path, body, method)))
+    if _is_stream(response):
+        return Reply(b"", client.chunks(response), response.status_code, response.headers)
+    return Reply(await client.read(response), None, response.status_code, response.headers)
+
+
+async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepared) -> Reply:
+    plan, record = prepared.plan, call.record
+    record.fixes = sorted({fix.code for fix in plan.fixes})
+    record.images, record.image_tokens_saved = len(plan.visuals), image_tokens_saved(plan)
+    record.predicted_tokens = Prediction.of(plan).exact
+    relay = Relay(plan, served, record) if prepared.route in (Route.CHAT, Route.COMPLETIONS) else None
+
+    async with AsyncExitStack() as attempt:
+        response = await attempt.enter_async_context(
+            aclosing(await _open(call, upstream, prepared.route, to_json(prepared.body)))
+        )
+        if response.status_code != 200:
+            error = served.model.dialect.error_from(response.status_code, client.parsed(await client.read(response)))
+            error.retry_after = response.headers.get("retry-after")
+            raise error
+        reply = Reply(b"", headers=response.headers, route=prepared.route)
+        if not _is_stream(response):
+            content = await client.read(response)
+            reply.content = relay.whole(content) if relay else content
+        else:
+            chunks = client.chunks(response)
+            stream: AsyncGenerator[bytes, None] = (
+                relay.stream(chunks) if relay else native.watched(chunks, plan.loop_chars, record)
+            )
+            await attempt.enter_async_context(aclosing(stream))
+            if plan.assembles:
+                reply.content = to_json(await assembly.assembled(stream))
+            else:
+                # Older engines report an overflow as the first event, so the client's status waits for that.
+                reply.content, reply.rest = await anext(stream), stream
+                record.first_token = time.perf_counter()
+                call.scope.push_async_exit(attempt.pop_all())
+
+    reply.resized = [
+        (visual.path, visual.original, visual.size) for visual in plan.visuals if visual.size != visual.original
+    ]
+    if plan.coordinates and relay:
+        reply.coordinates = plan.coordinates if relay.filter.scale else None
+        code = FixCode.COORDINATES_MAPPED if reply.coordinates else FixCode.COORDINATES_UNMAPPED
+        record.fixes = sorted({*record.fixes, code})
+    return reply
+
+
+async def _open(call: Call, upstream: Upstream, path: str, body: bytes | None, method: str = "POST") -> httpx.Response:
+    call.record.forwarded = call.record.forwarded or time.perf_counter()
+    return await upstream.client.open(path, call.headers, body, call.pool.settings.engine_timeout, method)
+
+
+def _is_stream(response: httpx.Response) -> bool:
+    return str(response.headers.get("content-type", "")).startswith("text/event-stream")

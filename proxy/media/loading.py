@@ -1,0 +1,135 @@
+"""From one part's sources to its bytes and headers."""
+
+import asyncio
+import hashlib
+import re
+from dataclasses import replace
+from functools import partial
+
+from proxy.allowance import Lease
+from proxy.conversation import Part, Picture, Recording, Visual
+from proxy.errors import ErrorCode, ProxyError
+from proxy.fixes import Fix, FixCode
+from proxy.media import data_url, formats, probe, video
+from proxy.media.fetch import Fetcher, too_many_bytes
+from proxy.media.together import together
+from proxy.media.workshop import Workshop
+from proxy.settings import MIB, Settings
+
+FETCHES_AT_ONCE = 16
+_HTTP = re.compile(r"\s*https?://", re.IGNORECASE)
+_VIDEO_PIXELS = 16_000_000  # a decoder's reference frames, roughly
+
+
+def is_remote(part: Visual | Recording) -> bool:
+    return any(map(_HTTP.match, part.sources if isinstance(part, Visual) else [part.url]))
+
+
+class Loader:
+    """For one request."""
+
+    def __init__(self, settings: Settings, fetcher: Fetcher, workshop: Workshop, lease: Lease) -> None:
+        self.fetched: dict[str, int] = {}  # bytes, by the part's path
+        self._settings = settings
+        self._fetcher = fetcher
+        self._workshop = workshop
+        self._lease = lease
+        self._fetch_slots = asyncio.Semaphore(FETCHES_AT_ONCE)
+        self._newest_bytes = 0
+
+    async def load(self, part: Visual | Recording, fixes: list[Fix]) -> list[Part]:
+        """A visual gets its frames, a PDF becomes one visual per page, and a recording is made inline."""
+        return await (self._visual(part, fixes) if isinstance(part, Visual) else self._recording(part, fixes))
+
+    async def _recording(self, part: Recording, fixes: list[Fix]) -> list[Part]:
+        data, kind = await self._bytes(part.url, part, fixes)
+        if not (mime := (formats.SOUNDS | formats.VIDEOS).get(kind)):
+            message = f"This is not WAV, MP3, Ogg, FLAC or MP4: it is {formats.in_words(kind)}."
+            raise ProxyError(ErrorCode.INVALID_MEDIA, message)
+        return [replace(part, url=data_url.encode(data, mime))]
+
+    async def _visual(self, part: Visual, fixes: list[Fix]) -> list[Part]:
+        files = await together(partial(self._bytes, source, part, fixes) for source in part.sources)
+        data, kind = files[0]
+        if len(files) == 1 and kind == "PDF":
+            pages = await self._pages(data)
+            fixes.append(Fix(FixCode.PDF_RENDERED, part.path, f"{len(pages)} page(s) sent as images"))
+            return [replace(part, is_video=False, sources=(), frames=(page,), size=page.size) for page in pages]
+        if len(files) == 1 and part.is_video and kind in video.DEMUXERS and video.available():
+            frames = await self._video_frames(data, kind)
+            fixes.append(Fix(FixCode.VIDEO_SAMPLED, part.path, f"{len(frames)} frame(s) taken from the file"))
+        elif len(files) == 1 and part.is_video and kind in formats.VIDEOS:
+            fixes.append(Fix(FixCode.VIDEO_UNBUDGETED, part.path, "the proxy lacks the `video` extra"))
+            return [Recording(part.path, "video_url", data_url.encode(data, formats.VIDEOS[kind]), part.in_history)]
+        else:
+            frames = await self._workshop.inspect(lambda: tuple(self._picture(*file) for file in files))
+        return [replace(part, sources=(), frames=frames, size=frames[0].size)]
+
+    async def _bytes(self, source: str, part: Visual | Recording, fixes: list[Fix]) -> tuple[bytes, str]:
+        if _HTTP.match(source):
+            async with self._fetch_slots:
+                data = await self._fetcher.fetch(source.strip(), self._settings, partial(self._meter, part))
+            fixes.append(Fix(FixCode.MEDIA_FETCHED, part.path, "fetched and sent inline"))
+            return data, formats.sniff(data)
+        data, declared = await self._workshop.inspect(partial(_inline, source))
+        if len(data) > self._settings.max_image_mib * MIB:
+            raise too_many_bytes(self._settings.max_image_mib)
+        kind = formats.sniff(data)
+        if kind != "PDF" and declared != (formats.IMAGES | formats.VIDEOS | formats.SOUNDS).get(kind):
+            fixes.append(Fix(FixCode.PART_NORMALIZED, part.path, "the data URL was respelled"))
+        return data, kind
+
+    async def _meter(self, part: Visual | Recording, amount: int) -> None:
+        self.fetched[part.path] = self.fetched.get(part.path, 0) + amount
+        self._newest_bytes += 0 if part.in_history else amount
+        if max(self._newest_bytes, self.fetched[part.path]) > self._settings.max_body_mib * MIB:
+            raise over_body_limit(self._settings)
+        await self._lease.grow(amount)
+
+    def _picture(self, data: bytes, kind: str) -> Picture:
+        if kind not in formats.IMAGES:
+            message = (
+                f"This is not a JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC image: it is {formats.in_words(kind)}."
+            )
+            raise ProxyError(ErrorCode.INVALID_MEDIA, message)
+        return Picture(data, _digest(data), kind, probe.upright_size(data, kind, self._settings.max_image_megapixels))
+
+    async def _pages(self, data: bytes) -> list[Picture]:
+        digest, most = await self._workshop.inspect(partial(_digest, data)), self._settings.max_pdf_pages
+        sizes = await self._workshop.make(
+            (digest, most), 0, partial(self._workshop.pdf.page_sizes, data, most), len, is_pdf=True
+        )
+        return [Picture(data, digest, "PDF", size, page) for page, size in enumerate(sizes)]
+
+    async def _video_frames(self, data: bytes, kind: str) -> tuple[Picture, ...]:
+        limits = (self._settings.max_video_frames, self._settings.max_image_megapixels)
+
+        def decode() -> tuple[Picture, ...]:
+            return tuple(
+                Picture(frame, _digest(frame), "JPEG", size) for frame, size in video.sample(data, kind, *limits)
+            )
+
+        key = (await self._workshop.inspect(partial(_digest, data)), limits)
+        return await self._workshop.make(key, _VIDEO_PIXELS, decode, lambda frames: sum(len(f.data) for f in frames))
+
+
+def over_body_limit(settings: Settings) -> ProxyError:
+    message = f"The request's URLs hold more than {settings.max_body_mib} MiB in all (--max-body-mib)."
+    return ProxyError(ErrorCode.BODY_TOO_LARGE, message)
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def _inline(source: str) -> tuple[bytes, str | None]:
+    if data_url.is_data_url(source):
+        return data_url.decode(source)
+    try:  # bare base64 can look like a path, as JPEG's "/9j/" does: only the bytes tell
+        data, _ = data_url.decode(source)
+        if formats.is_media(formats.sniff(data)):
+            return data, None
+    except ProxyError:
+        pass
+    message = "Expected an http(s) URL or a base64 data URL. Paths and other schemes, such as file:, are refused."
+    raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, message)

@@ -1,0 +1,34 @@
+"""Metrics, logs and traces, all made from one `Record` per request. None of them holds a key, a prompt or an image."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from proxy.observe import logs
+from proxy.observe.record import Record
+from proxy.observe.traces import Tracer
+from proxy.settings import Settings
+
+
+class Observer:
+    def __init__(self, settings: Settings) -> None:
+        from proxy.observe.metrics import Metrics  # the library picks its mode on import, after `serve` has set it
+
+        self.metrics = Metrics()
+        self._tracer = Tracer(settings.otlp_endpoint) if settings.otlp_endpoint else None
+
+    @contextmanager
+    def watching(self, route: str, headers: Mapping[str, str]) -> Iterator[Record]:
+        record = Record.begin(route, headers.get("x-request-id"))
+        end_span = self._tracer and self._tracer.start(record, headers)
+        try:
+            yield record
+        finally:
+            summary = record.summary()
+            self.metrics.count(record)
+            logs.request(summary)
+            if end_span:
+                end_span(summary)
+
+    def close(self) -> None:
+        if self._tracer:
+            self._tracer.close()

@@ -1,0 +1,64 @@
+"""What is known of one request, filled in as it goes."""
+
+import re
+import secrets
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from proxy.errors import ErrorCode
+
+CLIENT_LEFT = 499  # as nginx logs it
+_USABLE_ID = re.compile(r"[\w.:=/+-]{1,128}", re.ASCII)
+
+
+@dataclass(slots=True)
+class Record:
+    route: str
+    request_id: str
+    started: float = field(default_factory=time.perf_counter)
+    trace_headers: dict[str, str] = field(default_factory=dict)
+    model: str = ""  # the operator's or the engine's name for it, never the client's: it is a label
+    upstream: str | None = None
+    status: int = CLIENT_LEFT
+    error: ErrorCode | None = None
+    fixes: list[str] = field(default_factory=list)
+    would_fix: list[str] = field(default_factory=list)
+    would_refuse: ErrorCode | None = None
+    cut: str | None = None
+    images: int = 0
+    image_tokens_saved: int = 0
+    predicted_tokens: int | None = None
+    prompt_tokens: int | None = None
+    received: float | None = None  # the body's last byte
+    forwarded: float | None = None
+    first_token: float | None = None
+
+    @classmethod
+    def begin(cls, route: str, offered_id: str | None) -> "Record":
+        return cls(route, offered_id if offered_id and _USABLE_ID.fullmatch(offered_id) else secrets.token_hex(16))
+
+    @property
+    def overhead(self) -> float | None:
+        return self.forwarded - self.received if self.forwarded and self.received else None
+
+    @property
+    def time_to_first_token(self) -> float | None:
+        return self.first_token - self.received if self.first_token and self.received else None
+
+    def summary(self) -> dict[str, Any]:
+        seconds = {
+            "duration_ms": time.perf_counter() - self.started,
+            "overhead_ms": self.overhead,
+            "first_token_ms": self.time_to_first_token,
+        }
+        values = {name: getattr(self, name) for name in _SUMMARISED}
+        return {name: value for name, value in values.items() if value} | {
+            name: round(1000 * value, 1) for name, value in seconds.items() if value is not None
+        }
+
+
+_SUMMARISED = (
+    *("request_id", "route", "model", "upstream", "status", "error", "fixes", "would_fix", "would_refuse", "cut"),
+    *("images", "image_tokens_saved", "predicted_tokens", "prompt_tokens"),
+)

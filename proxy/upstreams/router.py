@@ -1,0 +1,71 @@
+"""Which engine gets a request. A router never changes: a reload makes a new one, and open requests keep the old."""
+
+import asyncio
+from dataclasses import dataclass
+
+from httpx import AsyncBaseTransport
+
+from proxy.errors import ErrorCode, ProxyError
+from proxy.settings import Settings
+from proxy.upstreams.upstream import Upstream
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The replicas of one model. The pool without a name is `--upstream`'s, and takes any name that is left."""
+
+    name: str | None
+    settings: Settings
+    replicas: tuple[Upstream, ...]
+    engine_model: str | None = None
+
+    def by_preference(self) -> list[Upstream]:
+        return sorted(
+            self.replicas, key=lambda replica: (replica.problem is not None, replica.busy, replica.last_chosen)
+        )
+
+
+class Router:
+    def __init__(self, settings: Settings, transport: AsyncBaseTransport) -> None:
+        self.settings = settings
+        self.named: dict[str, Pool] = {}
+        self.pools: list[Pool] = []
+        for name, entry in settings.models.items():
+            own, served_as = settings.for_model(entry), entry.engine_model or name
+            replicas = tuple(Upstream(url, own, transport, served_as) for url in entry.upstreams)
+            self.pools.append(Pool(name, own, replicas, served_as))
+            self.named |= dict.fromkeys([name, *entry.aliases], self.pools[-1])
+        self.fallback = None
+        if settings.upstream:
+            self.fallback = Pool(None, settings, (Upstream(settings.upstream, settings, transport),))
+            self.pools.append(self.fallback)
+        self.upstreams = [replica for pool in self.pools for replica in pool.replicas]
+        self._watches: list[asyncio.Task[None]] = []
+
+    def pool_for(self, name: object) -> Pool:
+        if pool := (self.named.get(name) if isinstance(name, str) else None) or self.fallback:
+            return pool
+        if name is None and len(self.pools) == 1:
+            return self.pools[0]
+        raise ProxyError(
+            ErrorCode.MODEL_NOT_FOUND, f"Give one of these as the model: {', '.join(self.named)}.", "model"
+        )
+
+    @property
+    def problem(self) -> str | None:
+        """None if any engine is ready: one model's outage must not take the others off the load balancer."""
+        problems = [upstream.problem for upstream in self.upstreams]
+        return problems[0] if all(problems) else None
+
+    def start(self) -> None:
+        self._watches = [asyncio.create_task(upstream.watch()) for upstream in self.upstreams]
+
+    async def checked(self) -> None:
+        """Returns once every engine has been asked."""
+        for upstream in self.upstreams:
+            await upstream.checked.wait()
+
+    async def stop(self) -> None:
+        for watch in self._watches:
+            watch.cancel()
+        await asyncio.gather(*self._watches, return_exceptions=True)
