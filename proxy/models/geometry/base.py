@@ -1,6 +1,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
@@ -69,6 +70,13 @@ class Geometry(BaseModel, ABC):
 def distortion(size: Size, grid: Size) -> float:
     """How far an image is stretched to fill a grid: 1 is not at all."""
     return max(size.aspect / grid.aspect, grid.aspect / size.aspect)
+
+
+@cache
+def grids_of(least: int, most: int) -> list[Size]:
+    """Every grid with that many tiles, the smallest first."""
+    every = (Size(columns, rows) for columns in range(1, most + 1) for rows in range(1, most // columns + 1))
+    return sorted((grid for grid in every if grid.area >= min(least, most)), key=lambda grid: grid.area)
 
 
 def dig(source: Any, *keys: str) -> Any:

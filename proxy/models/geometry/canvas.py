@@ -1,26 +1,38 @@
 """Best canvas (DeepSeek-VL2): the image is padded onto the smallest canvas that keeps most of its pixels."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo
 
 from proxy.conversation import Hints, Size
 from proxy.models.geometry.base import Geometry
+
+
+def _hold_a_tile(canvases: tuple[Size, ...], info: ValidationInfo) -> tuple[Size, ...]:
+    if any(min(canvas) < info.data.get("tile", 1) for canvas in canvases):
+        raise ValueError("a canvas is smaller than a tile")
+    return canvases
+
+
+Canvases = Annotated[tuple[Size, ...], Field(min_length=1), AfterValidator(_hold_a_tile)]
 
 
 class Canvas(Geometry):
     scheme: Literal["canvas"]
     tile: PositiveInt
     tokens_per_side: PositiveInt
-    canvases: tuple[Size, ...] = Field(min_length=1)
+    canvases: Canvases
     untiled_from: PositiveInt  # with this many images in the prompt, each gets one tile
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         return {"canvases": source.get("candidate_resolutions")}
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        return self._cost(Size(self.tile, self.tile) if images >= self.untiled_from else _best(size, self.canvases))
+        return self._cost(
+            Size(self.tile, self.tile) if images >= self.untiled_from else best_canvas(size, self.canvases)
+        )
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         affordable = [canvas for canvas in self.canvases if self._cost(canvas) <= cap]
@@ -32,8 +44,8 @@ class Canvas(Geometry):
     def hinted(self, size: Size, hints: Hints) -> Size:
         size = super().hinted(size, hints)
         allowed = [canvas for canvas in self.canvases if canvas.area <= (hints.max_tiles or 0) * self.tile**2]
-        if allowed and _best(size, self.canvases) not in allowed:
-            return self.fitted_in(size, _best(size, allowed))
+        if allowed and best_canvas(size, self.canvases) not in allowed:
+            return self.fitted_in(size, best_canvas(size, tuple(allowed)))
         return size
 
     def _cost(self, canvas: Size) -> int:
@@ -48,5 +60,6 @@ def _merit(size: Size, canvas: Size) -> tuple[int, int]:
     return min(int(size.width * scale) * int(size.height * scale), size.area), -canvas.area
 
 
-def _best(size: Size, canvases: Iterable[Size]) -> Size:
+@lru_cache(maxsize=4096)
+def best_canvas(size: Size, canvases: tuple[Size, ...]) -> Size:
     return max(canvases, key=lambda canvas: _merit(size, canvas))

@@ -1,4 +1,4 @@
-"""Native resolution (Qwen-VL): one token per square cell, so the area sets the cost."""
+"""Native resolution (Qwen-VL, GLM-V): one token per square cell, so the area sets the cost."""
 
 import math
 from collections.abc import Mapping
@@ -18,10 +18,16 @@ class Cells(Geometry):
     merge: PositiveInt
     min_pixels: PositiveInt
     max_pixels: PositiveInt
+    copies: PositiveInt = 1  # the two limits are for a clip of this many copies of the image
+    enlarges_thin: bool = False  # an image with a side shorter than a cell is first scaled up
 
     @property
     def cell(self) -> int:
         return self.patch * self.merge
+
+    @property
+    def _limits(self) -> tuple[float, float]:
+        return self.min_pixels / self.copies, self.max_pixels / self.copies
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         def area(key: str, edge: str) -> Any:  # the "edges" are areas, despite their names
@@ -35,12 +41,14 @@ class Cells(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int | None:
+        if self.enlarges_thin and min(size) < self.cell:
+            size = size.scaled(self.cell / min(size))
         if max(size) / min(size) > self.max_aspect:
             return None
-        return self._grid(size, self.min_pixels, self.max_pixels).area + _WRAPPERS
+        return self._grid(size, *self._limits).area + _WRAPPERS
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
-        fewest = math.ceil(self.min_pixels / self.cell**2)  # the engine would scale anything smaller up again
+        fewest = math.ceil(self._limits[0] / self.cell**2)  # the engine would scale anything smaller up again
         cells = max(cap - _WRAPPERS, fewest)
         grid = self._grid(size, 0, cells * self.cell**2)
         if not fewest <= grid.area <= cells or max(grid) > self.max_aspect * min(grid):
@@ -52,14 +60,15 @@ class Cells(Geometry):
     def hinted(self, size: Size, hints: Hints) -> Size:
         if not (hints.min_pixels or hints.max_pixels):
             return size
-        most = min(hints.max_pixels or self.max_pixels, self.max_pixels)
-        grid = self._grid(size, min(hints.min_pixels or self.min_pixels, most), most)
-        return size if grid == self._grid(size, self.min_pixels, self.max_pixels) else self._pixels(grid)
+        least, most = self._limits
+        most = min(hints.max_pixels or most, most)
+        grid = self._grid(size, min(hints.min_pixels or least, most), most)
+        return size if grid == self._grid(size, *self._limits) else self._pixels(grid)
 
     def _pixels(self, grid: Size) -> Size:
         return Size(grid.width * self.cell, grid.height * self.cell)
 
-    def _grid(self, size: Size, least: int, most: int) -> Size:
+    def _grid(self, size: Size, least: float, most: float) -> Size:
         # Results sit on rounding boundaries, so the order of these operations is the processor's.
         cell = self.cell
         grid = Size(round(size.width / cell), round(size.height / cell))

@@ -1,13 +1,13 @@
 """Nearest aspect ratio (InternVL): the image is stretched over a grid of tiles, so the shape sets the cost."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
 from proxy.conversation import Hints, Size
-from proxy.models.geometry.base import Geometry, dig, distortion
+from proxy.models.geometry.base import Geometry, dig, distortion, grids_of
 
 _WRAPPERS = 2
 _TOLERABLE_STRETCH = 1.5
@@ -39,7 +39,7 @@ class Tiles(Geometry):
         return self._cost(self._grid(size, self.max_tiles))
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
-        grids = [g for g in _grids(self.min_tiles, self.max_tiles) if g.area > 1 or not self.avoid_single_tile]
+        grids = [g for g in grids_of(self.min_tiles, self.max_tiles) if g.area > 1 or not self.avoid_single_tile]
         limit = max((g.area for g in grids if self._cost(g) <= cap), default=grids[0].area)
         grids = [g for g in grids if g.area <= limit]
         grid = self._grid(size, limit)  # what the engine would do under that limit
@@ -74,15 +74,9 @@ class Tiles(Geometry):
         return _nearest(size, self.tile, min(self.min_tiles, limit), limit)
 
 
-@cache
-def _grids(least: int, most: int) -> list[Size]:
-    every = (Size(columns, rows) for columns in range(1, most + 1) for rows in range(1, most // columns + 1))
-    return sorted((grid for grid in every if grid.area >= min(least, most)), key=lambda grid: grid.area)
-
-
 @lru_cache(maxsize=4096)
 def _nearest(size: Size, tile: int, least: int, most: int) -> Size:
-    best, *others = _grids(least, most)
+    best, *others = grids_of(least, most)
     for grid in others:
         gap, best_gap = abs(size.aspect - grid.aspect), abs(size.aspect - best.aspect)
         # Among grids of one shape, the larger wins if the image has the pixels to fill half of it.

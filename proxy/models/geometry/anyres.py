@@ -1,0 +1,60 @@
+"""Best canvas, unpadded (LLaVA-NeXT, OneVision): features that hold only the canvas's padding are dropped."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from proxy.conversation import Size
+from proxy.models.geometry.base import dig
+from proxy.models.geometry.canvas import Canvases, best_canvas
+from proxy.models.geometry.stepped import Stepped
+
+_POOLING_SLACK = 1.1  # features are pooled only if their sides are too long by more than this
+
+
+class AnyRes(Stepped):
+    scheme: Literal["anyres"]
+    tile: PositiveInt
+    patch: PositiveInt
+    canvases: Canvases
+    pooled_to_tiles: PositiveInt | None = None  # more features than this many tiles have are scaled down
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        pinpoints = source.get("image_grid_pinpoints")
+        return {
+            "tile": dig(source, "vision_config", "image_size"),
+            "patch": dig(source, "vision_config", "patch_size"),
+            "canvases": pinpoints and [(width, height) for height, width in pinpoints],
+        }
+
+    def tokens(self, size: Size, images: int = 1) -> int:
+        side, grid = max(1, self.tile // self.patch), self._grid(size)
+        columns, rows = _unpadded(size, Size(grid.width * side, grid.height * side))
+        if self.pooled_to_tiles:
+            excess = math.sqrt(columns * rows / (self.pooled_to_tiles * side**2))
+            if excess > _POOLING_SLACK:
+                columns, rows = int(columns // excess), int(rows // excess)
+        return side**2 + rows * (columns + 1)  # an overview, then rows that each end in a newline token
+
+    def _tiles(self, size: Size) -> int:
+        return self._grid(size).area
+
+    def _steps(self, size: Size) -> list[Size]:
+        # The last resort is the overview, which the engine stretches to a square too.
+        square = Size(self.tile, self.tile)
+        return [*self._fitted_in_each(size, (*self.canvases, square)), square]
+
+    def _grid(self, size: Size) -> Size:
+        canvas = best_canvas(size, self.canvases)
+        return Size(canvas.width // self.tile, canvas.height // self.tile)
+
+
+def _unpadded(size: Size, features: Size) -> Size:
+    def trimmed(length: int, filled: float) -> int:
+        return length - (length - int(round(filled, 7))) // 2 * 2  # as much off one edge as off the other
+
+    if size.aspect > features.aspect:
+        return Size(features.width, trimmed(features.height, size.height * (features.width / size.width)))
+    return Size(trimmed(features.width, size.width * (features.height / size.height)), features.height)

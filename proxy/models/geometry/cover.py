@@ -1,0 +1,52 @@
+"""Tightest cover (Llama 4): the grid that holds the image with the least enlarging, or else the least reducing."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from proxy.conversation import Size
+from proxy.models.geometry.base import dig, grids_of
+from proxy.models.geometry.stepped import Stepped
+
+_WRAPPERS = 3
+
+
+class Cover(Stepped):
+    scheme: Literal["cover"]
+    tile: PositiveInt
+    tile_tokens: PositiveInt
+    max_tiles: int = Field(ge=1, le=256)
+    enlarges_most: bool = False  # take the grid that enlarges the image most instead
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        tile, patch, ratio = (
+            dig(source, "vision_config", key) for key in ("image_size", "patch_size", "pixel_shuffle_ratio")
+        )
+        return {
+            "tile": tile or dig(source, "size", "height"),
+            "tile_tokens": int((tile // patch) ** 2 * ratio**2) if tile and patch and ratio else None,
+            "max_tiles": source.get("max_patches"),
+            "enlarges_most": source.get("resize_to_max_canvas"),
+        }
+
+    def tokens(self, size: Size, images: int = 1) -> int:
+        tiles, overview = self._tiles(size), self.tile_tokens + _WRAPPERS
+        return overview if tiles == 1 else overview + tiles * (self.tile_tokens + 1)  # a separator after each
+
+    def _tiles(self, size: Size) -> int:
+        return _tightest(size, self.tile, self.max_tiles, self.enlarges_most).area
+
+    def _steps(self, size: Size) -> list[Size]:
+        grids = grids_of(1, self.max_tiles)
+        return self._fitted_in_each(size, (Size(columns * self.tile, rows * self.tile) for columns, rows in grids))
+
+
+@lru_cache(maxsize=4096)
+def _tightest(size: Size, tile: int, most: int, enlarges_most: bool) -> Size:
+    scales = {g: min(g.width * tile / size.width, g.height * tile / size.height) for g in grids_of(1, most)}
+    holding = [grid for grid, scale in scales.items() if scale >= 1]
+    if holding and not enlarges_most:
+        return min(holding, key=scales.__getitem__)
+    return max(scales, key=scales.__getitem__)  # either way a tie goes to the first, which has the fewest tiles

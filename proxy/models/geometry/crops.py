@@ -1,0 +1,52 @@
+"""One square view (Gemma 3), and with "pan and scan" a few crops along the long side of an oblong image."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from proxy.conversation import Size
+from proxy.models.geometry.base import dig
+from proxy.models.geometry.stepped import Stepped
+
+_WRAPPERS = 4  # a start and an end token, with a blank line outside each
+_SENTENCE = 16  # that introduces the crops, at a token for each word and loose space
+
+
+class Crops(Stepped):
+    scheme: Literal["crops"]
+    tile: PositiveInt
+    tile_tokens: PositiveInt
+    cropping: bool = False
+    min_crop: PositiveInt = 256
+    max_crops: int = Field(4, ge=1, le=256)
+    from_aspect: PositiveFloat = 1.2
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "tile": dig(source, "vision_config", "image_size"),
+            "tile_tokens": source.get("image_seq_length") or source.get("mm_tokens_per_image"),
+            "cropping": source.get("do_pan_and_scan"),
+            "min_crop": source.get("pan_and_scan_min_crop_size"),
+            "max_crops": source.get("pan_and_scan_max_num_crops"),
+            "from_aspect": source.get("pan_and_scan_min_ratio_to_activate"),
+        }
+
+    def tokens(self, size: Size, images: int = 1) -> int:
+        crops, view = self._tiles(size), self.tile_tokens + _WRAPPERS
+        return view + _SENTENCE + crops * (view + 1) if crops else view  # a space before each crop
+
+    def _tiles(self, size: Size) -> int:
+        long, short = max(size), min(size)
+        if not self.cropping or long / short < self.from_aspect:
+            return 0
+        crops = min(self.max_crops, max(2, min(long // self.min_crop, math.floor(long / short + 0.5))))
+        return crops if min(math.ceil(long / crops), short) >= self.min_crop else 0
+
+    def _steps(self, size: Size) -> list[Size]:
+        """Squeezed, as the engine does to every view: by one crop after another, and at last to a square."""
+        short = min(size)
+        longs = (short * crops for crops in range(self._tiles(size) - 1, 1, -1))
+        squeezed = [Size(long, short) if size.width >= size.height else Size(short, long) for long in longs]
+        return [*squeezed, Size(self.tile, self.tile)]

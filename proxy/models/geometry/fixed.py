@@ -1,0 +1,30 @@
+"""One view (LLaVA 1.5): every image is brought to one square, so all cost the same."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from proxy.conversation import Size
+from proxy.models.geometry.base import Geometry, dig
+
+
+class Fixed(Geometry):
+    scheme: Literal["fixed"]
+    tile: PositiveInt
+    patch: PositiveInt
+    class_token: bool = False  # CLIP's summary of the image is passed on with the patches
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        strategy = source.get("vision_feature_select_strategy")
+        return {
+            "tile": dig(source, "vision_config", "image_size"),
+            "patch": dig(source, "vision_config", "patch_size"),
+            "class_token": strategy and strategy == "full",
+        }
+
+    def tokens(self, size: Size, images: int = 1) -> int:
+        return max(1, self.tile // self.patch) ** 2 + self.class_token
+
+    def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
+        return size

@@ -1,0 +1,36 @@
+"""Fixed area (Gemma 4): every image is scaled up or down to as many whole cells as its quota holds."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from proxy.conversation import Size
+from proxy.models.geometry.base import Geometry, dig
+
+_WRAPPERS = 2
+
+
+class Quota(Geometry):
+    scheme: Literal["quota"]
+    patch: PositiveInt
+    merge: PositiveInt
+    cells: PositiveInt
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "patch": source.get("patch_size") or dig(source, "vision_config", "patch_size"),
+            "merge": source.get("pooling_kernel_size") or dig(source, "vision_config", "pooling_kernel_size"),
+            "cells": source.get("max_soft_tokens", source.get("vision_soft_tokens_per_image")),
+        }
+
+    def tokens(self, size: Size, images: int = 1) -> int:
+        # Results sit on rounding boundaries, so the order of these operations is the processor's.
+        cell = self.patch * self.merge
+        scale = math.sqrt(self.cells * cell**2 / size.area)
+        cells = math.floor(scale * size.width / cell) * math.floor(scale * size.height / cell)
+        return (cells or min(max(size) // min(size), self.cells)) + _WRAPPERS  # a thin strip still gets one row
+
+    def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
+        return size  # the engine would scale it up again

@@ -1,0 +1,42 @@
+"""Rows of cells (Pixtral, Mistral Small): native resolution up to a long side, with a token to end each row."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from proxy.conversation import Size
+from proxy.models.geometry.base import Geometry, dig
+
+
+class Rows(Geometry):
+    scheme: Literal["rows"]
+    long_side: PositiveInt
+    patch: PositiveInt
+    merge: PositiveInt = 1
+
+    @property
+    def cell(self) -> int:
+        return self.patch * self.merge
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "long_side": dig(source, "size", "longest_edge") or dig(source, "vision_config", "image_size"),
+            "patch": dig(source, "vision_config", "patch_size"),
+            "merge": source.get("spatial_merge_size"),
+        }
+
+    def tokens(self, size: Size, images: int = 1) -> int | None:
+        by = max(1, max(size) / self.long_side)
+        columns, rows = (math.ceil(math.floor(side / by) / self.cell) for side in size)
+        return rows * (columns + 1) if columns and rows else None
+
+    def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
+        def within(cells: int) -> Size:
+            side = min(cells * self.cell, self.long_side)
+            return self.fitted_in(size, Size(side, side))
+
+        lengths = range(1, math.ceil(self.long_side / self.cell) + 1)
+        return within(max(1, bisect_right(lengths, cap, key=lambda cells: self.tokens(within(cells)) or 0)))

@@ -1,0 +1,65 @@
+"""Slices (MiniCPM-V): an overview, and about as many slices as the image has tiles' worth of pixels."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from proxy.conversation import Size
+from proxy.models.geometry.base import dig, grids_of
+from proxy.models.geometry.stepped import Stepped
+
+_WRAPPERS = 2  # around each view
+_NUMBER = 3  # the image's number and its tags
+_MERGE_BY_MODE = {"4x": 2, "16x": 4}
+
+
+class Slices(Stepped):
+    scheme: Literal["slices"]
+    tile: PositiveInt
+    max_slices: int = Field(ge=1, le=256)
+    view_tokens: PositiveInt | None = None  # if every view is resampled to one length; otherwise a token per cell
+    patch: PositiveInt = 14
+    merge: PositiveInt = 4
+    refuses_thin: bool = False  # beyond max_aspect
+
+    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        most = source.get("max_slice_nums", dig(source, "slice_config", "max_slice_nums"))
+        return {
+            "tile": source.get("scale_resolution") or dig(source, "slice_config", "scale_resolution"),
+            "max_slices": 1 if source.get("slice_mode") is False else most,
+            "view_tokens": self.view_tokens and (source.get("image_feature_size") or source.get("query_num")),
+            "patch": source.get("patch_size"),
+            "merge": _MERGE_BY_MODE.get(source.get("downsample_mode", "")),
+        }
+
+    def tokens(self, size: Size, images: int = 1) -> int | None:
+        if self.refuses_thin and max(size) > self.max_aspect * min(size):
+            return None
+        grid, overview = self._grid(size), _NUMBER + self._view(size)
+        if grid.area == 1:
+            return overview
+        one = Size(max(1, round(size.width / grid.width)), max(1, round(size.height / grid.height)))
+        return overview + grid.area * self._view(one) + grid.height - 1  # a newline between rows
+
+    def _tiles(self, size: Size) -> int:
+        return self._grid(size).area
+
+    def _steps(self, size: Size) -> list[Size]:
+        areas = (slices * self.tile**2 for slices in range(self.max_slices - 1, 0, -1))
+        scaled = [size.scaled(math.sqrt(area / size.area)) for area in areas if area < size.area]
+        return [*scaled, self.fitted_in(size, Size(self.tile, self.tile))]
+
+    def _view(self, size: Size) -> int:
+        if self.view_tokens:
+            return self.view_tokens + _WRAPPERS
+        height, cell = int(self.tile / math.sqrt(size.aspect)), self.patch * self.merge
+        return max(1, round(int(height * size.aspect) / cell)) * max(1, round(height / cell)) + _WRAPPERS
+
+    def _grid(self, size: Size) -> Size:
+        slices = min(math.ceil(size.area / self.tile**2), self.max_slices)
+        if slices == 1:
+            return Size(1, 1)
+        near = grids_of(max(2, slices - 1), min(slices + 1, self.max_slices))
+        return min(near, key=lambda grid: (abs(math.log(size.aspect) - math.log(grid.aspect)), -grid.height))
