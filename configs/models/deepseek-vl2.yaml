@@ -1,3 +1,4 @@
+version: 1
 title: DeepSeek-VL2
 match:
   model_types: [deepseek_vl_v2]

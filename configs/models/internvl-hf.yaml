@@ -1,3 +1,4 @@
+version: 1
 title: InternVL, converted (-HF)
 match:
   model_types: [internvl]

@@ -1,3 +1,4 @@
+version: 1
 title: InternVL 1.5 to 3.5
 match:
   model_types: [internvl_chat]

@@ -1,3 +1,4 @@
+version: 1
 title: Qwen2-VL
 match:
   model_types: [qwen2_vl]

@@ -1,3 +1,4 @@
+version: 1
 title: Qwen3-VL
 match:
   model_types: [qwen3_vl, qwen3_vl_moe]

@@ -1,3 +1,4 @@
+version: 1
 title: Qwen3.5
 match:
   model_types: [qwen3_5, qwen3_5_moe]

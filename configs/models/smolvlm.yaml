@@ -1,3 +1,4 @@
+version: 1
 title: SmolVLM
 match:
   model_types: [idefics3, smolvlm]

@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+from pathlib import Path
 
 from proxy.conversation import Size
 from proxy.errors import ConfigError
@@ -13,6 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sizes", nargs="+", type=_size, metavar="WIDTHxHEIGHT")
     parser.add_argument("--model-source", metavar="DIR_OR_HUB_ID", help="where the model's files are")
     parser.add_argument("--profile", metavar="NAME", help="the model's family, if not detected")
+    parser.add_argument("--profiles-dir", type=Path, metavar="DIR", help="a folder of your own profiles")
     parser.add_argument("--processor-kwargs", type=_object, default={}, metavar="JSON", help="as given to the engine")
     parser.add_argument("--images", type=_count, default=1, metavar="N", help="images in the prompt (default: 1)")
     parser.add_argument("--json", action="store_true", help="print a JSON list")
@@ -25,7 +27,9 @@ def run(arguments: argparse.Namespace) -> None:
     found = files.read(source) if source else files.ModelFiles()
     if found.problems:
         raise ConfigError(f"--model-source: {'; '.join(found.problems)}")
-    chosen, reason = profile.choose(found, [source or ""], arguments.profile, arguments.processor_kwargs)
+    chosen, reason = profile.choose(
+        found, [source or ""], arguments.profile, arguments.processor_kwargs, arguments.profiles_dir
+    )
     if chosen.is_generic:
         raise ConfigError(f"the model's family is unknown ({reason}); set --profile")
     costs = [(size, chosen.geometry.tokens(size, arguments.images)) for size in arguments.sizes]

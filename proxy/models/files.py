@@ -33,6 +33,11 @@ class ModelFiles:
         return self._language_config.get("model_type")
 
     @property
+    def vision_type(self) -> str | None:
+        vision = self.config.get("vision_config")
+        return vision.get("model_type") if isinstance(vision, dict) else None
+
+    @property
     def context_length(self) -> int | None:
         length = self._language_config.get("max_position_embeddings") or self.config.get("max_position_embeddings")
         return length if isinstance(length, int) else None

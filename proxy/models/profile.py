@@ -3,16 +3,28 @@
 import re
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from proxy.errors import ConfigError
 from proxy.models.files import ModelFiles
 from proxy.models.geometry import AnyGeometry
-from proxy.shipped import CONFIGS, read_yaml
+from proxy.models.profile_files import ProfileFile, read_folder
+from proxy.shipped import CONFIGS
 
 GENERIC = "generic"
+
+
+def _finds_a_token(pattern: re.Pattern[str]) -> re.Pattern[str]:
+    if pattern.search("") or pattern.flags != re.UNICODE:  # it will be one alternative among others
+        raise ValueError("must not match empty text or set flags; a literal | is written \\|")
+    return pattern
+
+
+_Token = Annotated[str, Field(min_length=1)]
+_TokenPattern = Annotated[re.Pattern[str], AfterValidator(_finds_a_token)]
 
 
 class _Strict(BaseModel):
@@ -21,16 +33,31 @@ class _Strict(BaseModel):
 
 class Match(_Strict):
     model_types: tuple[str, ...] = ()
+    # Where families share a type: the vision encoders and language models of this one. None is "not stated".
+    vision_types: tuple[str | None, ...] = ()
+    text_types: tuple[str | None, ...] = ()
     except_architectures: re.Pattern[str] | None = None
-    names: re.Pattern[str] | None = None  # searched in the lower-cased name, when there is no config.json
+    names: re.Pattern[str] | None = None  # searched in the lower-cased name, when types cannot decide
+
+    def fits_config(self, files: ModelFiles) -> bool:
+        barred = self.except_architectures
+        return (
+            files.config.get("model_type") in self.model_types
+            and (not self.vision_types or files.vision_type in self.vision_types)
+            and (not self.text_types or files.backbone in self.text_types)
+            and not (barred and barred.search(str(files.config.get("architectures"))))
+        )
+
+    def fits_name(self, name: str) -> bool:
+        return bool(self.names and self.names.search(name))
 
 
 class Turns(_Strict):
     """The chat format. Tokens are strings: their ids differ by backbone and by fine-tune."""
 
-    stops: tuple[str, ...] = ()
-    tokens: tuple[str, ...] = ()  # what else opens or closes a turn
-    template: str | None = None  # in configs/templates, for engines that have none
+    stops: tuple[_Token, ...] = ()
+    tokens: tuple[_Token, ...] = ()  # what else opens or closes a turn
+    template: str | None = None  # for engines that have none: a name in configs/templates, or an absolute path
 
 
 class Backbone(_Strict):
@@ -47,23 +74,29 @@ class Video(_Strict):
 
 class Profile(_Strict):
     name: str
+    family: str  # the profile at the root of what it extends, or else its own name
     title: str
+    verified: bool = True  # its costs were compared with the model's real processor
     match: Match = Match()
-    placeholder: str | None = None  # what vLLM expands into an image
-    pad: str | None = None  # the token that it repeats
-    vision_tokens: tuple[re.Pattern[str], ...] = ()
+    placeholder: _Token | None = None  # what vLLM expands into an image; {n} stands for the image's number
+    pad: _Token | None = None  # the token that it repeats
+    vision_tokens: tuple[_TokenPattern, ...] = ()
     turns: Turns = Turns()
     backbones: dict[str, Backbone] = {}  # by the language model's type, where the chat format differs
     geometry: AnyGeometry
     floor_tokens: PositiveInt  # the budget shrinks no image below this
     video: Video | None = None
     # Who writes the placeholders on LMDeploy: its own code, for parts in order or for the first text part only,
-    # or the model's template.
-    lmdeploy: Literal["ordered", "first_text", "template"] = "template"
+    # or the model's template. With `prepended` its code puts them before the first text part, typed ones or not.
+    lmdeploy: Literal["ordered", "first_text", "prepended", "template"] = "template"
 
     @property
     def is_generic(self) -> bool:
         return self.name == GENERIC
+
+    def placeholder_for(self, number: int) -> str:
+        """The placeholder of a request's image, counted from 1 across all its messages."""
+        return (self.placeholder or "").replace("{n}", str(number))
 
     def adapted(self, files: ModelFiles, names: Iterable[str], processor_kwargs: dict[str, Any]) -> Self:
         """This profile with the model's backbone and with the geometry that its files state."""
@@ -74,50 +107,92 @@ class Profile(_Strict):
         for label, source in [
             *([] if self.is_generic else files.image_settings),
             ("--processor-kwargs", processor_kwargs),
+            ("--processor-kwargs", processor_kwargs.get("images_kwargs") or {}),
         ]:
             try:
                 geometry = geometry.configured(source)
-            except (ValueError, TypeError) as error:
+            except (ValueError, TypeError, AttributeError) as error:
                 raise ConfigError(f"{label} has an image setting that makes no sense: {error}") from None
         return self.model_copy(update={"geometry": geometry, "turns": backbone.turns if backbone else self.turns})
 
 
-@cache
-def profiles() -> dict[str, Profile]:
-    paths = sorted((CONFIGS / "models").glob("*.yaml"))
-    return {path.stem: Profile.model_validate({"name": path.stem, **read_yaml(path)}) for path in paths}
+def profiles(folder: Path | None = None) -> dict[str, Profile]:
+    """In the order in which they are tried: those in the operator's folder, which is read anew each time, then ours."""
+    files = read_folder(folder.expanduser(), _shipped_files()) if folder else {}
+    own = {name: _with_templates(_validated(file), file) for name, file in files.items()}
+    return own | {name: profile for name, profile in _shipped().items() if name not in own}
 
 
-def named(name: str) -> Profile:
-    if name not in profiles():
-        raise ConfigError(f"--profile: there is no {name!r}; choose from {', '.join(profiles())}")
-    return profiles()[name]
+def named(name: str, folder: Path | None = None) -> Profile:
+    known = profiles(folder)
+    if name not in known:
+        raise ConfigError(f"--profile: there is no {name!r}; choose from {', '.join(known)}")
+    return known[name]
 
 
 def choose(
-    files: ModelFiles, names: Iterable[str], wanted: str | None, processor_kwargs: dict[str, Any]
+    files: ModelFiles,
+    names: Iterable[str],
+    wanted: str | None,
+    processor_kwargs: dict[str, Any],
+    folder: Path | None = None,
 ) -> tuple[Profile, str]:
     """The profile for a model, and what decided it."""
     names = [_telling_part(name) for name in names]
-    profile, reason = (named(wanted), "--profile") if wanted else _detect(files, names)
+    profile, reason = (named(wanted, folder), "--profile") if wanted else _detect(files, names, profiles(folder))
     return profile.adapted(files, names, processor_kwargs), reason
 
 
-def _detect(files: ModelFiles, names: list[str]) -> tuple[Profile, str]:
+def _detect(files: ModelFiles, names: list[str], known: dict[str, Profile]) -> tuple[Profile, str]:
     if model_type := files.config.get("model_type"):  # then a name that says otherwise is wrong
-        for profile in profiles().values():
-            barred = profile.match.except_architectures
-            if model_type in profile.match.model_types and not (
-                barred and barred.search(str(files.config.get("architectures")))
-            ):
+        for profile in known.values():
+            if profile.match.fits_config(files):
                 return profile, "config.json"
-        return named(GENERIC), f"config.json: no profile fits {model_type}"
-    for name in names:
-        for profile in profiles().values():
-            if profile.match.names and profile.match.names.search(name):
+            if not profile.match.model_types and any(map(profile.match.fits_name, names)):  # made for a fine-tune
                 return profile, "the model's name"
-    return named(GENERIC), "no files, and the name tells nothing"
+        return known[GENERIC], f"config.json: no profile fits {model_type}"
+    operators = [profile for name, profile in known.items() if profile is not _shipped().get(name)]
+    for candidates in (operators, list(known.values())):
+        for name in names:
+            for profile in candidates:
+                if profile.match.fits_name(name):
+                    return profile, "the model's name"
+    return known[GENERIC], "no files, and the name tells nothing"
 
 
 def _telling_part(name: str) -> str:
     return name.lower().rstrip("/").split("/snapshots/")[0]  # a path in the hub's cache ends in a hash
+
+
+@cache
+def _shipped_files() -> dict[str, ProfileFile]:
+    return read_folder(CONFIGS / "models", {})
+
+
+@cache
+def _shipped() -> dict[str, Profile]:
+    return {name: _validated(file) for name, file in _shipped_files().items()}
+
+
+def _validated(file: ProfileFile) -> Profile:
+    try:
+        return Profile.model_validate(file.keys | {"name": file.path.stem, "family": file.family})
+    except ValidationError as error:
+        # A misspelt key also makes the right one go missing, and is the more telling of the two.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        steps = [str(step) for step in first["loc"]]
+        if steps[0] == "geometry":  # pydantic's second step is the scheme's name, which is no key
+            steps[1:2] = ["scheme"] if first["type"].startswith("union_tag") else []
+        problem = "there is no such key" if first["type"] == "extra_forbidden" else first["msg"]
+        raise file.mistake(".".join(steps), problem) from None
+
+
+def _with_templates(profile: Profile, file: ProfileFile) -> Profile:
+    def located(turns: Turns, key: str) -> Turns:
+        return turns.model_copy(update={"template": turns.template and file.template(key, turns.template)})
+
+    backbones = {
+        name: Backbone(names=backbone.names, turns=located(backbone.turns, f"backbones.{name}.turns.template"))
+        for name, backbone in profile.backbones.items()
+    }
+    return profile.model_copy(update={"turns": located(profile.turns, "turns.template"), "backbones": backbones})

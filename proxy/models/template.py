@@ -71,7 +71,12 @@ def _with_parsed_arguments(call: Json) -> Json:
 
 
 def shipped(name: str, tokens: Mapping[str, str]) -> ChatTemplate:
-    return ChatTemplate((CONFIGS / "templates" / name).read_text(encoding="utf-8"), f"the proxy's {name}", tokens)
+    """The template that a profile names: one of ours, or by its absolute path one beside an operator's profile."""
+    origin = name if Path(name).is_absolute() else f"the proxy's {name}"
+    try:
+        return ChatTemplate((CONFIGS / "templates" / name).read_text(encoding="utf-8-sig"), origin, tokens)
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"{origin}: {error}") from None
 
 
 def from_operator(path: Path, tokens: Mapping[str, str]) -> ChatTemplate:

@@ -1,0 +1,103 @@
+"""Profiles as they are stored: YAML files, ours and the operator's, of which one may extend another."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from proxy.conversation import Json
+from proxy.errors import ConfigError
+from proxy.shipped import CONFIGS, read_yaml
+
+VERSION = 1
+_GENERATION_TAG = re.compile(r"{%-?\s*(?:end)?generation\s*-?%}")  # transformers' addition to Jinja
+
+
+@dataclass(frozen=True)
+class ProfileFile:
+    path: Path
+    keys: Json
+    family: str  # the name at the root of what it extends
+
+    def mistake(self, key: str, problem: str) -> ConfigError:
+        return ConfigError(f"{self.path}: {key}: {problem}")
+
+    def template(self, key: str, name: str) -> str:
+        """What `template.shipped` takes for it: the path of a file beside this one, or else the name of one of ours."""
+        path = (self.path.parent / name).absolute()
+        try:
+            if path.is_file():
+                _parse_template(path.read_text(encoding="utf-8-sig"))
+                return str(path)
+        except (OSError, ValueError) as error:
+            raise self.mistake(key, f"{name}: {error}") from None
+        if not (CONFIGS / "templates" / name).is_file():
+            raise self.mistake(key, f"{name} is neither beside this file nor one of the proxy's templates")
+        return name
+
+
+def read_folder(folder: Path, shipped: Mapping[str, ProfileFile]) -> dict[str, ProfileFile]:
+    """The folder's profiles by name, each with all that it inherits."""
+    try:
+        paths = sorted(p for p in folder.iterdir() if p.suffix in (".yaml", ".yml") and not p.name.startswith("."))
+    except OSError as error:
+        raise ConfigError(f"--profiles-dir {folder}: {error.strerror}") from None
+    found: dict[str, ProfileFile] = {}
+    for path in paths:
+        if path.stem in found:
+            raise ConfigError(f"{path}: {found[path.stem].path.name} has the same name")
+        found[path.stem] = _read(path)
+
+    def whole(name: str, heirs: tuple[str, ...]) -> ProfileFile:
+        file = found[name]
+        keys = dict(file.keys)
+        if (parent := keys.pop("extends", None)) is None:
+            return replace(file, keys=keys)
+        if not isinstance(parent, str) or parent not in {*found, *shipped}:
+            raise file.mistake("extends", f"there is no {parent!r}; choose from {', '.join({**shipped, **found})}")
+        if parent in heirs or (parent == name and name not in shipped):
+            raise file.mistake("extends", f"{parent} leads back to this file")
+        base = whole(parent, (*heirs, name)) if parent in found and parent != name else shipped[parent]
+        return ProfileFile(file.path, _merged(base.keys, keys), base.family)
+
+    return {name: whole(name, ()) for name in found}
+
+
+def _read(path: Path) -> ProfileFile:
+    try:
+        keys = read_yaml(path)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise ConfigError(f"{path}: {' '.join(str(error).split())}") from None
+    if not isinstance(keys, dict):
+        raise ConfigError(f"{path}: expected keys such as title and geometry")
+    file = ProfileFile(path, keys, path.stem)
+    version = keys.pop("version", VERSION)
+    if version != VERSION or isinstance(version, bool):
+        raise file.mistake("version", f"this release of the proxy reads version {VERSION}, not {version!r}")
+    for key in ("name", "family"):
+        if key in keys:
+            raise file.mistake(key, "cannot be set; a profile is named after its file")
+    return file
+
+
+def _merged(base: Json, changes: Json) -> Json:
+    def value(key: str, new: Any) -> Any:
+        old = base.get(key)
+        # Rules that were merged would claim all of the parent's models, and schemes do not share their keys.
+        if isinstance(old, dict) and isinstance(new, dict) and key != "match":
+            return _merged(old, new) if new.get("scheme") in (None, old.get("scheme")) else new
+        return new
+
+    return base | {key: value(key, new) for key, new in changes.items()}
+
+
+def _parse_template(source: str) -> None:
+    import jinja2
+
+    try:
+        jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(_GENERATION_TAG.sub("", source))
+    except jinja2.TemplateSyntaxError as error:
+        raise ValueError(f"line {error.lineno}: {error.message}") from None
