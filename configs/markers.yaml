@@ -5,7 +5,12 @@
 - pattern: '<img>(?:<IMG_CONTEXT>)+</img>'
 - pattern: '<\|begin_of_image\|>(?:<\|image\|>)+<\|end_of_image\|>'
 - pattern: '<start_of_image>(?:(?:<image_soft_token>)+<end_of_image>)?'
+- pattern: '<\|image>(?:<\|image\|>)+<image\|>'
+- pattern: '<\|image_start\|>(?:<\|(?:patch|image|tile_[xy]_separator)\|>)+<\|image_end\|>'
+# Tried only where a run starts, or a long run without an end would take quadratic time.
+- pattern: '(?<!\[IMG\])(?<!\[IMG_BREAK\])(?:\[IMG(?:_BREAK)?\])+\[IMG_END\]'
 - pattern: '\(<image>\./</image>\)'
+- pattern: '<image>\./</image>'
 - pattern: '<\|image_\d+\|>'
 - pattern: '<\|image_pad\|>'
 - pattern: '<\|image\|>'

@@ -5,6 +5,7 @@ import pytest
 from proxy.conversation import Size
 from proxy.models import files, profile, template
 from proxy.models.files import ModelFiles
+from proxy.models.markers import markers
 from tests.support.models import REFERENCE, needs_reference
 from tests.support.requests import assistant, said, text, user
 
@@ -24,6 +25,32 @@ def chosen(name="", **config):
         ("qwen3-vl:8b", "qwen3-vl"),
         ("Qwen/Qwen3.5-35B-A3B", "qwen3.5"),
         ("deepseek-ai/deepseek-vl2-tiny", "deepseek-vl2"),
+        ("llava-hf/llava-1.5-13b-hf", "llava-1.5"),
+        ("llava-hf/llava-v1.6-34b-hf", "llava-next"),
+        ("llava-hf/llama3-llava-next-8b-hf", "llava-next"),
+        ("llava-hf/llava-onevision-qwen2-7b-ov-hf", "llava-onevision"),
+        ("gemma3:12b", "gemma3"),
+        ("google/gemma-3-4b-it", "gemma3"),
+        ("google/gemma-4-31B-it", "gemma4"),
+        ("mistralai/Pixtral-12B-2409", "pixtral"),
+        ("mistralai/Mistral-Small-3.2-24B-Instruct-2506", "mistral3"),
+        ("zai-org/GLM-4.5V", "glm-4.1v"),
+        ("meta-llama/Llama-4-Maverick-17B-128E", "llama4"),
+        ("openbmb/MiniCPM-V-4_5", "minicpm-v"),
+        ("microsoft/Phi-3.5-vision-instruct", "phi3-vision"),
+        ("llava-hf/LLaVA-NeXT-Video-7B-hf", "generic"),
+        ("lmms-lab/LLaVA-OneVision-1.5-8B-Instruct", "generic"),
+        ("ibm-granite/granite-vision-3.2-2b", "generic"),
+        ("google/gemma-3-1b-it", "generic"),
+        ("google/gemma-3n-E4B-it", "generic"),
+        ("google/medgemma-4b-it", "generic"),
+        ("mistralai/Mistral-Small-24B-Instruct-2501", "generic"),
+        ("zai-org/glm-4v-9b", "generic"),
+        ("zai-org/GLM-4.5-Air", "generic"),
+        ("tiny-llama-4b", "generic"),
+        ("openbmb/MiniCPM4-8B", "generic"),
+        ("microsoft/Phi-3.5-mini-instruct", "generic"),
+        ("deepseek-ai/DeepSeek-OCR", "generic"),
         ("Qwen/Qwen3-8B", "generic"),
         ("qwen3_8b", "generic"),
         ("InternRobotics/InternVLA-M1", "generic"),
@@ -63,14 +90,61 @@ def test_geometry_comes_from_the_files_and_processor_arguments_win():
 @needs_reference
 def test_real_checkpoints_are_detected_or_declared_unknown():
     expected = {
+        "llava-1.5": "llava-1.5", "llava-v1.6": "llava-next", "onevision": "llava-onevision",
         "-hf": "internvl-hf", "InternVL": "internvl", "Qwen2-VL": "qwen2-vl", "Qwen2.5-VL": "qwen2.5-vl",
         "Qwen3-VL": "qwen3-vl", "Qwen3.5": "qwen3.5", "deepseek-vl2": "deepseek-vl2", "SmolVLM": "smolvlm",
+        "gemma-3": "gemma3", "gemma-4": "gemma4", "pixtral": "pixtral", "Mistral-Small": "mistral3",
+        "GLM": "glm-4.1v", "Llama-4": "llama4", "V-4.6": "minicpm-v-4.6", "MiniCPM": "minicpm-v",
+        "Phi-3": "phi3-vision", "Kimi": "generic",
     }  # fmt: skip
     folders = [path.parent for path in (REFERENCE / "model-files").glob("*/config.json")]
     assert len(folders) > 30
     for folder in folders:
-        name = next((v for k, v in expected.items() if k in folder.name and "llava" not in folder.name), "generic")
+        name = next((v for k, v in expected.items() if k in folder.name), "generic")
         assert profile.choose(files.read(str(folder)), [], None, {})[0].name == name, folder.name
+        assert chosen(folder.name.replace("--", "/")).name == name, folder.name
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"model_type": "llava_next", "vision_config": {"model_type": "siglip_vision_model"}},
+        {"model_type": "llava", "vision_config": {"model_type": "siglip_vision_model"}},
+        {"model_type": "llava", "architectures": ["LlavaLlamaForCausalLM"]},
+        {"model_type": "mistral3", "text_config": {"model_type": "qwen3"}},
+        {"model_type": "gemma3_text"},
+    ],
+)
+def test_a_model_that_only_resembles_a_family_is_unknown(config):
+    assert chosen("gemma-3-llava-1.5", **config).is_generic
+
+
+def test_a_numbered_placeholder_gets_the_images_number():
+    assert profile.named("phi3-vision").placeholder_for(12) == "<|image_12|>"
+    assert profile.named("gemma3").placeholder_for(12) == "<start_of_image>"
+
+
+@pytest.mark.parametrize("name", sorted(profile.profiles().keys() - {"generic"}))
+def test_a_familys_placeholder_is_a_marker_and_its_tokens_are_known(name):
+    family = profile.named(name)
+    assert any(marker.pattern.fullmatch(family.placeholder_for(1)) for marker in markers())
+    for token in (family.placeholder_for(1), family.pad):
+        assert any(pattern.search(token) for pattern in family.vision_tokens)
+    grounding = "<ref></ref><box></box><point><quad><|box_start|><|begin_of_box|><|det|></answer><tool_call|>"
+    assert not any(pattern.search(grounding) for pattern in family.vision_tokens)
+    assert not any(token in grounding for token in (*family.turns.stops, *family.turns.tokens))
+
+
+@pytest.mark.parametrize(
+    "expanded",
+    [
+        "<|image><|image|><|image|><image|>",
+        "[IMG][IMG][IMG_BREAK][IMG][IMG][IMG_END]",
+        "<|image_start|><|patch|><|tile_x_separator|><|patch|><|tile_y_separator|><|image|><|patch|><|image_end|>",
+    ],
+)
+def test_an_expanded_placeholder_is_one_marker(expanded):
+    assert next(filter(None, (marker.pattern.match(expanded) for marker in markers())))[0] == expanded
 
 
 @pytest.mark.parametrize("name", ["chatml.jinja", "phi3.jinja", "deepseek-vl2.jinja", "smolvlm.jinja"])

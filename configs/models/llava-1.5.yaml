@@ -1,0 +1,15 @@
+version: 1
+title: LLaVA 1.5
+match:
+  model_types: [llava]
+  vision_types: [clip_vision_model, null]  # Pixtral has the same type
+  except_architectures: CausalLM|Mantis|Tarsier  # the authors' own format, also used for 1.6, and two offshoots
+  names: 'llava[-_]?v?1[._]5'
+placeholder: <image>
+pad: <image>
+vision_tokens: ['<image>']
+turns:
+  stops: [</s>]
+geometry: {scheme: fixed, tile: 336, patch: 14}
+floor_tokens: 576
+lmdeploy: prepended
