@@ -1,0 +1,145 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from proxy.commands import main
+from proxy.conversation import Size
+from proxy.errors import ConfigError
+from proxy.models import profile, template
+from proxy.models.files import ModelFiles
+from tests.support.requests import user
+
+DOCS = Path(__file__).parents[2] / "docs"
+WHOLE = "title: Mine\ngeometry: {scheme: fixed, tile: 140, patch: 14}\nfloor_tokens: 100\n"
+
+
+@pytest.fixture
+def holding(tmp_path):
+    def write(**texts):
+        for name, text in texts.items():
+            (tmp_path / f"{name}.yaml").write_text(text)
+        return tmp_path
+
+    return write
+
+
+def detected(folder, *names, **config):
+    return profile.choose(ModelFiles(documents={"config.json": config}), names, None, {}, folder)[0].name
+
+
+def test_the_operators_profile_wins_in_detection(holding):
+    folder = holding(zebra=WHOLE + "match: {model_types: [gemma3], names: tuned}")
+    assert detected(folder, model_type="gemma3") == "zebra"
+    assert detected(folder, "google/gemma-3-4b-it", "tuned") == "zebra"
+    assert detected(folder, model_type="gemma4") == "gemma4"
+    assert detected(None, model_type="gemma3") == "gemma3"
+
+
+def test_a_file_with_a_shipped_name_replaces_that_profile(holding):
+    folder = holding(gemma3=WHOLE)
+    assert (profile.named("gemma3", folder).title, profile.named("gemma3", folder).placeholder) == ("Mine", None)
+    assert detected(folder, model_type="gemma3") == "generic"
+
+
+def test_extending_changes_only_what_is_stated(holding):
+    folder = holding(internvl="extends: internvl\ngeometry: {max_tiles: 1}\nturns: {stops: [<|done|>]}")
+    mine, ours = profile.named("internvl", folder), profile.named("internvl")
+    assert [each.geometry.tokens(Size(640, 480)) for each in (mine, ours)] == [258, 3330]
+    assert (mine.turns.stops, mine.turns.template, mine.match) == (("<|done|>",), "chatml.jinja", ours.match)
+
+
+def test_a_profile_can_extend_another_of_the_operators_and_change_scheme(holding):
+    folder = holding(a="extends: b\nfloor_tokens: 7", b="extends: internvl\n" + WHOLE)
+    heir = profile.named("a", folder)
+    assert (heir.family, heir.pad, heir.floor_tokens) == ("internvl", "<IMG_CONTEXT>", 7)
+    assert heir.geometry.tokens(Size(640, 480)) == 100
+
+
+def test_a_profile_for_one_fine_tune_leaves_its_relatives_alone(holding):
+    folder = holding(tuned="extends: gemma3\nmatch: {names: receipts}")
+    assert detected(folder, "acme/Receipts-4B", model_type="gemma3") == "tuned"
+    assert detected(folder, "google/gemma-3-4b-it", model_type="gemma3") == "gemma3"
+
+
+def test_a_template_is_looked_up_beside_the_profile_first(holding, monkeypatch):
+    monkeypatch.chdir(holding(mine="extends: internvl"))
+    Path("phi3.jinja").write_text("{% generation %}Mine: {{ messages[0].content }}{% endgeneration %}")
+    mine = profile.named("mine", Path())
+    assert template.shipped(mine.backbones["phi3"].turns.template, {}).render([user("Hi")]) == "Mine: Hi"
+    assert template.shipped(mine.turns.template, {}).render([user("Hi")]).startswith("<|im_start|>user")
+
+
+def test_changes_to_the_folder_are_seen(holding):
+    folder = holding(mine=WHOLE)
+    assert profile.named("mine", folder).title == "Mine"
+    assert profile.named("mine", holding(mine=WHOLE.replace("Mine", "Ours"))).title == "Ours"
+    (folder / "mine.yaml").rename(folder / ".mine.yaml")
+    assert "Ours" not in [each.title for each in profile.profiles(folder).values()]
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        (WHOLE + "version: 2\nnovelty: 1", "version: .* reads version 1, not 2"),
+        (WHOLE + "version: true", "version: "),
+        (WHOLE + "name: other", "name: cannot be set"),
+        (WHOLE.replace("floor_tokens", "flor_tokens"), "flor_tokens: there is no such key"),
+        (WHOLE + "5: five", "5: "),
+        (WHOLE.replace("140", "-1"), "geometry.tile: "),
+        (WHOLE.replace("fixed", "magic"), "geometry.scheme: .*'cells'"),
+        (WHOLE + "match: {names: '('}", "match.names: "),
+        (WHOLE + "vision_tokens: ['a*']", "vision_tokens.0: .*empty"),
+        (WHOLE + "vision_tokens: ['(?i)<a>']", "vision_tokens.0: .*flags"),
+        (WHOLE + "turns: {stops: ['']}", "turns.stops.0: "),
+        (WHOLE + "turns: {template: lost.jinja}", "turns.template: lost.jinja is neither"),
+        (WHOLE + "turns: {template: broken.jinja}", "turns.template: broken.jinja: line 1"),
+        ("extends: llava-next\ngeometry: {canvases: [[0, 336]]}", "geometry.canvases: .*smaller than a tile"),
+        ("title: Mine", "geometry: "),
+        ("extends: qwen", "extends: there is no 'qwen'; choose from"),
+        ("extends: [gemma3]", "extends: "),
+        ("extends: mine", "extends: mine leads back"),
+        ("title: [", ".*line 1"),
+        ("", "expected keys"),
+    ],
+)
+def test_a_mistake_is_told_with_its_file_and_key(holding, text, told):
+    folder = holding(mine=text)
+    (folder / "broken.jinja").write_text("{% if %}")
+    with pytest.raises(ConfigError, match=f"^{re.escape(str(folder / 'mine.yaml'))}: {told}"):
+        profile.profiles(folder)
+
+
+def test_mistakes_across_files_are_told(holding, tmp_path):
+    with pytest.raises(ConfigError, match=r"--profiles-dir .*absent: No such file"):
+        profile.profiles(tmp_path / "absent")
+    with pytest.raises(ConfigError, match=r"b\.yaml: extends: a leads back"):
+        profile.profiles(holding(a="extends: b", b="extends: a"))
+    (tmp_path / "a.yml").write_text(WHOLE)
+    with pytest.raises(ConfigError, match=r"a\.yml: a\.yaml has the same name"):
+        profile.profiles(tmp_path)
+
+
+def test_the_guides_examples_print_what_it_says(tmp_path, monkeypatch, capsys):
+    guide = (DOCS / "adding-a-model.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    Path("profiles").mkdir()
+    for path, text in re.findall(r"```yaml\n# (\S+)\n(.*?)```", guide, re.DOTALL):
+        Path(path).write_text(text)
+    sessions = re.findall(r"\$ vlm-proxy (.*?)\n(.*?)```", guide, re.DOTALL)
+    assert len(sessions) == 2
+    for command, printed in sessions:
+        main(command.split())
+        assert capsys.readouterr().out == printed
+    assert detected(Path("profiles"), model_type="acme_vl") == "acme-vl"
+
+
+def test_the_table_of_families_is_true(capsys):
+    rows = [line.split(" | ") for line in (DOCS / "models.md").read_text().splitlines() if line.startswith("| `")]
+    rows = {row[0].strip("| `"): row for row in rows if len(row) == 6}
+    assert {*rows, "generic"} == set(profile.profiles())
+    for name, (*_, small, large, verified) in rows.items():
+        main(["tokens", "--profile", name, "--json", "640x480", "4032x3024"])
+        assert [str(entry["tokens"]) for entry in json.loads(capsys.readouterr().out)] == [small, large], name
+        assert ("Unverified" not in verified) == profile.named(name).verified
