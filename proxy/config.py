@@ -138,6 +138,7 @@ def _check(settings: Settings) -> None:
     """Fail now on what would otherwise fail only once the engine is up."""
     if settings.model_source and not files.is_source(settings.model_source):
         raise ConfigError(f"--model-source: {settings.model_source} is neither a folder nor a hub id")
-    profile.choose(files.ModelFiles(), [], settings.profile, settings.processor_kwargs if settings.profile else {})
+    kwargs = settings.processor_kwargs if settings.profile else {}
+    profile.choose(files.ModelFiles(), [], settings.profile, kwargs, settings.profiles_dir)
     if settings.chat_template:
         template.from_operator(settings.chat_template, {"bos_token": "", "eos_token": ""})

@@ -1,15 +1,18 @@
 import os
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from proxy.app import create_app
+from proxy.config import Sources
 from proxy.media.fetch import system_resolver
 from proxy.settings import Settings
 from tests.support import models
 from tests.support.engine import Engine
-from tests.support.servers import Client, serving, wait_for
+from tests.support.servers import Client, free_port, serving, wait_for
 from tests.support.site import Site
 
 settings.register_profile(
@@ -24,6 +27,12 @@ def folders(tmp_path_factory):
     return models.write_all(tmp_path_factory.mktemp("models"))
 
 
+@pytest.fixture(autouse=True)
+def _quick_polls(monkeypatch):
+    monkeypatch.setattr("proxy.lifecycle.POLL_SECONDS", 0.05)
+    monkeypatch.setattr("proxy.upstreams.upstream.POLL_SECONDS", {False: 0.05, True: 0.5})
+
+
 @pytest.fixture
 def stack():
     with ExitStack() as opened:
@@ -34,8 +43,9 @@ def stack():
 def proxy_to(stack):
     """Starts a proxy in front of a URL. `flags` are its settings."""
 
-    def start(url, resolver=system_resolver, ready=True, **flags):
-        app = create_app(Settings(upstream=url, **flags), resolver)
+    def start(url=None, resolver=system_resolver, ready=True, config=None, **flags):
+        sources = config and Sources(file=config)
+        app = create_app(sources.load() if sources else Settings(upstream=url, **flags), resolver, sources)
         client = Client(stack.enter_context(serving(app, lifespan="on")), "alias")
         if ready:
             wait_for(lambda: client.answers("/readyz"), 60)
@@ -57,6 +67,37 @@ def start(stack, folders, proxy_to):
         return client, engine
 
     return both
+
+
+@pytest.fixture
+def engine_for(stack, folders):
+    """Starts a recording engine alone. Its `url` is set."""
+
+    def start(model="qwen", **options):
+        engine = Engine(folders / model, **options)
+        engine.url = stack.enter_context(serving(engine))
+        return engine
+
+    return start
+
+
+@pytest.fixture
+def command(stack):
+    """Starts `vlm-proxy serve` as a process. Its client's `process` is set."""
+
+    def start(*flags, **options):
+        port = free_port()
+        process = subprocess.Popen(
+            [sys.executable, "-m", "proxy", "serve", "--port", str(port), *map(str, flags)], **options
+        )
+        stack.callback(process.wait)
+        stack.callback(process.terminate)
+        client = Client(f"http://127.0.0.1:{port}", "alias")
+        client.process = process
+        wait_for(lambda: client.answers("/readyz"), 60)
+        return client
+
+    return start
 
 
 @pytest.fixture

@@ -73,7 +73,8 @@ class LMDeploy(Dialect):
             how = replace(await self._as_files_say(replace(templates, own=ours)), injection=injection)
         elif ours:
             how = await self._as_files_say(
-                templates, "--chat-template is not applied: LMDeploy uses a built-in one. Set its own --chat-template."
+                templates,
+                "LMDeploy takes no template in a request for this model. Give it one with its own --chat-template.",
             )
         else:
             advice = "The engine has no chat template and the proxy has none for it. Set --chat-template."
@@ -87,11 +88,13 @@ class LMDeploy(Dialect):
         return replace(
             how,
             typing=Typing.NEVER if keeps_order and injection is not Injection.RENDERED else Typing.ALWAYS,
-            marker=(profile.placeholder or "") if by_template else _MARKER,
+            marker={"template": profile.placeholder or "", "prepended": ""}.get(profile.lmdeploy, _MARKER),
             roles=replace(how.roles, tool_beside_images=self.release >= Version("0.12.3"), developer=False),
         )
 
     def _injection(self, profile: Profile, has_none: bool) -> Injection | None:
+        if profile.lmdeploy == "prepended":  # its images would stand before the whole of a rendered prompt
+            return Injection.KWARGS if self.release >= Version("0.18") and not has_none else None
         if has_none or self.release < Version("0.18"):  # until then, do_preprocess turns the engine's template off
             return Injection.RENDERED
         return None if profile.lmdeploy == "first_text" else Injection.KWARGS

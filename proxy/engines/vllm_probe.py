@@ -9,7 +9,7 @@ from packaging.version import Version
 from PIL import Image
 
 from proxy.conversation import Json, Size
-from proxy.engines import failures, prompting, wire
+from proxy.engines import failures, prompting
 from proxy.engines.base import Ask
 from proxy.engines.prompting import FIRST, ONE_TURN, SECOND, Injection, Prompting, Templates, Typing
 from proxy.media import data_url
@@ -107,7 +107,7 @@ class _Probe:
         else:
             bare = await prompting.attempt(self._render, [{"role": "user", "content": FIRST + SECOND}]) or ""
             dropped = "".join(as_parts.split()) in ("".join(bare.split()), FIRST + SECOND)
-            typed = [{"role": "user", "content": [_text(FIRST + next(wire.numbered(found.marker)) + SECOND), image]}]
+            typed = [{"role": "user", "content": [_text(FIRST + self.profile.placeholder_for(1) + SECOND), image]}]
             if self._places(await prompting.attempt(self._render, typed) or "") != [False, True, False]:
                 return replace(found, typing=Typing.NEVER, cannot_place_images=dropped)
             found = replace(found, typing=Typing.ALWAYS if dropped else Typing.INTERLEAVED)
@@ -125,7 +125,7 @@ class _Probe:
 
     async def _image_roles(self, found: Prompting, image: Json) -> frozenset[str]:
         content = (
-            [_text(FIRST + next(wire.numbered(found.marker))), image]
+            [_text(FIRST + self.profile.placeholder_for(1)), image]
             if found.typing is Typing.ALWAYS
             else [image, _text(FIRST)]
         )
@@ -140,7 +140,7 @@ class _Probe:
 
     def _places(self, prompt: str) -> list[bool]:
         """Whether there is a placeholder before, between and after the two words."""
-        tokens = [next(wire.numbered(token)) for token in (self.profile.pad, self.profile.placeholder) if token]
+        tokens = [token for token in (self.profile.pad, self.profile.placeholder_for(1)) if token]
         return [any(token in piece for token in tokens) for piece in re.split(f"{FIRST}|{SECOND}", prompt)]
 
     async def _tokens(self, messages: list[Json]) -> list[int]:

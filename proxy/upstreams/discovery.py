@@ -37,7 +37,9 @@ async def find_dialect(ask: Ask, settings: Settings, card: Json, url: str) -> Di
 async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json) -> ServedModel:
     names = [str(name) for name in (settings.model_source, await dialect.find_source(ask, card), card["id"]) if name]
     found = await asyncio.to_thread(files.read, names[0])
-    family, reason = profile.choose(found, names, settings.profile, settings.processor_kwargs)
+    family, reason = await asyncio.to_thread(
+        profile.choose, found, names, settings.profile, settings.processor_kwargs, settings.profiles_dir
+    )
     local = await asyncio.to_thread(tokenizer.load, found)
 
     async def encode(text: str) -> list[int] | None:
@@ -73,7 +75,7 @@ async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json)
         context_length=context,
         context_is_guess=context_origin == "config.json",
         runs_on=bool(stops) and found.named_tokens.get("eos_token") not in (None, stops[0].text),
-        bugs=bugs.affecting(dialect.name, dialect.release, family.name),
+        bugs=bugs.affecting(dialect.name, dialect.release, family.family),
         tokenizer=local,
         one_turn_tokens=max(how.one_turn_tokens or 0, len(our_turn or ())) or ServedModel.one_turn_tokens,
         template_surplus=max(0, (how.one_turn_tokens or 0) - len(our_turn)) if our_turn else 0,
@@ -142,7 +144,7 @@ def _warnings(model: ServedModel, settings: Settings, found: ModelFiles, can_cou
             f"What an image costs this model is unknown, so each is kept within {CAUTIOUS_PIXELS / 1e6} megapixels. "
             "Set --profile or --model-source."
         )
-    if not getattr(model.profile, "verified", True):
+    if not model.profile.verified:
         warnings.append(f"The image cost in the profile {model.profile.name} has not been checked against the model.")
     if model.context_length is None:
         warnings.append("The context length is unknown, so images are not fitted to it. Set --context-length.")

@@ -2,7 +2,7 @@ import json
 
 import httpx
 import pytest
-from starlette.responses import JSONResponse, PlainTextResponse
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from tests.support.engine import Engine, chunk, completion, events_of, refusal, stream, streamed_text
 from tests.support.requests import calling, error_of, fixes_of, image, message_of, said, text, tool_call, user
@@ -109,6 +109,34 @@ def test_an_engine_that_is_down_or_loading_gives_503_and_is_picked_up(proxy_to, 
             wait_for(lambda: proxy.answers("/readyz"))
             assert proxy.chat(user("Hi")).status_code == 200
             assert engine.last["stop_token_ids"] == stop_ids
+
+
+def test_a_connection_that_breaks_fails_only_its_own_request(start):
+    proxy, engine = start()
+    engine.reply = lambda _: Response(b"{", headers={"content-length": "9"})
+    assert error_of(proxy.chat(user("Hi")))[:2] == (503, "engine_unavailable")
+    assert (proxy.answers("/readyz"), "/version" in engine.paths) == (True, False)
+
+
+def test_a_silent_engine_is_given_up_on(start):
+    proxy, engine = start(engine_timeout=0.2)
+    engine.reply = lambda _: None
+    assert error_of(proxy.chat(user("Hi")))[:2] == (504, "engine_timeout")
+    wait_for(lambda: engine.open_requests == 0)
+
+
+def test_the_engines_retry_after_is_kept(start):
+    proxy, engine = start()
+    engine.reply = lambda _: Response("Busy", 429, {"retry-after": "30"})
+    assert proxy.chat(user("Hi")).headers["retry-after"] == "30"
+
+
+def test_a_listed_route_is_passed_on_behind_the_key(start):
+    proxy, _ = start(allow_route=["/tokenize", "/version"], api_key="mine")
+    mine = {"authorization": "Bearer mine"}
+    assert proxy.post("/tokenize", json={"prompt": "<|im_end|>"}, headers=mine).json() == {"tokens": [705]}
+    assert proxy.get("/version", headers=mine).json() == {"version": "0.35.0"}
+    assert (proxy.get("/version").status_code, proxy.get("/version/x", headers=mine).status_code) == (401, 404)
 
 
 ECHO = {"detail": [{"loc": ["body", "tools", 0, "type"], "msg": "Field required"}], "body": image(300, 300)}

@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import re
+from itertools import product
 
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -22,6 +23,17 @@ FIELDS = (
     "model stream stream_options n max_tokens max_completion_tokens stop stop_token_ids tools tool_choice documents"
 )
 FIELDS += " chat_template chat_template_kwargs mm_processor_kwargs response_format ignore_eos"
+
+OTHER_FIELDS = "system instructions thinking output_config text reasoning stop_sequences prompt input echo suffix"
+BLOCKS = [
+    {"type": "tool_use", "id": "a", "name": "f", "input": {}},
+    {"type": "tool_result", "tool_use_id": "a", "content": "x"},
+]
+ITEMS = [
+    {"type": "function_call", "call_id": "a", "name": "f", "arguments": "{}"},
+    {"type": "function_call_output", "call_id": "a", "output": "x"},
+    {"type": "reasoning", "summary": [{"text": "x"}]},
+]
 
 # No text here can be an http URL, so nothing is ever fetched.
 scalars = st.one_of(
@@ -85,6 +97,28 @@ def test_any_bytes_survive_any_style_of_base64(data, url_safe, padded, width):
     written = (base64.urlsafe_b64encode if url_safe else base64.b64encode)(data).decode()
     written = re.sub(f"(.{{{width}}})", "\\1\n", written if padded else written.rstrip("="))
     assert inline.decode(f"data:image/png;base64,{written}")[0] == data
+
+
+def test_any_json_on_the_other_routes_gets_an_answer_or_a_400(start):
+    proxies = [start()[0], start("strict", "lmdeploy")[0]]
+    blocks = parts | disturbed(st.sampled_from(BLOCKS))
+    items = disturbed(st.sampled_from(ITEMS)) | disturbed(
+        st.fixed_dictionaries({"role": roles, "content": st.lists(blocks, max_size=3)})
+    )
+    others = st.dictionaries(st.sampled_from([*FIELDS.split(), *OTHER_FIELDS.split()]), values, max_size=2)
+
+    @given(st.lists(items, min_size=1, max_size=3), others)
+    def check(items, fields):
+        bodies = {
+            "messages": {"messages": items, "max_tokens": 9},
+            "responses": {"input": items},
+            "embeddings": {"messages": items},
+            "completions": {"prompt": QWEN_MARKER},
+        }
+        for proxy, (route, body) in product(proxies, bodies.items()):
+            assert proxy.post(f"/v1/{route}", content=json.dumps(body | fields)).status_code in (200, 400)
+
+    check()
 
 
 def test_a_damaged_file_is_refused_or_arrives_whole(start):

@@ -1,3 +1,5 @@
+import httpx
+
 from tests.support.requests import error_of, image, user
 
 MINE = {"authorization": "Bearer mine"}
@@ -23,6 +25,23 @@ def test_the_proxys_key_is_checked_and_goes_no_further(start):
         assert proxy.get("/v1/models", headers=wrong).status_code == 401
     assert proxy.chat(user("Hi"), headers=MINE).status_code == 200
     assert "authorization" not in engine.headers[-1]
+
+
+def test_any_of_several_keys_will_do_in_either_header(start):
+    proxy, _ = start(api_key="old, new")
+    for headers in ({"authorization": "bearer old"}, {"x-api-key": "new"}):
+        assert proxy.chat(user("Hi"), headers=headers).status_code == 200
+    assert proxy.chat(user("Hi"), headers={"x-api-key": "old, new"}).status_code == 401
+
+
+def test_cors_is_opt_in(start):
+    origin = {"origin": "https://app.test"}
+    assert "access-control-allow-origin" not in start()[0].chat(user("Hi"), headers=origin).headers
+    proxy, _ = start(allow_origin=["https://app.test"], api_key="mine")
+    asking = origin | {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+    assert httpx.options(proxy.url + "/v1/chat/completions", headers=asking).status_code == 200
+    assert "x-vlm-proxy-fixes" in proxy.chat(user("Hi"), headers=origin | MINE).headers["access-control-expose-headers"]
+    assert "access-control-allow-origin" not in proxy.chat(user("Hi"), headers={"origin": "https://other.test"}).headers
 
 
 def test_the_engine_gets_its_own_key(start):

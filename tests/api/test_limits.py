@@ -4,7 +4,7 @@ import asyncio
 import gzip
 import json
 import re
-import subprocess
+import socket
 import sys
 from pathlib import Path
 
@@ -13,9 +13,7 @@ import pytest
 from proxy.allowance import Allowance
 from proxy.errors import ProxyError
 from tests.support import files
-from tests.support.engine import Engine
 from tests.support.requests import data_url, error_of, image, image_part, user
-from tests.support.servers import Client, free_port, serving, wait_for
 
 
 def body(*parts):
@@ -27,15 +25,11 @@ def kilobytes(process, name):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_refusals_allocate_no_pixels(folders, stack, subtests):
+def test_refusals_allocate_no_pixels(command, engine_for, subtests):
     import resource
 
-    port, upstream = free_port(), stack.enter_context(serving(Engine(folders / "qwen")))
-    process = subprocess.Popen([sys.executable, "-m", "proxy", "serve", "--upstream", upstream, "--port", str(port)])
-    stack.callback(process.wait)
-    stack.callback(process.kill)
-    proxy = Client(f"http://127.0.0.1:{port}", "alias")
-    wait_for(lambda: proxy.answers("/readyz"), 60)
+    proxy = command("--upstream", engine_for().url)
+    process = proxy.process
     assert proxy.chat(user(image(), image(65, 65))).status_code == 200
     resource.prlimit(process.pid, resource.RLIMIT_DATA, [(kilobytes(process, "VmData") << 10) + (256 << 20)] * 2)
     before, frame = kilobytes(process, "VmHWM"), image()["image_url"]["url"]
@@ -65,6 +59,13 @@ def test_the_body_limit_holds_with_or_without_a_declared_length(start):
         assert error_of(proxy.post(content=content)) == (413, "body_too_large", None)
 
 
+def test_a_body_that_does_not_arrive_in_time_is_given_up_on(start):
+    proxy, _ = start(client_timeout=0.2)
+    with socket.create_connection(("127.0.0.1", int(proxy.url.rpartition(":")[2])), 10) as connection:
+        connection.sendall(b"POST /v1/chat/completions HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n{")
+        assert connection.recv(12) == b"HTTP/1.1 408"
+
+
 def test_one_file_has_a_limit_of_its_own(start):
     proxy, _ = start(max_image_mib=1)
     refused = proxy.chat(user(image_part(data_url(files.noise("PNG") + bytes(1 << 20)))))
@@ -83,5 +84,10 @@ def test_bytes_in_flight_are_bounded_with_a_short_wait():
             await second.grow(30)
             await second.grow(200)  # alone, it has nothing to wait for
         assert allowance.free == 100
+        allowance = Allowance(100, patience=0.05, exempt=10)
+        with allowance.lease() as upload, allowance.lease() as text:
+            await upload.grow(110)
+            await text.grow(10)
+            assert (allowance.free, text.held) == (0, 0)
 
     asyncio.run(scenario())

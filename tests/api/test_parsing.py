@@ -6,7 +6,20 @@ from urllib.parse import quote
 import pytest
 
 from tests.support import files
-from tests.support.requests import data_url, error_of, fixes_of, image, image_part, message_of, text, user
+from tests.support.requests import (
+    assistant,
+    calling,
+    data_url,
+    error_of,
+    fixes_of,
+    image,
+    image_part,
+    message_of,
+    outline,
+    text,
+    tool_call,
+    user,
+)
 
 PNG = files.noise("PNG")
 B64 = base64.b64encode(PNG).decode()
@@ -84,6 +97,33 @@ def test_half_an_emoji_is_replaced_and_a_whole_one_kept(start):
     assert (engine.last["messages"], fixes_of(response)) == ([user("😀 \ufffd")], {"text_repaired"})
 
 
+def test_half_an_emoji_in_a_calls_arguments_is_replaced_too(start):
+    proxy, engine = start()
+    response = proxy.chat(user("Hi"), calling(tool_call(arguments=r'{"a": "\ud83d"}')), max_tokens=4000)
+    assert "text_repaired" in fixes_of(response)
+    assert engine.last["messages"][1]["tool_calls"][0]["function"]["arguments"] == '{"a": "\ufffd"}'
+
+
+def test_the_null_keys_that_datasets_put_on_every_part_are_dropped(start):
+    proxy, engine = start()
+    proxy.chat(user({"type": "image", "image": URL, "text": None}, {"type": "text", "text": "Hi", "image": None}))
+    assert engine.last["messages"] == [user(image_part(URL), "Hi")]
+    for both in ({"text": "Hi", "image": URL}, {"type": "text", "text": "Hi", "image_url": URL}):
+        assert error_of(proxy.chat(user(both))) == (400, "invalid_request", "messages[0].content[0]")
+
+
+def test_a_malformed_attachment_in_the_history_becomes_a_note(start):
+    proxy, engine = start()
+    broken = [
+        image_part(""),
+        {"type": "image_url", "image_url": None},
+        image(min_pixels=0),
+        {"type": "file", "file": {"file_id": "f"}},
+    ]
+    assert fixes_of(proxy.chat(user(*broken), assistant(), user("And?"))) == {"media_unreadable"}
+    assert outline(engine.last["messages"][0]) == "[attachment could not be read]\n" * 4
+
+
 def test_a_body_that_is_not_json_is_refused(start):
     proxy, _ = start()
     for content in (b"", b"{", b"\xff{}", b'{"top_p": NaN}', b'{"top_p": 1e999}', b"[" * 129 + b"]" * 129):
@@ -126,7 +166,11 @@ def test_what_would_go_around_the_checks_is_refused(start):
     proxy, engine = start()
     for field in ("input_ids", "image_data", "kv_transfer_params", "migration_request"):
         assert error_of(proxy.chat(user("Hi"), **{field: [1]})) == (400, "unsupported_field", field)
-    for part in ({"type": "image_data", "image_data": {"data": "/x"}}, {"image_embeds": "AAAA"}):
+    for part in (
+        {"type": "image_data", "image_data": {"data": "/x"}},
+        {"image_embeds": "AAAA"},
+        {"type": "tool_result", "content": [image_part("/x")]},
+    ):
         assert error_of(proxy.chat(user(part))) == (400, "unsupported_field", "messages[0].content[0]")
     assert "file_id" in message_of(proxy.chat(user({"type": "file", "file": {"file_id": "file-1"}})))
     assert engine.requests == []

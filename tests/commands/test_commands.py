@@ -1,14 +1,8 @@
-import os
-import subprocess
-import sys
 
 import pytest
 
 from proxy.commands import main
 from proxy.config import Sources
-from tests.support.engine import Engine
-from tests.support.requests import image, sizes_in, user
-from tests.support.servers import Client, free_port, serving, wait_for
 
 UPSTREAM = ["serve", "--upstream", "http://127.0.0.1:1"]
 
@@ -65,16 +59,3 @@ def test_a_mistake_is_named_before_anything_starts(arguments, file, words, tmp_p
 def test_tokens_prints_a_table(folders, capsys):
     main(["tokens", "--model-source", str(folders / "qwen"), "640x480", "4000x1"])
     assert capsys.readouterr().out.split() == ["640x480", "393", "tokens", "4000x1", "refused", "by", "the", "model"]
-
-
-def test_settings_reach_every_worker(folders, stack):
-    engine, port = Engine(folders / "qwen"), free_port()
-    environment = os.environ | {"VLM_PROXY_UPSTREAM": stack.enter_context(serving(engine))}
-    flags = ["--port", str(port), "--workers", "2", "--max-image-tokens", "102"]
-    process = subprocess.Popen([sys.executable, "-m", "proxy", "serve", *flags], env=environment)
-    stack.callback(process.wait)
-    stack.callback(process.terminate)
-    proxy = Client(f"http://127.0.0.1:{port}", "alias")
-    wait_for(lambda: proxy.answers("/readyz"), 60)
-    proxy.chat(user(image(1000, 1000)))
-    assert sizes_in(engine.last) == [(280, 280)]

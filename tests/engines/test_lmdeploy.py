@@ -40,6 +40,12 @@ def test_later_releases_get_parts_in_order(start, model, release):
     assert engine.last["messages"] == [user("1:", image(), "2:", image(colour="blue"))]
 
 
+def test_a_family_whose_images_are_always_put_first_gets_one_text_and_no_marker(start):
+    proxy, engine = start("gemma", "lmdeploy")
+    proxy.chat(user("a", image(), "<IMAGE_TOKEN>b"))
+    assert engine.last["messages"] == [user("ab", image())]
+
+
 def test_before_0_18_the_operators_template_is_rendered_by_the_proxy(start, tmp_path):
     (template := tmp_path / "mine.jinja").write_text("{% for m in messages %}[{{ m.content }}]{% endfor %}")
     proxy, engine = start("qwen", "lmdeploy", "0.14", chat_template=template)

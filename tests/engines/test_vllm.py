@@ -96,6 +96,15 @@ def test_a_request_that_meets_a_stale_image_cache_is_sent_once_more(start):
     assert engine.raw[0] == engine.raw[1]
 
 
+def test_numbered_placeholders_count_across_the_request(start):
+    proxy, engine = start("phi3", release="0.7.3", templated=False, context=32768)
+    proxy.chat(user("a", image()), assistant(), user("<|image_1|> b <|image_1|>", image(), image()))
+    assert [outline(message) for message in engine.last["messages"][::2]] == [
+        "a<|image_1|>@",
+        "<|image_2|> b <|image_3|>@@",
+    ]
+
+
 def test_a_template_missing_only_from_our_files_is_not_injected(start):
     proxy, engine = start("deepseek")
     proxy.chat(user(image()))

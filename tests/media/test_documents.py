@@ -69,6 +69,19 @@ def test_pdf_limits_and_faults(start):
     assert sizes_in(engine.last) == [(2560, 2560)]
 
 
+def test_a_pdf_that_takes_too_long_is_refused_and_the_next_one_works(start, monkeypatch):
+    proxy, _ = start()
+    with monkeypatch.context() as patched:
+        patched.setattr("proxy.media.pdf.PATIENCE", 0.001)
+        assert "could not be drawn" in message_of(proxy.chat(user(file_part(files.pdf(BLUE)))))
+    assert proxy.chat(user(file_part(PDF))).status_code == 200
+
+
+def test_a_history_of_videos_gives_way_to_the_limit_on_frames(start):
+    proxy, _ = start(kind="lmdeploy", max_media_parts=8)
+    assert "image_evicted" in fixes_of(proxy.chat(*[user(video_part(files.video(4))), assistant()] * 3, user("And?")))
+
+
 def test_pages_count_towards_the_image_limit(start):
     proxy, engine = start(max_images=2, context=32768)
     proxy.chat(user(file_part(PDF)), assistant(), user(file_part(PDF)))

@@ -126,6 +126,24 @@ def test_all_of_a_requests_urls_share_the_body_limit(fetching, at, site):
     )
 
 
+def test_a_history_of_urls_is_fetched_as_far_back_as_the_limit_reaches(fetching, at, site):
+    proxy, engine = fetching(max_body_mib=1)
+    site.files["/big"] = site.files["/flag.png"] + bytes(300_000)
+    assert proxy.chat(*[user(image_part(at("/big"))), assistant()] * 40, user("And?")).status_code == 200
+    assert [outline(message) == "@" for message in engine.last["messages"][-9::2]] == [False, True, True, True, False]
+    assert len(site.requests) == 16
+
+
+def test_dead_urls_in_the_history_share_one_wait(fetching, at, site):
+    assert (
+        fetching(fetch_timeout=0.3)[0]
+        .chat(user(*[image_part(at("/trickle"))] * 64), assistant(), user("And?"))
+        .status_code
+        == 200
+    )
+    assert len(site.requests) <= 32
+
+
 def test_an_expired_url_in_the_history_becomes_a_note(fetching, at):
     proxy, engine = fetching()
     assert fixes_of(proxy.chat(user(image_part(at("/missing"))), assistant(), user("And?"))) == {"media_unreadable"}

@@ -136,7 +136,14 @@ def test_a_colour_profile_is_applied(send):
 
 
 @pytest.mark.parametrize(
-    ("size", "expected"), [((1, 1), (28, 28)), ((2, 3), (28, 42)), ((4000, 1), (4000, 28)), ((30, 9000), (45, 9000))]
+    ("size", "expected"),
+    [
+        ((1, 1), (28, 28)),
+        ((2, 3), (28, 42)),
+        ((4000, 1), (4000, 28)),
+        ((30, 9000), (45, 9000)),
+        ((1, 400_000), (64, 12_800)),
+    ],
 )
 def test_what_is_too_small_or_thin_is_brought_into_range(send, size, expected):
     assert send(encoded(Image.new("RGB", size)))[0].size == expected

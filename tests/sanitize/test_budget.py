@@ -69,6 +69,12 @@ def test_the_engine_counts_text_only_when_a_bound_does_not_settle_it(start):
     assert engine.paths.count("/tokenize") == 1
 
 
+def test_where_few_images_fit_the_latest_of_them_are_kept(start):
+    proxy, engine = start(context=32768)
+    proxy.chat(user("word " * 29_200), assistant(), *[user(image(448, 448)), assistant()] * 10, user("And the last?"))
+    assert len(urls_in(engine.last)) == 6
+
+
 def test_the_newest_turn_is_refused_rather_than_evicted_or_made_illegible(start):
     proxy, _ = start()
     refused = proxy.chat(user(*[image(640, 480)] * 20), assistant("A prefill"))

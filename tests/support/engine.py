@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import threading
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from tokenizers import Tokenizer
 
+_GENERATING = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings")
 _LMDEPLOY_FIELDS = {
     "0.10": ["do_preprocess"],
     "0.14": ["do_preprocess", "chat_template_kwargs", "media_io_kwargs", "input_ids"],
@@ -27,10 +29,13 @@ def chunk(content=None, finish=None, index=0, **delta):
 
 
 def stream(*events, done=True, hang=False):
-    """Each event is written on its own. Bytes go out as they are."""
+    """Each event is written on its own. Bytes go out as they are, and a `threading.Event` is waited for."""
 
     async def pieces():
         for event in events:
+            if isinstance(event, threading.Event):
+                await asyncio.to_thread(event.wait, 60)
+                continue
             yield event if isinstance(event, bytes) else f"data: {json.dumps(event)}\n\n"
             await asyncio.sleep(0.002)
         await asyncio.sleep(30 if hang else 0)
@@ -61,8 +66,9 @@ class Engine:
     def __init__(self, folder, kind="vllm", release="0.35.0", context=4096, root=None, key=None, templated=True):
         self.kind, self.release, self.key, self.templated = kind, release, key, templated
         self.card = {"id": "alias", "object": "model", "owned_by": kind, "root": root or str(folder)}
-        if kind == "vllm":
+        if kind in ("vllm", "sglang"):
             self.card["max_model_len"] = context
+        self.cards, self.folder = [self.card], str(folder)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.reply = lambda body: completion()
         self.requests, self.raw, self.headers, self.paths = [], [], [], []
@@ -83,7 +89,7 @@ class Engine:
             response = Response(status_code=503)
         elif self.key and path.startswith("/v1") and request.headers.get("authorization") != f"Bearer {self.key}":
             response = JSONResponse({"error": "Unauthorized"}, 401)
-        elif path == "/v1/chat/completions":
+        elif path in _GENERATING:
             return await self._chat(request, send)
         else:
             answer = await self.describe(path, await request.json() if request.method == "POST" else None)
@@ -91,6 +97,7 @@ class Engine:
         return await response(scope, receive, send)
 
     async def _chat(self, request, send):
+        self.route = request.url.path
         self.raw.append(await request.body())
         self.requests.append(json.loads(self.raw[-1]))
         self.headers.append(request.headers)
@@ -107,13 +114,17 @@ class Engine:
 
     async def describe(self, path, body):
         match self.kind, path:
-            case _, "/health":
+            case _, "/health" | "/ready":
                 return {}
             case _, "/v1/models":
-                return {"object": "list", "data": [self.card]}
+                return {"object": "list", "data": self.cards}
             case "vllm", "/version":
                 return {"version": self.release}
-            case "vllm", "/tokenize" if "prompt" in body:
+            case "sglang", "/server_info":
+                return {"version": "1.0.1"}
+            case "sglang", "/model_info":
+                return {"model_path": self.folder}
+            case "vllm" | "sglang", "/tokenize" if "prompt" in body:
                 return {"tokens": self.encode(body["prompt"])}
             case "vllm", "/tokenize" if not (self.templated or "chat_template" in body):
                 return refusal("As of transformers v4.44, default chat template is no longer allowed, so you must")

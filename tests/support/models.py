@@ -39,7 +39,9 @@ _FAMILIES = {  # model type, special tokens, EOS, template
     "internvl_hf": ("internvl", _INTERN, "<|im_end|>", chatml("<IMG_CONTEXT>")),
     "deepseek": ("deepseek_vl_v2", ["<image>", "<|User|>", "<｜end▁of▁sentence｜>"], "<｜end▁of▁sentence｜>", None),
     "smolvlm": ("idefics3", ["<|im_start|>", "<image>", "<end_of_utterance>"], "<end_of_utterance>", None),
-    "novel": ("novel_vl", [*CHATML, "<|image_pad|>"], "<|endoftext|>", chatml("<|image_pad|>")),
+    "gemma": ("gemma3", ["<start_of_image>", "<end_of_turn>", "<eos>"], "<eos>", None),
+    "phi3": ("phi3_v", ["<|end|>", "<|endoftext|>"], "<|endoftext|>", None),
+    "novel": ("novel_vl", [*CHATML, "<|image_pad|>", "<|see|>"], "<|endoftext|>", chatml("<|see|>")),
 }
 
 

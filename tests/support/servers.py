@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import contextmanager
 
+import anthropic
 import httpx
 import openai
 import uvicorn
@@ -73,6 +74,10 @@ class Client:
     @property
     def openai(self):
         return openai.OpenAI(base_url=self.url + "/v1", api_key="unused", max_retries=0)
+
+    @property
+    def anthropic(self):
+        return anthropic.Anthropic(base_url=self.url, api_key="unused", max_retries=0)
 
     def create(self, *messages, **fields):
         """Through the official client."""

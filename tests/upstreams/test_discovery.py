@@ -1,9 +1,11 @@
+import json
 import logging
+import shutil
 
 import pytest
 
-from tests.support.engine import completion
-from tests.support.requests import QWEN_MARKER, image, outline, sizes_in, user
+from tests.support.engine import completion, refusal
+from tests.support.requests import QWEN_MARKER, assistant, image, outline, sizes_in, user
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +59,45 @@ def test_a_model_without_a_profile_stops_where_its_template_ends_a_turn(start):
     proxy, engine = start("novel")
     proxy.chat(user("Hi"))
     assert engine.last["stop_token_ids"] == [705, 701]
+
+
+def test_it_has_its_marker_from_its_template_and_a_cautious_cap_on_pixels(start, caplog):
+    proxy, engine = start("novel", context=200_000)
+    proxy.chat(user("<|see|>?"), assistant(), user(image(4032, 3024), "a<|see|>b"))
+    assert [outline(message) for message in engine.last["messages"][::2]] == ["<\u200b|see|>?", "a@b"]
+    assert (sizes_in(engine.last), "2.1 megapixels" in warnings_in(caplog)) == ([(1673, 1254)], True)
+
+
+def test_its_image_cost_comes_from_transformers_processor(start, tmp_path, folders, caplog):
+    shutil.copytree(folders / "smolvlm", folder := tmp_path / "model")
+    sizes = {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 32}}
+    (folder / "preprocessor_config.json").write_text(
+        json.dumps({"image_processor_type": "Idefics3ImageProcessor", **sizes})
+    )
+    (folder / "processor_config.json").write_text(
+        json.dumps({"processor_class": "Idefics3Processor", "image_seq_len": 100})
+    )
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
+    proxy, engine = start("smolvlm", "somebody", profile="generic", model_source=str(folder), max_image_tokens=1000)
+    assert "measured by transformers' processor" in caplog.text
+    proxy.chat(user(image(600, 600)))
+    assert [width / height for width, height in sizes_in(engine.last)] == [2]  # eight tiles, from sixteen
+
+
+def test_an_operators_profile_is_used(start, tmp_path, caplog):
+    (tmp_path / "mine.yaml").write_text("extends: internvl\nmatch: {model_types: [novel_vl]}\n")
+    start("novel", release="0.5.4", profiles_dir=tmp_path)
+    assert ("profile mine (config.json)" in caplog.text, "Avoiding:" in caplog.text) == (True, True)
+
+
+def test_sglang_is_recognised_and_its_limits_are_learned(start, caplog):
+    proxy, engine = start(kind="sglang", root="alias")
+    assert ("SGLang 1.0.1" in caplog.text, "profile qwen2.5-vl (config.json)" in caplog.text) == (True, True)
+    engine.reply = lambda body: (
+        refusal("Image count 2 exceeds limit 1 per request.") if len(sizes_in(body)) > 1 else completion()
+    )
+    assert proxy.chat(user(image()), assistant(), user(image()), stop=list("abcde")).status_code == 200
+    assert (len(engine.last["stop"]), engine.last["stop_token_ids"]) == (7, [705, 701])
 
 
 @pytest.mark.parametrize(("actual", "warnings"), [(2700, 0), (400, 1), (9000, 1)])

@@ -6,6 +6,7 @@ from proxy.engines.failures import Complaint, Limit
 from proxy.upstreams.limits import LEARNED_SECONDS, LearnedLimits
 from tests.support.engine import chunk, completion, refusal, stream, streamed_text
 from tests.support.requests import assistant, error_of, image, message_of, sizes_in, urls_in, user
+from tests.support.servers import wait_for
 
 FIVE_TURNS = [user(image()), assistant()] * 4 + [user(image(70, 70))]
 AT_MOST = "At most 2 image(s) may be provided in one request."
@@ -43,6 +44,18 @@ def test_nothing_is_learned_from(start, words, messages):
     engine.reply = lambda _: completion()
     proxy.chat(*FIVE_TURNS)
     assert (len(engine.requests), len(urls_in(engine.last))) == (2, 5)
+
+
+def test_a_learned_limit_holds_only_for_its_own_model(start):
+    proxy, engine = start()
+    engine.cards.append(engine.card | {"id": "other", "root": "Qwen2-VL", "max_model_len": 40960})
+    engine.reply = lambda body: (
+        refusal(AT_MOST) if body["model"] == "alias" and len(urls_in(body)) > 2 else completion()
+    )
+    wait_for(lambda: proxy.chat(user("word " * 6000), model="other").status_code == 200)
+    proxy.chat(*FIVE_TURNS)
+    proxy.chat(*FIVE_TURNS, model="other")
+    assert len(urls_in(engine.last)) == 5
 
 
 def test_there_is_only_one_retry(start):

@@ -1,0 +1,98 @@
+import pytest
+
+from proxy.reply.text import LoopDetector
+from tests.support.engine import chunk, completion, events_of, stream, streamed_text
+from tests.support.requests import tool_call, user
+from tests.support.servers import wait_for
+
+ROWS = "|   |   |   |   |   |\n" * 80
+CONTENTS = "".join(f"Chapter {n} {'.' * 70} {n * 7}\n" for n in range(200))
+LOOP = [chunk("It shows "), *[chunk("a cat and " * 50)] * 12]
+
+
+@pytest.mark.parametrize(
+    ("text", "loops"),
+    [
+        ("." * 4000, True),
+        ("x" + "ab" * 2000, True),
+        (CONTENTS[:200] * 20, True),
+        ("x" + "." * 3999, False),
+        (CONTENTS, False),
+        (f"Form\n{ROWS}" * 9, False),
+    ],
+    ids=["one character", "two", "two hundred", "just short", "dot leaders", "empty rows"],
+)
+def test_what_counts_as_a_loop(text, loops):
+    detector = LoopDetector(4000)
+    assert any([detector.feed(text[i : i + 7]) for i in range(0, len(text), 7)]) == loops  # noqa: C419 (all are fed)
+
+
+def test_a_looping_stream_is_cut_and_the_upstream_closed(start):
+    proxy, engine = start()
+    engine.reply = lambda _: stream(*LOOP, hang=True)
+    response = proxy.chat(user("Hi"), stream=True, stream_options={"include_usage": True})
+    *_, last, usage = events_of(response)
+    assert streamed_text(response) == "It shows " + "a cat and " * 400
+    assert (last["choices"][0]["finish_reason"], last["choices"][0]["vlm_proxy_cut"]) == ("length", "loop")
+    assert (usage["usage"]["completion_tokens"], usage["usage"]["estimated"]) == (9, True)
+    wait_for(lambda: engine.open_requests == 0)
+
+
+@pytest.mark.parametrize(
+    "delta", [{"reasoning": "hm " * 2000}, {"tool_calls": [{"index": 0, **tool_call(arguments=" " * 4000)}]}]
+)
+def test_only_the_choice_that_loops_is_cut_wherever_it_does(start, delta):
+    proxy, engine = start()
+    engine.reply = lambda _: stream(chunk(**delta), chunk("more"), chunk("Fine", "stop", index=1), hang=True)
+    choices = [event["choices"][0] for event in events_of(proxy.chat(user("Hi"), stream=True, n=2))]
+    assert [(choice["finish_reason"], choice.get("vlm_proxy_cut")) for choice in choices] == [
+        ("length", "loop"),
+        ("stop", None),
+    ]
+
+
+def test_a_plain_call_gets_the_engines_own_option_and_never_a_penalty(start):
+    proxy, engine = start(context=32768)
+    engine.reply = lambda _: completion("a a a", "repetition")
+    choice = proxy.chat(user("Hi")).json()["choices"][0]
+    assert (choice["finish_reason"], choice["vlm_proxy_cut"]) == ("length", "loop")
+    option = engine.last["repetition_detection"]
+    assert option["min_pattern_size"] * option["min_count"] >= 4000
+    assert not any("penalty" in key for key in engine.last)
+    proxy.chat(user("Hi"), max_tokens=100)
+    assert "repetition_detection" not in engine.last
+
+
+def test_if_the_operator_opts_in_a_plain_call_is_streamed_and_assembled(start):
+    proxy, engine = start(kind="lmdeploy", assemble_replies=True)
+    engine.reply = lambda _: stream(*LOOP, hang=True)
+    assert proxy.create(user("Hi")).choices[0].finish_reason == "length"
+    wait_for(lambda: engine.open_requests == 0)
+
+    def scored(piece, token):
+        piece["choices"][0]["logprobs"] = {"content": [{"token": token}]}
+        return piece
+
+    usage = {"prompt_tokens": 9, "completion_tokens": 4}
+    engine.reply = lambda _: stream(
+        chunk("Other", "stop", index=1),
+        scored(chunk("One", role="assistant"), "One"),
+        scored(chunk(" two", role="assistant"), " two"),
+        chunk(tool_calls=[{"index": 0, **tool_call(arguments='{"a"')}]),
+        chunk(finish="tool_calls", tool_calls=[{"index": 0, "id": None, "function": {"arguments": ": 1}"}}]),
+        {"choices": [], "usage": usage},
+    )
+    reply = proxy.chat(user("Hi"), n=2).json()
+    first = completion("One two", "tool_calls", tool_calls=[tool_call(arguments='{"a": 1}')])["choices"][0]
+    assert reply["choices"][0] == first | {"logprobs": {"content": [{"token": "One"}, {"token": " two"}]}}
+    assert (reply["object"], reply["usage"], reply["choices"][1]["message"]["content"]) == (
+        "chat.completion",
+        usage,
+        "Other",
+    )
+
+
+def test_it_can_be_turned_off(start):
+    proxy, engine = start(disable=["loops"])
+    engine.reply = lambda _: stream(*LOOP, chunk(finish="stop"))
+    assert len(streamed_text(proxy.chat(user("Hi"), stream=True))) == 6009

@@ -1,0 +1,122 @@
+import logging
+import threading
+from pathlib import Path
+
+import pytest
+
+from proxy.config import Sources
+from proxy.errors import ConfigError
+from tests.support.engine import chunk, stream
+from tests.support.requests import image, sizes_in, user
+from tests.support.servers import wait_for
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        (tmp_path / "proxy.yaml").write_text(text)
+        return Sources(file=tmp_path / "proxy.yaml").load()
+
+    return load
+
+
+def test_variables_are_substituted_as_values_not_as_yaml(load, monkeypatch):
+    monkeypatch.setenv("KEY", "a: #b")
+    settings = load(
+        "upstream: http://${ENGINE_HOST:-engine}:8000\napi_key: ${KEY}\nport: ${NO_PORT:-81}\nstop: $${KEY}"
+    )
+    assert (settings.upstream, settings.api_key, settings.port, settings.stop) == (
+        "http://engine:8000",
+        ["a: #b"],
+        81,
+        ["${KEY}"],
+    )
+
+
+def test_paths_are_relative_to_the_file(load, tmp_path):
+    (tmp_path / "mine.jinja").write_text("{{ messages[0].content }}")
+    assert (
+        load("models: {a: {upstreams: 'http://a', chat-template: mine.jinja}}").models["a"].chat_template
+        == tmp_path / "mine.jinja"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            "models: {a: {upstreams: ['http://a'], max_image: 1}}",
+            "models.a.max_image: unknown key; did you mean 'max_images'?",
+        ),
+        ("models: {a: {upstream: 'http://a'}}", "models.a.upstream: unknown key; did you mean 'upstreams'?"),
+        ("models: {a: {upstreams: ['http://a'], port: 1}}", "models.a.port: this key belongs at the top level"),
+        ("models: {a: {upstreams: [a]}}", "models.a.upstreams.0: expected a URL"),
+        ("models: {a: {upstreams: ['http://a'], profile: nope}}", "models.a: --profile: there is no 'nope'"),
+        ("models: {a: {upstreams: ['http://a'], aliases: [a]}}", "'a' names two models"),
+        ("upstream: http://a\napi_key: ${NO_SUCH_KEY}", "api_key: the variable NO_SUCH_KEY is not set"),
+        ("upstream: http://a\nupstream: http://b", "line 2: 'upstream' is given twice"),
+        ("upstream: http://a\nversion: 2", "version: Input should be 1"),
+        ("upstream: http://a\ndisable: [stop]", "disable.0: Input should be 'stops'"),
+        ("upstream: http://a\ndefaults: {stream: true}", "defaults: stream cannot have a default"),
+        ("api_key: secret: x", "line 1: mapping values are not allowed here"),
+    ],
+)
+def test_a_mistake_names_its_key(load, text, words):
+    with pytest.raises(ConfigError) as refused:
+        load(text)
+    assert words in str(refused.value)
+    assert "secret" not in str(refused.value)
+
+
+def test_the_example_loads(monkeypatch):
+    monkeypatch.setenv("CLIENT_KEY", "k")
+    assert len(Sources(file=Path(__file__).parents[1] / "configs" / "example.yaml").load().models) == 2
+
+
+def test_a_configmap_swap_is_applied_without_dropping_a_request_and_a_bad_file_is_not(
+    proxy_to, engine_for, tmp_path, caplog
+):
+    caplog.set_level(logging.INFO, "proxy")
+    engine, versions = engine_for(), iter(range(9))
+
+    def publish(text):
+        """As the kubelet does it."""
+        (folder := tmp_path / f"..{next(versions)}").mkdir()
+        (folder / "proxy.yaml").write_text(f"upstream: {engine.url}\n{text}")
+        (tmp_path / "..new").symlink_to(folder)
+        (tmp_path / "..new").replace(tmp_path / "..data")
+
+    def size_sent():
+        assert proxy.answers("/readyz")
+        assert proxy.chat(user(image(1000, 1000))).status_code == 200
+        return sizes_in(engine.last)[0]
+
+    publish("max_image_tokens: 102")
+    (tmp_path / "proxy.yaml").symlink_to("..data/proxy.yaml")
+    proxy, release = proxy_to(config=tmp_path / "proxy.yaml"), threading.Event()
+    engine.reply = lambda body: stream(chunk("Before"), release, chunk(" after", "stop")) if body.get("stream") else {}
+    open_stream = proxy.create(user("Hi"), stream=True)
+    assert size_sent() == (280, 280)
+
+    publish("max_image_tokens: 402\nport: 1")
+    wait_for(lambda: size_sent() == (560, 560))
+    assert "A change of port takes a restart" in caplog.text
+    publish("max_image_token: 102")
+    wait_for(lambda: "did you mean 'max_image_tokens'" in caplog.text)
+    assert size_sent() == (560, 560)
+    release.set()
+    assert "".join(piece.choices[0].delta.content for piece in open_stream) == "Before after"
+
+
+def test_sigterm_turns_unready_and_lets_a_stream_finish(command, engine_for):
+    engine, release = engine_for(), threading.Event()
+    engine.reply = lambda body: stream(chunk("Before"), release, chunk(" after", "stop")) if body.get("stream") else {}
+    proxy = command("--upstream", engine.url, "--shutdown-delay", 2)
+    open_stream = proxy.create(user("Hi"), stream=True)
+    proxy.process.terminate()
+    wait_for(lambda: proxy.get("/readyz").status_code == 503)
+    assert proxy.chat(user("Hi")).status_code == 200
+    wait_for(lambda: not proxy.answers("/healthz"))
+    release.set()
+    assert "".join(piece.choices[0].delta.content for piece in open_stream) == "Before after"
+    wait_for(lambda: proxy.process.poll() is not None)

@@ -1,0 +1,104 @@
+import json
+import os
+
+import httpx
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from prometheus_client.parser import text_string_to_metric_families
+from starlette.requests import Request
+from starlette.responses import Response
+
+from tests.support.engine import chunk, completion, refusal, stream
+from tests.support.requests import image, user
+from tests.support.servers import serving, wait_for
+
+CHAT = "/v1/chat/completions"
+
+
+def samples(proxy):
+    families = text_string_to_metric_families(proxy.get("/metrics").text)
+    found = [
+        sample for family in families for sample in family.samples if not sample.name.endswith(("_created", "_bucket"))
+    ]
+    return {(s.name.removeprefix("vlm_proxy_"), *(s.labels[key] for key in sorted(s.labels))): s.value for s in found}
+
+
+def test_metrics_tell_what_happened(start):
+    proxy, engine = start(max_image_tokens=102)
+    engine.reply = lambda body: stream(chunk("a", "stop")) if body.get("stream") else completion(prompt_tokens=115)
+    proxy.chat(user(image(1120, 1120)))
+    proxy.chat(user(image(1120, 1120)), stream=True)
+    proxy.chat(user("word " * 5000))
+    seen = samples(proxy)
+    assert seen["overhead_seconds_sum", "alias"] > 0
+    assert {
+        ("requests_total", "alias", CHAT, "200"): 2,
+        ("requests_total", "alias", CHAT, "400"): 1,
+        ("fixes_total", "image_resized", "alias"): 2,
+        ("refusals_total", "context_length_exceeded", "alias"): 1,
+        ("image_tokens_saved_total", "alias"): 2 * (1602 - 102),
+        ("cache_lookups_total", "hit"): 1,
+        ("cache_lookups_total", "miss"): 1,
+        ("prompt_tokens_total", "predicted", "alias"): 102 + 8,
+        ("prompt_tokens_total", "actual", "alias"): 115,
+        ("overhead_seconds_count", "alias"): 2,
+        ("first_token_seconds_count", "alias"): 1,
+    }.items() <= seen.items()
+
+
+def test_clients_cannot_add_series(start):
+    proxy, _ = start()
+    counts = []
+    for name in ("one", "two"):
+        proxy.chat(user("Hi"), model=name)
+        proxy.get(f"/{name}")
+        counts.append(len(samples(proxy)))
+    assert counts[0] == counts[1]
+
+
+def test_several_workers_add_up_and_each_request_is_one_line_without_secrets(command, engine_for, tmp_path):
+    engine, log = engine_for(), tmp_path / "log"
+    engine.reply = lambda body: refusal("Bad SECRET") if body.get("seed") else completion()
+    with log.open("w") as output:
+        environment = os.environ | {"VLM_PROXY_UPSTREAM": engine.url, "VLM_PROXY_API_KEY": "SECRET"}
+        proxy = command("--workers", 2, "--upstream-api-key", "SECRET2", env=environment, stdout=output, stderr=output)
+    wait_for(lambda: log.read_text().count("Template:") == 2, 60)
+    for number in range(40):  # each on a connection of its own
+        headers = {"authorization": "Bearer SECRET", "x-request-id": f"r{number}" if number else "not usable"}
+        response = httpx.post(
+            proxy.url + CHAT, json={"messages": [user("SECRET", image())], "seed": number % 2}, headers=headers
+        )
+        assert response.headers["x-request-id"] == engine.headers[-1]["x-request-id"]
+        assert (response.headers["x-request-id"] == headers["x-request-id"]) == bool(number)
+    wait_for(lambda: log.read_text().count('"request_id"') == 40)
+    for _ in range(6):
+        proxy.get("/healthz", headers={"connection": "close"})
+        assert [samples(proxy)["requests_total", "alias", CHAT, status] for status in ("200", "400")] == [20, 20]
+    lines = {
+        entry["request_id"]: entry
+        for line in log.read_text().splitlines()
+        if line.startswith("{") and (entry := json.loads(line))
+    }
+    assert {"route": CHAT, "model": "alias", "status": 400, "error": "engine_rejected", "images": 1}.items() <= lines[
+        "r39"
+    ].items()
+    assert "SECRET" not in log.read_text()
+    assert "base64" not in log.read_text()
+
+
+def test_a_span_joins_the_clients_trace_to_the_engines(start, stack, monkeypatch):
+    spans = []
+
+    async def collector(scope, receive, send):
+        exported = ExportTraceServiceRequest.FromString(await Request(scope, receive).body())
+        spans.extend(
+            span for resource in exported.resource_spans for group in resource.scope_spans for span in group.spans
+        )
+        await Response()(scope, receive, send)
+
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "20")
+    proxy, engine = start(otlp_endpoint=stack.enter_context(serving(collector)))
+    proxy.chat(user("Hi"), headers={"traceparent": f"00-{'ab' * 16}-{'cd' * 8}-01"})
+    (span,) = wait_for(lambda: spans)
+    assert (span.name, span.trace_id.hex(), span.parent_span_id.hex()) == (CHAT, "ab" * 16, "cd" * 8)
+    assert engine.headers[-1]["traceparent"] == f"00-{'ab' * 16}-{span.span_id.hex()}-01"
+    assert "vlm_proxy.fixes" in {attribute.key for attribute in span.attributes}
