@@ -1,0 +1,30 @@
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+# Comma-separated. `heic` is opt-in because its wheels are under the GPLv2.
+ARG EXTRAS=video
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md ./
+COPY configs configs
+COPY proxy proxy
+RUN python -m venv --without-pip /opt/vlm-proxy \
+ && python -m pip --python /opt/vlm-proxy/bin/python install --no-cache-dir --only-binary :all: \
+      --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
+
+FROM ${BASE}
+COPY --from=build /opt/vlm-proxy /opt/vlm-proxy
+# Whatever is written, such as model files from the hub, goes under /tmp, so that the root can be read-only.
+ENV PATH=/opt/vlm-proxy/bin:$PATH \
+    HOME=/tmp \
+    PYTHONUNBUFFERED=1 \
+    HF_HUB_DISABLE_TELEMETRY=1 \
+    VLM_PROXY_HOST=0.0.0.0 \
+    VLM_PROXY_PORT=8080
+# A number, since Kubernetes cannot check runAsNonRoot against a name.
+USER 10001:10001
+EXPOSE 8080
+# Liveness only: restarting the proxy does not cure an engine that is down.
+HEALTHCHECK --interval=15s --timeout=5s --start-period=30s \
+  CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['VLM_PROXY_PORT'])); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
+ENTRYPOINT ["vlm-proxy"]
+CMD ["serve"]
