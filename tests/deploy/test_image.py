@@ -1,0 +1,95 @@
+"""The Dockerfile, replayed without Docker."""
+
+import json
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.deploy import dockerfile
+from tests.deploy.programs import ROOT, Failed, run, running
+from tests.support import files, models
+from tests.support.engine import Engine
+from tests.support.requests import data_url, images_in, user
+from tests.support.servers import Client, free_port, serving
+
+pytestmark = pytest.mark.slow
+
+
+class Image:
+    def __init__(self, folder):
+        self.stage = dockerfile.stages()[-1]
+        self.user, self.group = map(int, self.stage.all("USER")[-1].split(":"))
+        # The system's Python comes first, since another user may be unable to read ours.
+        wanted = "python" + re.fullmatch(r"python:(3\.\d+)-.*", self.stage.base)[1]
+        python = Path("/usr/bin", wanted) if Path("/usr/bin", wanted).exists() else sys.executable
+        self.replay = dockerfile.Replay(folder, python)
+        self.replay.build()
+        run("chmod", "-R", "a-w", self.replay.root)
+
+    def options(self, port=0):
+        """For `subprocess`: the image's variables and, where we may change users, its user."""
+        env = {name: self.replay.inside(value) for name, value in self.stage.environment("").items()}
+        env["PATH"] += self.replay.path
+        env |= {"VLM_PROXY_HOST": "127.0.0.1", "VLM_PROXY_PORT": str(port)}
+        identity = {"user": self.user, "group": self.group, "extra_groups": []} if os.geteuid() == 0 else {}
+        return {"env": env, "cwd": self.replay.root, **identity}
+
+    def check_health(self, port):
+        run(*self.stage.command("HEALTHCHECK"), **self.options(port))
+
+
+@pytest.fixture(scope="module")
+def public():
+    """A folder that any user can read, unlike pytest's."""
+    with tempfile.TemporaryDirectory(prefix="vlm-proxy-image-") as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+@pytest.fixture(scope="module")
+def image(public):
+    return Image(public)
+
+
+def test_it_serves_a_video_as_its_own_user_on_read_only_files(image, public, stack):
+    assert image.user != 0
+    with pytest.raises(Failed, match="Permission denied"):
+        run("python", "-c", "import sys; open(sys.prefix + '/new', 'w')", **image.options())
+
+    (public / "models").mkdir()
+    engine, port = Engine(models.write_all(public / "models") / "internvl_hf"), free_port()
+    client, options = Client(f"http://127.0.0.1:{port}", "alias"), image.options(port)
+    options["env"]["VLM_PROXY_UPSTREAM"] = stack.enter_context(serving(engine))
+    command = [*image.stage.command("ENTRYPOINT"), *image.stage.command("CMD")]
+    with running(*command, until=lambda: client.answers("/readyz"), **options):
+        video = {"type": "video_url", "video_url": {"url": data_url(files.video(50), "video/mp4")}}
+        assert client.chat(user("What happens?", video)).status_code == 200
+        assert len(images_in(engine.last)) > 1
+        image.check_health(port)
+    with pytest.raises(Failed, match="ConnectionRefusedError"):
+        image.check_health(port)
+
+
+def test_the_health_check_fails_on_an_error_status(image, folders):
+    broken = Engine(folders / "qwen")
+    broken.loading = True
+    with serving(broken) as url, pytest.raises(Failed):
+        image.check_health(url.rpartition(":")[2])
+    assert broken.paths == ["/healthz"]
+
+
+def test_it_holds_only_pinned_packages_and_nothing_heavy_or_gpl(image):
+    listing = "import importlib.metadata as m, json; print(json.dumps({d.name: d.version for d in m.distributions()}))"
+    installed = json.loads(run("python", "-c", listing, **image.options()))
+    installed = {canonicalize_name(name): version for name, version in installed.items()}
+    pins = {
+        f"{pin.name}{pin.specifier}" for pin in map(Requirement, (ROOT / "constraints.txt").read_text().splitlines())
+    }
+    assert {name for name, version in installed.items() if f"{name}=={version}" not in pins} == {"vlm-proxy"}
+    assert not installed.keys() & {"torch", "pillow-heif", "pytest"}
