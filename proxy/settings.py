@@ -130,6 +130,7 @@ class Settings(ModelSettings):
     allow_media_host: Names = Field([], description="non-public host that media URLs may name; repeatable")
     allow_route: Routes = Field([], description="another route of the engine's to pass on, unchecked; repeatable")
     allow_origin: Names = Field([], description="origin that browsers may call from (CORS); repeatable")
+    no_ui: bool = Field(False, description="turn the inspector page, /proxy/ui, off")
     otlp_endpoint: str | None = Field(None, description="OTLP/HTTP collector to send traces to (the `otel` extra)")
 
     max_body_mib: PositiveInt = Field(128, description="largest request body, and most media fetched for one")

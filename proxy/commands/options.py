@@ -34,7 +34,7 @@ def add(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
         field = Settings.model_fields[name]
         options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": field.description}
         if field.annotation is bool:
-            options["action"] = argparse.BooleanOptionalAction if field.default else "store_true"
+            options["action"] = "store_true"
         else:
             options |= {"action": "append" if field.default == [] else "store", "metavar": _METAVARS.get(name, "N")}
             if field.default:

@@ -84,6 +84,7 @@ def test_text_parts_of_other_apis_become_text(start):
         (HELLO.encode("utf-16"), {"content-type": "text/plain"}),
         (gzip.compress(HELLO.encode("utf-8-sig")), {"content-encoding": "GZIP"}),
     ],
+    ids=["BOM", "UTF-16", "gzip"],
 )
 def test_encodings_of_the_body(start, content, headers):
     proxy, engine = start()

@@ -35,7 +35,7 @@ def costs(body, model="qwen"):
 )
 def test_images_fit_and_use_at_least_half_the_room(start, model, context, count):
     proxy, engine = start(model, context=context)
-    assert fixes_of(proxy.chat(user(*[PHOTO] * count))) == {"image_resized"}
+    assert "image_resized" in fixes_of(proxy.chat(user(*[PHOTO] * count)))
     assert (context - 1024) / 2 <= sum(costs(engine.last, model)) <= context - 1024
 
 

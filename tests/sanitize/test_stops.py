@@ -6,7 +6,7 @@ from tests.support.requests import fixes_of, tool_call, user
 
 def test_vllm_gets_this_vocabularys_ids_beside_the_clients(start):
     proxy, engine = start()
-    response = proxy.chat(user("Hi"), stop="END", stop_token_ids=[5, 701])
+    response = proxy.chat(user("Hi"), stop="END", stop_token_ids=[5, 701], max_tokens=9)
     assert response.headers["x-vlm-proxy-fixes"] == "stop_tokens_added"
     assert (engine.last["stop"], engine.last["stop_token_ids"]) == (
         ["END", "<|im_end|>", "<|endoftext|>"],
