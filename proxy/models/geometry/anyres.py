@@ -30,7 +30,7 @@ class AnyRes(Stepped):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        side, grid = max(1, self.tile // self.patch), self._grid(size)
+        side, grid = max(1, self.tile // self.patch), self.grid(size)
         columns, rows = _unpadded(size, Size(grid.width * side, grid.height * side))
         if self.pooled_to_tiles:
             excess = math.sqrt(columns * rows / (self.pooled_to_tiles * side**2))
@@ -39,14 +39,14 @@ class AnyRes(Stepped):
         return side**2 + rows * (columns + 1)  # an overview, then rows that each end in a newline token
 
     def _tiles(self, size: Size) -> int:
-        return self._grid(size).area
+        return self.grid(size).area
 
     def _steps(self, size: Size) -> list[Size]:
         # The last resort is the overview, which the engine stretches to a square too.
         square = Size(self.tile, self.tile)
         return [*self._fitted_in_each(size, (*self.canvases, square)), square]
 
-    def _grid(self, size: Size) -> Size:
+    def grid(self, size: Size, images: int = 1) -> Size:
         canvas = best_canvas(size, self.canvases)
         return Size(canvas.width // self.tile, canvas.height // self.tile)
 

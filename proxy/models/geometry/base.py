@@ -32,6 +32,10 @@ class Geometry(BaseModel, ABC):
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         """Our fields as stated by a config file or by processor arguments. None means not stated."""
 
+    def grid(self, size: Size, images: int = 1) -> Size | None:
+        """The columns and rows of tiles or cells that the image is cut into, without any overview. None if unknown."""
+        return None
+
     @property
     def least_tokens(self) -> int:
         return self.tokens(self.shrink(Size(1024, 1024), 1)) or 0

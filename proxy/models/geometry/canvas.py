@@ -30,9 +30,11 @@ class Canvas(Geometry):
         return {"canvases": source.get("candidate_resolutions")}
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        return self._cost(
-            Size(self.tile, self.tile) if images >= self.untiled_from else best_canvas(size, self.canvases)
-        )
+        return self._cost(self._canvas(size, images))
+
+    def grid(self, size: Size, images: int = 1) -> Size:
+        canvas = self._canvas(size, images)
+        return Size(canvas.width // self.tile, canvas.height // self.tile)
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         affordable = [canvas for canvas in self.canvases if self._cost(canvas) <= cap]
@@ -47,6 +49,9 @@ class Canvas(Geometry):
         if allowed and best_canvas(size, self.canvases) not in allowed:
             return self.fitted_in(size, best_canvas(size, tuple(allowed)))
         return size
+
+    def _canvas(self, size: Size, images: int) -> Size:
+        return Size(self.tile, self.tile) if images >= self.untiled_from else best_canvas(size, self.canvases)
 
     def _cost(self, canvas: Size) -> int:
         side = self.tokens_per_side

@@ -41,11 +41,13 @@ class Cells(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int | None:
-        if self.enlarges_thin and min(size) < self.cell:
-            size = size.scaled(self.cell / min(size))
+        size = self._thickened(size)
         if max(size) / min(size) > self.max_aspect:
             return None
         return self._grid(size, *self._limits).area + _WRAPPERS
+
+    def grid(self, size: Size, images: int = 1) -> Size:
+        return self._grid(self._thickened(size), *self._limits)
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         fewest = math.ceil(self._limits[0] / self.cell**2)  # the engine would scale anything smaller up again
@@ -67,6 +69,9 @@ class Cells(Geometry):
 
     def seen(self, size: Size) -> Size:
         return self._pixels(self._grid(size, self.min_pixels, self.max_pixels))
+
+    def _thickened(self, size: Size) -> Size:
+        return size.scaled(self.cell / min(size)) if self.enlarges_thin and min(size) < self.cell else size
 
     def _pixels(self, grid: Size) -> Size:
         return Size(grid.width * self.cell, grid.height * self.cell)

@@ -35,8 +35,11 @@ class Cover(Stepped):
         tiles, overview = self._tiles(size), self.tile_tokens + _WRAPPERS
         return overview if tiles == 1 else overview + tiles * (self.tile_tokens + 1)  # a separator after each
 
+    def grid(self, size: Size, images: int = 1) -> Size:
+        return _tightest(size, self.tile, self.max_tiles, self.enlarges_most)
+
     def _tiles(self, size: Size) -> int:
-        return _tightest(size, self.tile, self.max_tiles, self.enlarges_most).area
+        return self.grid(size).area
 
     def _steps(self, size: Size) -> list[Size]:
         grids = grids_of(1, self.max_tiles)

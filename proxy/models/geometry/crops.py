@@ -37,6 +37,10 @@ class Crops(Stepped):
         crops, view = self._tiles(size), self.tile_tokens + _WRAPPERS
         return view + _SENTENCE + crops * (view + 1) if crops else view  # a space before each crop
 
+    def grid(self, size: Size, images: int = 1) -> Size:
+        crops = self._tiles(size) or 1
+        return Size(crops, 1) if size.width >= size.height else Size(1, crops)
+
     def _tiles(self, size: Size) -> int:
         long, short = max(size), min(size)
         if not self.cropping or long / short < self.from_aspect:

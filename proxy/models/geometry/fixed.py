@@ -26,5 +26,8 @@ class Fixed(Geometry):
     def tokens(self, size: Size, images: int = 1) -> int:
         return max(1, self.tile // self.patch) ** 2 + self.class_token
 
+    def grid(self, size: Size, images: int = 1) -> Size:
+        return Size(1, 1)
+
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         return size

@@ -26,11 +26,17 @@ class Quota(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int:
+        return self.grid(size).area + _WRAPPERS
+
+    def grid(self, size: Size, images: int = 1) -> Size:
         # Results sit on rounding boundaries, so the order of these operations is the processor's.
         cell = self.patch * self.merge
         scale = math.sqrt(self.cells * cell**2 / size.area)
-        cells = math.floor(scale * size.width / cell) * math.floor(scale * size.height / cell)
-        return (cells or min(max(size) // min(size), self.cells)) + _WRAPPERS  # a thin strip still gets one row
+        grid = Size(math.floor(scale * size.width / cell), math.floor(scale * size.height / cell))
+        if grid.area:
+            return grid
+        along = min(max(size) // min(size), self.cells)  # a thin strip still gets one row
+        return Size(along, 1) if size.width >= size.height else Size(1, along)
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         return size  # the engine would scale it up again

@@ -29,9 +29,12 @@ class Rows(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int | None:
-        by = max(1, max(size) / self.long_side)
-        columns, rows = (math.ceil(math.floor(side / by) / self.cell) for side in size)
+        columns, rows = self.grid(size)
         return rows * (columns + 1) if columns and rows else None
+
+    def grid(self, size: Size, images: int = 1) -> Size:
+        by = max(1, max(size) / self.long_side)
+        return Size(*(math.ceil(math.floor(side / by) / self.cell) for side in size))
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         def within(cells: int) -> Size:

@@ -37,14 +37,14 @@ class Slices(Stepped):
     def tokens(self, size: Size, images: int = 1) -> int | None:
         if self.refuses_thin and max(size) > self.max_aspect * min(size):
             return None
-        grid, overview = self._grid(size), _NUMBER + self._view(size)
+        grid, overview = self.grid(size), _NUMBER + self._view(size)
         if grid.area == 1:
             return overview
         one = Size(max(1, round(size.width / grid.width)), max(1, round(size.height / grid.height)))
         return overview + grid.area * self._view(one) + grid.height - 1  # a newline between rows
 
     def _tiles(self, size: Size) -> int:
-        return self._grid(size).area
+        return self.grid(size).area
 
     def _steps(self, size: Size) -> list[Size]:
         areas = (slices * self.tile**2 for slices in range(self.max_slices - 1, 0, -1))
@@ -57,7 +57,7 @@ class Slices(Stepped):
         height, cell = int(self.tile / math.sqrt(size.aspect)), self.patch * self.merge
         return max(1, round(int(height * size.aspect) / cell)) * max(1, round(height / cell)) + _WRAPPERS
 
-    def _grid(self, size: Size) -> Size:
+    def grid(self, size: Size, images: int = 1) -> Size:
         slices = min(math.ceil(size.area / self.tile**2), self.max_slices)
         if slices == 1:
             return Size(1, 1)

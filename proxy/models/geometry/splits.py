@@ -26,7 +26,7 @@ class Splits(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        grid, overview = self._grid(size), self.tile_tokens + 3
+        grid, overview = self.grid(size), self.tile_tokens + 3
         if grid.area == 1:
             return overview
         return grid.area * (self.tile_tokens + 2) + grid.height + overview
@@ -38,17 +38,17 @@ class Splits(Geometry):
     def hinted(self, size: Size, hints: Hints) -> Size:
         size = super().hinted(size, hints)
         shapes = self._shapes(size)
-        return next((s for s in shapes if self._grid(s).area <= (hints.max_tiles or math.inf)), shapes[-1])
+        return next((s for s in shapes if self.grid(s).area <= (hints.max_tiles or math.inf)), shapes[-1])
 
     def _shapes(self, size: Size) -> list[Size]:
         """The image as it is, then squeezed by one row of tiles after another."""
         shapes, long = [size], min(max(size), self.long_side)
-        for rows in range(min(self._grid(size)) - 1, 0, -1):
+        for rows in range(min(self.grid(size)) - 1, 0, -1):
             short = max(1, long * rows * self.tile // self.long_side)
             shapes.append(self.in_range(Size(long, short) if size.width >= size.height else Size(short, long)))
         return shapes
 
-    def _grid(self, size: Size) -> Size:
+    def grid(self, size: Size, images: int = 1) -> Size:
         if not self.splitting:
             return Size(1, 1)
         landscape = size.width >= size.height

@@ -21,18 +21,18 @@ class Spread(Stepped):
         return {"max_tiles": source.get("num_crops")}
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        grid, side = self._grid(size), self.tokens_per_side
+        grid, side = self.grid(size), self.tokens_per_side
         # The tiles, a separator and an overview. Each row of features ends in a newline token.
         return grid.height * side * (grid.width * side + 1) + 1 + side * (side + 1)
 
     def _tiles(self, size: Size) -> int:
-        return self._grid(size).area
+        return self.grid(size).area
 
     def _steps(self, size: Size) -> list[Size]:
         grids = sorted(grids_of(1, self.max_tiles), key=lambda grid: (distortion(size, grid), -grid.area, grid.height))
         return [Size(columns * self.tile, rows * self.tile) for columns, rows in grids]
 
-    def _grid(self, size: Size) -> Size:
+    def grid(self, size: Size, images: int = 1) -> Size:
         aspect = max(size) / min(size)
         along = max(n for n in range(1, self.max_tiles + 1) if n * math.ceil(n / aspect) <= self.max_tiles)
         across = max(1, math.ceil(int(along * self.tile / aspect) / self.tile))

@@ -38,6 +38,9 @@ class Tiles(Geometry):
     def tokens(self, size: Size, images: int = 1) -> int:
         return self._cost(self._grid(size, self.max_tiles))
 
+    def grid(self, size: Size, images: int = 1) -> Size:
+        return self._grid(size, self.max_tiles)
+
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         grids = [g for g in grids_of(self.min_tiles, self.max_tiles) if g.area > 1 or not self.avoid_single_tile]
         limit = max((g.area for g in grids if self._cost(g) <= cap), default=grids[0].area)
