@@ -15,7 +15,7 @@ from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
 from proxy.settings import Settings
 from proxy.upstreams import measuring, vocabulary
-from proxy.upstreams.snapshot import CAUTIOUS_PIXELS, NOTE, ServedModel, Stop
+from proxy.upstreams.snapshot import CAUTIOUS_PIXELS, NOTE, Origins, ServedModel, Stop
 from proxy.upstreams.vocabulary import Encode
 
 log = logging.getLogger(__name__)
@@ -80,10 +80,10 @@ async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json)
         one_turn_tokens=max(how.one_turn_tokens or 0, len(our_turn or ())) or ServedModel.one_turn_tokens,
         template_surplus=max(0, (how.one_turn_tokens or 0) - len(our_turn)) if our_turn else 0,
         note_tokens=len(note) if note else ServedModel.note_tokens,
+        origins=Origins(names[0] if found.documents else "", reason, context_origin),
     )
-    _report(model, reason, context_origin)
-    for warning in _warnings(model, settings, found, can_count=note is not None):
-        log.warning("%s", warning)
+    model = replace(model, warnings=tuple(_warnings(model, settings, found, can_count=note is not None)))
+    _report(model)
     return model
 
 
@@ -123,9 +123,9 @@ async def _operators_stop(encode: Encode, text: str) -> Stop:
     return Stop(text, ids[0] if len(ids) == 1 else None, from_operator=True)
 
 
-def _report(model: ServedModel, reason: str, context_origin: str) -> None:
-    how = model.prompting
-    log.info("Model:    %s, profile %s (%s)", model.name, model.profile.name, reason)
+def _report(model: ServedModel) -> None:
+    how, context_origin = model.prompting, model.origins.context
+    log.info("Model:    %s, profile %s (%s)", model.name, model.profile.name, model.origins.profile)
     log.info("Context:  %s", f"{model.context_length} tokens (from {context_origin})" if context_origin else "unknown")
     stops = [stop.text if stop.id is None else f"{stop.text} ({stop.id})" for stop in model.stops]
     log.info("Stops:    %s", ", ".join(stops) or "none found")
@@ -135,6 +135,8 @@ def _report(model: ServedModel, reason: str, context_origin: str) -> None:
     )
     for bug in model.bugs:
         log.info("Avoiding: %s", bug.reason)
+    for warning in model.warnings:
+        log.warning("%s", warning)
 
 
 def _warnings(model: ServedModel, settings: Settings, found: ModelFiles, can_count: bool) -> list[str]:

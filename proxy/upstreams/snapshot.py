@@ -31,6 +31,15 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class Origins:
+    """Where the findings came from, in words. Empty where there was no source."""
+
+    files: str = ""
+    profile: str = ""
+    context: str = ""
+
+
+@dataclass(frozen=True)
 class ServedModel:
     name: str
     dialect: Dialect
@@ -50,6 +59,8 @@ class ServedModel:
     one_turn_tokens: int = 256  # the prompt around a one-word question
     template_surplus: int = 0  # how much longer the engine's prompt is than the one that we render to count
     note_tokens: int = len(NOTE)
+    origins: Origins = Origins()
+    warnings: tuple[str, ...] = ()  # what could not be found, each with the flag to set
 
     @cached_property
     def geometry(self) -> Geometry:
