@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from proxy.api import handlers
+from proxy.api import explaining, handlers, inspector
 from proxy.api.endpoint import Endpoint, error_response
 from proxy.api.formats import FORMATS
 from proxy.errors import ErrorCode, ProxyError
@@ -30,6 +30,9 @@ def install(app: FastAPI, service: Service, observer: Observer) -> None:
     def metrics(_: Request) -> Response:
         return Response(observer.metrics.exposition(), media_type=observer.metrics.content_type)
 
+    async def ui(request: Request) -> Response:
+        return refusal(request, 404) if service.router.settings.no_ui else inspector.page()
+
     def refusal(request: Request, status: int) -> Response:
         message = f"The proxy serves no {request.method} here. Is the client's base_url http://HOST:PORT/v1?"
         return error_response(ProxyError(ErrorCode.NOT_FOUND, message, status=status))
@@ -42,6 +45,8 @@ def install(app: FastAPI, service: Service, observer: Observer) -> None:
     for route, wire in FORMATS.items():
         app.add_route(route, endpoint(partial(handlers.generate, service, wire), wire.error), ["POST"])  # type: ignore[arg-type]
     app.add_route("/v1/models", endpoint(handlers.models), ["GET"])  # type: ignore[arg-type]
+    app.add_route("/proxy/explain", endpoint(partial(explaining.handle, service)), ["POST"])  # type: ignore[arg-type]
+    app.add_route("/proxy/ui", ui)
     app.add_route("/healthz", healthz)
     app.add_route("/readyz", readyz)
     app.add_route("/metrics", metrics)

@@ -1,0 +1,1 @@
+"""What the model would see: a request goes through the real pipeline, and its plan is described instead of sent."""

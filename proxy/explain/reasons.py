@@ -1,0 +1,36 @@
+"""Why each kind of fix is made. A fix's own detail says what was done."""
+
+from proxy.fixes import FixCode
+
+REASONS = {
+    FixCode.TEXT_REPAIRED: "Tokenizers fail on text that is not valid Unicode.",
+    FixCode.PART_NORMALIZED: "The engine does not read the part in the form that it came in.",
+    FixCode.FIELD_DROPPED: "The engine would refuse, ignore or be harmed by this field.",
+    FixCode.FIELD_RENAMED: "The engine knows this field by another name.",
+    FixCode.IMAGE_POSITIONED: "The template writes a placeholder too, and two for one image break the engine.",
+    FixCode.TOKEN_DEFUSED: "The model would read this text as an image or as the edge of a turn.",
+    FixCode.PADS_COLLAPSED: "The engine would expand the pad tokens a second time.",
+    FixCode.MEDIA_FETCHED: "The engine gets only inline data, never a URL.",
+    FixCode.MEDIA_UNREADABLE: "Refusing an old attachment would end the conversation for good.",
+    FixCode.IMAGE_CONVERTED: "The model would not see the file as a person does.",
+    FixCode.IMAGE_RESIZED: "Its size or shape did not suit the context, a cap, a hint or the model.",
+    FixCode.IMAGE_EVICTED: "Not all images fit, so the oldest give way to a note.",
+    FixCode.IMAGE_MOVED: "The template or the engine takes no image in this role.",
+    FixCode.ENGINE_BUG_AVOIDED: "This release of the engine would fail on the image as it came.",
+    FixCode.PDF_RENDERED: "The model reads pages only as images.",
+    FixCode.VIDEO_CONVERTED: "The model or the engine does not take the video in this form.",
+    FixCode.VIDEO_SAMPLED: "Not all frames fit the limits.",
+    FixCode.VIDEO_UNBUDGETED: "The video could not be looked into, so its cost is unknown.",
+    FixCode.ROLE_CHANGED: "The template would refuse or drop this role.",
+    FixCode.MESSAGES_MERGED: "The template needs user and assistant to alternate.",
+    FixCode.PARTS_MERGED: "The engine would lose text, or move the images.",
+    FixCode.COORDINATES_MAPPED: "The model answers in pixels of the image that it saw.",
+    FixCode.COORDINATES_UNMAPPED: "The reply's pixels cannot be traced back to the client's image.",
+    FixCode.DEFAULT_APPLIED: "The request leaves out a field that has a default.",
+    FixCode.LOOP_GUARD_ADDED: "A model that repeats itself would run until the context is full.",
+    FixCode.MAX_TOKENS_CLAMPED: "The engine refuses a request whose answer might not fit.",
+    FixCode.STOP_TOKENS_ADDED: "An engine that does not know the end of the turn generates past it.",
+    FixCode.STOP_ENFORCED: "The engine cannot stop at all of the client's strings.",
+    FixCode.TEMPLATE_INJECTED: "The engine has no template that places images, or the operator gave one.",
+    FixCode.TEMPLATE_SKIPPED: "The engine does not take a template in a request.",
+}
