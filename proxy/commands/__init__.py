@@ -5,10 +5,18 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from proxy.commands import demo, serve, tokens
+from proxy.commands import demo, doctor, explain, profiles, serve, template, tokens
 from proxy.errors import ConfigError
 
-COMMANDS = {"serve": serve, "tokens": tokens, "demo": demo}
+COMMANDS = {
+    "serve": serve,
+    "doctor": doctor,
+    "explain": explain,
+    "tokens": tokens,
+    "profiles": profiles,
+    "template": template,
+    "demo": demo,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

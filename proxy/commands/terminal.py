@@ -1,0 +1,42 @@
+"""Printing for people. Requests and engines write some of the text, so none of it is taken for markup or control."""
+
+import logging
+import unicodedata
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+_UNSAFE = ("Cc", "Cf", "Cs", "Zl", "Zp")  # controls, direction marks, surrogates and separators
+
+
+def plain(value: object, style: str = "") -> Text:
+    text = str(value)
+    unsafe = {ord(c): ascii(c)[1:-1] for c in set(text) if c not in "\n\t" and unicodedata.category(c) in _UNSAFE}
+    return Text(text.translate(unsafe), style)
+
+
+def section(title: str, content: Text | Table) -> None:
+    console = Console(highlight=False)
+    console.print(plain(title, "bold"))
+    if isinstance(content, Text):  # unwrapped, so that it can be copied
+        console.print(content, soft_wrap=True)
+    else:
+        console.print(Padding.indent(content, 2))
+    console.print()
+
+
+def table(rows: Iterable[Iterable[object]], *headings: str) -> Table:
+    made = Table(*headings, box=None, show_header=bool(headings), header_style="dim", pad_edge=False)
+    for row in rows:
+        made.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    for column in made.columns:
+        column.overflow = "fold"
+    return made
+
+
+def quiet_log() -> None:
+    """For commands that report by themselves what the proxy would log."""
+    logging.getLogger("proxy").addHandler(logging.NullHandler())
