@@ -2,6 +2,7 @@
 image: {repository: registry.example/vlm-proxy, tag: "1", pullSecrets: [registry]}
 config:
   upstream: http://vllm:8000
+  workers: 2
   context_length: 2048
   max_media_parts: 1000000 # Helm likes to write such a figure as 1e+06
   chat_template: /etc/vlm-proxy/house.jinja
@@ -11,7 +12,7 @@ files:
     {% if m.content is string %}{{ m.content }}{% else %}{% for p in m.content %}
     {{- p.text if p.type == "text" else "<IMG_CONTEXT>" }}{% endfor %}{% endif %}<|im_end|>
     {% endfor %}<|im_start|>assistant
-secret: {apiKeys: [sesame], upstreamApiKey: engine-key, hfToken: hub-key}
+secret: {apiKeys: [other, sesame], upstreamApiKey: engine-key, hfToken: hub-key}
 shutdown: {delay: 2.5, grace: 600}
 service: {type: NodePort, port: 80, annotations: {example.com/team: vision}}
 autoscaling: {enabled: true}

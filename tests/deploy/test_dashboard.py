@@ -1,35 +1,29 @@
-"""The Grafana dashboard's queries, on real Prometheus."""
+"""The Grafana dashboard's queries, on real Prometheus that scrapes the proxy."""
 
+import itertools
 import json
 import math
 import re
-import time
 
 import pytest
-from starlette.responses import PlainTextResponse
 
 from tests.deploy.programs import ROOT
-from tests.support.servers import Client, free_port, serving, wait_for
+from tests.support.engine import chunk, stream
+from tests.support.requests import image, user
+from tests.support.servers import Client, free_port, wait_for
 
 pytestmark = pytest.mark.slow
-SERIES = [
-    'requests_total{route="/v1/chat/completions",model="m",status="200"}',
-    'fixes_total{model="m",code="c"}',
-    'refusals_total{model="m",code="c"}',
-    'image_tokens_saved_total{model="m"}',
-    *(f'cache_lookups_total{{result="{result}"}}' for result in ("hit", "miss")),
-    *(f'prompt_tokens_total{{model="m",kind="{kind}"}}' for kind in ("predicted", "actual")),
-    *(f'{n}_seconds_bucket{{model="m",le="{le}"}}' for n in ("overhead", "first_token") for le in ("1", "+Inf")),
-]
 
 
-async def rising_metrics(scope, receive, send):
-    now = time.monotonic()
-    await PlainTextResponse("".join(f"vlm_proxy_{series} {now}\n" for series in SERIES))(scope, receive, send)
+def test_every_panel_has_figures_and_the_labels_of_its_legend(programs, start, stack, tmp_path):
+    proxy, engine = start(max_image_tokens=102)
+    engine.reply = lambda _: stream(chunk("a", "stop"), {"choices": [], "usage": {"prompt_tokens": 110}})
+    target, shades = proxy.url.removeprefix("http://"), itertools.count()
 
+    def traffic():
+        picture = image(400, 400 + next(shades))
+        return [proxy.chat(user(content), stream=True).status_code for content in (picture, picture, "word " * 5000)]
 
-def test_every_panel_has_figures_and_the_labels_of_its_legend(programs, stack, tmp_path):
-    target = stack.enter_context(serving(rising_metrics)).removeprefix("http://")
     job = {"job_name": "proxy", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]}
     (config := tmp_path / "prometheus.yaml").write_text(json.dumps({"scrape_configs": [job]}))
     address = f"127.0.0.1:{free_port()}"
@@ -41,7 +35,7 @@ def test_every_panel_has_figures_and_the_labels_of_its_legend(programs, stack, t
         expression = expression.replace("$model", ".*").replace("$__rate_interval", "1m")
         return prometheus.get("/api/v1/query", params={"query": expression}).raise_for_status().json()["data"]["result"]
 
-    wait_for(lambda: query("rate(vlm_proxy_requests_total[1m])"), 60)
+    wait_for(lambda: traffic() == [200, 200, 400] and query("rate(vlm_proxy_refusals_total[1m]) > 0"), 60)
     panels = json.loads((ROOT / "deploy" / "grafana" / "vlm-proxy.json").read_text())["panels"]
     for line in (line for panel in panels for line in panel["targets"]):
         assert (found := query(line["expr"])), line["expr"]

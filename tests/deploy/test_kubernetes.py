@@ -1,6 +1,8 @@
 """The Helm chart and the sidecar manifest."""
 
+import re
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from tests.deploy.cluster import started
 from tests.deploy.containers import from_kubernetes, option, pod_of, probe_paths, the, tiles_sent
 from tests.deploy.programs import ROOT, Failed, run
 from tests.support import files
+from tests.support.engine import chunk, stream
 from tests.support.requests import data_url, image_part, sizes_in, user
 from tests.support.servers import wait_for
 
@@ -131,6 +134,32 @@ def test_the_charts_config_files_and_keys_reach_the_proxy(chart, host):
     assert client.chat(user("Hello")).status_code == 401
     assert 1 < tiles_sent(client, engine, headers={"authorization": "Bearer sesame"}) < 2048 / 256
     assert "house style" in engine.last["chat_template"]
+    wait_for(lambda: 'status="401"} 1.0' in client.get("/metrics").text)
+
+
+def test_the_documented_values_route_by_alias_reload_and_drain(chart, host, tmp_path):
+    example = re.search(
+        r"A fuller values file:\s+```yaml\n(.*?)```", (ROOT / "docs" / "deployment.md").read_text(), re.DOTALL
+    )
+    values = yaml.safe_load(example[1]) | {"secret": {}}
+    (file := tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
+    engine, release = host.engine(), threading.Event()
+    (model,) = values["config"]["models"].values()
+    client = host.start(from_kubernetes(chart("--values", file)), dict.fromkeys(model["upstreams"], engine))
+    assert client.chat(user("Hello"), model="vision").status_code == 200
+
+    config = client.mounts["/etc/vlm-proxy"] / "config.yaml"
+    config.write_text(config.read_text().replace("vision", "alias"))
+    wait_for(lambda: client.chat(user("Hello")).status_code == 200)
+
+    engine.reply = lambda body: stream(chunk("a"), release, chunk("b", "stop")) if body.get("stream") else {}
+    pieces = client.create(user("Hello"), stream=True)
+    client.process.terminate()
+    wait_for(lambda: client.get("/readyz").status_code == 503)
+    assert client.chat(user("Hello")).status_code == 200
+    release.set()
+    assert [piece.choices[0].delta.content for piece in pieces] == ["a", "b"]
+    wait_for(lambda: client.process.poll() is not None)
 
 
 def test_two_replicas_send_the_engine_the_same_bytes(chart, host):

@@ -52,7 +52,9 @@ def engine(request, tmp_path_factory):
     port, folder = free_port(), tmp_path_factory.mktemp(model)
     record = folder / "prompts.jsonl"
     command = [BED / "run", kind, model, str(port), *flags]
-    with running(command, port, "/health", folder / "engine.log", LMD_LOG=str(record)) as client:
+    with running(
+        command, port, "/health", folder / "engine.log", LMD_LOG=str(record), LMD_REPLY=str(folder / "reply")
+    ) as client:
 
         def prompt_of(response):
             """The prompt that the model was given. On vLLM, the request must have `return_token_ids`."""
@@ -62,8 +64,15 @@ def engine(request, tmp_path_factory):
             tokens = response.json()["prompt_token_ids"]
             return client.post("/detokenize", json={"tokens": tokens}).json()["prompt"]
 
-        client.kind, client.prompt_of = kind, prompt_of
+        client.kind, client.prompt_of, client.script = kind, prompt_of, folder / "reply"
         yield client
+
+
+@pytest.fixture
+def script(engine):
+    """Sets what LMDeploy's stand-in for a model writes."""
+    yield engine.script.write_text
+    engine.script.unlink(missing_ok=True)
 
 
 def _proxy(engine, folder, flags):

@@ -1,12 +1,15 @@
 """Qwen2.5-VL's real processor and template, on both engines."""
 
+import json
 import re
 
 import httpx
 import openai
 import pytest
+from openai.types import CreateEmbeddingResponse
 from PIL import Image
 
+from tests.real.routes import OtherRoutes
 from tests.real.samples import SAMPLES
 from tests.support import files
 from tests.support.requests import (
@@ -25,6 +28,8 @@ from tests.support.requests import (
 )
 from tests.support.servers import wait_for
 
+TOOL_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser", "hermes")
+TOOLS = [{"type": "function", "function": {"name": "click", "parameters": {"type": "object"}}}]
 SHORT = {"max_tokens": 2, "return_token_ids": True}
 EXPANDED = f"<|vision_start|>{'<|image_pad|>' * 495}<|vision_end|>"
 TYPED = {
@@ -43,7 +48,11 @@ def user_turns(prompt):
     return re.findall(r"<\|im_start\|>user\n(.*?)<\|im_end\|>", prompt, re.DOTALL)
 
 
-class OnBothEngines:
+def metric(engine, name):
+    return float(re.search(rf"^vllm:{name}{{.*}} (\S+)", engine.get("/metrics").text, re.MULTILINE)[1])
+
+
+class OnBothEngines(OtherRoutes):
     @pytest.mark.parametrize("case", TYPED)
     def test_a_typed_marker_leaves_one_placeholder_in_the_right_turn(self, engine, proxy, case):
         messages, expected = TYPED[case]
@@ -137,7 +146,7 @@ class OnBothEngines:
 
 
 class TestOnVllm(OnBothEngines):
-    ENGINE = ("vllm", "qwen", "--limit-mm-per-prompt", '{"image": 8}')
+    ENGINE = ("vllm", "qwen", "--limit-mm-per-prompt", '{"image": 8, "video": 1}', *TOOL_FLAGS)
 
     def test_the_image_limit_is_learned(self, engine, proxy_with):
         messages = [user(image()), assistant()] * 8 + [user(image())]
@@ -151,6 +160,51 @@ class TestOnVllm(OnBothEngines):
         response = proxy_with("--context-length", 32768).chat(question, max_tokens=2, stream=stream)
         assert (response.status_code, '"finish_reason":"length"' in response.text) == (200, True), response.text
 
+    def test_the_video_limit_is_learned(self, engine, proxy):
+        clip = {"type": "video", "video": [picture_url(64, 64)] * 2}
+        prompt = engine.prompt_of(proxy.chat(user(clip), assistant(), user(clip), **SHORT))
+        assert (prompt.count("<|vision_start|><|video_pad|>"), prompt.count("[image omitted]")) == (1, 1)
+
+    @pytest.mark.parametrize(("flags", "stream"), [([], False), ([], True), (["--assemble-replies"], False)])
+    def test_a_loop_is_cut_and_the_engine_freed(self, engine, proxy_with, flags, stream):
+        (token,) = engine.post("/tokenize", json={"prompt": " cat", "add_special_tokens": False}).json()["tokens"]
+        before = metric(engine, "generation_tokens_total")
+        reply = proxy_with("--loop-chars", 200, *flags).create(
+            user("Hi"), logit_bias={token: 100}, max_tokens=3000, stream=stream
+        )
+        choice = (list(reply)[-1] if stream else reply).choices[0]
+        assert (choice.finish_reason, choice.vlm_proxy_cut) == ("length", "loop")
+        wait_for(lambda: metric(engine, "num_requests_running") == 0)
+        assert 50 <= metric(engine, "generation_tokens_total") - before < 1000
+
+    def test_responses_go_by_the_engines_own_route_tools_and_all(self, engine, proxy):
+        items = [
+            user({"type": "input_image", "image_url": picture_url(64, 64)}, {"type": "input_text", "text": "Go"}),
+            {"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": "Hm"}]},
+            {"type": "function_call", "call_id": "c", "name": "click", "arguments": "{}"},
+            {
+                "type": "function_call_output",
+                "call_id": "c",
+                "output": [{"type": "input_image", "image_url": picture_url(64, 64)}],
+            },
+        ]
+        tools = [{"type": "function", **TOOLS[0]["function"]}]
+        request = {
+            "model": proxy.model,
+            "instructions": "Rules",
+            "input": items,
+            "tools": tools,
+            "max_output_tokens": 3,
+        }
+        before = engine.log.read_text().count('/v1/responses HTTP/1.1" 200')
+        assert proxy.openai.responses.create(**request).usage.output_tokens == 3
+        assert list(proxy.openai.responses.create(**request, stream=True))[-1].response.usage.output_tokens == 3
+        assert engine.log.read_text().count('/v1/responses HTTP/1.1" 200') == before + 2
+
+    def test_a_stream_that_maps_coordinates_shows_no_usage_that_the_client_did_not_ask_for(self, proxy):
+        response = proxy.chat(user(image(3840, 2160)), max_tokens=3, stream=True)
+        assert ("coordinates_mapped" in fixes_of(response), "prompt_tokens" in response.text) == (True, False)
+
     def test_logprobs_survive(self, proxy):
         reply = proxy.create(user("Hi"), max_tokens=2, logprobs=True, top_logprobs=3)
         assert [len(token.top_logprobs) for token in reply.choices[0].logprobs.content] == [3, 3]
@@ -163,10 +217,7 @@ class TestOnVllm(OnBothEngines):
 
     @pytest.mark.parametrize("stream", [False, True])
     def test_a_client_that_leaves_frees_the_engine(self, engine, proxy, stream):
-        def metric(name):
-            return float(re.search(rf"^vllm:{name}{{.*}} (\S+)", engine.get("/metrics").text, re.MULTILINE)[1])
-
-        before = metric("generation_tokens_total")
+        before = metric(engine, "generation_tokens_total")
         body = {
             "model": proxy.model,
             "messages": [user("Hi")],
@@ -177,16 +228,16 @@ class TestOnVllm(OnBothEngines):
         try:
             with httpx.stream("POST", proxy.url + "/v1/chat/completions", json=body, timeout=2) as response:
                 next(lines := response.iter_lines())
-                wait_for(lambda: metric("num_requests_running") == 1)
+                wait_for(lambda: metric(engine, "num_requests_running") == 1)
                 lines.close()
         except httpx.ReadTimeout:
             assert not stream
-        wait_for(lambda: metric("num_requests_running") == 0)
-        assert 0 < metric("generation_tokens_total") - before < 4000
+        wait_for(lambda: metric(engine, "num_requests_running") == 0)
+        assert 0 < metric(engine, "generation_tokens_total") - before < 4000
 
 
 class TestOnLmdeploy(OnBothEngines):
-    ENGINE = ("lmdeploy", "qwen")
+    ENGINE = ("lmdeploy", "qwen", "--tool-call-parser", "qwen2d5")
 
     @pytest.mark.parametrize("stream", [False, True])
     def test_a_stop_of_several_tokens_works(self, engine, proxy, stream):
@@ -198,6 +249,33 @@ class TestOnLmdeploy(OnBothEngines):
 
         assert (answer(engine), answer(proxy)) == ("A red square. STOP here.", "A red square. ")
 
+    def test_a_click_is_mapped_to_the_clients_pixels_on_every_route(self, proxy_with, script):
+        script('<tool_call>\n{"name": "click", "arguments": {"x": 294, "y": 168}}\n</tool_call><|im_end|>')
+        proxy, centre, url = proxy_with("--max-image-tokens", 258), {"x": 1918, "y": 1078}, picture_url(3840, 2160)
+        (call,) = proxy.create(user(image(3840, 2160)), tools=TOOLS).choices[0].message.tool_calls
+        assert json.loads(call.function.arguments) == centre
+        with proxy.anthropic.messages.stream(
+            model=proxy.model,
+            max_tokens=99,
+            messages=[user({"type": "image", "source": {"type": "url", "url": url}})],
+            tools=[{"name": "click", "input_schema": {"type": "object"}}],
+        ) as events:
+            assert events.get_final_message().content[-1].input == centre
+        question, tools = (
+            [user({"type": "input_image", "image_url": url})],
+            [{"type": "function", **TOOLS[0]["function"]}],
+        )
+        with proxy.openai.responses.stream(model=proxy.model, input=question, tools=tools) as events:
+            assert json.loads(events.get_final_response().output[-1].arguments) == centre
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_a_loop_is_cut(self, proxy_with, script, stream):
+        script("a cat and " * 1000)
+        reply = proxy_with("--assemble-replies").create(user("Hi"), stream=stream)
+        choices = [piece.choices[0] for piece in (reply if stream else [reply])]
+        assert (choices[-1].finish_reason, choices[-1].vlm_proxy_cut) == ("length", "loop")
+        assert 4000 <= sum(len((choice.delta if stream else choice.message).content) for choice in choices) < 4020
+
     def test_the_operators_template_is_applied(self, engine, proxy_with, tmp_path):
         (template := tmp_path / "mine.jinja").write_text("{% for m in messages %}[{{ m.content }}]{% endfor %}")
         response = proxy_with("--chat-template", template).chat(user("a", image(), "b"))
@@ -208,3 +286,23 @@ class TestOnLmdeploy(OnBothEngines):
         question = user({"type": "image_url", "image_url": {"url": str(secret)}})
         assert engine.chat(question).status_code == 200
         assert error_of(proxy.chat(question)) == (400, "media_url_refused", "messages[0].content[0]")
+
+
+class TestEmbeddingsOnVllm:
+    ENGINE = ("vllm", "qwen", "--runner", "pooling")
+
+    def test_a_photo_is_embedded(self, engine, proxy):
+        def embed(client):
+            body = {"model": client.model, "messages": [user(f"{QWEN_MARKER}What is it?", image(4032, 3024))]}
+            return client.openai.post("/embeddings", cast_to=CreateEmbeddingResponse, body=body)
+
+        with pytest.raises(openai.BadRequestError):
+            embed(engine)
+        embedded = embed(proxy)
+        assert (len(embedded.data[0].embedding), 2048 < embedded.usage.prompt_tokens <= 4096) == (128, True)
+
+    def test_text_is_embedded_as_it_is(self, engine, proxy):
+        direct, proxied = (
+            client.openai.embeddings.create(model=client.model, input=["a", "b"]) for client in (engine, proxy)
+        )
+        assert proxied.data[1].embedding == pytest.approx(direct.data[1].embedding, abs=1e-4)

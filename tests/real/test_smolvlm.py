@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from tests.support import files
-from tests.support.requests import data_url, encoded, fixes_of, image_part, user
+from tests.support.requests import assistant, data_url, encoded, fixes_of, image_part, user
 
 QUESTION = user("What is the capital of France?")
 UNTILED = ("--processor-kwargs", '{"do_image_splitting": false}')
@@ -31,6 +31,19 @@ class TestRunaway:
     def test_it_stops_with_no_files_and_no_profile(self, proxy_with, tmp_path):
         blind = proxy_with("--model-source", tmp_path, "--profile", "generic")
         assert blind.create(QUESTION, max_tokens=40, temperature=0).choices[0].finish_reason == "stop"
+
+    def test_it_stops_on_the_other_routes_too(self, engine, proxy):
+        def outcomes(client):
+            options = {"model": client.model, "extra_body": {"temperature": 0}}
+            prompt = f"<|im_start|>User: {QUESTION['content']}<end_of_utterance>\nAssistant:"
+            return [
+                client.anthropic.messages.create(messages=[QUESTION], max_tokens=25, **options).stop_reason,
+                client.openai.responses.create(input=[QUESTION], max_output_tokens=25, **options).status,
+                client.openai.completions.create(prompt=prompt, max_tokens=25, **options).choices[0].finish_reason,
+            ]
+
+        assert outcomes(engine) == ["max_tokens", "incomplete", "length"]
+        assert outcomes(proxy) == ["end_turn", "completed", "stop"]
 
     def test_ignore_eos_is_honoured(self, proxy):
         reply = proxy.create(QUESTION, max_tokens=20, temperature=0, extra_body={"ignore_eos": True})
@@ -62,3 +75,29 @@ class TestSmolVlm:
         assert "image_converted" in fixes_of(response)
         assert "hello" in answer
         assert "--processor-kwargs" not in told.log.read_text()
+
+
+class TestWithItsProfileHidden:
+    """With tiling on, so that the shape sets the cost, and a context in which a square does not fit."""
+
+    ENGINE = ("vllm", "smolvlm", "--max-model-len", "1000", "--mm-processor-kwargs", '{"size": {"longest_edge": 2048}}')
+
+    def test_cost_marker_and_stop_are_all_derived(self, engine, proxy_with, tmp_path):
+        (tmp_path / "smolvlm.yaml").write_text("extends: smolvlm\nmatch: {}\n")
+        proxy = proxy_with("--profiles-dir", tmp_path)
+        assert (
+            "profile generic (config.json: no profile fits idefics3; image cost measured by the engine)"
+            in proxy.log.read_text()
+        )
+        assert "Stops:    <end_of_utterance> (49279)" in proxy.log.read_text()
+        picture = image_part(data_url(encoded(Image.new("RGB", (900, 900), "green"))))
+        messages = [
+            user("What is <image>?"),
+            assistant("A tag."),
+            user("<image>What color is this? Answer in one word.", picture),
+        ]
+        assert engine.chat(*messages, max_tokens=8).status_code == 400
+        response = proxy.chat(*messages, max_tokens=500, temperature=0)
+        assert {"token_defused", "image_positioned", "image_resized"} <= fixes_of(response)
+        assert "green" in response.json()["choices"][0]["message"]["content"].lower()
+        assert engine.log.read_text().count('/v1/chat/completions HTTP/1.1" 400') == 1  # it fitted at the first try

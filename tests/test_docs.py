@@ -1,0 +1,67 @@
+"""The manual against the product."""
+
+import re
+import runpy
+from pathlib import Path
+
+from PIL import Image
+
+from proxy.config import flag
+from proxy.errors import ErrorCode, ProxyError
+from proxy.fixes import FixCode
+from proxy.settings import FILE_ONLY, NEED_A_RESTART, Settings
+from tests.support.requests import outline
+
+ROOT = Path(__file__).parents[1]
+
+
+def rows(page):
+    """The table rows that begin with a name in backticks, by that name."""
+    lines = re.finditer(r"^\| `([^`]+)`(.*)", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.MULTILINE)
+    return {line[1]: [cell.strip(" `") for cell in line[2].split("|")] for line in lines}
+
+
+def test_the_readmes_client_example_runs(start, tmp_path, monkeypatch, capsys):
+    proxy, engine = start()
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (4032, 3024)).save("photo.jpg")
+    Path("example.py").write_text(example.replace("http://localhost:8080", proxy.url))
+    runpy.run_path("example.py")
+    answer, fixes = capsys.readouterr().out.splitlines()
+    assert (answer, outline(engine.last["messages"][0])) == ("Fine.", "@\nWhat is in this photo?")
+    assert set(re.search(r"# such as (\S+)", example)[1].split(",")) <= set(fixes.split(","))
+
+
+def test_every_code_is_listed_with_its_status():
+    listed = rows("codes.md")
+    assert listed.keys() == {*FixCode, *ErrorCode}
+    for code in set(ErrorCode) - {ErrorCode.ENGINE_REJECTED}:
+        assert listed[code][1].startswith(str(ProxyError(code, "").status)), code
+
+
+def test_every_setting_is_listed_with_its_default():
+    listed = {name: cells for name, cells in rows("configuration.md").items() if name.startswith("--")}
+    fields = {name: field for name, field in Settings.model_fields.items() if name not in FILE_ONLY}
+    assert listed.keys() == {"--config", *map(flag, fields)}
+    for name, field in fields.items():
+        mark, default = listed[flag(name)][:2]
+        assert bool(mark) == (name in NEED_A_RESTART), name
+        assert not field.default or default == str(field.default), name
+
+
+def test_every_metric_is_listed(start):
+    exposed = re.findall(
+        r"^# TYPE (vlm_proxy_\w+) (?:counter|histogram)", start()[0].get("/metrics").text, re.MULTILINE
+    )
+    assert set(exposed) == {name for name in rows("monitoring.md") if name.startswith("vlm_proxy_")}
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings}, anchor
