@@ -52,7 +52,8 @@ class Sources:
         """Of the file and of those that it names. By content, so it does not matter how they were replaced."""
         paths = [self.file]
         for each in (settings, *settings.models.values()):
-            paths += [each.chat_template, *(sorted(each.profiles_dir.glob("*.*")) if each.profiles_dir else ())]
+            in_folder = sorted(each.profiles_dir.expanduser().glob("*")) if each.profiles_dir else []
+            paths += [each.chat_template, *(path for path in in_folder if path.suffix in (".yaml", ".yml", ".jinja"))]
         digest = hashlib.sha256()
         for path in filter(None, paths):
             try:

@@ -18,17 +18,19 @@ POLL_SECONDS = 1.0
 async def reload_on_change(service: Service, sources: Sources) -> None:
     started_with = service.router.settings
     applied = seen = await asyncio.to_thread(sources.fingerprint, started_with)
+    complaint = None
     while True:
         await asyncio.sleep(POLL_SECONDS)
         before, seen = seen, await asyncio.to_thread(sources.fingerprint, service.router.settings)
         if seen == applied or seen != before:  # a file that is still being written must not be applied
             continue
-        applied = seen
         try:
             settings = await asyncio.to_thread(sources.load)
-        except ConfigError as error:
-            log.error("The configuration is not reloaded, and the old one stays in force. %s", error)
+        except ConfigError as error:  # it is tried again, since what is missing may be a file that it names
+            if complaint != (complaint := (seen, str(error))):
+                log.error("The configuration is not reloaded, and the old one stays in force. %s", error)
             continue
+        applied = seen
         if stale := [name for name in NEED_A_RESTART if getattr(settings, name) != getattr(started_with, name)]:
             log.warning("A change of %s takes a restart.", ", ".join(stale))
         await service.reconfigure(settings)

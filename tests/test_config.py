@@ -73,6 +73,15 @@ def test_the_example_loads(monkeypatch):
     assert len(Sources(file=Path(__file__).parents[1] / "configs" / "example.yaml").load().models) == 2
 
 
+def test_only_profiles_and_templates_in_the_profiles_folder_cause_a_reload(tmp_path):
+    sources = Sources({"upstream": "http://engine", "profiles_dir": tmp_path})
+    settings, prints = sources.load(), []
+    for name in ("notes.txt", "proxy.log", "mine.yaml", "mine.jinja"):
+        (tmp_path / name).write_text("extends: internvl")
+        prints.append(sources.fingerprint(settings))
+    assert [prints.index(each) for each in prints] == [0, 0, 2, 3]
+
+
 def test_a_configmap_swap_is_applied_without_dropping_a_request_and_a_bad_file_is_not(
     proxy_to, engine_for, tmp_path, caplog
 ):
@@ -106,6 +115,7 @@ def test_a_configmap_swap_is_applied_without_dropping_a_request_and_a_bad_file_i
     assert size_sent() == (560, 560)
     release.set()
     assert "".join(piece.choices[0].delta.content for piece in open_stream) == "Before after"
+    assert caplog.text.count("is not reloaded") == 1
 
 
 def test_sigterm_turns_unready_and_lets_a_stream_finish(command, engine_for):

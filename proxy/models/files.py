@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -110,17 +111,28 @@ def read(source: str) -> ModelFiles:
 
 
 def _from_hub(repository: str) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
+    if not isinstance(config := try_to_load_from_cache(repository, "config.json"), str):
+        return _download(repository, None)
     # What the engine has cached is what it serves, even if the hub has moved on since.
-    if isinstance(cached := try_to_load_from_cache(repository, "config.json"), str):
-        return Path(cached).parent
+    cached = Path(config).parent
+    if not all(
+        any(cached.glob(name)) for name in ("tokenizer.json", "tokenizer_config.json", "*processor_config.json")
+    ):
+        with suppress(Exception):  # another worker may be halfway through; or the model has no such files
+            return _download(repository, cached.name)
+    return cached
+
+
+def _download(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
 
     result: Future[Any] = Future()
 
     def download() -> None:
         try:
-            result.set_result(snapshot_download(repository, allow_patterns=_WANTED))
+            result.set_result(snapshot_download(repository, revision=revision, allow_patterns=_WANTED))
         except Exception as error:
             result.set_exception(error)
 
