@@ -100,13 +100,16 @@ def _read(path: Path) -> dict[str, Any]:
         content = yaml.load(path.read_bytes(), _NoDuplicates) or {}
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
         # Not the whole error, which quotes the line: it may hold a key.
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it is not YAML in UTF-8")
         raise ConfigError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}") from None
     if not isinstance(content, dict):
         raise ConfigError(f"{path}: expected `key: value` lines")
-    values = _section(_substituted(content, str(path) + ": "), path)
+    try:
+        values = _section(_substituted(content, str(path) + ": "), path)
+    except RecursionError:
+        raise ConfigError(f"{path}: an alias refers to itself") from None
     if isinstance(values.get("models"), dict):
         values["models"] = {k: _section(v, path) if isinstance(v, dict) else v for k, v in values["models"].items()}
     return values

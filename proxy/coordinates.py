@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from proxy.conversation import Size
 
-_ACTION = r"(?i:click|tap|press|move|hover|drag|swipe|scroll|mouse|touch|point|computer|mobile)"
+_VERBS = "Click|Tap|Press|Move|Hover|Drag|Swipe|Scroll|Mouse|Touch|Computer|Mobile"
+_ACTION = rf"(?:(?<![A-Za-z])(?i:{_VERBS})|{_VERBS})(?![a-z])"  # a whole word of a name: not "compress"
 _QUOTE = r"""\\?["']"""
 _NUMBER = re.compile(r"(?<![\w.])\d{1,9}(?:\.\d{1,9})?")
 _UNFINISHED = re.compile(r"(?<![\w.])\d{1,9}(?:\.\d{0,9})?\Z")
+_GAP = re.compile(r"[-\s.,()\[\]]*")  # between the numbers of a run
 _MEMORY = 200  # characters before a number that can decide what it is
 
 # What opens a run of x, y, x, y ...: in brackets after a key, or bare after a tag.
@@ -43,7 +45,7 @@ class _Grammar:
     @classmethod
     def of(cls, keys: tuple[str, ...], named: tuple[str, ...]) -> "_Grammar":
         key = rf"(?:{'|'.join(keys)})(?:{_QUOTE})?\s*[:=]\s*(?:{_QUOTE})?"
-        run = rf"(?:{key}|(?P<tag>{_TAGS}))(?P<so_far>[-\s\d.,()\[\]]*)\Z"
+        run = rf"(?:{key}|(?P<tag>{_TAGS}))(?P<gap>{_GAP.pattern})\Z"
         return cls(re.compile(run), re.compile(rf"(?:{'|'.join(named)})-?\Z"))
 
 
@@ -51,44 +53,64 @@ _ANYWHERE = _Grammar.of(_KEYS, _NAMED)
 _IN_AN_ACTION = _Grammar.of(_KEYS + _ACTION_KEYS, _NAMED + _ACTION_NAMED)  # in add(x, y), they are not pixels
 
 
+@dataclass
+class _Run:
+    """A run of x, y, x, y ... that the text is in."""
+
+    is_bare: bool  # its numbers need no brackets
+    depth: int = 0
+    count: int = 0
+
+    def goes_on_over(self, gap: str) -> bool:
+        self.depth += sum(map(gap.count, "([")) - sum(map(gap.count, ")]"))
+        return self.depth >= 0 and bool(_GAP.fullmatch(gap))
+
+
 class Mapper:
     def __init__(self, scale: Scale, tool: str = "") -> None:
         """`tool` is the function's name, if the text is its arguments."""
         self._factors = (scale.target.width / scale.source.width, scale.target.height / scale.source.height)
         self._grammar = _IN_AN_ACTION if re.search(_ACTION, tool) else _ANYWHERE
-        self._before = ""  # text that was passed on, as it came
+        self._run: _Run | None = None
+        self._before = ""  # the end of what was passed on, as it came
         self._held = ""
 
     def feed(self, piece: str, last: bool) -> str:
-        start = len(self._before)
         text = self._before + self._held + piece
-        end, out, context = len(text), [], 0
-        unfinished = None if last else _UNFINISHED.search(text, start)
-        for number in _NUMBER.finditer(text, start):
-            axis, context = self._axis(text, context, number.start())
-            if axis is None:
-                continue
-            if unfinished and number.start() >= unfinished.start():
-                end = number.start()
+        done, end, out = len(self._before), len(text), []
+        unfinished = None if last else _UNFINISHED.search(text, done)
+        for number in _NUMBER.finditer(text, done):
+            out.append(self._passed(text[done : number.start()]))
+            axis = self._axis(text, done := number.start())
+            if axis is not None and unfinished and done >= unfinished.start():
+                end = done
                 break
-            out += [text[start : number.start()], _scaled(number[0], self._factors[axis])]
-            start = number.end()
-        out.append(text[start:end])
-        run = self._grammar.run.search(text, context, end) if end - context > 2 * _MEMORY else None
-        keep = run.start() if run else max(context, end - _MEMORY) if end - context > 2 * _MEMORY else context
-        self._before, self._held = text[keep:end], text[end:]
+            if self._run:
+                self._run.count += 1
+            out.append(number[0] if axis is None else _scaled(number[0], self._factors[axis]))
+            done = number.end()
+        out.append(self._passed(text[done:end]))
+        self._before, self._held = text[max(0, end - _MEMORY) : end], text[end:]
         return "".join(out)
 
-    def _axis(self, text: str, context: int, position: int) -> tuple[int | None, int]:
-        """0 for x, 1 for y, or None; and from where on the text matters for the next number."""
-        if run := self._grammar.run.search(text, context, position):
-            so_far = run["so_far"]
-            depth = sum(map(so_far.count, "([")) - sum(map(so_far.count, ")]"))
-            if depth > 0 or (run["tag"] and depth == 0):
-                return len(_NUMBER.findall(so_far)) % 2, run.start()
-        context = max(context, position - _MEMORY)
+    def _passed(self, gap: str) -> str:
+        if self._run and not self._run.goes_on_over(gap):
+            self._run = None
+        return gap
+
+    def _axis(self, text: str, position: int) -> int | None:
+        """Of the number at `position`: 0 for x, 1 for y."""
+        context = max(0, position - _MEMORY)
+        if not self._run and (opening := self._grammar.run.search(text, context, position)):
+            self._run = _Run(is_bare=bool(opening["tag"]))
+            self._passed(opening["gap"])
+        if self._run and (self._run.depth or self._run.is_bare):
+            return self._run.count % 2
+        self._run = None
+        if not text[context:position].rstrip("-\\\"' \n\t").endswith(("=", ":")):
+            return None
         named = self._grammar.named.search(text, context, position)
-        return ("xy".index(named[named.lastindex or 0]) if named else None), context
+        return "xy".index(named[named.lastindex or 0]) if named else None
 
 
 def mapped(text: str, scale: Scale, tool: str = "") -> str:

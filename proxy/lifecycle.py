@@ -7,7 +7,6 @@ import threading
 from types import FrameType
 
 from proxy.config import Sources
-from proxy.errors import ConfigError
 from proxy.service import Service
 from proxy.settings import NEED_A_RESTART
 
@@ -26,7 +25,7 @@ async def reload_on_change(service: Service, sources: Sources) -> None:
             continue
         try:
             settings = await asyncio.to_thread(sources.load)
-        except ConfigError as error:  # it is tried again, since what is missing may be a file that it names
+        except Exception as error:  # whatever it is, the watch must go on; and a file that it names may yet appear
             if complaint != (complaint := (seen, str(error))):
                 log.error("The configuration is not reloaded, and the old one stays in force. %s", error)
             continue

@@ -58,6 +58,8 @@ def test_paths_are_relative_to_the_file(load, tmp_path):
         ("upstream: http://a\nversion: 2", "version: Input should be 1"),
         ("upstream: http://a\ndisable: [stop]", "disable.0: Input should be 'stops'"),
         ("upstream: http://a\ndefaults: {stream: true}", "defaults: stream cannot have a default"),
+        ("no_ui: !!bool maybe", "not YAML"),
+        ("stop: &a [*a]", "an alias refers to itself"),
         ("api_key: secret: x", "line 1: mapping values are not allowed here"),
     ],
 )

@@ -6,20 +6,20 @@ from typing import Any
 from proxy.conversation import Json
 
 _FROM_CHAT = ("model", "stop", "stop_token_ids", "chat_template_kwargs", "mm_processor_kwargs")
-_PARTS = ("text", "image_url")
 
 
 def can_carry(chat: Json) -> bool:
-    parts = (
-        part for message in chat["messages"] if isinstance(message.get("content"), list) for part in message["content"]
-    )
-    return "chat_template" not in chat and all(part["type"] in _PARTS for part in parts)
+    lists = (message for message in chat["messages"] if isinstance(message.get("content"), list))
+    kinds = {(message["role"] == "assistant", part["type"]) for message in lists for part in message["content"]}
+    needs_chat = "chat_template" in chat or chat.get("continue_final_message")
+    return not needs_chat and kinds <= {(True, "text"), (False, "text"), (False, "image_url")}
 
 
 def written(chat: Json, native: Mapping[str, Any], defaults: Mapping[str, Any]) -> Json:
     """`native` is the client's own body, without its input."""
-    body = {key: value for key, value in {**defaults, **native}.items() if key not in (*_FROM_CHAT, "max_tokens")}
-    body |= {key: chat[key] for key in _FROM_CHAT if key in chat}
+    shared = {*_FROM_CHAT, *defaults} - {"max_tokens"}
+    body = {key: value for key, value in native.items() if key not in (*_FROM_CHAT, "max_tokens")}
+    body |= {key: chat[key] for key in sorted(shared) if key in chat}
     if chat.get("max_tokens"):
         body["max_output_tokens"] = chat["max_tokens"]
     messages = chat["messages"]
@@ -58,3 +58,9 @@ def _part(part: Json) -> Json:
         "image_url": part["image_url"]["url"],
         "detail": part["image_url"].get("detail", "auto"),
     }
+
+
+def lost_in_chat(native: Mapping[str, Any]) -> list[str]:
+    """The fields that ask for something which the chat route does not give."""
+    asked = [key for key in ("include", "max_tool_calls", "store") if native.get(key)]
+    return asked + ["truncation"] * (native.get("truncation") == "auto")

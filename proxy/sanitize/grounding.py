@@ -12,7 +12,10 @@ def map_coordinates(plan: Plan) -> None:
     """Each message is taken to speak of the newest image up to and including it."""
     if not plan.model.profile.pixel_coordinates:
         return
-    scale, newest = None, ""
+    visuals, newest = plan.visuals, ""
+    # Where an old turn's image is gone, the next one's size is the best guess: an agent's screen seldom changes.
+    lost_some = any(fix.code in (FixCode.IMAGE_EVICTED, FixCode.MEDIA_UNREADABLE) for fix in plan.fixes)
+    scale = _scale(plan, visuals[0]) if visuals and lost_some else None
     for index, message in enumerate(plan.messages):
         for visual in message.visuals:
             scale, newest = _scale(plan, visual), visual.path

@@ -22,13 +22,16 @@ class Prediction:
     least_text: int
     most_text: int
     answer: int
-    is_sure: bool
+    is_whole: bool  # all that is in the prompt was priced
+    is_sure: bool  # and nothing in the request changes how the engine counts
+    was_corrected: bool
 
     @classmethod
     def of(cls, plan: Plan) -> "Prediction":
         visuals, text = plan.visuals, plan.text
         images = plan.slots(visuals)
         items = (plan.cost([v]) if plan.model.is_clip(v) else plan.frame_cost(v, images) for v in visuals)
+        is_whole = not (plan.model.profile.is_generic or plan.has_unpriced_parts)
         return cls(
             images=images,
             clips=sum(map(plan.model.is_clip, visuals)),
@@ -37,8 +40,9 @@ class Prediction:
             least_text=text.tokens if text.certainty in (Certainty.COUNTED, Certainty.AT_LEAST) else 0,
             most_text=text.tokens * (3 if text.certainty is Certainty.ESTIMATED else 1),
             answer=plan.max_tokens or 1,
-            is_sure=not (plan.model.profile.is_generic or plan.has_unpriced_parts or plan.limits.cost_factor != 1)
-            and not any(map(plan.fields.get, _CHANGE_THE_COUNT)),
+            is_whole=is_whole,
+            is_sure=is_whole and plan.limits.cost_factor == 1 and not any(map(plan.fields.get, _CHANGE_THE_COUNT)),
+            was_corrected=plan.limits.cost_factor != 1,
         )
 
     @property
@@ -71,13 +75,16 @@ class Prediction:
             factor = 1.0
         return replace(limits, context=complaint.limit, context_is_guess=False, cost_factor=factor)
 
-    def compare(self, served: Served, actual: int) -> bool:
+    def compare(self, served: Served, actual: int, decides_coordinates: bool = False) -> bool:
         """Whether the engine's count of the prompt bears the prediction out. If not, it warns, once per model."""
         low, high = self.image_tokens + self.least_text, self.image_tokens + self.most_text
-        slack = _SLACK_TOKENS + _SLACK_SHARE * high
-        if not (self.is_sure and self.image_tokens) or low - slack <= actual <= high + slack:
-            return True
-        if not served.warned_of_cost:
+        excess = max(low - actual, actual - high) - _SLACK_TOKENS - _SLACK_SHARE * high
+        # Other clients go by this, so it changes only on evidence that this client's text cannot account for.
+        if decides_coordinates and self.is_sure and not 0 < excess <= self.most_text:
+            served.counts_disagree = excess > 0
+        if not (self.is_whole and self.image_tokens) or excess <= 0:
+            return not self.was_corrected
+        if self.is_sure and not served.warned_of_cost:
             served.warned_of_cost = True
             log.warning(
                 "The engine counted %d prompt tokens where the images alone were predicted to take %d. "

@@ -41,5 +41,8 @@ def add(plan: Plan) -> None:
         return  # the reply begins with the prompt, which may hold any of them
     plan.end_of_turn = [stop.text for stop in ours if not stop.could_be_prose]
     plan.enforced_stops = [text for text in clients if text not in sent or not dialect.matches_stop_text]
+    plan.enforced_stops += [
+        stop.text for stop in ours if stop.from_operator and stop.id is None and stop.text not in sent
+    ]
     if plan.enforced_stops:
         plan.report(FixCode.STOP_ENFORCED, "stop", "the proxy watches the reply for stops that the engine may miss")

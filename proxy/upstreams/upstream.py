@@ -47,6 +47,8 @@ class Upstream:
         self._main_model = main_model
         self._dialect: Dialect | None = None
         self._cards: list[Json] = []
+        self._cards_at = 0.0
+        self._locked_out = False  # only clients hold the engine's key
         self._served: dict[str, Served] = {}
         self._discovering = asyncio.Lock()
 
@@ -67,6 +69,8 @@ class Upstream:
 
     async def served(self, name: str | None, headers: Mapping[str, str]) -> Served:
         """`headers` are the client's: its key may be the only one that the engine answers to."""
+        if self._locked_out and self._served and time.monotonic() > self._cards_at + POLL_SECONDS[True]:
+            await self._notice_changes(headers)
         if known := self._known(name):
             return known
         async with self._discovering:
@@ -106,7 +110,7 @@ class Upstream:
             if status >= 500:
                 raise Unreachable(f"its health check answers {status}")
             if self._served:
-                await self._notice_changes()
+                await self._notice_changes({})
             await self.served(self._main_model, {})
         except ProxyError as error:
             if error.code is not ErrorCode.INVALID_API_KEY:
@@ -115,15 +119,15 @@ class Upstream:
                 self.lost("The engine refuses the proxy. Set --upstream-api-key to its key.")
             elif self.problem:
                 log.warning("The engine wants a key: discovery waits for a client's. Or set --upstream-api-key.")
-                self.problem = None
+                self.problem, self._locked_out = None, True
         except Exception:  # the watch must outlive any surprise in an engine's answers
             if self.problem != (reason := "Discovery failed; see the proxy's log."):
                 log.exception("Discovery failed.")
             self.lost(reason)
 
-    async def _notice_changes(self) -> None:
+    async def _notice_changes(self, headers: Mapping[str, str]) -> None:
         """Behind a load balancer, an engine can be replaced without ever seeming to be down."""
-        self._cards = await self.list_cards({})
+        self._cards, self._cards_at = await self.list_cards(headers), time.monotonic()
         if self._served.keys() - set(map(_identity, self._cards)):
             log.info("%s now serves something else.", self.client.root)
             self._dialect, self._served = None, {}

@@ -4,6 +4,7 @@ import anthropic
 import openai
 import pytest
 
+from proxy.engines import responses
 from tests.support.engine import chunk, completion, stream
 from tests.support.requests import (
     QWEN_MARKER,
@@ -101,6 +102,11 @@ class TestMessages:
         assert (message.stop_reason, message.usage.input_tokens, message.usage.output_tokens) == ("tool_use", 9, 2)
         assert engine.last["stop_token_ids"] == [705, 701]
 
+    def test_a_last_assistant_turn_is_continued(self, start):
+        proxy, engine = start()
+        proxy.anthropic.messages.create(model="alias", max_tokens=9, messages=[user("Hi"), said("assistant", "{")])
+        assert (engine.last["continue_final_message"], engine.last["add_generation_prompt"]) == (True, False)
+
     def test_a_stop_sequence_is_named(self, start):
         proxy, engine = start(kind="lmdeploy")
         engine.reply = lambda _: completion("a END b")
@@ -195,6 +201,37 @@ class TestResponses:
             "Hm",
             [CALL],
         )
+
+    def test_a_history_of_other_items_does_not_end_the_conversation(self, start):
+        proxy, engine = start(defaults={"temperature": 0})
+        call = {"type": "function_call", "call_id": "a", "name": "f", "arguments": "{}", "namespace": "n"}
+        items = [
+            {"type": "web_search_call", "id": "w"},
+            call,
+            {"type": "custom_tool_call", "call_id": "b", "name": "patch", "input": "x"},
+            {"type": "custom_tool_call_output", "call_id": "b", "output": "Done"},
+        ]
+        assert proxy.post("/v1/responses", json={"input": items, "temperature": None}).status_code == 200
+        assert engine.last["input"] == [
+            said("assistant", "[attachment could not be read]\n"),
+            call,
+            {"type": "function_call", "call_id": "b", "name": "patch", "arguments": '{"input": "x"}'},
+            {"type": "function_call_output", "call_id": "b", "output": "Done"},
+        ]
+        assert engine.last["temperature"] == 0
+        assert error_of(proxy.post("/v1/responses", json={"input": items[:1]})) == (
+            400,
+            "unsupported_field",
+            "input[0].type",
+        )
+
+    def test_what_the_engines_own_route_would_lose_goes_by_way_of_chat(self, start):
+        proxy, engine = start(stop=["THE END"])
+        prefill = said("assistant", "So", type="message", status="incomplete")
+        for body in ({"input": "Hi", "stop": list("abcd")}, {"input": [user("Hi"), prefill]}):
+            proxy.post("/v1/responses", json=body)
+            assert engine.route == "/v1/chat/completions"
+        assert not responses.can_carry({"messages": [said("assistant", "<|image", image(), "_pad|>")]})
 
     def test_coordinates_are_a_fix_that_only_the_chat_route_carries(self, start):
         proxy, engine = start(max_image_tokens=258)

@@ -38,6 +38,7 @@ OTHERS = [
     '{"x": 3, "y": 4, "box": [1, 2]}',
     '{"point_2d": [0.5, 0.25]}',
     "plot(x=3, y=4)",
+    "p = Point(x=300, y=400); compress(x=50); remove(x=1)",
 ]
 
 
@@ -73,7 +74,8 @@ def test_only_the_digits_of_a_coordinate_are_held_back():
 
 
 def test_x_and_y_are_pixels_only_in_a_pointing_tool():
-    assert [mapped('{"x": 3, "y": 4}', SCALE, tool) for tool in ("left_click", "add")] == [
+    assert [mapped('{"x": 3, "y": 4}', SCALE, tool) for tool in ("left_click", "doubleTap", "create_appointment")] == [
+        '{"x": 6, "y": 12}',
         '{"x": 6, "y": 12}',
         '{"x": 3, "y": 4}',
     ]
@@ -129,6 +131,12 @@ def test_the_history_is_mapped_back_by_the_image_that_each_message_spoke_of(star
     system, _, first, _, second, _ = engine.last["messages"]
     assert (system["content"], first["content"], second["content"]) == (corner, '{"point_2d": [588, 336]}', corner)
     assert first["tool_calls"][0]["function"]["arguments"] == '{"coordinate": [588, 336]}'
+
+
+def test_a_turn_whose_image_was_evicted_stays_in_the_same_pixels(start):
+    proxy, engine = start(max_image_tokens=258, max_images=1)
+    proxy.chat(user(SCREEN), assistant('{"point_2d": [3836, 2156]}'), user(SCREEN))
+    assert engine.last["messages"][1]["content"] == '{"point_2d": [588, 336]}'
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -78,10 +78,12 @@ def test_a_request_that_may_have_started_is_not_sent_to_another(proxy_to, pair, 
     assert (proxy.chat(user("Hi")).status_code, sum(len(engine.requests) for engine in pair)) == (503, 1)
 
 
-def test_an_engine_replaced_without_an_outage_is_discovered_anew(start, folders):
-    proxy, engine = start()
+@pytest.mark.parametrize("key", [None, "mine"])
+def test_an_engine_replaced_without_an_outage_is_discovered_anew(start, folders, key):
+    (proxy, engine), mine = start(key=key), {"authorization": "Bearer mine"}
+    proxy.chat(user("Hi"), headers=mine)
     engine.card["root"] = str(folders / "internvl")
-    wait_for(lambda: proxy.chat(user("Hi")) and "<|im_start|>" in engine.last["stop"])
+    wait_for(lambda: proxy.chat(user("Hi"), headers=mine) and "<|im_start|>" in engine.last["stop"])
 
 
 def test_observe_only_forwards_the_very_bytes_and_reports(start):

@@ -5,7 +5,7 @@ from typing import Any
 
 from proxy.api.parts import PartReader
 from proxy.api.schema import HintFields, Listing, MessageFields, SamplingFields, malformed, validate
-from proxy.conversation import Conversation, Json, Message, Text
+from proxy.conversation import Conversation, Json, Message, Text, parts_of
 from proxy.fixes import Fix, FixCode
 
 _COERCED = ("stream", "n", "max_tokens", "max_completion_tokens", "ignore_eos", "include_stop_str_in_output")
@@ -72,3 +72,15 @@ def tool_call(call_id: str, name: str, arguments: str) -> Json:
 
 def thinking(text: str) -> Json:
     return {"reasoning": text, "reasoning_content": text}  # engines and releases differ on the name
+
+
+def prefill(messages: Sequence[Message]) -> Json:
+    """What makes the chat route continue a last assistant message, as the other routes do by themselves."""
+    last = messages[-1]
+    if (
+        last.role == "assistant"
+        and not last.fields.get("tool_calls")
+        and any(part.text for part in parts_of([last], Text))
+    ):
+        return {"continue_final_message": True, "add_generation_prompt": False}
+    return {}

@@ -70,7 +70,7 @@ def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
     )
     for index, raw in enumerate(body["messages"]):
         messages += _messages(raw, f"messages[{index}]", index < newest, reader)
-    return Conversation(tuple(messages), fields, tuple(fixes), Route.MESSAGES)
+    return Conversation(tuple(messages), fields | chat.prefill(messages), tuple(fixes), Route.MESSAGES)
 
 
 def _translated(body: Json, known: _Body, fields: Json, fixes: list[Fix]) -> Iterator[tuple[str, Any]]:

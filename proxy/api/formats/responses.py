@@ -1,5 +1,6 @@
 """`/v1/responses`."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,13 +10,13 @@ from pydantic import BaseModel, Field
 from proxy.api.formats import chat
 from proxy.api.parts import PartReader
 from proxy.api.schema import Count, MessageFields, malformed, validate
-from proxy.conversation import Conversation, Json, Message, Route, Text
+from proxy.conversation import Conversation, Json, Message, Route, Text, Unreadable
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix
 
-_STATEFUL = ("previous_response_id", "conversation", "background", "prompt", "top_logprobs")
+_OWN_ROUTE_ONLY = ("previous_response_id", "conversation", "background", "prompt", "top_logprobs")
 _NOT_FOR_CHAT = (
-    *_STATEFUL,
+    *_OWN_ROUTE_ONLY,
     *("input", "instructions", "max_output_tokens", "tools", "tool_choice", "text", "reasoning", "stream_options"),
     *("store", "include", "metadata", "truncation", "service_tier", "max_tool_calls"),
 )
@@ -33,6 +34,7 @@ class _Call(BaseModel):
     call_id: str
     name: str
     arguments: str
+    namespace: str | None = None
 
 
 class _Output(BaseModel):
@@ -52,6 +54,10 @@ def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
     known = validate(_Body, body, "")
     if body.get("previous_input_messages"):
         raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, "Send them as input.").at("previous_input_messages")
+    if body.get("background") and not body.get("stream"):
+        raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, "A stored response cannot be fetched here. Stream it.").at(
+            "background"
+        )
     fields = chat.checked_fields({key: value for key, value in body.items() if key not in _NOT_FOR_CHAT})
     fields |= dict(_translated(body, known))
     reader = chat.part_reader(fields, max_media_parts, fixes).for_own_spelling()
@@ -64,8 +70,10 @@ def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
     else:
         raise malformed("input", "Expected a string or a list of items")
 
+    if isinstance(items, list) and items[-1].get("status") in ("incomplete", "in_progress"):
+        fields |= chat.prefill(messages)
     built_in = (f"tools[{i}]" for i, tool in enumerate(known.tools or ()) if tool.get("type") != "function")
-    needs = next((key for key in _STATEFUL if body.get(key)), None) or next(built_in, None)
+    needs = next((key for key in _OWN_ROUTE_ONLY if body.get(key)), None) or next(built_in, None)
     native = {key: value for key, value in body.items() if key not in ("input", "chat_template")}
     return Conversation(tuple(messages), fields, tuple(fixes), Route.RESPONSES, native, needs)
 
@@ -99,36 +107,45 @@ def _translated(body: Json, known: _Body) -> Iterator[tuple[str, Any]]:
 
 def _messages(items: list[Any], reader: PartReader) -> list[Message]:
     newest = chat.newest_turn([_role(item, f"input[{index}]") for index, item in enumerate(items)])
-    messages: list[Message] = []
+    turns: list[list[Message]] = []  # reasoning, text and calls are items of their own here, and one message in chat
+    has_text = False
     for index, item in enumerate(items):
         message = _message(item, f"input[{index}]", index < newest, reader)
-        # Reasoning, text and calls are items of their own here, and one message on the chat route.
-        if messages and message.role == messages[-1].role == "assistant" and not (message.parts and messages[-1].parts):
-            before = messages.pop()
-            calls = [*before.fields.get("tool_calls", ()), *message.fields.get("tool_calls", ())]
-            fields = {**before.fields, **message.fields, **({"tool_calls": calls} if calls else {})}
-            message = replace(message if message.parts else before, fields=fields)
-        messages.append(message)
-    return messages
+        if not (turns and message.role == turns[-1][0].role == "assistant") or (has_text and message.parts):
+            turns.append([])
+            has_text = False
+        turns[-1].append(message)
+        has_text |= bool(message.parts)
+    return list(map(_as_one, turns))
+
+
+def _as_one(turn: list[Message]) -> Message:
+    fields = {key: value for message in turn for key, value in message.fields.items()}
+    if calls := [call for message in turn for call in message.fields.get("tool_calls", ())]:
+        fields["tool_calls"] = calls
+    return replace(next((message for message in turn if message.parts), turn[0]), fields=fields)
 
 
 def _role(item: Any, path: str) -> str:
     if not isinstance(item, dict) or item.get("type") in (None, "message"):
         return validate(MessageFields, item, path).role
-    if item["type"] not in ("function_call", "function_call_output", "reasoning"):
-        message = "Only messages, reasoning, function calls and their outputs can be checked."
-        raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at(f"{path}.type")
-    return "tool" if item["type"] == "function_call_output" else "assistant"
+    return "tool" if str(item["type"]).endswith("_output") else "assistant"
 
 
 def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Message:
     match item.get("type"):
-        case "function_call":
-            call = validate(_Call, item, path)
-            return Message(
-                path, "assistant", (), "null", {"tool_calls": [chat.tool_call(call.call_id, call.name, call.arguments)]}
+        case None | "message":
+            return chat.read_message({"role": item["role"], "content": item.get("content")}, path, in_history, reader)
+        case "function_call" | "custom_tool_call":
+            is_custom = item["type"] == "custom_tool_call"  # engines show it to the model as a function of one string
+            arguments = (
+                json.dumps({"input": item.get("input")}, ensure_ascii=False) if is_custom else item.get("arguments")
             )
-        case "function_call_output":
+            known = validate(_Call, item | {"arguments": arguments}, path)
+            call = chat.tool_call(known.call_id, known.name, known.arguments)
+            call["function"] |= {"namespace": known.namespace} if known.namespace else {}
+            return Message(path, "assistant", (), "null", {"tool_calls": [call]})
+        case "function_call_output" | "custom_tool_call_output":
             raw = {
                 "role": "tool",
                 "output": item.get("output") or "",
@@ -136,8 +153,15 @@ def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Mes
             }
             return chat.read_message(raw, path, in_history, reader, "output")
         case "reasoning":
-            known = validate(_Reasoning, item, path)
+            thoughts = validate(_Reasoning, item, path)
             return Message(
-                path, "assistant", (), "null", chat.thinking("".join(t.text for t in known.content or known.summary))
+                path,
+                "assistant",
+                (),
+                "null",
+                chat.thinking("".join(t.text for t in thoughts.content or thoughts.summary)),
             )
-    return chat.read_message({"role": item["role"], "content": item.get("content")}, path, in_history, reader)
+    problem = "Only messages, reasoning, tool calls and their outputs can be checked."
+    if not in_history:
+        raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, problem).at(f"{path}.type")
+    return Message(path, "assistant", (Unreadable(path, problem),), "string")
