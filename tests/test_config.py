@@ -58,6 +58,8 @@ def test_paths_are_relative_to_the_file(load, tmp_path):
         ("upstream: http://a\nversion: 2", "version: Input should be 1"),
         ("upstream: http://a\ndisable: [stop]", "disable.0: Input should be 'stops'"),
         ("upstream: http://a\ndefaults: {stream: true}", "defaults: stream cannot have a default"),
+        ("no_ui: !!bool maybe", "not YAML"),
+        ("stop: &a [*a]", "an alias refers to itself"),
         ("api_key: secret: x", "line 1: mapping values are not allowed here"),
     ],
 )
@@ -71,6 +73,15 @@ def test_a_mistake_names_its_key(load, text, words):
 def test_the_example_loads(monkeypatch):
     monkeypatch.setenv("CLIENT_KEY", "k")
     assert len(Sources(file=Path(__file__).parents[1] / "configs" / "example.yaml").load().models) == 2
+
+
+def test_only_profiles_and_templates_in_the_profiles_folder_cause_a_reload(tmp_path):
+    sources = Sources({"upstream": "http://engine", "profiles_dir": tmp_path})
+    settings, prints = sources.load(), []
+    for name in ("notes.txt", "proxy.log", "mine.yaml", "mine.jinja"):
+        (tmp_path / name).write_text("extends: internvl")
+        prints.append(sources.fingerprint(settings))
+    assert [prints.index(each) for each in prints] == [0, 0, 2, 3]
 
 
 def test_a_configmap_swap_is_applied_without_dropping_a_request_and_a_bad_file_is_not(
@@ -106,6 +117,7 @@ def test_a_configmap_swap_is_applied_without_dropping_a_request_and_a_bad_file_i
     assert size_sent() == (560, 560)
     release.set()
     assert "".join(piece.choices[0].delta.content for piece in open_stream) == "Before after"
+    assert caplog.text.count("is not reloaded") == 1
 
 
 def test_sigterm_turns_unready_and_lets_a_stream_finish(command, engine_for):
