@@ -3,6 +3,7 @@
 import signal
 import sys
 import tempfile
+import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -78,7 +79,7 @@ def _ask(root: str, case: Case) -> tuple[Text, bool]:
         return Text(f"No answer: {error}", "red"), False
     if response.status_code != 200:
         reason = failures.from_body(response.status_code, parsed(response.content), ()).message
-        return Text(f"HTTP {response.status_code}: {reason[:120]}", "red"), False
+        return Text(f"HTTP {response.status_code}: {textwrap.shorten(reason, 110, placeholder=' ...')}", "red"), False
     answer = response.json()["choices"][0]["message"]["content"].strip()
     right = case.answer in answer.lower()
     fixes = response.headers.get("x-vlm-proxy-fixes", "").replace(",", "\n")

@@ -1,6 +1,6 @@
 """Run the official (CUDA) vLLM 0.35 wheel on an x86 CPU, with nothing compiled. For tests only.
 
-The wheel ships no CPU kernels and x86 wants triton-cpu, which is not on PyPI. This picks vLLM's own
+The wheel ships no CPU kernels and x86 wants triton-cpu, which has no published wheel. This picks vLLM's own
 Triton-free model runner (the one it uses on Arm) and supplies, in plain PyTorch, the few C++ ops it calls.
 Covers dense causal decoders; no speculative decoding, sliding window, MoE or MLA.
 """
