@@ -13,6 +13,7 @@ class Allowance:
         self.free = self.total = total
         self._patience = patience
         self._released = asyncio.Event()
+        self._waiting: list[Lease] = []
 
     @contextmanager
     def lease(self) -> Iterator["Lease"]:
@@ -23,19 +24,33 @@ class Allowance:
             lease.release()
 
     async def take(self, amount: int, lease: "Lease") -> None:
-        try:
-            async with asyncio.timeout(self._patience):
-                # A request that is alone always goes on: it has limits of its own, and waiting would free nothing.
-                while amount > self.free and self.free + lease.held < self.total:
-                    self._released.clear()
-                    await self._released.wait()
-        except TimeoutError:
-            raise ProxyError(ErrorCode.OVERLOADED, "Too much media is in flight. Retry shortly.") from None
+        if not self._has_room(amount, lease):
+            await self._wait(amount, lease)
         self.free -= amount
 
     def give_back(self, amount: int) -> None:
         self.free += amount
         self._released.set()
+
+    def _has_room(self, amount: int, lease: "Lease") -> bool:
+        # A request that is alone always goes on: it has limits of its own, and waiting would free nothing.
+        return amount <= self.free or self.free + lease.held >= self.total
+
+    async def _wait(self, amount: int, lease: "Lease") -> None:
+        # Half-read bodies that filled the allowance would all wait for one another, and all fail.
+        waiting = {*self._waiting, lease}
+        if lease.held and len(waiting) > 1 and sum(each.held for each in waiting) > self.total // 2:
+            raise _overloaded()
+        self._waiting.append(lease)
+        try:
+            async with asyncio.timeout(self._patience):
+                while not self._has_room(amount, lease):
+                    self._released.clear()
+                    await self._released.wait()
+        except TimeoutError:
+            raise _overloaded() from None
+        finally:
+            self._waiting.remove(lease)
 
 
 class Lease:
@@ -53,5 +68,10 @@ class Lease:
         self.held += amount
 
     def release(self) -> None:
-        self._allowance.give_back(self.held)
+        if self.held:
+            self._allowance.give_back(self.held)
         self.held = 0
+
+
+def _overloaded() -> ProxyError:
+    return ProxyError(ErrorCode.OVERLOADED, "Too much media is in flight. Retry shortly.")

@@ -91,3 +91,21 @@ def test_bytes_in_flight_are_bounded_with_a_short_wait():
             assert (allowance.free, text.held) == (0, 0)
 
     asyncio.run(scenario())
+
+
+def test_half_read_bodies_do_not_starve_one_another():
+    async def upload(allowance):
+        with allowance.lease() as lease:
+            for _ in range(20):
+                await lease.grow(1)
+                await asyncio.sleep(0)
+
+    async def scenario():
+        allowance = Allowance(100, patience=3600, exempt=0)
+        uploads = asyncio.gather(*(upload(allowance) for _ in range(20)), return_exceptions=True)
+        outcomes = await asyncio.wait_for(uploads, 20)
+        assert outcomes.count(None) >= 5  # as many as fit at once
+        assert {outcome.code for outcome in outcomes if outcome} == {"overloaded"}
+        assert allowance.free == 100
+
+    asyncio.run(scenario())

@@ -17,7 +17,8 @@ from tests.support.requests import data_url, encoded, image_part, user
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")]
 DEFAULTS = Settings(upstream="http://engine")
-RULE_MIB = 512 + 3 * DEFAULTS.max_inflight_mib + 12 * DEFAULTS.max_inflight_megapixels + DEFAULTS.cache_mib
+MEGAPIXELS = max(DEFAULTS.max_inflight_megapixels, DEFAULTS.max_image_megapixels)
+RULE_MIB = 512 + 3 * DEFAULTS.max_inflight_mib + 12 * MEGAPIXELS + DEFAULTS.cache_mib
 
 
 def peak_mib(process):
@@ -38,7 +39,7 @@ def test_a_burst_that_fills_the_limits_stays_within_the_rule(host):
     picture.paste(Image.frombytes("RGBA", (8000, 750), random.Random(0).randbytes(24_000_000)))
     png = encoded(picture, compress_level=1)
     # A different last byte each, to get past the cache.
-    messages = (user(image_part(data_url(png + bytes([number])))) for number in range(16))
+    messages = (user(image_part(data_url(png + bytes([number])))) for number in range(6))
     bodies = [json.dumps({"model": "alias", "messages": [message]}).encode() for message in messages]
     assert 0.9 < sum(map(len, bodies)) / (DEFAULTS.max_inflight_mib << 20) < 1
     with ThreadPoolExecutor(len(bodies)) as pool:

@@ -32,7 +32,7 @@ replicas: 2 # ignored with autoscaling
 # For one worker with the default limits: see "Memory" in docs/deployment.md.
 resources:
   requests: {cpu: 500m, memory: 1Gi}
-  limits: {memory: 4Gi}
+  limits: {memory: 3Gi}
 
 tmpSize: 1Gi # /tmp holds the models' config and tokenizer files, and the workers' metrics
 
