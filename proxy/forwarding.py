@@ -1,7 +1,7 @@
 """The second half of a request's way: send it to the engine, and filter the reply."""
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 
@@ -105,9 +105,12 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
     return reply
 
 
-async def _open(call: Call, upstream: Upstream, path: str, body: bytes | None, method: str = "POST") -> httpx.Response:
+def _open(
+    call: Call, upstream: Upstream, path: str, body: bytes | None, method: str = "POST"
+) -> Awaitable[httpx.Response]:
+    """Not a coroutine, which would hold on to the body until the engine answers."""
     call.record.forwarded = call.record.forwarded or time.perf_counter()
-    return await upstream.client.open(path, call.headers, body, call.pool.settings.engine_timeout, method)
+    return upstream.client.open(path, call.headers, body, call.pool.settings.engine_timeout, method)
 
 
 def _is_stream(response: httpx.Response) -> bool:

@@ -18,14 +18,14 @@ from proxy.settings import MIB, Settings
 
 _STALL_SECONDS = 20
 _MOST_VALUES = 1_000_000  # parsed, "[]," takes twenty times its size
+_BLOCK = 1 << 16
 
 
 async def read(request: Request, settings: Settings, lease: Lease) -> bytearray:
     max_mib = settings.max_body_mib
-    too_large = ProxyError(ErrorCode.BODY_TOO_LARGE, f"The body is over the limit of {max_mib} MiB (--max-body-mib).")
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > max_mib * MIB:
-        raise too_large
+        raise _too_large(max_mib)
     body, clock = bytearray(), asyncio.get_running_loop().time
     deadline = clock() + settings.client_timeout
 
@@ -37,7 +37,7 @@ async def read(request: Request, settings: Settings, lease: Lease) -> bytearray:
             async for piece in inflated(request.stream(), request.headers.get("content-encoding", "")):
                 timeout.reschedule(next_deadline())
                 if len(body) + len(piece) > max_mib * MIB:
-                    raise too_large
+                    raise _too_large(max_mib)
                 await lease.grow(len(piece))
                 body += piece
     except TimeoutError:
@@ -51,7 +51,7 @@ async def read(request: Request, settings: Settings, lease: Lease) -> bytearray:
 def parse(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
     if body.startswith(codecs.BOM_UTF8):
         body = body[len(codecs.BOM_UTF8) :]
-    if len(body) > _MOST_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > _MOST_VALUES:
+    if len(body) > _MOST_VALUES and commas_and_brackets(body) > _MOST_VALUES:
         raise ProxyError(ErrorCode.INVALID_JSON, f"The body has more than {_MOST_VALUES} commas and brackets.")
     try:
         value = from_json(body, allow_inf_nan=False, cache_strings="keys")
@@ -61,6 +61,16 @@ def parse(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
         value = _leniently(body, max_depth, fixes)
     _check(value, max_depth)
     return value
+
+
+def commas_and_brackets(body: bytes | bytearray) -> int:
+    """About how many values it holds. Searching is many times faster than counting, and base64 has none to find."""
+    return sum(
+        body.count(mark, start, start + _BLOCK)
+        for start in range(0, len(body), _BLOCK)
+        for mark in b",[{"
+        if body.find(mark, start, start + _BLOCK) >= 0
+    )
 
 
 def _leniently(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
@@ -89,6 +99,10 @@ def _check(value: Any, max_depth: int) -> None:
             return
         level = [item for container in containers for item in container]
     raise _too_deep(max_depth)
+
+
+def _too_large(max_mib: int) -> ProxyError:
+    return ProxyError(ErrorCode.BODY_TOO_LARGE, f"The body is over the limit of {max_mib} MiB (--max-body-mib).")
 
 
 def _too_deep(max_depth: int) -> ProxyError:

@@ -19,7 +19,7 @@ from proxy.forwarding import Call, Reply
 from proxy.service import Service
 from proxy.upstreams import listing
 
-_PARSED_IN_PLACE = 1 << 16  # bytes; more could hold enough messages to keep the event loop from other streams
+_PARSED_IN_PLACE = 2000  # values; more could be enough messages to keep the event loop from other streams
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ async def generate(service: Service, wire: Format, visit: Visit) -> Reply:
         if got.call.pool.settings.observe_only:
             await while_connected(visit.request.receive, service.observe(got.call, lambda: got.conversation(wire)))
             return await _pass_on(service, visit, got)
-        large = len(got.raw) > _PARSED_IN_PLACE
+        large = body.commas_and_brackets(got.raw) > _PARSED_IN_PLACE
         conversation = await asyncio.to_thread(got.conversation, wire) if large else got.conversation(wire)
         got.raw.clear()
         reply = await while_connected(visit.request.receive, service.answer(got.call, conversation))

@@ -5,12 +5,13 @@ import io
 from PIL import Image, ImageCms
 
 _SRGB = ImageCms.createProfile("sRGB")
+_BAD_PROFILE = (OSError, ValueError, ImageCms.PyCMSError)  # viewers ignore a broken or mismatched profile too
 
 
 def as_seen(image: Image.Image) -> tuple[Image.Image, list[str]]:
     """The image in mode RGB or L, and what had to be done that an engine would get wrong."""
     done = []
-    profile = image.info.get("icc_profile")
+    profile = foreign_profile(image)
     if image.mode == "F" or image.mode.startswith("I"):
         image = _to_8_bits(image)
         done.append("scaled to 8 bits")
@@ -23,7 +24,7 @@ def as_seen(image: Image.Image) -> tuple[Image.Image, list[str]]:
     elif image.mode not in ("RGB", "L", "CMYK", "LAB"):
         image = image.convert("L" if image.mode == "1" else "RGB")
 
-    if converted := _by_profile(image, profile):
+    if profile and (converted := _by_profile(image, profile)):
         image = converted
         done.append("colour profile converted to sRGB")
     elif image.mode in ("CMYK", "LAB"):
@@ -38,6 +39,17 @@ def as_seen(image: Image.Image) -> tuple[Image.Image, list[str]]:
     return image, done
 
 
+def foreign_profile(image: Image.Image) -> ImageCms.ImageCmsProfile | None:
+    """The embedded colour profile, unless it is sRGB."""
+    if not isinstance(embedded := image.info.get("icc_profile"), bytes) or not embedded:
+        return None
+    try:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+        return None if "srgb" in (profile.profile.profile_description or "").lower() else profile
+    except _BAD_PROFILE:
+        return None
+
+
 def _to_8_bits(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips, which turns nearly all of a 16-bit image white."""
     white = 65535.0
@@ -48,13 +60,8 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     return image.convert("F").point(lambda value: value * (255 / white) + 0.5).convert("L")
 
 
-def _by_profile(image: Image.Image, embedded: object) -> Image.Image | None:
-    if not isinstance(embedded, bytes) or not embedded:
-        return None
+def _by_profile(image: Image.Image, profile: ImageCms.ImageCmsProfile) -> Image.Image | None:
     try:
-        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
-        if "srgb" in (profile.profile.profile_description or "").lower():
-            return None
         return ImageCms.profileToProfile(image, profile, _SRGB, outputMode="RGB")
-    except (OSError, ValueError, ImageCms.PyCMSError):  # viewers ignore a broken or mismatched profile too
+    except _BAD_PROFILE:
         return None

@@ -5,6 +5,7 @@ import hashlib
 import re
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from proxy.allowance import Lease
 from proxy.conversation import Part, Picture, Recording, Visual
@@ -25,6 +26,12 @@ def is_remote(part: Visual | Recording) -> bool:
     return any(map(_HTTP.match, part.sources if isinstance(part, Visual) else [part.url]))
 
 
+class _File(NamedTuple):
+    data: bytes
+    kind: str
+    picture: Picture | None = None  # if its header has been read already
+
+
 class Loader:
     """For one request."""
 
@@ -36,48 +43,66 @@ class Loader:
         self._lease = lease
         self._fetch_slots = asyncio.Semaphore(FETCHES_AT_ONCE)
         self._newest_bytes = 0
+        self._spellings: dict[bytes, str] = {}  # the client's data URLs that are as we would write them, by digest
+
+    def url_of(self, picture: Picture) -> str:
+        """The client's own string where it will do, which saves a copy."""
+        return self._spellings.get(picture.digest) or data_url.encode(picture.data, formats.IMAGES[picture.format])
 
     async def load(self, part: Visual | Recording, fixes: list[Fix]) -> list[Part]:
         """A visual gets its frames, a PDF becomes one visual per page, and a recording is made inline."""
         return await (self._visual(part, fixes) if isinstance(part, Visual) else self._recording(part, fixes))
 
     async def _recording(self, part: Recording, fixes: list[Fix]) -> list[Part]:
-        data, kind = await self._bytes(part.url, part, fixes)
+        data, kind, _ = await self._file(part.url, part, fixes)
         if not (mime := (formats.SOUNDS | formats.VIDEOS).get(kind)):
             message = f"This is not WAV, MP3, Ogg, FLAC or MP4: it is {formats.in_words(kind)}."
             raise ProxyError(ErrorCode.INVALID_MEDIA, message)
         return [replace(part, url=data_url.encode(data, mime))]
 
     async def _visual(self, part: Visual, fixes: list[Fix]) -> list[Part]:
-        files = await together(partial(self._bytes, source, part, fixes) for source in part.sources)
-        data, kind = files[0]
+        files = await together(partial(self._file, source, part, fixes) for source in part.sources)
+        data, kind, picture = files[0]
         if len(files) == 1 and kind == "PDF":
             pages = await self._pages(data)
             fixes.append(Fix(FixCode.PDF_RENDERED, part.path, f"{len(pages)} page(s) sent as images"))
             return [replace(part, is_video=False, sources=(), frames=(page,), size=page.size) for page in pages]
-        if len(files) == 1 and part.is_video and kind in video.DEMUXERS and video.available():
+        if len(files) == 1 and picture:
+            frames: tuple[Picture, ...] = (picture,)
+        elif len(files) == 1 and part.is_video and kind in video.DEMUXERS and video.available():
             frames = await self._video_frames(data, kind)
             fixes.append(Fix(FixCode.VIDEO_SAMPLED, part.path, f"{len(frames)} frame(s) taken from the file"))
         elif len(files) == 1 and part.is_video and kind in formats.VIDEOS:
             fixes.append(Fix(FixCode.VIDEO_UNBUDGETED, part.path, "the proxy lacks the `video` extra"))
             return [Recording(part.path, "video_url", data_url.encode(data, formats.VIDEOS[kind]), part.in_history)]
         else:
-            frames = await self._workshop.inspect(lambda: tuple(self._picture(*file) for file in files))
+            frames = await self._workshop.inspect(lambda: tuple(self._picture(file.data, file.kind) for file in files))
         return [replace(part, sources=(), frames=frames, size=frames[0].size)]
 
-    async def _bytes(self, source: str, part: Visual | Recording, fixes: list[Fix]) -> tuple[bytes, str]:
-        if _HTTP.match(source):
-            async with self._fetch_slots:
-                data = await self._fetcher.fetch(source.strip(), self._settings, partial(self._meter, part))
-            fixes.append(Fix(FixCode.MEDIA_FETCHED, part.path, "fetched and sent inline"))
-            return data, formats.sniff(data)
-        data, declared = await self._workshop.inspect(partial(_inline, source))
+    async def _file(self, source: str, part: Visual | Recording, fixes: list[Fix]) -> _File:
+        if not _HTTP.match(source):
+            file, respelled = await self._workshop.inspect(partial(self._inline_file, source, part))
+            if respelled:
+                fixes.append(Fix(FixCode.PART_NORMALIZED, part.path, "the data URL was respelled"))
+            return file
+        async with self._fetch_slots:
+            data = await self._fetcher.fetch(source.strip(), self._settings, partial(self._meter, part))
+        fixes.append(Fix(FixCode.MEDIA_FETCHED, part.path, "fetched and sent inline"))
+        return _File(data, formats.sniff(data))
+
+    def _inline_file(self, source: str, part: Visual | Recording) -> tuple[_File, bool]:
+        """The file, and whether its URL must be respelled. An image is read here too, to save a trip to a thread."""
+        data, declared = _inline(source)
         if len(data) > self._settings.max_image_mib * MIB:
             raise too_many_bytes(self._settings.max_image_mib)
         kind = formats.sniff(data)
-        if kind != "PDF" and declared != (formats.IMAGES | formats.VIDEOS | formats.SOUNDS).get(kind):
-            fixes.append(Fix(FixCode.PART_NORMALIZED, part.path, "the data URL was respelled"))
-        return data, kind
+        respelled = kind != "PDF" and declared != (formats.IMAGES | formats.VIDEOS | formats.SOUNDS).get(kind)
+        if isinstance(part, Recording) or part.is_video or kind not in formats.IMAGES:
+            return _File(data, kind), respelled
+        picture = self._picture(data, kind)
+        if not respelled and data_url.ends_as_encoded(source, data):
+            self._spellings[picture.digest] = source
+        return _File(data, kind, picture), respelled
 
     async def _meter(self, part: Visual | Recording, amount: int) -> None:
         self.fetched[part.path] = self.fetched.get(part.path, 0) + amount

@@ -51,7 +51,7 @@ def _render_image(picture: Picture, size: Size, jpeg_only: bool) -> Rendered:
     with probe.open_image(picture.data, picture.format) as source:
         turn = probe.orientation(source)
         stored = Size(size.height, size.width) if turn >= 5 else size
-        untouched = size == picture.size and turn == 1 and source.mode != "CMYK" and "icc_profile" not in source.info
+        untouched = size == picture.size and turn == 1 and source.mode != "CMYK" and not colour.foreign_profile(source)
         # JPEG can decode at a fraction of its size, which is faster, and enough to show that it is whole.
         draft = source.draft(None, (1, 1) if untouched else stored)
         # A phone's JPEG with a depth or gain map behind it is no animation.

@@ -90,7 +90,10 @@ class RequestMedia:
 
     async def _render(self, visual: Visual, as_clip: bool) -> Outcome:
         results = await together(partial(self._render_frame, frame, visual, as_clip) for frame in visual.frames)
-        urls = [data_url.encode(r.data or f.data, r.mime) for f, r in zip(visual.frames, results, strict=True)]
+        urls = [
+            data_url.encode(result.data, result.mime) if result.data else self._loader.url_of(frame)
+            for frame, result in zip(visual.frames, results, strict=True)
+        ]
         if as_clip:
             urls = [",".join(["data:video/jpeg;base64", *(url.partition(",")[2] for url in urls)])]
         conversions = ", ".join(dict.fromkeys(done for result in results for done in result.conversions))

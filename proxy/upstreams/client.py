@@ -1,7 +1,9 @@
 """HTTP to an engine."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
@@ -15,6 +17,8 @@ from proxy.errors import ErrorCode, ProxyError
 _CONNECT_SECONDS = 5.0
 _QUESTION_SECONDS = 60.0
 _KEEP_ALIVE_SECONDS = 4.0  # both engines close an idle connection after 5 s
+_PIECE = 1 << 18  # bytes
+_url = lru_cache(256)(httpx.URL)  # parsing one costs a twentieth of a whole request
 
 
 class Unreachable(ProxyError):
@@ -39,15 +43,19 @@ class EngineClient:
         self, path: str, headers: Mapping[str, str], body: bytes | None, patience: float, method: str = "POST"
     ) -> httpx.Response:
         """A response whose body is still to be read. Closing it early is what makes an engine stop generating."""
+        described = {"content-type": "application/json", "content-length": str(len(body))} if body else {}
         request = httpx.Request(
             method,
-            self.root + path,
-            headers={**({"content-type": "application/json"} if body else {}), **headers, **self._key},
-            content=body,
+            _url(self.root + path),
+            headers={**described, **headers, **self._key},
+            content=_in_pieces(body) if body and len(body) > _PIECE else body,
             extensions={"timeout": {"connect": _CONNECT_SECONDS, "read": patience}},
         )
+        del body  # the answer may take minutes, and what has been sent need not be kept for them
         with _connection_errors():
-            return await self._transport.handle_async_request(request)
+            # The transport's own clock starts only when all is sent, which an engine that does not read prevents.
+            async with asyncio.timeout(_CONNECT_SECONDS + patience):
+                return await self._transport.handle_async_request(request)
 
     async def ask(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
         try:
@@ -63,12 +71,12 @@ class EngineClient:
 async def read(response: httpx.Response) -> bytes:
     async with aclosing(response):
         with _connection_errors():
-            return await response.aread()
+            return b"".join([chunk async for chunk in _content(response)])
 
 
 async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
     with _connection_errors():
-        async for chunk in response.aiter_bytes():
+        async for chunk in _content(response):
             yield chunk
 
 
@@ -80,6 +88,17 @@ def parsed(content: bytes) -> Any:
         return content.decode(errors="replace")
 
 
+def _content(response: httpx.Response) -> AsyncIterable[bytes]:
+    """httpx's decoding costs time on every chunk, even with nothing to decode."""
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    return response.aiter_bytes() if "content-encoding" in response.headers else response.stream
+
+
+async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(body), _PIECE):
+        yield body[start : start + _PIECE]
+
+
 @contextmanager
 def _connection_errors() -> Iterator[None]:
     try:
@@ -87,7 +106,7 @@ def _connection_errors() -> Iterator[None]:
     except (httpx.HTTPError, aiohttp.ClientError, OSError) as error:
         if isinstance(error, httpx.ConnectTimeout) or isinstance(error.__cause__, aiohttp.ClientConnectorError):
             raise Unreachable("no connection") from None
-        if isinstance(error, httpx.TimeoutException):
+        if isinstance(error, httpx.TimeoutException | TimeoutError):
             raise ProxyError(
                 ErrorCode.ENGINE_TIMEOUT, "The engine stayed silent for too long (--engine-timeout)."
             ) from None
