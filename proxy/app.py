@@ -22,12 +22,12 @@ def create_app(settings: Settings, resolver: Resolver = system_resolver, sources
     service = Service(settings, resolver, observer.metrics.count_lookup)
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Service]]:
         lifecycle.drain_on_sigterm(service)
         async with aclosing(service):
             service.router.start()
             reloading = sources and asyncio.create_task(lifecycle.reload_on_change(service, sources))
-            yield
+            yield {"service": service}  # for `endpoint.Connection`
             if reloading:
                 reloading.cancel()
                 await asyncio.wait([reloading])

@@ -27,6 +27,7 @@ from proxy.upstreams.upstream import Served, Upstream
 
 T = TypeVar("T")
 _WARM_UP_SECONDS = 30
+_STARTED_AT_ONCE = 16
 
 
 class Service:
@@ -37,6 +38,7 @@ class Service:
         self.allowance = Allowance(settings.max_inflight_mib * MIB)
         self.router = Router(settings, self._transport)
         self.draining = False
+        self._starting = asyncio.Semaphore(_STARTED_AT_ONCE)
 
     async def aclose(self) -> None:
         await self.router.stop()
@@ -54,6 +56,11 @@ class Service:
             self.router, router = router, self.router
         finally:
             await router.stop()
+
+    async def take_turn(self) -> None:
+        """Spreads a burst over rounds of the event loop. In one, it would stall streams and time out connections."""
+        async with self._starting:
+            await asyncio.sleep(0)
 
     async def answer(self, call: Call, request: Conversation) -> Reply:
         media = self._media(call)

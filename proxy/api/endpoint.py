@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from proxy.api import headers
 from proxy.conversation import Json
@@ -41,6 +42,7 @@ class Endpoint:
     error_body: Callable[[ProxyError], Json] = ProxyError.body
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.service.take_turn()
         request, router = Request(scope, receive), self.service.router
         with self.observer.watching(scope["path"], request.headers) as record, suppress(ClientDisconnect):
             async with AsyncExitStack() as opened:
@@ -85,6 +87,37 @@ class Endpoint:
         await send({"type": "http.response.body", "body": ending})
 
 
+class Connection(HttpToolsProtocol):
+    """Drops a client that stalls where no handler can see it: in its headers, or with a reply left unread.
+
+    uvicorn waits for the first without end, and closes a socket only once all has been written to it.
+    """
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._drains = 0
+        self._watch(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._next_look.cancel()
+        super().connection_lost(exc)
+
+    def resume_writing(self) -> None:
+        self._drains += 1
+        super().resume_writing()
+
+    def _watch(self, before: object) -> None:
+        unread = self.transport.get_write_buffer_size()
+        answering = self.cycle is not None and not self.cycle.response_complete
+        resting = self.timeout_keep_alive_task is not None
+        stall = (self.cycle, self._drains, unread) if unread or not (answering or resting) else None
+        if stall and stall == before:
+            self.transport.abort()
+        else:
+            patience = self.app_state["service"].router.settings.client_timeout
+            self._next_look = self.loop.call_later(patience, self._watch, stall)
+
+
 async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
     """Cancels `work` if the client leaves. That closes the upstream connection, which is the engines' abort signal."""
     task = asyncio.ensure_future(work)
@@ -112,6 +145,8 @@ def error_response(error: ProxyError, body: Callable[[ProxyError], Json] = Proxy
 
 def _as_proxy_error(error: Exception) -> ProxyError:
     if isinstance(error, ProxyError):
+        # Its frames hold the request's body and the error itself: a cycle that would wait for the collector.
+        error.__traceback__ = error.__context__ = None
         return error
     # Where it happened, but not its message, which may quote the request.
     log.error(

@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     settings = sources.load()
     if settings.otlp_endpoint:
         traces.require_extra()
+    _allow_more_open_files()
     os.environ[_HANDOVER] = json.dumps([sources.flags, sources.file and str(sources.file)])
     with ExitStack() as stack:
         if settings.workers > 1:  # each worker writes its metrics there, and any of them can add them up
@@ -46,6 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
+            http="proxy.api.endpoint:Connection",
             log_config=logs.CONFIGURATION,
             access_log=False,
             server_header=False,
@@ -54,6 +56,14 @@ def run(arguments: argparse.Namespace) -> None:
             timeout_graceful_shutdown=settings.shutdown_grace,
             timeout_worker_healthcheck=60,  # a worker that is loading a tokenizer is not dead
         )
+
+
+def _allow_more_open_files() -> None:
+    """A stream takes two sockets, and the usual soft limit is 1,024."""
+    with suppress(ImportError, ValueError):  # Windows has no such limit, and macOS refuses its own hard one
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
 def worker() -> "FastAPI":
