@@ -1,0 +1,58 @@
+"""Runs the parts that are named, or all of them, and prints their tables as Markdown."""
+
+import argparse
+import os
+import platform
+import re
+import resource
+import sys
+import tempfile
+import time
+import traceback
+from contextlib import ExitStack
+from pathlib import Path
+
+import uvloop
+
+from benchmarks import model
+from benchmarks.parts import cache, faults, gains, gaps, growth, overhead, resizing, workers
+from benchmarks.rig import Rig
+
+PARTS = {
+    part.__name__.rpartition(".")[2]: part for part in (overhead, resizing, cache, gaps, growth, workers, faults, gains)
+}
+
+
+async def run(name: str, folder: Path, model_folder: Path) -> None:
+    with ExitStack() as stack:
+        async for table in PARTS[name].run(Rig(folder, model_folder, stack)):
+            print(table, end="\n\n", flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    names = parser.parse_args().parts or list(PARTS)
+    if unknown := set(names) - PARTS.keys():
+        parser.error(f"there is no part {min(unknown)}; choose from {', '.join(PARTS)}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(
+        f"{os.cpu_count()} x {processor[1] if processor else platform.machine()}, Python {platform.python_version()}\n"
+    )
+    failed = False
+    with tempfile.TemporaryDirectory(prefix="vlm-proxy-benchmark-") as folder:
+        model_folder = model.write(Path(folder) / "model")
+        for name in names:
+            started = time.monotonic()
+            try:
+                uvloop.run(run(name, Path(folder), model_folder))
+            except Exception:  # the other parts' figures are still wanted
+                traceback.print_exc()
+                failed = True
+            print(f"{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+    return failed
+
+
+sys.exit(main())

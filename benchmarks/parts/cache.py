@@ -1,0 +1,28 @@
+"""A conversation of 20 images that comes back with one more, against the same when none has been seen."""
+
+from collections.abc import AsyncIterator
+from statistics import median
+
+from benchmarks import pictures
+from benchmarks.client import Question, cpu_ms_each, dialogue, user
+from benchmarks.rig import ONE_MEGAPIXEL, Rig
+from benchmarks.table import Table
+
+_ROUNDS = 3
+
+
+async def run(rig: Rig) -> AsyncIterator[Table]:
+    proxy, rows = await rig.proxy(await rig.engine(), *ONE_MEGAPIXEL), list[list[str | float]]()
+    for name, file in [("1920x1080 PNG screenshots", pictures.screenshot()), ("12 MP JPEG photos", pictures.photo())]:
+        cold, warm = [], []
+        for _ in range(_ROUNDS):
+            history = [user("And now?", pictures.unseen(file)) for _ in range(20)]
+            first, second = (
+                Question.of(*dialogue([*history, user("And now?", pictures.unseen(file))])) for _ in range(2)
+            )
+            cold.append(await cpu_ms_each(proxy, [first]))
+            warm.append(await cpu_ms_each(proxy, [second]))
+        rows.append([name, len(first.body) / 1e6, median(cold), median(warm), median(cold) / median(warm)])
+    yield Table(
+        "20 images and a new one", ["Images", "Body, MB", "Cold, CPU ms", "Resent, CPU ms", "Cold / resent"], rows
+    )

@@ -1,0 +1,37 @@
+"""Starts the proxy and the stand-in engine, and ends all that was started."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.server import Server, free_port
+
+ONE_MEGAPIXEL = ("--max-image-tokens", 1280)  # each token is 28x28 pixels
+_FEW_FILES = ("sh", "-c", 'ulimit -Sn 128 && exec "$@"', "sh")  # the proxy must not depend on our own raised limit
+
+
+@dataclass(frozen=True)
+class Rig:
+    folder: Path  # for logs and configuration files
+    model: Path
+    stack: ExitStack
+
+    async def start(self, name: str, command: Sequence[object], port: int, ready: str, **environment: str) -> Server:
+        server = Server(command, port, self.folder / f"{name}-{port}.log", environment)
+        self.stack.callback(server.kill)
+        await server.ready(ready)
+        return server
+
+    async def engine(self, port: int | None = None) -> Server:
+        port = port or free_port()
+        return await self.start(
+            "engine", [sys.executable, "-m", "benchmarks.engine", port, self.model], port, "/health"
+        )
+
+    async def proxy(self, engine: Server, *flags: object) -> Server:
+        """With every stage on, and the request log going to a file."""
+        port = free_port()
+        command = [sys.executable, "-m", "proxy", "serve", "--upstream", engine.url, "--port", port, *flags]
+        return await self.start("vlm-proxy", [*_FEW_FILES, *command], port, "/readyz", TMPDIR=str(self.folder))
