@@ -125,8 +125,12 @@ async def client_stalls_in_headers(scene: Scene) -> str:
 async def client_stops_reading(scene: Scene) -> str:
     # The chunks must not be a loop, or the proxy would cut the reply for that.
     body = Question.of(user("Hi"), script=Script(chunks=10_000, padding=2000, fault="hang")).body
+    logged = scene.proxy.log.read_text().count("client_timeout")
     scene.connect(_head(len(body)) + body)
-    await scene.engine_has(scene.count)
+    deadline = time.monotonic() + _PATIENCE
+    while scene.proxy.log.read_text().count("client_timeout") < logged + scene.count:
+        require(time.monotonic() < deadline, "the proxy logged no timeout")
+        await asyncio.sleep(0.05)
     await scene.engine_has(0)
     return "disconnected, and the engine's request closed"
 

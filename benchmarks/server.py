@@ -23,7 +23,7 @@ def free_port() -> int:
 
 class Server:
     def __init__(self, command: Sequence[object], port: int, log: Path, environment: Mapping[str, str]) -> None:
-        self.port, self.url, self._log = port, f"http://127.0.0.1:{port}", log
+        self.port, self.url, self.log = port, f"http://127.0.0.1:{port}", log
         with log.open("a") as output:
             self.process = subprocess.Popen(
                 [str(word) for word in command],
@@ -39,7 +39,7 @@ class Server:
         deadline = time.monotonic() + seconds
         while await self.get(path) is None:
             if self.process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{self._log.stem} is not ready:\n{self._log.read_text()[-3000:]}")
+                raise RuntimeError(f"{self.log.stem} is not ready:\n{self.log.read_text()[-3000:]}")
             await asyncio.sleep(0.1)
 
     async def get(self, path: str) -> str | None:

@@ -59,8 +59,8 @@ class Service:
 
     async def take_turn(self) -> None:
         """Spreads a burst over rounds of the event loop. In one, it would stall streams and time out connections."""
-        async with self._starting:
-            await asyncio.sleep(0)
+        await self._starting.acquire()
+        asyncio.get_running_loop().call_soon(self._starting.release)
 
     async def answer(self, call: Call, request: Conversation) -> Reply:
         media = self._media(call)

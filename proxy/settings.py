@@ -144,7 +144,7 @@ class Settings(ModelSettings):
     client_timeout: PositiveFloat = Field(120, description="seconds for a client to send its body, or to read a chunk")
     max_inflight_mib: PositiveInt = Field(192, description="bodies and fetched media held at once, per worker")
     max_inflight_megapixels: PositiveInt = Field(50, description="pixels decoded at once, per worker")
-    cache_mib: PositiveInt = Field(128, description="cache of rendered images, per worker")
+    cache_mib: PositiveInt = Field(128, description="cache of recent and rendered images, per worker")
 
     version: Literal[1] = 1  # of the file's format
     models: dict[Word, ModelEntry] = {}

@@ -14,6 +14,7 @@ async def run(rig: Rig) -> AsyncIterator[Table]:
     proxy = await rig.proxy(engine)
     await crowds.slow_streams(proxy, _STREAMS, chunks=20, gap=0.5)
     yield Table("Slow streams at once", ["Streams, all intact", "Peak MiB"], [[_STREAMS, proxy.peak_mib()]])
+    proxy.kill()
 
     rows: list[list[str | float]] = []
     for name, flags in [("Passed on whole", ()), ("Resized to 1 MP", ONE_MEGAPIXEL)]:

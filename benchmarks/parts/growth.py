@@ -26,23 +26,22 @@ def _text(characters: int) -> Question:
     return Question.of(user(prose(characters)))
 
 
-# Each size stays on one side of the point where a bound no longer does, and the text is tokenized.
+# N, and the context for each of the N. Text is tokenized only where its length in bytes does not fit.
 _CASES = [
-    ("Images never seen", _images, 30),
-    ("Messages", _messages, 400),
-    ("Characters of text", _text, 25_000),
-    ("Characters of text, tokenized", _text, 100_000),
+    ("Images never seen", _images, 20, 1000),
+    ("Messages", _messages, 1000, 100),
+    ("Characters of text", _text, 500_000, 2),
+    ("Characters of text, tokenized", _text, 100_000, 0.5),
 ]
 
 
 async def run(rig: Rig) -> AsyncIterator[Table]:
     engine, rows = await rig.engine(), list[list[str | float]]()
-    for name, make, size in _CASES:
+    for name, make, size, context in _CASES:
         costs = []
         for amount in (size, 10 * size):
             # A process for each, so that memory which the last one freed is not there to be reused.
-            context = ("--context-length", amount // 2) if name.endswith("tokenized") else ()
-            proxy = await rig.proxy(engine, *context)
+            proxy = await rig.proxy(engine, "--context-length", int(context * amount))
             costs.append(await _cost(proxy, make, amount))
             proxy.kill()
         (few_ms, few_mib), (many_ms, many_mib) = costs
@@ -60,4 +59,4 @@ async def _cost(proxy: Server, make: Callable[[int], Question], amount: int) -> 
             question, started = make(amount), time.perf_counter()
             await client.ask(question)
             times.append(1000 * (time.perf_counter() - started))
-    return median(times), max(proxy.peak_mib() - at_rest, 4 / 1024)  # a page is the least that can be seen
+    return median(times), proxy.peak_mib() - at_rest

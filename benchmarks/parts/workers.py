@@ -27,7 +27,7 @@ async def run(rig: Rig) -> AsyncIterator[Table]:
 
 
 def _texts() -> list[Question]:
-    return [Question.of(user(prose(850))) for _ in range(1500)]
+    return [Question.of(user(prose(850))) for _ in range(1000)]
 
 
 def _photos() -> list[Question]:

@@ -24,6 +24,8 @@ from proxy.upstreams.router import Router
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_LOOKS_PER_TIMEOUT = 4
+_STALLED = "client_stalled"  # set in a request's state when its connection is dropped
 
 
 @dataclass(frozen=True)
@@ -59,15 +61,14 @@ class Endpoint:
                 else:
                     record.status = reply.status
                     if reply.rest is not None:
-                        await while_connected(
-                            receive, self._stream(reply, record, send, router.settings.client_timeout)
-                        )
+                        opened.callback(_note_stall, scope, record)
+                        await while_connected(receive, self._stream(reply, record, send))
                         return
                     kind = "application/json" if reply.route else reply.headers.get("content-type", "application/json")
                     response = Response(reply.content, reply.status, headers.for_client(record, reply), kind)
             await response(scope, receive, send)
 
-    async def _stream(self, reply: Reply, record: Record, send: Send, patience: float) -> None:
+    async def _stream(self, reply: Reply, record: Record, send: Send) -> None:
         assert reply.rest is not None
         head = headers.for_client(record, reply) | {"content-type": "text/event-stream; charset=utf-8"}
         raw = [(name.encode(), value.encode()) for name, value in head.items()]
@@ -76,11 +77,7 @@ class Endpoint:
         ending = b""
         try:
             async for piece in reply.rest:
-                async with asyncio.timeout(patience):
-                    await send({"type": "http.response.body", "body": piece, "more_body": True})
-        except TimeoutError:
-            record.error = ErrorCode.CLIENT_TIMEOUT
-            return
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
         except Exception as error:
             failure = _as_proxy_error(error)
             record.error, ending = failure.code, b"\n\nevent: error\n" + events.of(self.error_body(failure))
@@ -88,7 +85,7 @@ class Endpoint:
 
 
 class Connection(HttpToolsProtocol):
-    """Drops a client that stalls where no handler can see it: in its headers, or with a reply left unread.
+    """Drops a client that stalls for `--client-timeout` in its headers, or with a reply left unread.
 
     uvicorn waits for the first without end, and closes a socket only once all has been written to it.
     """
@@ -96,7 +93,7 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._drains = 0
-        self._watch(None)
+        self._watch(None, 0)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._next_look.cancel()
@@ -106,21 +103,25 @@ class Connection(HttpToolsProtocol):
         self._drains += 1
         super().resume_writing()
 
-    def _watch(self, before: object) -> None:
+    def _watch(self, before: object, looks: int) -> None:
         unread = self.transport.get_write_buffer_size()
         answering = self.cycle is not None and not self.cycle.response_complete
         resting = self.timeout_keep_alive_task is not None
         stall = (self.cycle, self._drains, unread) if unread or not (answering or resting) else None
-        if stall and stall == before:
+        looks = looks + 1 if stall and stall == before else 0
+        if looks == _LOOKS_PER_TIMEOUT:
+            if answering:
+                self.cycle.scope["state"][_STALLED] = True
             self.transport.abort()
         else:
             patience = self.app_state["service"].router.settings.client_timeout
-            self._next_look = self.loop.call_later(patience, self._watch, stall)
+            self._next_look = self.loop.call_later(patience / _LOOKS_PER_TIMEOUT, self._watch, stall, looks)
 
 
 async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
     """Cancels `work` if the client leaves. That closes the upstream connection, which is the engines' abort signal."""
-    task = asyncio.ensure_future(work)
+    task = asyncio.current_task()
+    assert task is not None
 
     async def watch() -> None:
         while (await receive())["type"] != "http.disconnect":
@@ -129,9 +130,9 @@ async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
 
     watcher = asyncio.ensure_future(watch())
     try:
-        return await task
+        return await work
     except asyncio.CancelledError:
-        if watcher.done():
+        if watcher.done() and not task.uncancel():
             raise ClientDisconnect from None
         raise
     finally:
@@ -141,6 +142,11 @@ async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
 def error_response(error: ProxyError, body: Callable[[ProxyError], Json] = ProxyError.body) -> Response:
     wait = error.retry_after if error.retry_after and error.retry_after.isascii() else "2" * (error.status == 503)
     return JSONResponse(body(error), error.status, {"retry-after": wait} if wait else None)
+
+
+def _note_stall(scope: Scope, record: Record) -> None:
+    if _STALLED in scope.get("state", ()):
+        record.error = ErrorCode.CLIENT_TIMEOUT
 
 
 def _as_proxy_error(error: Exception) -> ProxyError:

@@ -81,27 +81,33 @@ class Loader:
 
     async def _file(self, source: str, part: Visual | Recording, fixes: list[Fix]) -> _File:
         if not _HTTP.match(source):
-            file, respelled = await self._workshop.inspect(partial(self._inline_file, source, part))
-            if respelled:
-                fixes.append(Fix(FixCode.PART_NORMALIZED, part.path, "the data URL was respelled"))
-            return file
+            return await self._inline_file(source, part, fixes)
         async with self._fetch_slots:
             data = await self._fetcher.fetch(source.strip(), self._settings, partial(self._meter, part))
         fixes.append(Fix(FixCode.MEDIA_FETCHED, part.path, "fetched and sent inline"))
         return _File(data, formats.sniff(data))
 
-    def _inline_file(self, source: str, part: Visual | Recording) -> tuple[_File, bool]:
+    async def _inline_file(self, source: str, part: Visual | Recording, fixes: list[Fix]) -> _File:
+        is_still = isinstance(part, Visual) and not part.is_video
+        if is_still and (picture := self._workshop.recent.find(source, self._settings)):
+            self._spellings[picture.digest] = source
+            return _File(picture.data, picture.format, picture)
+        file, respelled = await self._workshop.inspect(partial(self._decoded, source, is_still))
+        if respelled:
+            fixes.append(Fix(FixCode.PART_NORMALIZED, part.path, "the data URL was respelled"))
+        elif file.picture and data_url.ends_as_encoded(source, file.data):
+            self._spellings[file.picture.digest] = source
+            self._workshop.recent.keep(source, self._settings, file.picture)
+        return file
+
+    def _decoded(self, source: str, is_still: bool) -> tuple[_File, bool]:
         """The file, and whether its URL must be respelled. An image is read here too, to save a trip to a thread."""
         data, declared = _inline(source)
         if len(data) > self._settings.max_image_mib * MIB:
             raise too_many_bytes(self._settings.max_image_mib)
         kind = formats.sniff(data)
         respelled = kind != "PDF" and declared != (formats.IMAGES | formats.VIDEOS | formats.SOUNDS).get(kind)
-        if isinstance(part, Recording) or part.is_video or kind not in formats.IMAGES:
-            return _File(data, kind), respelled
-        picture = self._picture(data, kind)
-        if not respelled and data_url.ends_as_encoded(source, data):
-            self._spellings[picture.digest] = source
+        picture = self._picture(data, kind) if is_still and kind in formats.IMAGES else None
         return _File(data, kind, picture), respelled
 
     async def _meter(self, part: Visual | Recording, amount: int) -> None:

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 
 from proxy.errors import ErrorCode, ProxyError
 from proxy.media.pdf import PdfReader
+from proxy.media.recent import RecentPictures
 
 T = TypeVar("T")
 QUEUE_SECONDS = 30.0
@@ -27,7 +28,10 @@ class Workshop:
         self._headers = ThreadPoolExecutor(self.threads, "headers")
         self._pictures = ThreadPoolExecutor(self.threads, "pictures")
         self._documents = ThreadPoolExecutor(1, "documents")
-        self._cache: LRUCache[Hashable, tuple[Any, int]] = LRUCache(cache_bytes, getsizeof=lambda entry: entry[1])
+        self.recent = RecentPictures(cache_bytes // 4)
+        self._cache: LRUCache[Hashable, tuple[Any, int]] = LRUCache(
+            cache_bytes * 3 // 4, getsizeof=lambda entry: entry[1]
+        )
         self._under_way: dict[Hashable, asyncio.Future[Any]] = {}
         self._count_lookup = count_lookup
         self._free = self._pixels = pixels

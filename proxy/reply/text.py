@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 
 class _Needles:
@@ -20,11 +21,14 @@ class _Needles:
         return len(text)
 
 
+_needles = lru_cache(32)(_Needles)  # most requests have the same
+
+
 class Cutter:
     """Ends the text at the first stop. Those in `kept` stay in it."""
 
     def __init__(self, stops: Iterable[str], kept: Iterable[str] = ()) -> None:
-        self._stops = _Needles(stops)
+        self._stops = _needles(frozenset(stops))
         self._kept = set(kept)
         self._held = ""
         self.found: str | None = None
@@ -44,7 +48,7 @@ class Cutter:
 class Replacer:
     def __init__(self, replacements: Mapping[str, str]) -> None:
         self._replacements = replacements
-        self._needles = _Needles(replacements)
+        self._needles = _needles(frozenset(replacements))
         self._held = ""
 
     def feed(self, piece: str, last: bool) -> str:
