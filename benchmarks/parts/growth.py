@@ -1,7 +1,7 @@
 """What ten times the images, messages or text cost."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from statistics import median
 
 from benchmarks import pictures
@@ -38,25 +38,26 @@ _CASES = [
 async def run(rig: Rig) -> AsyncIterator[Table]:
     engine, rows = await rig.engine(), list[list[str | float]]()
     for name, make, size, context in _CASES:
-        costs = []
-        for amount in (size, 10 * size):
-            # A process for each, so that memory which the last one freed is not there to be reused.
-            proxy = await rig.proxy(engine, "--context-length", int(context * amount))
-            costs.append(await _cost(proxy, make, amount))
-            proxy.kill()
-        (few_ms, few_mib), (many_ms, many_mib) = costs
+        # A process for each size, so that memory which one has freed is not there for the other to reuse.
+        proxies = {n: await rig.proxy(engine, "--context-length", int(context * n)) for n in (size, 10 * size)}
+        at_rest = {proxy: await _resting_mib(proxy) for proxy in proxies.values()}
+        rounds = [[await _ms(proxy, make(n)) for n, proxy in proxies.items()] for _ in range(_ROUNDS)]
+        few_ms, many_ms = map(median, zip(*rounds, strict=True))
+        few_mib, many_mib = (proxy.peak_mib() - before for proxy, before in at_rest.items())
         rows.append([name, size, few_ms, many_ms, many_ms / few_ms, few_mib, many_mib, many_mib / few_mib])
+        for proxy in proxies.values():
+            proxy.kill()
     yield Table("Ten times the input", ["", "N", "ms at N", "at 10 N", "Ratio", "MiB at N", "at 10 N", "Ratio"], rows)
 
 
-async def _cost(proxy: Server, make: Callable[[int], Question], amount: int) -> tuple[float, float]:
-    """The time to the answer, and how far resident memory rises above that at rest."""
+async def _resting_mib(proxy: Server) -> float:
+    await _ms(proxy, _images(1))
+    proxy.reset_peak()
+    return proxy.resident_mib()
+
+
+async def _ms(proxy: Server, question: Question) -> float:
     async with connected(proxy) as client:
-        await client.ask(_images(1))
-        proxy.reset_peak()
-        at_rest, times = proxy.resident_mib(), []
-        for _ in range(_ROUNDS):
-            question, started = make(amount), time.perf_counter()
-            await client.ask(question)
-            times.append(1000 * (time.perf_counter() - started))
-    return median(times), proxy.peak_mib() - at_rest
+        started = time.perf_counter()
+        await client.ask(question)
+        return 1000 * (time.perf_counter() - started)

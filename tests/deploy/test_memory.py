@@ -39,9 +39,9 @@ def test_a_burst_that_fills_the_limits_stays_within_the_rule(host):
     picture.paste(Image.frombytes("RGBA", (8000, 750), random.Random(0).randbytes(24_000_000)))
     png = encoded(picture, compress_level=1)
     # A different last byte each, to get past the cache.
-    messages = (user(image_part(data_url(png + bytes([number])))) for number in range(6))
+    messages = (user(image_part(data_url(png + bytes([number])))) for number in range(5))
     bodies = [json.dumps({"model": "alias", "messages": [message]}).encode() for message in messages]
-    assert 0.9 < sum(map(len, bodies)) / (DEFAULTS.max_inflight_mib << 20) < 1
+    assert 0.75 < sum(map(len, bodies)) / (DEFAULTS.max_inflight_mib << 20) < 1  # the rendered images count too
     with ThreadPoolExecutor(len(bodies)) as pool:
         assert set(pool.map(lambda body: client.post(content=body).status_code, bodies)) == {200}
 
