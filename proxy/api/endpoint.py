@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from proxy.api import headers
 from proxy.conversation import Json
@@ -23,6 +24,8 @@ from proxy.upstreams.router import Router
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_LOOKS_PER_TIMEOUT = 4
+_STALLED = "client_stalled"  # set in a request's state when its connection is dropped
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Endpoint:
     error_body: Callable[[ProxyError], Json] = ProxyError.body
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.service.take_turn()
         request, router = Request(scope, receive), self.service.router
         with self.observer.watching(scope["path"], request.headers) as record, suppress(ClientDisconnect):
             async with AsyncExitStack() as opened:
@@ -57,15 +61,14 @@ class Endpoint:
                 else:
                     record.status = reply.status
                     if reply.rest is not None:
-                        await while_connected(
-                            receive, self._stream(reply, record, send, router.settings.client_timeout)
-                        )
+                        opened.callback(_note_stall, scope, record)
+                        await while_connected(receive, self._stream(reply, record, send))
                         return
                     kind = "application/json" if reply.route else reply.headers.get("content-type", "application/json")
                     response = Response(reply.content, reply.status, headers.for_client(record, reply), kind)
             await response(scope, receive, send)
 
-    async def _stream(self, reply: Reply, record: Record, send: Send, patience: float) -> None:
+    async def _stream(self, reply: Reply, record: Record, send: Send) -> None:
         assert reply.rest is not None
         head = headers.for_client(record, reply) | {"content-type": "text/event-stream; charset=utf-8"}
         raw = [(name.encode(), value.encode()) for name, value in head.items()]
@@ -74,20 +77,51 @@ class Endpoint:
         ending = b""
         try:
             async for piece in reply.rest:
-                async with asyncio.timeout(patience):
-                    await send({"type": "http.response.body", "body": piece, "more_body": True})
-        except TimeoutError:
-            record.error = ErrorCode.CLIENT_TIMEOUT
-            return
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
         except Exception as error:
             failure = _as_proxy_error(error)
             record.error, ending = failure.code, b"\n\nevent: error\n" + events.of(self.error_body(failure))
         await send({"type": "http.response.body", "body": ending})
 
 
+class Connection(HttpToolsProtocol):
+    """Drops a client that stalls for `--client-timeout` in its headers, or with a reply left unread.
+
+    uvicorn waits for the first without end, and closes a socket only once all has been written to it.
+    """
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._drains = 0
+        self._watch(None, 0)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._next_look.cancel()
+        super().connection_lost(exc)
+
+    def resume_writing(self) -> None:
+        self._drains += 1
+        super().resume_writing()
+
+    def _watch(self, before: object, looks: int) -> None:
+        unread = self.transport.get_write_buffer_size()
+        answering = self.cycle is not None and not self.cycle.response_complete
+        resting = self.timeout_keep_alive_task is not None
+        stall = (self.cycle, self._drains, unread) if unread or not (answering or resting) else None
+        looks = looks + 1 if stall and stall == before else 0
+        if looks == _LOOKS_PER_TIMEOUT:
+            if answering:
+                self.cycle.scope["state"][_STALLED] = True
+            self.transport.abort()
+        else:
+            patience = self.app_state["service"].router.settings.client_timeout
+            self._next_look = self.loop.call_later(patience / _LOOKS_PER_TIMEOUT, self._watch, stall, looks)
+
+
 async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
     """Cancels `work` if the client leaves. That closes the upstream connection, which is the engines' abort signal."""
-    task = asyncio.ensure_future(work)
+    task = asyncio.current_task()
+    assert task is not None
 
     async def watch() -> None:
         while (await receive())["type"] != "http.disconnect":
@@ -96,9 +130,9 @@ async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
 
     watcher = asyncio.ensure_future(watch())
     try:
-        return await task
+        return await work
     except asyncio.CancelledError:
-        if watcher.done():
+        if watcher.done() and not task.uncancel():
             raise ClientDisconnect from None
         raise
     finally:
@@ -110,8 +144,15 @@ def error_response(error: ProxyError, body: Callable[[ProxyError], Json] = Proxy
     return JSONResponse(body(error), error.status, {"retry-after": wait} if wait else None)
 
 
+def _note_stall(scope: Scope, record: Record) -> None:
+    if _STALLED in scope.get("state", ()):
+        record.error = ErrorCode.CLIENT_TIMEOUT
+
+
 def _as_proxy_error(error: Exception) -> ProxyError:
     if isinstance(error, ProxyError):
+        # Its frames hold the request's body and the error itself: a cycle that would wait for the collector.
+        error.__traceback__ = error.__context__ = None
         return error
     # Where it happened, but not its message, which may quote the request.
     log.error(
