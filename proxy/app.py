@@ -27,7 +27,7 @@ def create_app(settings: Settings, resolver: Resolver = system_resolver, sources
         async with aclosing(service):
             service.router.start()
             reloading = sources and asyncio.create_task(lifecycle.reload_on_change(service, sources))
-            yield {"service": service}  # for `endpoint.Connection`
+            yield {"service": service}  # for `connection.Connection`
             if reloading:
                 reloading.cancel()
                 await asyncio.wait([reloading])

@@ -79,6 +79,8 @@ def _written(plan: Plan, request: Conversation) -> Prepared:
             raise ProxyError(
                 ErrorCode.UNSUPPORTED_FIELD, f"{request.needs_own_route} {message}", request.needs_own_route
             )
+    for name in responses.lost_in_chat(request.native):
+        plan.report(FixCode.FIELD_DROPPED, name, "the chat route has nothing like it")
     return Prepared(plan, Route.CHAT, body)
 
 

@@ -146,7 +146,7 @@ class Settings(ModelSettings):
     max_inflight_megapixels: PositiveInt = Field(50, description="pixels decoded at once, per worker")
     cache_mib: PositiveInt = Field(128, description="cache of recent and rendered images, per worker")
 
-    version: Literal[1] = 1  # of the file's format
+    version: Annotated[Literal[1], BeforeValidator(_json_text)] = 1  # of the file's format
     models: dict[Word, ModelEntry] = {}
 
     @model_validator(mode="after")

@@ -23,7 +23,8 @@ def load(tmp_path):
 def test_variables_are_substituted_as_values_not_as_yaml(load, monkeypatch):
     monkeypatch.setenv("KEY", "a: #b")
     settings = load(
-        "upstream: http://${ENGINE_HOST:-engine}:8000\napi_key: ${KEY}\nport: ${NO_PORT:-81}\nstop: $${KEY}"
+        "upstream: http://${ENGINE_HOST:-engine}:8000\napi_key: ${KEY}\nversion: '1'\n"
+        "port: ${NO_PORT:-81}\nstop: $${KEY}"
     )
     assert (settings.upstream, settings.api_key, settings.port, settings.stop) == (
         "http://engine:8000",

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from proxy.api import headers
+from proxy.api.connection import STALLED
 from proxy.conversation import Json
 from proxy.errors import ErrorCode, ProxyError
 from proxy.forwarding import Reply
@@ -24,8 +24,6 @@ from proxy.upstreams.router import Router
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-_LOOKS_PER_TIMEOUT = 4
-_STALLED = "client_stalled"  # set in a request's state when its connection is dropped
 
 
 @dataclass(frozen=True)
@@ -84,40 +82,6 @@ class Endpoint:
         await send({"type": "http.response.body", "body": ending})
 
 
-class Connection(HttpToolsProtocol):
-    """Drops a client that stalls for `--client-timeout` in its headers, or with a reply left unread.
-
-    uvicorn waits for the first without end, and closes a socket only once all has been written to it.
-    """
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._drains = 0
-        self._watch(None, 0)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._next_look.cancel()
-        super().connection_lost(exc)
-
-    def resume_writing(self) -> None:
-        self._drains += 1
-        super().resume_writing()
-
-    def _watch(self, before: object, looks: int) -> None:
-        unread = self.transport.get_write_buffer_size()
-        answering = self.cycle is not None and not self.cycle.response_complete
-        resting = self.timeout_keep_alive_task is not None
-        stall = (self.cycle, self._drains, unread) if unread or not (answering or resting) else None
-        looks = looks + 1 if stall and stall == before else 0
-        if looks == _LOOKS_PER_TIMEOUT:
-            if answering:
-                self.cycle.scope["state"][_STALLED] = True
-            self.transport.abort()
-        else:
-            patience = self.app_state["service"].router.settings.client_timeout
-            self._next_look = self.loop.call_later(patience / _LOOKS_PER_TIMEOUT, self._watch, stall, looks)
-
-
 async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
     """Cancels `work` if the client leaves. That closes the upstream connection, which is the engines' abort signal."""
     task = asyncio.current_task()
@@ -145,7 +109,7 @@ def error_response(error: ProxyError, body: Callable[[ProxyError], Json] = Proxy
 
 
 def _note_stall(scope: Scope, record: Record) -> None:
-    if _STALLED in scope.get("state", ()):
+    if STALLED in scope.get("state", ()):
         record.error = ErrorCode.CLIENT_TIMEOUT
 
 

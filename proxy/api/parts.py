@@ -101,7 +101,9 @@ class PartReader:
             raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at(path)
         if kind == "document" and inner.get("type") == "text" and isinstance(text := inner.get("data"), str):
             self._normalized(path)
-            return Text(text)
+            return Text(
+                "\n".join(piece for piece in (raw.get("title"), raw.get("context"), text) if isinstance(piece, str))
+            )
         source_path = f"{path}.{key}" + (f".{source_key}" if isinstance(holder, dict) else "")
         sources = self._sources(inner.get(source_key), source_path, kind in _VIDEOS)
 
@@ -115,6 +117,8 @@ class PartReader:
             self._normalized(path)
         if kind in _SOUNDS:
             return Recording(path, "audio_url", sources[0], in_history)
+        if not self._is_chat and any(beside.get(name) for name in ("title", "context")):
+            self.dropped(path, "a file's title and context are not shown to the model")
         options = moved | options
         given = validate(HintFields, self._shared_hints | options, f"{path}.{key}")
         hints = Hints(

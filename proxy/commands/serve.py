@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
-            http="proxy.api.endpoint:Connection",
+            http="proxy.api.connection:Connection",
             log_config=logs.CONFIGURATION,
             access_log=False,
             server_header=False,

@@ -121,7 +121,12 @@ class _Choice:
             finish == "repetition" and self._rules.engine_cuts_loops
         )
 
-        rewritten = {**texts, self._content: self._cutter.feed(texts.get(self._content, ""), last or looping)}
+        # Once a call begins, the text before it is whole, and what was held back must not come after the call.
+        calling = bool(said.get("tool_calls"))
+        rewritten = {
+            **texts,
+            self._content: self._cutter.feed(texts.get(self._content, ""), last or looping or calling),
+        }
         changed = (self._cutter.found is not None or looping) and not self.finished
         if changed:
             self.engine_goes_on, last = not ended, True
@@ -131,7 +136,7 @@ class _Choice:
         for key in dict.fromkeys([*rewritten, *self._channels]) if last else rewritten:
             text = rewritten.get(key, "")
             for rewriter in self._channels[key].rewriters if key in self._channels else ():
-                text = rewriter.feed(text, last)
+                text = rewriter.feed(text, last or (calling and key == self._content))
             if text != texts.get(key, ""):
                 _put(said, key, text)
                 changed = True

@@ -113,9 +113,8 @@ class Relay:
         tokens = (reply.get("usage") or {}).get("prompt_tokens")
         if isinstance(tokens, int) and tokens > 0 and self._record.prompt_tokens is None:
             self._record.prompt_tokens = tokens
-            agree = self._prediction.compare(self._served, tokens)
-            if self._scale and self._prediction.is_sure:
-                self._served.counts_disagree = not agree
+            agree = self._prediction.compare(self._served, tokens, decides_coordinates=bool(self._scale))
+            if self._prediction.is_whole:
                 self.filter.rescale(self._scale if agree else None)
         return reply
 

@@ -26,7 +26,7 @@ CALL = tool_call("c1", '{"a": 1}')
 PIECES = [
     chunk(reasoning="Hm"),
     chunk("Let me"),
-    chunk(" look"),
+    chunk(" look "),
     chunk(tool_calls=[{"index": 0, **tool_call("c1", '{"a"')}]),
     chunk(finish="tool_calls", tool_calls=[{"index": 0, "function": {"arguments": ": 1}"}}]),
     {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 2}},
@@ -37,7 +37,7 @@ def thinks_speaks_and_calls(body):
     return (
         stream(*PIECES)
         if body.get("stream")
-        else completion("Let me look", "tool_calls", 9, reasoning="Hm", tool_calls=[CALL])
+        else completion("Let me look ", "tool_calls", 9, reasoning="Hm", tool_calls=[CALL])
     )
 
 
@@ -94,7 +94,7 @@ class TestMessages:
         thought, text, use = message.content
         assert (thought.thinking, text.text, use.id, use.name, use.input) == (
             "Hm",
-            "Let me look",
+            "Let me look ",
             "c1",
             "screenshot",
             {"a": 1},
@@ -174,11 +174,13 @@ class TestResponses:
             with proxy.openai.responses.stream(**self.REQUEST) as events:
                 assert (
                     "".join(event.delta for event in events if event.type == "response.output_text.delta")
-                    == "Let me look"
+                    == "Let me look "
                 )
                 response = events.get_final_response()
         else:
-            response = proxy.openai.responses.create(**self.REQUEST)
+            raw = proxy.openai.responses.with_raw_response.create(**self.REQUEST)
+            assert "field_dropped" in raw.headers["x-vlm-proxy-fixes"]  # nothing is stored
+            response = raw.parse()
         assert engine.last["messages"] == [
             said("system", "Rules"),
             user("See ", image(detail="auto"), "!"),
@@ -189,7 +191,7 @@ class TestResponses:
         thought, _, call = response.output
         assert (thought.content[0].text, response.output_text, call.call_id, call.arguments) == (
             "Hm",
-            "Let me look",
+            "Let me look ",
             "c1",
             '{"a": 1}',
         )
@@ -197,7 +199,7 @@ class TestResponses:
 
         proxy.openai.responses.create(model="alias", input=[user("Hi"), *response.output, self.REQUEST["input"][2]])
         assert [(outline(m), m.get("reasoning"), m.get("tool_calls")) for m in engine.last["messages"]][1] == (
-            "Let me look",
+            "Let me look ",
             "Hm",
             [CALL],
         )

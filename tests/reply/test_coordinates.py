@@ -151,6 +151,18 @@ def test_while_the_counts_disagree_nothing_is_mapped(start, caplog, streamed):
     assert "coordinates are not mapped" in caplog.text
 
 
+def test_one_clients_odd_request_goes_unmapped_and_affects_no_other(start):
+    proxy, engine = start(kind="lmdeploy", max_image_tokens=258)
+    for counted, question, fields in [
+        (100, user(SCREEN), {"mm_processor_kwargs": {"size": 1}}),
+        (1900, user(SCREEN, "a " * 1000), {}),
+    ]:
+        engine.reply = pointing_at((1, 1), counted)
+        assert "coordinates_unmapped" in fixes_of(proxy.chat(question, **fields))
+        engine.reply = pointing_at((1, 1))
+        assert streamed_text(proxy.chat(user(SCREEN), stream=True)) == '{"point_2d": [3836, 2156]}'
+
+
 @pytest.mark.parametrize(("model", "flags"), [("qwen3", {}), ("qwen", {"disable": ["coordinates"]})])
 def test_relative_coordinates_are_left_alone_and_mapping_can_be_turned_off(start, model, flags):
     proxy, engine = start(model, **flags)
