@@ -112,9 +112,12 @@ def _evict(plan: Plan) -> None:
     old = [i for i, visual in enumerate(visuals) if visual.in_history and "history" not in plan.settings.disable]
     note = plan.model.note_tokens + _SEAM_TOKENS
 
+    # Each as if it were alone: where the cost depends on their number, a size must not change with every eviction.
+    smallest = [_shrunk(plan, visual, 0, 1) for visual in visuals]
+
     def kept(count: int) -> list[Visual]:
         gone = set(old[:count])
-        return at_floor(plan, [visual for index, visual in enumerate(visuals) if index not in gone])
+        return [visual for index, visual in enumerate(smallest) if index not in gone]
 
     def fits(count: int) -> bool:
         return need(plan, kept(count)) + count * note <= room(plan)

@@ -75,6 +75,15 @@ def test_where_few_images_fit_the_latest_of_them_are_kept(start):
     assert len(urls_in(engine.last)) == 6
 
 
+def test_once_some_are_evicted_the_rest_keep_one_size_however_many_they_are(start):
+    proxy, engine = start("deepseek")
+    sent = set()
+    for turns in range(8, 16):
+        proxy.chat(*[user(image(1280, 720)), assistant()] * (turns - 1), user(image(1280, 720)))
+        sent |= set(sizes_in(engine.last))
+    assert sent == {(384, 216)}
+
+
 def test_the_newest_turn_is_refused_rather_than_evicted_or_made_illegible(start):
     proxy, _ = start()
     refused = proxy.chat(user(*[image(640, 480)] * 20), assistant("A prefill"))
