@@ -98,6 +98,10 @@ class Visual:
     def original(self) -> Size:
         return self.frames[0].size
 
+    @property
+    def is_resized(self) -> bool:
+        return self.size != self.original
+
     def sampled(self, count: int) -> Self:
         return replace(self, sources=evenly(self.sources, count), frames=evenly(self.frames, count))
 

@@ -66,8 +66,9 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
     plan, record = prepared.plan, call.record
     record.fixes = sorted({fix.code for fix in plan.fixes})
     record.images, record.image_tokens_saved = len(plan.visuals), image_tokens_saved(plan)
-    record.predicted_tokens = Prediction.of(plan).exact
-    relay = Relay(plan, served, record) if prepared.route in (Route.CHAT, Route.COMPLETIONS) else None
+    prediction = Prediction.of(plan)
+    record.predicted_tokens = prediction.exact
+    relay = Relay(plan, prediction, served, record) if prepared.route in (Route.CHAT, Route.COMPLETIONS) else None
 
     async with AsyncExitStack() as attempt:
         response = await attempt.enter_async_context(
@@ -95,9 +96,7 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
                 record.first_token = time.perf_counter()
                 call.scope.push_async_exit(attempt.pop_all())
 
-    reply.resized = [
-        (visual.path, visual.original, visual.size) for visual in plan.visuals if visual.size != visual.original
-    ]
+    reply.resized = [(visual.path, visual.original, visual.size) for visual in plan.visuals if visual.is_resized]
     if plan.coordinates and relay:
         reply.coordinates = plan.coordinates if relay.filter.scale else None
         code = FixCode.COORDINATES_MAPPED if reply.coordinates else FixCode.COORDINATES_UNMAPPED

@@ -46,7 +46,7 @@ async def prepare(
         await _run(pipeline.AFTER_LOADING, plan)
         plan.text = text_size.upper_bound(plan)
         # Mapping coordinates rests on the prediction, so then it must be close enough to be checked.
-        maps = model.profile.pixel_coordinates and any(visual.size != visual.original for visual in plan.visuals)
+        maps = model.profile.pixel_coordinates and any(visual.is_resized for visual in plan.visuals)
         if always_count or maps or not budget.fits_untouched(plan):
             plan.text = await _count(plan, ask)
         await _run(pipeline.AFTER_COUNTING, plan)

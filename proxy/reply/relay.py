@@ -19,10 +19,10 @@ _CHUNKS_AWAITED = 32
 class Relay:
     """For chat and text completions. It keeps none of the plan's images, which a long stream would hold on to."""
 
-    def __init__(self, plan: Plan, served: Served, record: Record) -> None:
+    def __init__(self, plan: Plan, prediction: Prediction, served: Served, record: Record) -> None:
         self.filter = ReplyFilter(plan)
         self._served, self._record = served, record
-        self._prediction = Prediction.of(plan)
+        self._prediction = prediction
         self._scale = plan.coordinates and plan.coordinates[1]
         self._usage_wanted = plan.stream_options.get("include_usage")
         self._usage_throughout = not self._scale or plan.stream_options.get("continuous_usage_stats")

@@ -64,7 +64,7 @@ def settle_uuids(plan: Plan) -> None:
     def settled(visual: Visual) -> Visual:
         if "uuid" not in visual.extra:
             return visual
-        same_pixels = not visual.is_video and visual.frames[0].format != "PDF" and visual.size == visual.original
+        same_pixels = not visual.is_video and visual.frames[0].format != "PDF" and not visual.is_resized
         if plan.settings.allow_image_uuid and same_pixels:
             return visual
         plan.report(FixCode.FIELD_DROPPED, f"{visual.path}.uuid", "it is a cache key that all clients share")

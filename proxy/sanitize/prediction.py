@@ -99,6 +99,6 @@ class Prediction:
 def image_tokens_saved(plan: Plan) -> int:
     """By resizing. An evicted image may never have been loaded, so its cost is unknown."""
     visuals, geometry = plan.visuals, plan.model.geometry
-    if all(visual.size == visual.original for visual in visuals):
+    if not any(visual.is_resized for visual in visuals):
         return 0
     return max(0, plan.cost([replace(v, size=geometry.in_range(v.original)) for v in visuals]) - plan.cost(visuals))
