@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
 from proxy import lifecycle
 from proxy.api import headers, routes
@@ -16,7 +17,7 @@ from proxy.service import Service
 from proxy.settings import Settings
 
 
-def create_app(settings: Settings, resolver: Resolver = system_resolver, sources: Sources | None = None) -> FastAPI:
+def create_app(settings: Settings, resolver: Resolver = system_resolver, sources: Sources | None = None) -> ASGIApp:
     """With `sources`, the settings are loaded again whenever their files change."""
     observer = Observer(settings)
     service = Service(settings, resolver, observer.metrics.count_lookup)
@@ -39,13 +40,9 @@ def create_app(settings: Settings, resolver: Resolver = system_resolver, sources
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    routes.install(app, service, observer)
-    if settings.allow_origin:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=settings.allow_origin,
-            allow_methods=["GET", "POST"],
-            allow_headers=["*"],
-            expose_headers=headers.OURS,
-        )
-    return app
+    served = routes.serving(app, service, observer)
+    if not settings.allow_origin:
+        return served
+    return CORSMiddleware(
+        served, settings.allow_origin, allow_methods=["GET", "POST"], allow_headers=["*"], expose_headers=headers.OURS
+    )

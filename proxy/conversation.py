@@ -1,6 +1,6 @@
 """The typed request that every stage works on. All values are immutable: a stage replaces what it changes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self, TypeVar
@@ -9,6 +9,7 @@ from proxy.fixes import Fix
 
 Json = dict[str, Any]
 T = TypeVar("T")
+RENDERED_FIELDS = ("tools", "tool_choice", "functions", "documents", "chat_template_kwargs")  # into the prompt
 
 
 class Route(StrEnum):
@@ -102,6 +103,9 @@ class Visual:
     def is_resized(self) -> bool:
         return self.size != self.original
 
+    def sized(self, size: Size) -> Self:
+        return self if size == self.size else replace(self, size=size)
+
     def sampled(self, count: int) -> Self:
         return replace(self, sources=evenly(self.sources, count), frames=evenly(self.frames, count))
 
@@ -146,8 +150,15 @@ class Message:
     def visuals(self) -> list[Visual]:
         return [part for part in self.parts if isinstance(part, Visual)]
 
+    @property
+    def only_text(self) -> str | None:
+        """Its text, if a template could find nothing else in it. Most messages are like that."""
+        part = self.parts[0] if len(self.parts) == 1 and not self.fields else None
+        return part.text if isinstance(part, Text) and not part.extra else None
+
     def with_parts(self, parts: Iterable[Part]) -> Self:
-        return replace(self, parts=tuple(parts))
+        new = tuple(parts)
+        return self if new == self.parts else replace(self, parts=new)
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,8 +175,8 @@ def is_prose(part: Part) -> bool:
     return isinstance(part, Text) and part.kind == "text"
 
 
-def parts_of(messages: Iterable[Message], kind: type[T]) -> Iterator[T]:
-    return (part for message in messages for part in message.parts if isinstance(part, kind))
+def parts_of(messages: Iterable[Message], kind: type[T]) -> list[T]:
+    return [part for message in messages for part in message.parts if isinstance(part, kind)]
 
 
 def evenly(items: Sequence[T], count: int) -> tuple[T, ...]:

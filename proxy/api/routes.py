@@ -5,7 +5,7 @@ from functools import partial
 from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from proxy.api import explaining, handlers, inspector
 from proxy.api.endpoint import Endpoint, error_response
@@ -15,7 +15,8 @@ from proxy.observe import Observer
 from proxy.service import Service
 
 
-def install(app: FastAPI, service: Service, observer: Observer) -> None:
+def serving(app: FastAPI, service: Service, observer: Observer) -> ASGIApp:
+    """Gives `app` its routes, and returns what is to be served."""
     endpoint = partial(Endpoint, service, observer)
     pass_on = endpoint(partial(handlers.pass_on, service))
 
@@ -42,8 +43,11 @@ def install(app: FastAPI, service: Service, observer: Observer) -> None:
             allowed = scope["path"] in service.router.settings.allow_route
             await (pass_on if allowed else refusal(Request(scope), 404))(scope, receive, send)
 
-    for route, wire in FORMATS.items():
-        app.add_route(route, endpoint(partial(handlers.generate, service, wire), wire.error), ["POST"])  # type: ignore[arg-type]
+    generating: dict[str, ASGIApp] = {
+        route: endpoint(partial(handlers.generate, service, wire), wire.error) for route, wire in FORMATS.items()
+    }
+    for route, generate in generating.items():
+        app.add_route(route, generate, ["POST"])  # type: ignore[arg-type]
     app.add_route("/v1/models", endpoint(handlers.models), ["GET"])  # type: ignore[arg-type]
     app.add_route("/proxy/explain", endpoint(partial(explaining.handle, service)), ["POST"])  # type: ignore[arg-type]
     app.add_route("/proxy/ui", ui)
@@ -52,3 +56,10 @@ def install(app: FastAPI, service: Service, observer: Observer) -> None:
     app.add_route("/metrics", metrics)
     app.add_exception_handler(405, lambda request, _: refusal(request, 405))
     app.router.default = any_other
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        """An `Endpoint` needs none of FastAPI's middleware, through which every chunk of a stream would pass."""
+        chosen = generating.get(scope["path"], app) if scope.get("method") == "POST" else app
+        await chosen(scope, receive, send)
+
+    return dispatch

@@ -14,7 +14,7 @@ from proxy.observe import logs, traces
 from proxy.settings import ModelSettings, Settings
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
+    from starlette.types import ASGIApp
 
 _HANDOVER = "_VLM_PROXY_SOURCES"  # how the flags reach worker processes
 
@@ -66,7 +66,7 @@ def _allow_more_open_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
-def worker() -> "FastAPI":
+def worker() -> "ASGIApp":
     from proxy.app import create_app
 
     flags, file = json.loads(os.environ[_HANDOVER])

@@ -11,14 +11,13 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from proxy.conversation import Opaque, Part, Text
+from proxy.conversation import RENDERED_FIELDS, Opaque, Part, Text
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import FixCode
 from proxy.sanitize import placeholders
 from proxy.sanitize.plan import Plan
 
 BREAK = "\u200b"
-_RENDERED_FIELDS = ("tools", "tool_choice", "functions", "documents", "chat_template_kwargs")
 
 
 def spelling(token: str) -> str:
@@ -27,11 +26,13 @@ def spelling(token: str) -> str:
 
 def defuse_tokens(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
+        if (text := message.only_text) is not None and not plan.model.control.search(text):
+            continue
         defuser = _Defuser(plan)
         parts, fields = tuple(defuser.parts(message.parts)), defuser.value(message.fields)
         plan.messages[index] = replace(message, parts=parts, fields=fields)
         defuser.report(message.path)
-    for name in _RENDERED_FIELDS:
+    for name in RENDERED_FIELDS:
         if name in plan.fields:
             defuser = _Defuser(plan)
             plan.fields[name] = defuser.value(plan.fields[name], keep="chat_template")

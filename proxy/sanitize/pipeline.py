@@ -1,9 +1,7 @@
-"""All that can happen to a request, in order. The I/O between the three lists is `preparing.py`'s.
-
-Each stage stands beside the name that `--disable` knows it by, if it can be turned off.
-"""
+"""All that can happen to a request, in order. The I/O between the three lists is `preparing.py`'s."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from proxy.sanitize import (
     budget,
@@ -23,56 +21,61 @@ from proxy.sanitize import (
 from proxy.sanitize.plan import Plan
 from proxy.settings import StageName
 
-Stages = list[tuple[StageName | None, Callable[[Plan], None]]]
 
-BEFORE_LOADING: Stages = [
-    (None, fields.guard),
-    (None, fields.apply_defaults),
-    (None, surrogates.repair_arguments),
-    (None, template.drop_the_clients),
-    ("template", template.choose),
-    ("stops", stops.add),
-    ("placeholders", placeholders.position_images),
-    (None, videos.sample_to_limits),
-    ("history", history.evict_over_limit),  # here, so that what is evicted is never fetched
+class Stage(NamedTuple):
+    apply: Callable[[Plan], None]
+    name: StageName | None = None  # what `--disable` knows it by, if it can be turned off
+    for_media: bool = False  # it has nothing to do in a request without
+
+
+BEFORE_LOADING = [
+    Stage(fields.guard),
+    Stage(fields.apply_defaults),
+    Stage(surrogates.repair_arguments),
+    Stage(template.drop_the_clients),
+    Stage(template.choose, "template"),
+    Stage(stops.add, "stops"),
+    Stage(placeholders.position_images, "placeholders", for_media=True),
+    Stage(videos.sample_to_limits, for_media=True),
+    Stage(history.evict_over_limit, "history", for_media=True),  # here, so that what is evicted is never fetched
 ]
 
-AFTER_LOADING: Stages = [
-    (None, history.note_unreadable),
-    (None, videos.sample_to_limits),  # again: files have become frames and pages
-    (None, history.bound_frames),
-    ("history", history.evict_over_limit),
-    ("history", history.evict_clips_over_limit),
-    ("roles", roles.move_images),
-    ("roles", roles.suit_template),
-    ("placeholders", inert.defuse_tokens),
-    ("placeholders", inert.defuse_leftover_markers),
-    (None, shapes.bring_into_range),
-    ("budget", shapes.apply_hints),
-    ("budget", shapes.apply_cap),
-    (None, shapes.avoid_engine_bugs),
+AFTER_LOADING = [
+    Stage(history.note_unreadable, for_media=True),
+    Stage(videos.sample_to_limits, for_media=True),  # again: files have become frames and pages
+    Stage(history.bound_frames, for_media=True),
+    Stage(history.evict_over_limit, "history", for_media=True),
+    Stage(history.evict_clips_over_limit, "history", for_media=True),
+    Stage(roles.move_images, "roles", for_media=True),
+    Stage(roles.suit_template, "roles"),
+    Stage(inert.defuse_tokens, "placeholders"),
+    Stage(inert.defuse_leftover_markers, "placeholders", for_media=True),
+    Stage(shapes.bring_into_range, for_media=True),
+    Stage(shapes.apply_hints, "budget", for_media=True),
+    Stage(shapes.apply_cap, "budget", for_media=True),
+    Stage(shapes.avoid_engine_bugs, for_media=True),
 ]
 
-AFTER_COUNTING: Stages = [
-    ("budget", videos.sample_to_budget),
-    ("budget", budget.fit_images),
-    ("coordinates", grounding.map_coordinates),
-    (None, fields.settle_uuids),
-    ("budget", budget.clamp_answer),
-    ("loops", loops.guard),
+AFTER_COUNTING = [
+    Stage(videos.sample_to_budget, "budget", for_media=True),
+    Stage(budget.fit_images, "budget"),
+    Stage(grounding.map_coordinates, "coordinates", for_media=True),
+    Stage(fields.settle_uuids, for_media=True),
+    Stage(budget.clamp_answer, "budget"),
+    Stage(loops.guard, "loops"),
 ]
 
 # For a prompt that the client has written itself, turn tokens and all.
-FOR_RAW_PROMPTS: Stages = [
-    (None, fields.guard),
-    (None, fields.apply_defaults),
-    ("stops", stops.add),
-    ("placeholders", inert.defuse_vision_tokens),
-    ("loops", loops.guard),
+FOR_RAW_PROMPTS = [
+    Stage(fields.guard),
+    Stage(fields.apply_defaults),
+    Stage(stops.add, "stops"),
+    Stage(inert.defuse_vision_tokens, "placeholders"),
+    Stage(loops.guard, "loops"),
 ]
 
 
-def run(stages: Stages, plan: Plan) -> None:
-    for name, stage in stages:
-        if name not in plan.settings.disable:
-            stage(plan)
+def run(stages: list[Stage], plan: Plan) -> None:
+    for apply, name, for_media in stages:
+        if (plan.came_with_media or not for_media) and name not in plan.settings.disable:
+            apply(plan)

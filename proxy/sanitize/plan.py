@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from proxy.conversation import Conversation, Json, Message, Opaque, Part, Recording, Route, Visual, parts_of
+from proxy.conversation import Conversation, Json, Message, Opaque, Part, Recording, Route, Text, Visual, parts_of
 from proxy.coordinates import Scale
 from proxy.engines.prompting import Prompting
 from proxy.fixes import Fix, FixCode
@@ -39,6 +39,7 @@ class Plan:
     fields: Json
     fixes: list[Fix]
     route: Route
+    came_with_media: bool
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
@@ -50,9 +51,17 @@ class Plan:
 
     @classmethod
     def of(cls, request: Conversation, model: ServedModel, settings: Settings, limits: Limits) -> "Plan":
-        how = replace(model.prompting, injection=None)  # until the template stage says so
+        how = model.prompting
         return cls(
-            model, settings, limits, how, [*request.messages], {**request.fields}, [*request.fixes], request.route
+            model,
+            settings,
+            limits,
+            replace(how, injection=None) if how.injection else how,  # until the template stage says so
+            [*request.messages],
+            {**request.fields},
+            [*request.fixes],
+            request.route,
+            any(not isinstance(part, Text | Opaque) for message in request.messages for part in message.parts),
         )
 
     @property
@@ -78,12 +87,13 @@ class Plan:
 
     @property
     def visuals(self) -> list[Visual]:
-        return list(parts_of(self.messages, Visual))
+        return parts_of(self.messages, Visual) if self.came_with_media else []
 
     def swap_visuals(self, successors: Iterable[Part]) -> None:
         """Replaces the visuals, in order."""
-        new = iter(successors)
-        self.map_parts(lambda part: next(new) if isinstance(part, Visual) else part)
+        if (listed := list(successors)) != self.visuals:
+            new = iter(listed)
+            self.map_parts(lambda part: next(new) if isinstance(part, Visual) else part)
 
     def map_parts(self, change: Callable[[Part], Part]) -> None:
         self.messages = [message.with_parts(map(change, message.parts)) for message in self.messages]
@@ -98,6 +108,8 @@ class Plan:
 
     def cost(self, visuals: list[Visual]) -> int:
         """What these take from the context, if they are all of the prompt's visuals."""
+        if not visuals:
+            return 0
         images = self.slots(visuals)
         predicted = sum(self.model.paid_frames(visual) * self.frame_cost(visual, images) for visual in visuals)
         return math.ceil(predicted * self.limits.cost_factor)

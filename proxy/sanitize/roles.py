@@ -57,9 +57,10 @@ def suit_template(plan: Plan) -> None:
         if role == "tool" and not takes_tools:
             label = Text(f"Result of tool call {message.fields.get('tool_call_id', '')}:\n")
             role, message = "user", replace(message, parts=_joined([(label,), message.parts], ""), fields={})
+        was_system = message.role in _SYSTEM
         if role != message.role:
             plan.report(FixCode.ROLE_CHANGED, message.path, f"the template takes no {message.role} message here")
-        was_system, message = message.role in _SYSTEM, replace(message, role=role)
+            message = replace(message, role=role)
 
         apart = rules.later_system if role == "system" else rules.any_order and not folding
         if turns and turns[-1][0].role == role and role != "tool" and not apart:

@@ -19,7 +19,7 @@ def shrunk(plan: Plan, visual: Visual, cap: int, images: int = 1) -> Visual:
     if plan.frame_cost(visual, images) <= cap:
         return visual
     geometry = plan.model.geometry
-    smaller = replace(visual, size=geometry.in_range(geometry.shrink(visual.size, cap, images)))
+    smaller = visual.sized(geometry.in_range(geometry.shrink(visual.size, cap, images)))
     return smaller if plan.frame_cost(smaller, images) < plan.frame_cost(visual, images) else visual
 
 
@@ -28,7 +28,7 @@ def bring_into_range(plan: Plan) -> None:
         size = plan.model.geometry.in_range(visual.size)
         if plan.model.bugs and size != plan.model.profile.geometry.in_range(visual.size):
             plan.report(FixCode.ENGINE_BUG_AVOIDED, visual.path, "; ".join(bug.reason for bug in plan.model.bugs))
-        return replace(visual, size=size)
+        return visual.sized(size)
 
     plan.swap_visuals(map(in_range, plan.visuals))
 
@@ -38,16 +38,19 @@ def apply_hints(plan: Plan) -> None:
     model = plan.model
 
     def hinted(visual: Visual) -> Visual:
-        hints = replace(visual.hints, min_pixels=min(visual.hints.min_pixels or 0, _MOST_HINTED_PIXELS))
+        hints = visual.hints
+        if (hints.min_pixels or 0) > _MOST_HINTED_PIXELS:
+            hints = replace(hints, min_pixels=_MOST_HINTED_PIXELS)
         if model.profile.is_generic and not model.measured and visual.size.area > CAUTIOUS_PIXELS:
-            visual = replace(visual, size=visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area)))
-        visual = replace(visual, size=model.geometry.in_range(model.geometry.hinted(visual.size, hints)))
+            visual = visual.sized(visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area)))
+        visual = visual.sized(model.geometry.in_range(model.geometry.hinted(visual.size, hints)))
         if hints.low_detail:
             visual = shrunk(plan, visual, model.profile.floor_tokens)
         details = ("auto",) if model.dialect.reads_detail else _STANDARD_DETAILS
         spent = [k for k, v in visual.options.items() if k in _PIXEL_HINTS or (k == "detail" and v not in details)]
-        if spent:
-            plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(spent)}: the proxy sizes the image instead")
+        if not spent:
+            return visual
+        plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(spent)}: the proxy sizes the image instead")
         return replace(visual, options={key: value for key, value in visual.options.items() if key not in spent})
 
     plan.swap_visuals(map(hinted, plan.visuals))
@@ -79,7 +82,7 @@ def avoid_engine_bugs(plan: Plan) -> None:
             for visual in plan.visuals:
                 if (size := plan.model.geometry.fitted_in(visual.size, bug.fit_within)) != visual.size:
                     plan.report(FixCode.ENGINE_BUG_AVOIDED, visual.path, bug.reason)
-                steered.append(replace(visual, size=size))
+                steered.append(visual.sized(size))
             plan.swap_visuals(steered)
 
 

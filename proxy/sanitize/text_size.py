@@ -2,14 +2,13 @@
 
 from pydantic_core import to_json
 
-from proxy.conversation import Json, Message, Text, parts_of
+from proxy.conversation import RENDERED_FIELDS, Json, Message, Text, parts_of
 from proxy.models import template
 from proxy.models.template import TemplateError
 from proxy.sanitize.plan import Certainty, Plan, TextSize
 
 _PER_MESSAGE = 32
 _TOOL_PREAMBLE = 512
-_RENDERED_FIELDS = ("tools", "functions", "documents", "chat_template_kwargs")
 _BYTES_PER_TOKEN = 3
 
 
@@ -17,7 +16,7 @@ def upper_bound(plan: Plan) -> TextSize:
     """No token is shorter than a byte."""
     text = sum(len(part.text.encode()) + 1 for part in parts_of(plan.messages, Text))
     beside = [message.fields for message in plan.messages if message.fields]
-    beside += [plan.fields[name] for name in _RENDERED_FIELDS if plan.fields.get(name)]
+    beside += [plan.fields[name] for name in RENDERED_FIELDS if plan.fields.get(name)]
     rest = 2 * len(to_json(beside)) + _TOOL_PREAMBLE if beside else 0  # templates may indent it
     return TextSize(text + rest + _PER_MESSAGE * len(plan.messages) + plan.model.one_turn_tokens, Certainty.AT_MOST)
 
