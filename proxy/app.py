@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from typing import TextIO
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
@@ -17,9 +18,14 @@ from proxy.service import Service
 from proxy.settings import Settings
 
 
-def create_app(settings: Settings, resolver: Resolver = system_resolver, sources: Sources | None = None) -> ASGIApp:
+def create_app(
+    settings: Settings,
+    resolver: Resolver = system_resolver,
+    sources: Sources | None = None,
+    request_log: TextIO | None = None,
+) -> ASGIApp:
     """With `sources`, the settings are loaded again whenever their files change."""
-    observer = Observer(settings)
+    observer = Observer(settings, request_log)
     service = Service(settings, resolver, observer.metrics.count_lookup)
 
     @asynccontextmanager

@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 
-import httpx
 from pydantic_core import to_json
 
 from proxy.allowance import Lease
@@ -56,10 +55,11 @@ async def forward(call: Call, upstream: Upstream, served: Served, prepared: Prep
 
 async def pass_on(call: Call, upstream: Upstream, method: str, path: str, body: bytes | None) -> Reply:
     """Unchecked, both ways."""
-    response = await call.scope.enter_async_context(aclosing(await _open(call, upstream, path, body, method)))
-    if _is_stream(response):
-        return Reply(b"", client.chunks(response), response.status_code, response.headers)
-    return Reply(await client.read(response), None, response.status_code, response.headers)
+    response = await _open(call, upstream, path, body, method)
+    call.scope.callback(response.close)
+    if response.is_stream:
+        return Reply(b"", response.chunks(), response.status, response.headers)
+    return Reply(await response.read(), None, response.status, response.headers)
 
 
 async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepared) -> Reply:
@@ -71,19 +71,18 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
     relay = Relay(plan, prediction, served, record) if prepared.route in (Route.CHAT, Route.COMPLETIONS) else None
 
     async with AsyncExitStack() as attempt:
-        response = await attempt.enter_async_context(
-            aclosing(await _open(call, upstream, prepared.route, to_json(prepared.body)))
-        )
-        if response.status_code != 200:
-            error = served.model.dialect.error_from(response.status_code, client.parsed(await client.read(response)))
+        response = await _open(call, upstream, prepared.route, to_json(prepared.body))
+        attempt.callback(response.close)
+        if response.status != 200:
+            error = served.model.dialect.error_from(response.status, client.parsed(await response.read()))
             error.retry_after = response.headers.get("retry-after")
             raise error
         reply = Reply(b"", headers=response.headers, route=prepared.route)
-        if not _is_stream(response):
-            content = await client.read(response)
+        if not response.is_stream:
+            content = await response.read()
             reply.content = relay.whole(content) if relay else content
         else:
-            chunks = client.chunks(response)
+            chunks = response.chunks()
             stream: AsyncGenerator[bytes, None] = (
                 relay.stream(chunks) if relay else native.watched(chunks, plan.loop_chars, record)
             )
@@ -106,11 +105,7 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
 
 def _open(
     call: Call, upstream: Upstream, path: str, body: bytes | None, method: str = "POST"
-) -> Awaitable[httpx.Response]:
+) -> Awaitable[client.Response]:
     """Not a coroutine, which would hold on to the body until the engine answers."""
     call.record.forwarded = call.record.forwarded or time.perf_counter()
     return upstream.client.open(path, call.headers, body, call.pool.settings.engine_timeout, method)
-
-
-def _is_stream(response: httpx.Response) -> bool:
-    return str(response.headers.get("content-type", "")).startswith("text/event-stream")

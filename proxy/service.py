@@ -32,11 +32,11 @@ _STARTED_AT_ONCE = 16
 
 class Service:
     def __init__(self, settings: Settings, resolver: Resolver, count_lookup: Callable[[bool], None]) -> None:
-        self._transport = client.transport()
+        self._connections = client.Connections()
         self._fetcher = Fetcher(resolver)
         self._workshop = Workshop(settings.cache_mib * MIB, settings.max_inflight_megapixels * 1_000_000, count_lookup)
         self.allowance = Allowance(settings.max_inflight_mib * MIB)
-        self.router = Router(settings, self._transport)
+        self.router = Router(settings, self._connections.client)
         self.draining = False
         self._starting = asyncio.Semaphore(_STARTED_AT_ONCE)
 
@@ -44,11 +44,11 @@ class Service:
         await self.router.stop()
         self._workshop.close()
         await self._fetcher.aclose()
-        await self._transport.aclose()
+        await self._connections.aclose()
 
     async def reconfigure(self, settings: Settings) -> None:
         """The new engines are asked before they take over, so that readiness does not flicker."""
-        router = Router(settings, self._transport)
+        router = Router(settings, self._connections.client)
         router.start()
         try:
             with suppress(TimeoutError):

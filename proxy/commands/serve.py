@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -71,4 +72,4 @@ def worker() -> "ASGIApp":
 
     flags, file = json.loads(os.environ[_HANDOVER])
     sources = Sources(flags, file and Path(file))
-    return create_app(sources.load(), sources=sources)
+    return create_app(sources.load(), sources=sources, request_log=sys.stdout)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any, ClassVar, Protocol
 
@@ -14,6 +15,8 @@ from proxy.engines.prompting import Injection, Prompting, Templates, Typing
 from proxy.errors import ErrorCode
 from proxy.fixes import Fix, FixCode
 from proxy.models.profile import Profile
+
+_version = cache(Version)
 
 
 class Ask(Protocol):
@@ -41,6 +44,12 @@ class Dialect:
     )
 
     release: Version = Version("0")  # noqa: RUF009 (immutable)
+
+    def is_before(self, release: str) -> bool:
+        return self.release < _version(release)
+
+    def is_at_least(self, release: str) -> bool:
+        return not self.is_before(release)
 
     @property
     def max_stops(self) -> int | None:

@@ -82,20 +82,20 @@ class LMDeploy(Dialect):
             how = replace(how, one_turn_tokens=len(one_turn or ()), advice=advice if has_none else None)
 
         by_template = profile.lmdeploy == "template"
-        keeps_order = by_template or (profile.lmdeploy == "ordered" and self.release >= Version("0.11.1"))
-        if profile.is_generic and self.release < Version("0.11.1"):
+        keeps_order = by_template or (profile.lmdeploy == "ordered" and self.is_at_least("0.11.1"))
+        if profile.is_generic and self.is_before("0.11.1"):
             keeps_order = False
         return replace(
             how,
             typing=Typing.NEVER if keeps_order and injection is not Injection.RENDERED else Typing.ALWAYS,
             marker={"template": profile.placeholder or "", "prepended": ""}.get(profile.lmdeploy, _MARKER),
-            roles=replace(how.roles, tool_beside_images=self.release >= Version("0.12.3"), developer=False),
+            roles=replace(how.roles, tool_beside_images=self.is_at_least("0.12.3"), developer=False),
         )
 
     def _injection(self, profile: Profile, has_none: bool) -> Injection | None:
         if profile.lmdeploy == "prepended":  # its images would stand before the whole of a rendered prompt
-            return Injection.KWARGS if self.release >= Version("0.18") and not has_none else None
-        if has_none or self.release < Version("0.18"):  # until then, do_preprocess turns the engine's template off
+            return Injection.KWARGS if self.is_at_least("0.18") and not has_none else None
+        if has_none or self.is_before("0.18"):  # until then, do_preprocess turns the engine's template off
             return Injection.RENDERED
         return None if profile.lmdeploy == "first_text" else Injection.KWARGS
 
@@ -124,7 +124,7 @@ class LMDeploy(Dialect):
         media = [part for message in messages for part in message.parts if not isinstance(part, Text)]
         whole = Message("messages", "user", (Text(prompt), *media), "string")
         body = {**fields, "messages": [wire.write(whole)]}
-        return body | {"do_preprocess": False} if self.release < Version("0.18") else body
+        return body | {"do_preprocess": False} if self.is_before("0.18") else body
 
     def error_from(self, status: int, body: Any) -> EngineError:
         error = super().error_from(status, body)

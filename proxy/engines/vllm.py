@@ -45,18 +45,18 @@ class Vllm(Dialect):
 
     @property
     def max_stops(self) -> int | None:
-        return None if self.release < Version("0.25") else 4
+        return None if self.is_before("0.25") else 4
 
     @property
     def max_images(self) -> int | None:
-        return 1 if self.release < Version("0.6") else None
+        return 1 if self.is_before("0.6") else None
 
     @property
     def has_responses(self) -> bool:
-        return self.release >= Version("0.35")
+        return self.is_at_least("0.35")
 
     def repetition_option(self, characters: int) -> Json:
-        if self.release < Version("0.17"):
+        if self.is_before("0.17"):
             return {}
         # One count serves for all lengths of unit. Every shorter unit has a multiple between these two, and so it
         # takes about as many tokens of any unit, each at least a character.
@@ -98,7 +98,7 @@ class Vllm(Dialect):
 
     def write(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting, fixes: list[Fix]) -> Json:
         body = super().write(messages, fields, how, fixes)
-        if self.release < Version("0.6.4") and "max_completion_tokens" in body:
+        if self.is_before("0.6.4") and "max_completion_tokens" in body:
             body["max_tokens"] = body.pop("max_completion_tokens") or body.get("max_tokens")
             fixes.append(Fix(FixCode.FIELD_RENAMED, "max_completion_tokens", "this release knows only max_tokens"))
-        return vllm_strict.accepted(body, fixes) if self.release < Version("0.5.5") else body
+        return vllm_strict.accepted(body, fixes) if self.is_before("0.5.5") else body

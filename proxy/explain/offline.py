@@ -1,18 +1,28 @@
 """A service whose engine is not there: it lists one model, and answers 404 to every other question."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from typing import Any
 
-import httpx
-
+from proxy.conversation import Json
 from proxy.forwarding import Call
 from proxy.media.fetch import system_resolver
 from proxy.observe.record import Record
 from proxy.service import Service
 from proxy.settings import Settings
+from proxy.upstreams.client import Connections, EngineClient
 from proxy.upstreams.router import Router
 
 URL = "http://offline.invalid"  # never connected to
+
+
+class _AbsentEngine(EngineClient):
+    def __init__(self, card: Json) -> None:
+        super().__init__(URL, None, Connections())
+        self._card = card
+
+    async def ask(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
+        return (200, {"data": [self._card]}) if path == "/v1/models" else (404, "")
 
 
 @asynccontextmanager
@@ -21,11 +31,7 @@ async def calling(settings: Settings, model: object) -> AsyncIterator[tuple[Serv
     # Without a root, the client's name for the model would be looked up on the hub.
     card = {"id": model if isinstance(model, str) else "model", "owned_by": "vllm", "root": "(no files)"}
 
-    def answer(request: httpx.Request) -> httpx.Response:
-        listing = request.url.path.endswith("/v1/models")
-        return httpx.Response(200, json={"data": [card]}) if listing else httpx.Response(404)
-
-    pool = Router(settings, httpx.MockTransport(answer)).pool_for(model)
+    pool = Router(settings, lambda *_: _AbsentEngine(card)).pool_for(model)
     async with aclosing(Service(settings, system_resolver, lambda _: None)) as service, AsyncExitStack() as scope:
         lease = scope.enter_context(service.allowance.lease())
         yield service, Call(pool, {}, lease, scope, Record.begin("explain", None))

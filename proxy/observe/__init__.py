@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import TextIO
 
 from proxy.observe import logs
 from proxy.observe.record import Record
@@ -10,10 +11,11 @@ from proxy.settings import Settings
 
 
 class Observer:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, request_log: TextIO | None) -> None:
         from proxy.observe.metrics import Metrics  # the library picks its mode on import, after `serve` has set it
 
         self.metrics = Metrics()
+        self._request_log = request_log
         self._tracer = Tracer(settings.otlp_endpoint) if settings.otlp_endpoint else None
 
     @contextmanager
@@ -25,7 +27,8 @@ class Observer:
         finally:
             summary = record.summary()
             self.metrics.count(record)
-            logs.request(summary)
+            if self._request_log:
+                logs.request(summary, self._request_log)
             if end_span:
                 end_span(summary)
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TextIO
 
 from pydantic_core import to_json
 
@@ -15,7 +15,7 @@ CONFIGURATION = {
 }
 
 
-def request(summary: dict[str, Any]) -> None:
+def request(summary: dict[str, Any], stream: TextIO) -> None:
     """In one write, so that workers' lines do not mix. `logging` would add a twentieth to the cost of a request."""
     with suppress(OSError, ValueError):  # a full disk or a closed pipe must not fail the request
-        print(to_json({"time": datetime.now(UTC), **summary}).decode() + "\n", end="", flush=True)
+        print(to_json({"time": datetime.now(UTC), **summary}).decode() + "\n", end="", file=stream, flush=True)

@@ -1,6 +1,5 @@
 """The text filters, applied to each choice of a completion or of its chunks."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from proxy.conversation import Json, Route
@@ -40,6 +39,8 @@ class ReplyFilter:
         self._is_chat = plan.route is not Route.COMPLETIONS
         self._expected: int = (plan.fields.get("n") or 1) * (1 if self._is_chat else _prompts(plan.fields["prompt"]))
         self._choices: dict[int, _Choice] = {}
+        self._outlived = False  # the engine goes on with a choice that has ended for the client
+        self.looped = False
 
     @property
     def scale(self) -> Scale | None:
@@ -57,11 +58,7 @@ class ReplyFilter:
     @property
     def cut_short(self) -> bool:
         """Every choice has ended for the client, but the engine is still writing."""
-        return self.finished and any(choice.engine_goes_on for choice in self._choices.values())
-
-    @property
-    def looped(self) -> bool:
-        return any(choice.looped for choice in self._choices.values())
+        return self._outlived and self.finished
 
     def apply(self, reply: Json, whole: bool) -> bool:
         """Filters a completion or a chunk in place, and says whether anything changed."""
@@ -75,6 +72,8 @@ class ReplyFilter:
                 changed = True
             else:
                 changed |= state.apply(choice, whole)
+                self._outlived |= state.engine_goes_on
+                self.looped |= state.looped
                 remaining.append(choice)
         if changed:
             reply["choices"] = remaining
@@ -114,10 +113,9 @@ class _Choice:
         said = choice.setdefault("message" if whole else "delta", {}) if self._is_chat else choice
         finish = choice.get("finish_reason")
         ended = last = last or whole or finish is not None
-        texts = dict(self._texts(said))
+        texts = self._texts(said)
         # A reply that came to an end by itself was no endless loop.
-        loops = [self._loops(key, text) for key, text in texts.items()]
-        looping = (any(loops) and finish in (None, "length")) or (
+        looping = (self._loops(texts) and finish in (None, "length")) or (
             finish == "repetition" and self._rules.engine_cuts_loops
         )
 
@@ -153,22 +151,29 @@ class _Choice:
         elif choice.get("finish_reason") != "tool_calls":
             choice["finish_reason"] = "stop"
 
-    def _texts(self, said: Json) -> Iterator[tuple[str | int, str]]:
-        found: list[tuple[str | int, object, object]] = [
-            (key, said.get(key), "") for key in (self._content, *_REASONING)
-        ]
+    def _texts(self, said: Json) -> dict[str | int, str]:
+        """Each has a channel from here on."""
+        texts: dict[str | int, str] = {}
+        for key in (self._content, *_REASONING):
+            if isinstance(text := said.get(key), str):
+                texts[self._opened(key)] = text
         for position, call in enumerate(said.get("tool_calls") or ()):
             function = call.get("function") or {}
-            found.append((call.get("index", position), function.get("arguments") or "", function.get("name") or ""))
-        for key, text, tool in found:
-            if isinstance(text, str):
-                if key not in self._channels:
-                    self._channels[key] = _Channel(self._rules, str(tool))
-                yield key, text
+            if isinstance(text := function.get("arguments") or "", str):
+                texts[self._opened(call.get("index", position), str(function.get("name") or ""))] = text
+        return texts
 
-    def _loops(self, key: str | int, text: str) -> bool:
-        detector = self._channels[key].loop
-        return bool(text and detector and detector.feed(text))
+    def _opened(self, key: str | int, tool: str = "") -> str | int:
+        if key not in self._channels:
+            self._channels[key] = _Channel(self._rules, tool)
+        return key
+
+    def _loops(self, texts: dict[str | int, str]) -> bool:
+        found = False
+        for key, text in texts.items():
+            if text and (detector := self._channels[key].loop):
+                found |= detector.feed(text)
+        return found
 
 
 def _put(said: Json, key: str | int, text: str) -> None:

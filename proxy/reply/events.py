@@ -27,6 +27,8 @@ async def split(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
 
 def data_of(event: bytes) -> bytes | None:
     """None for a comment."""
+    if b"\n" not in event:
+        return event[5:].strip() if event.startswith(b"data:") else None
     lines = [line[5:].strip() for line in event.split(b"\n") if line.startswith(b"data:")]
     return b"\n".join(lines) if lines else None
 

@@ -84,7 +84,7 @@ class Relay:
 
     def _apply(self, reply: Json, whole: bool) -> bool:
         changed = self.filter.apply(reply, whole)
-        if changed and self.filter.looped:
+        if self.filter.looped:
             self._record.cut = "loop"
         return changed
 
@@ -128,13 +128,15 @@ def _is_completion(reply: object) -> bool:
     """Only as far as the filters rely on it."""
     if not isinstance(reply, dict) or not isinstance(reply.get("usage") or {}, dict):
         return False
-    choices = reply.get("choices") or []
-    if not _are_objects(choices):
+    if not isinstance(choices := reply.get("choices") or [], list):
         return False
-    said = [choice.get("message", choice.get("delta", {})) for choice in choices]
-    return _are_objects(said) and all(
-        isinstance(item.get("content") or "", str) and _are_objects(item.get("tool_calls") or []) for item in said
-    )
+    for choice in choices:
+        said = choice.get("message", choice.get("delta", {})) if isinstance(choice, dict) else None
+        if not isinstance(said, dict) or not isinstance(said.get("content") or "", str):
+            return False
+        if (calls := said.get("tool_calls")) and not _are_objects(calls):
+            return False
+    return True
 
 
 def _are_objects(items: object) -> bool:

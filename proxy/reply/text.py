@@ -1,23 +1,26 @@
 """Filters for text that arrives in pieces. Each holds back only what could still become a match."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 
 class _Needles:
     def __init__(self, needles: Iterable[str]) -> None:
-        self._needles = sorted(set(needles), key=len, reverse=True)
-        self._starts = re.compile("|".join({re.escape(needle[0]) for needle in self._needles}) or "(?!)")
-        self._longest = len(self._needles[0]) if self._needles else 0
-        self.pattern = re.compile("|".join(map(re.escape, self._needles)) or "(?!)")
+        self._sorted = sorted(set(needles))
+        self._starts = re.compile("|".join({re.escape(needle[0]) for needle in self._sorted}) or "(?!)")
+        self._longest = max(map(len, self._sorted), default=0)
+        self.pattern = re.compile("|".join(map(re.escape, sorted(self._sorted, key=len, reverse=True))) or "(?!)")
 
     def safe_length(self, text: str) -> int:
         """How much of `text` cannot be the start of a match that is still arriving."""
-        for start in self._starts.finditer(text, max(0, len(text) - self._longest + 1)):
-            tail = text[start.start() :]
-            if any(len(needle) > len(tail) and needle.startswith(tail) for needle in self._needles):
-                return start.start()
+        start = len(text) - self._longest
+        while found := self._starts.search(text, start + 1):
+            start = found.start()
+            after = bisect_right(self._sorted, text[start:])  # where a longer needle that begins so would stand
+            if after < len(self._sorted) and self._sorted[after].startswith(text[start:]):
+                return start
         return len(text)
 
 

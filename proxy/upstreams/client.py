@@ -1,15 +1,14 @@
 """HTTP to an engine."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping
-from contextlib import aclosing, contextmanager
-from functools import lru_cache
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import cached_property, lru_cache
 from typing import Any
 
 import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
 from pydantic_core import from_json, to_json
+from yarl import URL
 
 from proxy.conversation import Json
 from proxy.errors import ErrorCode, ProxyError
@@ -18,7 +17,7 @@ _CONNECT_SECONDS = 5.0
 _QUESTION_SECONDS = 60.0
 _KEEP_ALIVE_SECONDS = 4.0  # both engines close an idle connection after 5 s
 _PIECE = 1 << 18  # bytes
-_url = lru_cache(256)(httpx.URL)  # parsing one costs a twentieth of a whole request
+_FAILURES = (aiohttp.ClientError, OSError)
 
 
 class Unreachable(ProxyError):
@@ -28,56 +27,98 @@ class Unreachable(ProxyError):
         super().__init__(ErrorCode.ENGINE_UNAVAILABLE, f"The engine is down or still loading ({reason}).")
 
 
-def transport() -> httpx.AsyncBaseTransport:
-    """Bare, since a client would keep one user's cookies for the next. httpx's own pool fails under load."""
-    return AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS))
+class Response:
+    """One whose body is still to be read. Closing it early is what makes an engine stop generating."""
+
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.status = response.status
+        self.headers: dict[str, str] = {}
+        for name, value in response.headers.items():
+            key = name.lower()
+            self.headers[key] = f"{self.headers[key]}, {value}" if key in self.headers else value
+        self.close = response.release
+        self._content = response.content
+
+    @property
+    def is_stream(self) -> bool:
+        return self.headers.get("content-type", "").startswith("text/event-stream")
+
+    async def read(self) -> bytes:
+        try:
+            return await self._content.read()
+        except _FAILURES as error:
+            raise _explained(error) from None
+        finally:
+            self.close()
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        try:
+            while chunk := await self._content.readany():
+                yield chunk
+        except _FAILURES as error:
+            raise _explained(error) from None
+
+
+class Connections:
+    """The pool that all engines share."""
+
+    @cached_property
+    def session(self) -> aiohttp.ClientSession:
+        """Made on first use, as it needs the event loop."""
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=httpx.create_ssl_context()
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),  # or one user's cookies would be kept for the next
+            skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
+        )
+
+    def client(self, root: str, key: str | None) -> "EngineClient":
+        return EngineClient(root, key, self)
+
+    async def aclose(self) -> None:
+        if "session" in vars(self):
+            await self.session.close()
 
 
 class EngineClient:
-    def __init__(self, root: str, key: str | None, transport: httpx.AsyncBaseTransport) -> None:
+    def __init__(self, root: str, key: str | None, connections: Connections) -> None:
         self.root = root
         self._key = {"authorization": f"Bearer {key}"} if key else {}
-        self._transport = transport
+        self._connections = connections
 
     async def open(
         self, path: str, headers: Mapping[str, str], body: bytes | None, patience: float, method: str = "POST"
-    ) -> httpx.Response:
-        """A response whose body is still to be read. Closing it early is what makes an engine stop generating."""
+    ) -> Response:
         described = {"content-type": "application/json", "content-length": str(len(body))} if body else {}
-        request = httpx.Request(
+        request = self._connections.session.request(
             method,
             _url(self.root + path),
             headers={**described, **headers, **self._key},
-            content=_in_pieces(body) if body and len(body) > _PIECE else body,
-            extensions={"timeout": {"connect": _CONNECT_SECONDS, "read": patience}},
+            data=_in_pieces(body) if body and len(body) > _PIECE else body,
+            allow_redirects=False,
+            timeout=_timeout(patience),
         )
         del body  # the answer may take minutes, and what has been sent need not be kept for them
-        with _connection_errors():
-            # The transport's own clock starts only when all is sent, which an engine that does not read prevents.
+        try:
+            # aiohttp's own clock starts only when all is sent, which an engine that does not read prevents.
             async with asyncio.timeout(_CONNECT_SECONDS + patience):
-                return await self._transport.handle_async_request(request)
+                return Response(await request)
+        except _FAILURES as error:
+            raise _explained(error) from None
 
     async def ask(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
         try:
             content, method = (None, "GET") if body is None else (to_json(body), "POST")
             response = await self.open(path, headers, content, _QUESTION_SECONDS, method)
-            return response.status_code, parsed(await read(response))
+            return response.status, parsed(await response.read())
         except Unreachable:
             raise
         except ProxyError:  # a question is not yet the request
             raise Unreachable("it does not answer") from None
 
 
-async def read(response: httpx.Response) -> bytes:
-    async with aclosing(response):
-        with _connection_errors():
-            return b"".join([chunk async for chunk in _content(response)])
-
-
-async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
-    with _connection_errors():
-        async for chunk in _content(response):
-            yield chunk
+Connect = Callable[[str, str | None], EngineClient]  # given the root URL and the key
 
 
 def parsed(content: bytes) -> Any:
@@ -88,10 +129,14 @@ def parsed(content: bytes) -> Any:
         return content.decode(errors="replace")
 
 
-def _content(response: httpx.Response) -> AsyncIterable[bytes]:
-    """httpx's decoding costs time on every chunk, even with nothing to decode."""
-    assert isinstance(response.stream, httpx.AsyncByteStream)
-    return response.aiter_bytes() if "content-encoding" in response.headers else response.stream
+@lru_cache(256)
+def _url(text: str) -> URL:
+    return URL(str(httpx.URL(text)), encoded=True)  # yarl's own quoting would respell a query that is passed on
+
+
+@lru_cache(16)
+def _timeout(patience: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=patience)
 
 
 async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
@@ -99,15 +144,9 @@ async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
         yield body[start : start + _PIECE]
 
 
-@contextmanager
-def _connection_errors() -> Iterator[None]:
-    try:
-        yield
-    except (httpx.HTTPError, aiohttp.ClientError, OSError) as error:
-        if isinstance(error, httpx.ConnectTimeout) or isinstance(error.__cause__, aiohttp.ClientConnectorError):
-            raise Unreachable("no connection") from None
-        if isinstance(error, httpx.TimeoutException | TimeoutError):
-            raise ProxyError(
-                ErrorCode.ENGINE_TIMEOUT, "The engine stayed silent for too long (--engine-timeout)."
-            ) from None
-        raise ProxyError(ErrorCode.ENGINE_UNAVAILABLE, "The connection to the engine broke.") from None
+def _explained(error: Exception) -> ProxyError:
+    if isinstance(error, aiohttp.ConnectionTimeoutError | aiohttp.ClientConnectorError):
+        return Unreachable("no connection")
+    if isinstance(error, TimeoutError):
+        return ProxyError(ErrorCode.ENGINE_TIMEOUT, "The engine stayed silent for too long (--engine-timeout).")
+    return ProxyError(ErrorCode.ENGINE_UNAVAILABLE, "The connection to the engine broke.")

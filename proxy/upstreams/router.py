@@ -3,10 +3,9 @@
 import asyncio
 from dataclasses import dataclass
 
-from httpx import AsyncBaseTransport
-
 from proxy.errors import ErrorCode, ProxyError
 from proxy.settings import Settings
+from proxy.upstreams.client import Connect
 from proxy.upstreams.upstream import Upstream
 
 
@@ -26,18 +25,18 @@ class Pool:
 
 
 class Router:
-    def __init__(self, settings: Settings, transport: AsyncBaseTransport) -> None:
+    def __init__(self, settings: Settings, connect: Connect) -> None:
         self.settings = settings
         self.named: dict[str, Pool] = {}
         self.pools: list[Pool] = []
         for name, entry in settings.models.items():
             own, served_as = settings.for_model(entry), entry.engine_model or name
-            replicas = tuple(Upstream(url, own, transport, served_as) for url in entry.upstreams)
+            replicas = tuple(Upstream(url, own, connect, served_as) for url in entry.upstreams)
             self.pools.append(Pool(name, own, replicas, served_as))
             self.named |= dict.fromkeys([name, *entry.aliases], self.pools[-1])
         self.fallback = None
         if settings.upstream:
-            self.fallback = Pool(None, settings, (Upstream(settings.upstream, settings, transport),))
+            self.fallback = Pool(None, settings, (Upstream(settings.upstream, settings, connect),))
             self.pools.append(self.fallback)
         self.upstreams = [replica for pool in self.pools for replica in pool.replicas]
         self._watches: list[asyncio.Task[None]] = []

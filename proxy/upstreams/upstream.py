@@ -8,15 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from httpx import AsyncBaseTransport
-
 from proxy.conversation import Json
 from proxy.engines import Dialect, failures
 from proxy.engines.base import Ask
 from proxy.errors import ConfigError, ErrorCode, ProxyError
 from proxy.settings import Settings
 from proxy.upstreams import discovery
-from proxy.upstreams.client import EngineClient, Unreachable
+from proxy.upstreams.client import Connect, Unreachable
 from proxy.upstreams.limits import LearnedLimits
 from proxy.upstreams.snapshot import ServedModel
 
@@ -35,10 +33,8 @@ class Served:
 
 
 class Upstream:
-    def __init__(
-        self, url: str, settings: Settings, transport: AsyncBaseTransport, main_model: str | None = None
-    ) -> None:
-        self.client = EngineClient(url, settings.upstream_api_key, transport)
+    def __init__(self, url: str, settings: Settings, connect: Connect, main_model: str | None = None) -> None:
+        self.client = connect(url, settings.upstream_api_key)
         self.problem: str | None = "The engine has not been asked yet."  # None when ready
         self.checked = asyncio.Event()
         self.busy = 0
