@@ -6,8 +6,10 @@ from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from proxy.fixes import Fix
+from proxy.inline import Inline
 
 Json = dict[str, Any]
+Source = str | Inline  # of media: a URL of any kind, or a data URL that is decoded already
 T = TypeVar("T")
 RENDERED_FIELDS = ("tools", "tool_choice", "functions", "documents", "chat_template_kwargs")  # into the prompt
 
@@ -81,7 +83,7 @@ class Visual:
     """An image, or the frames of a video. Loading fills `frames` and `size`; rendering fills `urls`."""
 
     path: str
-    sources: tuple[str, ...] = field(repr=False)
+    sources: tuple[Source, ...] = field(repr=False)
     is_video: bool = False
     in_history: bool = False
     hints: Hints = Hints()
@@ -89,7 +91,7 @@ class Visual:
     extra: Mapping[str, Any] = field(default_factory=dict)  # the keys beside `type`
     frames: tuple[Picture, ...] = ()
     size: Size = Size(0, 0)  # noqa: RUF009 (a tuple) - the size to send
-    urls: tuple[str, ...] = field(default=(), repr=False)
+    urls: tuple[Inline, ...] = field(default=(), repr=False)
 
     @property
     def frame_count(self) -> int:
@@ -116,7 +118,7 @@ class Recording:
 
     path: str
     kind: Literal["audio_url", "video_url"]
-    url: str = field(repr=False)
+    url: Source = field(repr=False)
     in_history: bool = False
 
 

@@ -12,6 +12,7 @@ from proxy.conversation import Route, Size
 from proxy.coordinates import Scale
 from proxy.engines.failures import EngineError
 from proxy.fixes import FixCode
+from proxy.inline import Spliced, spliced_json
 from proxy.observe.record import Record
 from proxy.preparing import Prepared
 from proxy.reply import assembly, native
@@ -53,9 +54,9 @@ async def forward(call: Call, upstream: Upstream, served: Served, prepared: Prep
     return await _send(call, upstream, served, prepared)
 
 
-async def pass_on(call: Call, upstream: Upstream, method: str, path: str, body: bytes | None) -> Reply:
+async def pass_on(call: Call, upstream: Upstream, method: str, path: str, body: bytes) -> Reply:
     """Unchecked, both ways."""
-    response = await _open(call, upstream, path, body, method)
+    response = await _open(call, upstream, path, [body], method)
     call.scope.callback(response.close)
     if response.is_stream:
         return Reply(b"", response.chunks(), response.status, response.headers)
@@ -71,7 +72,7 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
     relay = Relay(plan, prediction, served, record) if prepared.route in (Route.CHAT, Route.COMPLETIONS) else None
 
     async with AsyncExitStack() as attempt:
-        response = await _open(call, upstream, prepared.route, to_json(prepared.body))
+        response = await _open(call, upstream, prepared.route, spliced_json(prepared.body))
         attempt.callback(response.close)
         if response.status != 200:
             error = served.model.dialect.error_from(response.status, client.parsed(await response.read()))
@@ -103,9 +104,7 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
     return reply
 
 
-def _open(
-    call: Call, upstream: Upstream, path: str, body: bytes | None, method: str = "POST"
-) -> Awaitable[client.Response]:
+def _open(call: Call, upstream: Upstream, path: str, body: Spliced, method: str = "POST") -> Awaitable[client.Response]:
     """Not a coroutine, which would hold on to the body until the engine answers."""
     call.record.forwarded = call.record.forwarded or time.perf_counter()
     return upstream.client.open(path, call.headers, body, call.pool.settings.engine_timeout, method)

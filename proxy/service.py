@@ -111,7 +111,7 @@ class Service:
                 await self._served(call, upstream, None)
                 if (name := _engine_name(call, upstream)) != parsed["model"]:
                     body = to_json(parsed | {"model": name})
-            return await forwarding.pass_on(call, upstream, method, path, body or None)
+            return await forwarding.pass_on(call, upstream, method, path, body)
 
         return await self._on_a_replica(call, on)
 

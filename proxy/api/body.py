@@ -10,6 +10,7 @@ from pydantic_core import from_json
 from starlette.requests import Request
 
 from proxy.allowance import Lease
+from proxy.api.lifting import Body
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix
 from proxy.inflate import InflateError, inflated
@@ -21,12 +22,12 @@ _MOST_VALUES = 1_000_000  # parsed, "[]," takes twenty times its size
 _BLOCK = 1 << 16
 
 
-async def read(request: Request, settings: Settings, lease: Lease) -> bytearray:
+async def read(request: Request, settings: Settings, lease: Lease) -> Body:
     max_mib = settings.max_body_mib
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > max_mib * MIB:
         raise _too_large(max_mib)
-    body, clock = bytearray(), asyncio.get_running_loop().time
+    body, size, clock = Body(), 0, asyncio.get_running_loop().time
     deadline = clock() + settings.client_timeout
 
     def next_deadline() -> float:
@@ -36,22 +37,23 @@ async def read(request: Request, settings: Settings, lease: Lease) -> bytearray:
         async with asyncio.timeout_at(next_deadline()) as timeout:
             async for piece in inflated(request.stream(), request.headers.get("content-encoding", "")):
                 timeout.reschedule(next_deadline())
-                if len(body) + len(piece) > max_mib * MIB:
+                if (size := size + len(piece)) > max_mib * MIB:
                     raise _too_large(max_mib)
                 await lease.grow(len(piece))
-                body += piece
+                body.add(piece)
     except TimeoutError:
         message = f"The body stalled, or took more than {settings.client_timeout:g} s to arrive (--client-timeout)."
         raise ProxyError(ErrorCode.CLIENT_TIMEOUT, message) from None
     except InflateError as error:
         raise ProxyError(ErrorCode.INVALID_JSON, f"The body cannot be read: {error}.") from None
+    body.end_run()
     return body
 
 
 def parse(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
     if body.startswith(codecs.BOM_UTF8):
         body = body[len(codecs.BOM_UTF8) :]
-    if len(body) > _MOST_VALUES and commas_and_brackets(body) > _MOST_VALUES:
+    if len(body) > _MOST_VALUES and _commas_and_brackets(body) > _MOST_VALUES:
         raise ProxyError(ErrorCode.INVALID_JSON, f"The body has more than {_MOST_VALUES} commas and brackets.")
     try:
         value = from_json(body, allow_inf_nan=False, cache_strings="keys")
@@ -63,7 +65,7 @@ def parse(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
     return value
 
 
-def commas_and_brackets(body: bytes | bytearray) -> int:
+def _commas_and_brackets(body: bytes | bytearray) -> int:
     """About how many values it holds. Searching is many times faster than counting, and base64 has none to find."""
     return sum(
         body.count(mark, start, start + _BLOCK)

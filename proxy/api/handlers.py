@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,48 +12,71 @@ from pydantic_core import to_json
 from proxy.api import body, headers
 from proxy.api.endpoint import Visit, while_connected
 from proxy.api.formats import Format
+from proxy.api.lifting import Body
 from proxy.conversation import Conversation, Route
 from proxy.errors import ProxyError
 from proxy.fixes import Fix
 from proxy.forwarding import Call, Reply
 from proxy.service import Service
+from proxy.settings import Settings
 from proxy.upstreams import listing
 
-_PARSED_IN_PLACE = 2000  # values; more could be enough messages to keep the event loop from other streams
+_PARSED_IN_PLACE = 1 << 15  # bytes apart from files; more could be enough messages to keep the event loop from streams
 
 
-@dataclass(frozen=True)
-class Received:
-    call: Call
-    raw: bytearray
-    value: Any
-    fixes: list[Fix]
-    unreadable: ProxyError | None
+class _Json:
+    """Parsed, or else with the reason why not, which not every route minds."""
 
-    def conversation(self, wire: Format) -> Conversation:
+    def __init__(self, text: bytes | bytearray, settings: Settings) -> None:
+        self.value: Any = None
+        self.fixes: list[Fix] = []
+        self.unreadable: ProxyError | None = None
+        try:
+            self.value = body.parse(text, settings.max_json_depth, self.fixes)
+        except ProxyError as error:
+            self.unreadable = error
+
+    def conversation(self, wire: Format, settings: Settings) -> Conversation:
         if self.unreadable:
             raise self.unreadable
-        return wire.parse(self.value, self.call.pool.settings.max_media_parts, self.fixes)
+        return wire.parse(self.value, settings.max_media_parts, [*self.fixes])
+
+
+@dataclass
+class Received:
+    call: Call
+    body: Body
+    json: _Json  # with stand-ins for the lifted files, until `whole` is called
+
+    def conversation(self, wire: Format) -> Conversation:
+        settings = self.call.pool.settings
+        if self.body.lifted:
+            with suppress(ProxyError):  # it must speak of what the client sent
+                if complete := self.body.put_into(self.json.conversation(wire, settings)):
+                    return complete
+        return self.whole().conversation(wire, settings)
+
+    def whole(self) -> _Json:
+        if self.body.lifted:
+            self.body.put_back()
+            self.json = _Json(self.body.json, self.call.pool.settings)
+        return self.json
 
 
 @asynccontextmanager
 async def receiving(service: Service, visit: Visit) -> AsyncIterator[Received]:
     """The body counts towards the bytes in flight until the block ends."""
-    settings, fixes, value, unreadable = visit.router.settings, list[Fix](), None, None
     with service.allowance.lease() as lease:
-        raw = await body.read(visit.request, settings, lease)
+        read = await body.read(visit.request, visit.router.settings, lease)
         visit.record.received = time.perf_counter()
+        json = _Json(read.json, visit.router.settings)
         try:
-            value = body.parse(raw, settings.max_json_depth, fixes)
+            pool = visit.router.pool_for(json.value.get("model") if isinstance(json.value, dict) else None)
         except ProxyError as error:
-            unreadable = error
-        try:
-            pool = visit.router.pool_for(value.get("model") if isinstance(value, dict) else None)
-        except ProxyError as error:
-            raise unreadable or error from None
+            raise json.unreadable or error from None
         visit.record.model = pool.name or ""
         forwarded = headers.for_engine(visit.request.headers, pool.settings, visit.record)
-        yield Received(Call(pool, forwarded, lease, visit.scope, visit.record), raw, value, fixes, unreadable)
+        yield Received(Call(pool, forwarded, lease, visit.scope, visit.record), read, json)
 
 
 async def generate(service: Service, wire: Format, visit: Visit) -> Reply:
@@ -61,13 +84,13 @@ async def generate(service: Service, wire: Format, visit: Visit) -> Reply:
         if got.call.pool.settings.observe_only:
             await while_connected(visit.request.receive, service.observe(got.call, lambda: got.conversation(wire)))
             return await _pass_on(service, visit, got)
-        large = body.commas_and_brackets(got.raw) > _PARSED_IN_PLACE
+        large = len(got.body.json) > _PARSED_IN_PLACE
         conversation = await asyncio.to_thread(got.conversation, wire) if large else got.conversation(wire)
-        got.raw.clear()
+        got.body.json.clear()
         reply = await while_connected(visit.request.receive, service.answer(got.call, conversation))
     if not wire.writer or reply.route is not Route.CHAT:
         return reply
-    writer = wire.writer(got.value)
+    writer = wire.writer(got.json.value)
     if reply.rest is None:
         return replace(reply, content=writer.whole(reply.content))
     return replace(reply, content=b"", rest=writer.stream(_joined(reply.content, reply.rest)))
@@ -88,8 +111,9 @@ async def _pass_on(service: Service, visit: Visit, got: Received) -> Reply:
     if (kind := request.headers.get("content-type", "")) and kind.isascii():
         call = replace(call, headers={**call.headers, "content-type": kind})
     path = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-    parsed = got.value if isinstance(got.value, dict) else None
-    return await while_connected(request.receive, service.pass_on(call, request.method, path, bytes(got.raw), parsed))
+    value = got.whole().value
+    raw, parsed = bytes(got.body.json), value if isinstance(value, dict) else None
+    return await while_connected(request.receive, service.pass_on(call, request.method, path, raw, parsed))
 
 
 async def _joined(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -8,6 +8,7 @@ from proxy.conversation import Json, Size, Visual
 from proxy.engines import wire
 from proxy.errors import ProxyError
 from proxy.explain.reasons import REASONS
+from proxy.inline import Inline
 from proxy.media import data_url, formats
 from proxy.preparing import Prepared
 from proxy.sanitize import text_size
@@ -49,7 +50,7 @@ def of(prepared: Prepared | None, refusal: ProxyError | None, with_data: bool) -
             {"code": fix.code.value, "param": fix.path, "detail": fix.detail, "reason": REASONS[fix.code]}
             for fix in plan.fixes
         ],
-        "request": prepared.body if with_data else _abridged(prepared.body),
+        "request": _shown(prepared.body, with_data),
     }
 
 
@@ -59,9 +60,8 @@ def _image(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: boo
         first = visual.frames[0]
         mime = formats.IMAGES.get(first.format)  # a PDF is no image, and would be repeated for each page
         received["url"] = mime and data_url.encode(first.data, mime)
-        sent["url"] = visual.urls[0]
-        if plan.model.is_clip(visual):
-            sent["url"] = "data:image/jpeg;base64," + visual.urls[0].split(",", 2)[1]
+        url = visual.urls[0]
+        sent["url"] = str(Inline("image/jpeg", url.files[0]) if plan.model.is_clip(visual) else url)
     return {"param": visual.path, "frames": visual.frame_count, "received": received, "sent": sent if is_sent else None}
 
 
@@ -103,16 +103,21 @@ def _prompt(plan: Plan, slots: int) -> str:
             folds.append(f"⟦{name or 'image'} {_tokens(plan, visual, visual.size, slots)} tokens⟧")
             number += plan.model.image_slots(visual)
         # A video, too, takes one fold.
-        parts = (replace(part, frames=(), urls=("",)) if isinstance(part, Visual) else part for part in message.parts)
+        parts = (
+            replace(part, frames=(), urls=(Inline(None, b""),)) if isinstance(part, Visual) else part
+            for part in message.parts
+        )
         messages.append(wire.in_one_text(message.with_parts(parts), folds) if folds else message)
     return text_size.prompt(replace(plan, messages=messages))
 
 
-def _abridged(value: Any, key: str = "") -> Any:
+def _shown(value: Any, with_data: bool, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _abridged(item, name) for name, item in value.items()}
+        return {name: _shown(item, with_data, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_abridged(item, key) for item in value]
-    if isinstance(value, str) and key in _MEDIA_KEYS and (match := _INLINE.match(value)):
+        return [_shown(item, with_data, key) for item in value]
+    if isinstance(value, Inline):
+        return str(value) if with_data else f"{value.header}[{len(value) - len(value.header)} characters]"
+    if isinstance(value, str) and not with_data and key in _MEDIA_KEYS and (match := _INLINE.match(value)):
         return f"{match[0]}[{len(value) - match.end()} characters]"
     return value

@@ -17,11 +17,6 @@ def encode(data: bytes, mime: str) -> str:
     return f"data:{mime};base64,{pybase64.b64encode_as_string(data)}"
 
 
-def ends_as_encoded(source: str, data: bytes) -> bool:
-    """Decoders ignore the spare bits of the last character, so only there can two valid spellings differ."""
-    return source.endswith(pybase64.b64encode_as_string(data[-(len(data) % 3 or 3) :]))
-
-
 def is_data_url(source: str) -> bool:
     return bool(_HEADER.match(_unwrapped(source)))
 

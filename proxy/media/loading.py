@@ -8,9 +8,10 @@ from functools import partial
 from typing import NamedTuple
 
 from proxy.allowance import Lease
-from proxy.conversation import Part, Picture, Recording, Visual
+from proxy.conversation import Part, Picture, Recording, Source, Visual
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix, FixCode
+from proxy.inline import Inline
 from proxy.media import data_url, formats, probe, video
 from proxy.media.fetch import Fetcher, too_many_bytes
 from proxy.media.together import together
@@ -19,11 +20,13 @@ from proxy.settings import MIB, Settings
 
 FETCHES_AT_ONCE = 16
 _HTTP = re.compile(r"\s*https?://", re.IGNORECASE)
+_MIME_TYPES = formats.IMAGES | formats.VIDEOS | formats.SOUNDS
 _VIDEO_PIXELS = 16_000_000  # a decoder's reference frames, roughly
 
 
 def is_remote(part: Visual | Recording) -> bool:
-    return any(map(_HTTP.match, part.sources if isinstance(part, Visual) else [part.url]))
+    sources = part.sources if isinstance(part, Visual) else [part.url]
+    return any(isinstance(source, str) and _HTTP.match(source) for source in sources)
 
 
 class _File(NamedTuple):
@@ -43,11 +46,6 @@ class Loader:
         self._lease = lease
         self._fetch_slots = asyncio.Semaphore(FETCHES_AT_ONCE)
         self._newest_bytes = 0
-        self._spellings: dict[bytes, str] = {}  # the client's data URLs that are as we would write them, by digest
-
-    def url_of(self, picture: Picture) -> str:
-        """The client's own string where it will do, which saves a copy."""
-        return self._spellings.get(picture.digest) or data_url.encode(picture.data, formats.IMAGES[picture.format])
 
     async def load(self, part: Visual | Recording, fixes: list[Fix]) -> list[Part]:
         """A visual gets its frames, a PDF becomes one visual per page, and a recording is made inline."""
@@ -58,7 +56,7 @@ class Loader:
         if not (mime := (formats.SOUNDS | formats.VIDEOS).get(kind)):
             message = f"This is not WAV, MP3, Ogg, FLAC or MP4: it is {formats.in_words(kind)}."
             raise ProxyError(ErrorCode.INVALID_MEDIA, message)
-        return [replace(part, url=data_url.encode(data, mime))]
+        return [replace(part, url=Inline(mime, data))]
 
     async def _visual(self, part: Visual, fixes: list[Fix]) -> list[Part]:
         files = await together(partial(self._file, source, part, fixes) for source in part.sources)
@@ -74,41 +72,39 @@ class Loader:
             fixes.append(Fix(FixCode.VIDEO_SAMPLED, part.path, f"{len(frames)} frame(s) taken from the file"))
         elif len(files) == 1 and part.is_video and kind in formats.VIDEOS:
             fixes.append(Fix(FixCode.VIDEO_UNBUDGETED, part.path, "the proxy lacks the `video` extra"))
-            return [Recording(part.path, "video_url", data_url.encode(data, formats.VIDEOS[kind]), part.in_history)]
+            return [Recording(part.path, "video_url", Inline(formats.VIDEOS[kind], data), part.in_history)]
         else:
             frames = await self._workshop.inspect(lambda: tuple(self._picture(file.data, file.kind) for file in files))
         return [replace(part, sources=(), frames=frames, size=frames[0].size)]
 
-    async def _file(self, source: str, part: Visual | Recording, fixes: list[Fix]) -> _File:
-        if not _HTTP.match(source):
+    async def _file(self, source: Source, part: Visual | Recording, fixes: list[Fix]) -> _File:
+        if isinstance(source, Inline) or not _HTTP.match(source):
             return await self._inline_file(source, part, fixes)
         async with self._fetch_slots:
             data = await self._fetcher.fetch(source.strip(), self._settings, partial(self._meter, part))
         fixes.append(Fix(FixCode.MEDIA_FETCHED, part.path, "fetched and sent inline"))
         return _File(data, formats.sniff(data))
 
-    async def _inline_file(self, source: str, part: Visual | Recording, fixes: list[Fix]) -> _File:
-        is_still = isinstance(part, Visual) and not part.is_video
-        if is_still and (picture := self._workshop.recent.find(source, self._settings)):
-            self._spellings[picture.digest] = source
-            return _File(picture.data, picture.format, picture)
-        file, respelled = await self._workshop.inspect(partial(self._decoded, source, is_still))
-        if respelled:
+    async def _inline_file(self, source: Source, part: Visual | Recording, fixes: list[Fix]) -> _File:
+        is_still, recent = isinstance(part, Visual) and not part.is_video, self._workshop.recent
+        if is_still and isinstance(source, Inline) and (picture := recent.find(source.files[0], self._settings)):
+            file, declared = _File(picture.data, picture.format, picture), source.mime
+        else:
+            file, declared = await self._workshop.inspect(partial(self._decoded, source, is_still))
+            if file.picture and isinstance(source, Inline):
+                recent.keep(file.picture, self._settings)
+        if file.kind != "PDF" and declared != _MIME_TYPES.get(file.kind):
             fixes.append(Fix(FixCode.PART_NORMALIZED, part.path, "the data URL was respelled"))
-        elif file.picture and data_url.ends_as_encoded(source, file.data):
-            self._spellings[file.picture.digest] = source
-            self._workshop.recent.keep(source, self._settings, file.picture)
         return file
 
-    def _decoded(self, source: str, is_still: bool) -> tuple[_File, bool]:
-        """The file, and whether its URL must be respelled. An image is read here too, to save a trip to a thread."""
+    def _decoded(self, source: Source, is_still: bool) -> tuple[_File, str | None]:
+        """The file, and its declared type. An image is read here too, to save a trip to a thread."""
         data, declared = _inline(source)
         if len(data) > self._settings.max_image_mib * MIB:
             raise too_many_bytes(self._settings.max_image_mib)
         kind = formats.sniff(data)
-        respelled = kind != "PDF" and declared != (formats.IMAGES | formats.VIDEOS | formats.SOUNDS).get(kind)
         picture = self._picture(data, kind) if is_still and kind in formats.IMAGES else None
-        return _File(data, kind, picture), respelled
+        return _File(data, kind, picture), declared
 
     async def _meter(self, part: Visual | Recording, amount: int) -> None:
         self.fetched[part.path] = self.fetched.get(part.path, 0) + amount
@@ -153,14 +149,15 @@ def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
-def _inline(source: str) -> tuple[bytes, str | None]:
-    if data_url.is_data_url(source):
-        return data_url.decode(source)
-    try:  # bare base64 can look like a path, as JPEG's "/9j/" does: only the bytes tell
-        data, _ = data_url.decode(source)
-        if formats.is_media(formats.sniff(data)):
-            return data, None
+def _inline(source: Source) -> tuple[bytes, str | None]:
+    labelled = source.mime if isinstance(source, Inline) else data_url.is_data_url(source)
+    try:
+        data, declared = (source.files[0], source.mime) if isinstance(source, Inline) else data_url.decode(source)
+        # Bare base64 can look like a path, as JPEG's "/9j/" does: only the bytes tell.
+        if labelled or formats.is_media(formats.sniff(data)):
+            return data, declared
     except ProxyError:
-        pass
+        if labelled:
+            raise
     message = "Expected an http(s) URL or a base64 data URL. Paths and other schemes, such as file:, are refused."
     raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, message)

@@ -13,7 +13,8 @@ from proxy.allowance import Lease
 from proxy.conversation import Message, Part, Picture, Recording, Unreadable, Visual
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix, FixCode
-from proxy.media import data_url, loading, render
+from proxy.inline import Inline
+from proxy.media import loading, render
 from proxy.media.fetch import Fetcher
 from proxy.media.render import Rendered
 from proxy.media.together import together
@@ -91,11 +92,10 @@ class RequestMedia:
     async def _render(self, visual: Visual, as_clip: bool) -> Outcome:
         results = await together(partial(self._render_frame, frame, visual, as_clip) for frame in visual.frames)
         urls = [
-            data_url.encode(result.data, result.mime) if result.data else self._loader.url_of(frame)
-            for frame, result in zip(visual.frames, results, strict=True)
+            Inline(result.mime, result.data or frame.data) for frame, result in zip(visual.frames, results, strict=True)
         ]
         if as_clip:
-            urls = [",".join(["data:video/jpeg;base64", *(url.partition(",")[2] for url in urls)])]
+            urls = [Inline("video/jpeg", *(url.files[0] for url in urls))]
         conversions = ", ".join(dict.fromkeys(done for result in results for done in result.conversions))
         fixes = [Fix(FixCode.IMAGE_CONVERTED, visual.path, conversions)] if conversions else []
         if odd := next((frame for frame in visual.frames if frame.size != visual.size), None):

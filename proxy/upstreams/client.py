@@ -7,16 +7,17 @@ from typing import Any
 
 import aiohttp
 import httpx
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 from yarl import URL
 
+from proxy import inline
 from proxy.conversation import Json
 from proxy.errors import ErrorCode, ProxyError
+from proxy.inline import Spliced
 
 _CONNECT_SECONDS = 5.0
 _QUESTION_SECONDS = 60.0
 _KEEP_ALIVE_SECONDS = 4.0  # both engines close an idle connection after 5 s
-_PIECE = 1 << 18  # bytes
 _FAILURES = (aiohttp.ClientError, OSError)
 
 
@@ -88,14 +89,15 @@ class EngineClient:
         self._connections = connections
 
     async def open(
-        self, path: str, headers: Mapping[str, str], body: bytes | None, patience: float, method: str = "POST"
+        self, path: str, headers: Mapping[str, str], body: Spliced, patience: float, method: str = "POST"
     ) -> Response:
-        described = {"content-type": "application/json", "content-length": str(len(body))} if body else {}
+        length = sum(map(len, body))
+        described = {"content-type": "application/json", "content-length": str(length)} if length else {}
         request = self._connections.session.request(
             method,
             _url(self.root + path),
             headers={**described, **headers, **self._key},
-            data=_in_pieces(body) if body and len(body) > _PIECE else body,
+            data=_in_pieces(body) if length > inline.PIECE else b"".join(inline.pieces(body)) or None,
             allow_redirects=False,
             timeout=_timeout(patience),
         )
@@ -109,7 +111,7 @@ class EngineClient:
 
     async def ask(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
         try:
-            content, method = (None, "GET") if body is None else (to_json(body), "POST")
+            content, method = ([], "GET") if body is None else (inline.spliced_json(body), "POST")
             response = await self.open(path, headers, content, _QUESTION_SECONDS, method)
             return response.status, parsed(await response.read())
         except Unreachable:
@@ -139,9 +141,9 @@ def _timeout(patience: float) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=patience)
 
 
-async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
-    for start in range(0, len(body), _PIECE):
-        yield body[start : start + _PIECE]
+async def _in_pieces(body: Spliced) -> AsyncIterator[bytes]:
+    for piece in inline.pieces(body):
+        yield piece
 
 
 def _explained(error: Exception) -> ProxyError:

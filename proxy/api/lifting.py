@@ -1,0 +1,71 @@
+"""Lifts the files out of a body while it arrives, so that what is left to parse is small.
+
+Any long run of base64 between two quotes is decoded, and leaves a random stand-in. That takes no knowledge of JSON or
+of a format, so it is only a guess: unless every stand-in turns out to be a media part's source, the body is put back
+together and parsed whole.
+"""
+
+import secrets
+from dataclasses import replace
+from typing import NamedTuple
+
+from proxy.conversation import Conversation, Part, Recording, Source, Visual
+from proxy.inline import Inline
+
+SHORTEST = 4096  # characters
+
+
+class _Lifted(NamedTuple):
+    at: int
+    stand_in: str
+    file: Inline
+
+
+class Body:
+    def __init__(self) -> None:
+        self.json = bytearray()
+        self.lifted: list[_Lifted] = []
+        self._run: list[bytes] = []  # what has come since the last quote
+
+    def add(self, piece: bytes) -> None:
+        start = 0
+        while (quote := piece.find(b'"', start)) >= 0:
+            self._run.append(piece[start:quote])
+            self.end_run()
+            start = piece.rfind(b'"', quote, quote + SHORTEST) + 1  # no long run lies between the two
+            self.json += piece[quote:start]
+        self._run.append(piece[start:])
+
+    def end_run(self) -> None:
+        """At a quote, and at the body's end."""
+        run, self._run = b"".join(self._run), []
+        if len(run) >= SHORTEST and (file := Inline.read(run)):
+            self.lifted.append(_Lifted(len(self.json), file.header + secrets.token_hex(16), file))
+            run = self.lifted[-1].stand_in.encode()
+        self.json += run
+
+    def put_back(self) -> None:
+        """Makes `json` the bytes that came."""
+        whole, start = bytearray(), 0
+        for at, stand_in, file in self.lifted:
+            whole += self.json[start:at]
+            for piece in file:
+                whole += piece
+            start = at + len(stand_in)
+        whole += self.json[start:]
+        self.json, self.lifted = whole, []
+
+    def put_into(self, parsed: Conversation) -> Conversation | None:
+        """With the files where their stand-ins are. None if one of those is anything but a source."""
+        left: dict[str, Inline] = {stand_in: file for _, stand_in, file in self.lifted}
+
+        def filled(source: Source) -> Source:
+            return left.pop(source, source) if isinstance(source, str) else source
+
+        def with_files(part: Part) -> Part:
+            if isinstance(part, Visual):
+                return replace(part, sources=tuple(map(filled, part.sources)))
+            return replace(part, url=filled(part.url)) if isinstance(part, Recording) else part
+
+        messages = tuple(message.with_parts(map(with_files, message.parts)) for message in parsed.messages)
+        return None if left else replace(parsed, messages=messages)
