@@ -158,7 +158,7 @@ class Service:
 
 
 def _limits(call: Call, served: Served) -> Limits:
-    return replace(served.learned.in_force(served.model, call.pool.settings), counts_disagree=served.counts_disagree)
+    return served.learned.in_force(served.model, call.pool.settings, served.counts_disagree)
 
 
 def _engine_name(call: Call, upstream: Upstream) -> str | None:

@@ -4,10 +4,10 @@ import asyncio
 import codecs
 import json
 import math
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from pydantic_core import from_json
-from starlette.requests import Request
 
 from proxy.allowance import Lease
 from proxy.api.lifting import Body
@@ -18,25 +18,25 @@ from proxy.sanitize import surrogates
 from proxy.settings import MIB, Settings
 
 _STALL_SECONDS = 20
+_POSTPONE_SECONDS = 0.1  # a new timer for every piece would cost as much as reading it
 _MOST_VALUES = 1_000_000  # parsed, "[]," takes twenty times its size
 _BLOCK = 1 << 16
 
 
-async def read(request: Request, settings: Settings, lease: Lease) -> Body:
+async def read(chunks: AsyncIterator[bytes], headers: Mapping[str, str], settings: Settings, lease: Lease) -> Body:
     max_mib = settings.max_body_mib
-    declared = request.headers.get("content-length", "")
+    declared = headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > max_mib * MIB:
         raise _too_large(max_mib)
     body, size, clock = Body(), 0, asyncio.get_running_loop().time
-    deadline = clock() + settings.client_timeout
-
-    def next_deadline() -> float:
-        return min(deadline, clock() + _STALL_SECONDS)
-
+    postponed = clock()
+    deadline = postponed + settings.client_timeout
     try:
-        async with asyncio.timeout_at(next_deadline()) as timeout:
-            async for piece in inflated(request.stream(), request.headers.get("content-encoding", "")):
-                timeout.reschedule(next_deadline())
+        async with asyncio.timeout_at(min(deadline, postponed + _STALL_SECONDS)) as timeout:
+            async for piece in inflated(chunks, headers.get("content-encoding", "")):
+                if clock() > postponed + _POSTPONE_SECONDS:
+                    postponed = clock()
+                    timeout.reschedule(min(deadline, postponed + _STALL_SECONDS))
                 if (size := size + len(piece)) > max_mib * MIB:
                     raise _too_large(max_mib)
                 await lease.grow(len(piece))

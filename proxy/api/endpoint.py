@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -29,6 +29,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Visit:
     request: Request
+    headers: Mapping[str, str]
     router: Router  # the one in force when the request came
     scope: AsyncExitStack
     record: Record
@@ -43,12 +44,12 @@ class Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self.service.take_turn()
-        request, router = Request(scope, receive), self.service.router
-        with self.observer.watching(scope["path"], request.headers) as record, suppress(ClientDisconnect):
+        received, router = headers.of(scope), self.service.router
+        with self.observer.watching(scope["path"], received) as record, suppress(ClientDisconnect):
             async with AsyncExitStack() as opened:
                 try:
-                    headers.check_key(request.headers, router.settings)
-                    reply = await self.handler(Visit(request, router, opened, record))
+                    headers.check_key(received, router.settings)
+                    reply = await self.handler(Visit(Request(scope, receive), received, router, opened, record))
                 except ClientDisconnect:
                     raise
                 except Exception as error:

@@ -67,7 +67,7 @@ class Received:
 async def receiving(service: Service, visit: Visit) -> AsyncIterator[Received]:
     """The body counts towards the bytes in flight until the block ends."""
     with service.allowance.lease() as lease:
-        read = await body.read(visit.request, visit.router.settings, lease)
+        read = await body.read(visit.request.stream(), visit.headers, visit.router.settings, lease)
         visit.record.received = time.perf_counter()
         json = _Json(read.json, visit.router.settings)
         try:
@@ -108,7 +108,7 @@ async def models(visit: Visit) -> Reply:
 
 async def _pass_on(service: Service, visit: Visit, got: Received) -> Reply:
     request, call = visit.request, got.call
-    if (kind := request.headers.get("content-type", "")) and kind.isascii():
+    if (kind := visit.headers.get("content-type", "")) and kind.isascii():
         call = replace(call, headers={**call.headers, "content-type": kind})
     path = request.url.path + (f"?{request.url.query}" if request.url.query else "")
     value = got.whole().value

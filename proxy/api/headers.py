@@ -3,6 +3,8 @@
 import hmac
 from collections.abc import Mapping
 
+from starlette.types import Scope
+
 from proxy.errors import ErrorCode, ProxyError
 from proxy.forwarding import Reply
 from proxy.observe.record import Record
@@ -13,6 +15,11 @@ OURS = [f"x-vlm-proxy-{name}" for name in ("fixes", "images", "coordinates", "wo
 ]
 _PASSED = ("traceparent", "tracestate", "baggage", "user-agent", "anthropic-version")
 _LONGEST_REPORT = 1024  # proxies in front of us allow 4 KiB for all headers
+
+
+def of(scope: Scope) -> dict[str, str]:
+    """Of a header that is repeated, the first counts."""
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
 
 
 def check_key(received: Mapping[str, str], settings: Settings) -> None:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from proxy import heap
 from proxy.commands import options
 from proxy.config import Sources
 from proxy.observe import logs, traces
@@ -70,6 +71,7 @@ def _allow_more_open_files() -> None:
 def worker() -> "ASGIApp":
     from proxy.app import create_app
 
+    heap.keep_freed_memory()
     flags, file = json.loads(os.environ[_HANDOVER])
     sources = Sources(flags, file and Path(file))
     return create_app(sources.load(), sources=sources, request_log=sys.stdout)

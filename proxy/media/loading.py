@@ -1,11 +1,12 @@
 """From one part's sources to its bytes and headers."""
 
 import asyncio
-import hashlib
 import re
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
+
+from blake3 import blake3
 
 from proxy.allowance import Lease
 from proxy.conversation import Part, Picture, Recording, Source, Visual
@@ -146,7 +147,7 @@ def over_body_limit(settings: Settings) -> ProxyError:
 
 
 def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()
+    return blake3(data).digest()
 
 
 def _inline(source: Source) -> tuple[bytes, str | None]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from cachetools import TTLCache
@@ -43,13 +43,15 @@ class LearnedLimits:
             log.warning("The engine reports " + _IN_WORDS[complaint.kind], complaint.limit)
         self._learned[complaint.kind] = complaint.limit
 
-    def in_force(self, model: ServedModel, settings: Settings) -> Limits:
-        context = self._learned.get(Limit.CONTEXT)
-        images = (settings.max_images, model.dialect.max_images, self._learned.get(Limit.IMAGES))
+    def in_force(self, model: ServedModel, settings: Settings, counts_disagree: bool = False) -> Limits:
+        learned: Mapping[Limit, int] = self._learned or {}  # usually nothing is, and a dict is faster to ask
+        context = learned.get(Limit.CONTEXT)
+        images = (settings.max_images, model.dialect.max_images, learned.get(Limit.IMAGES))
         return Limits(
             context=context or model.context_length,
             context_is_guess=model.context_is_guess and not context,
             images=min((limit for limit in images if limit is not None), default=None),
-            clips=self._learned.get(Limit.CLIPS),
-            item_tokens=self._learned.get(Limit.ITEM_TOKENS),
+            clips=learned.get(Limit.CLIPS),
+            item_tokens=learned.get(Limit.ITEM_TOKENS),
+            counts_disagree=counts_disagree,
         )

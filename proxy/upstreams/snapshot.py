@@ -23,7 +23,7 @@ class Stop:
     id: int | None  # None if it is not one token, or no tokenizer could be asked
     from_operator: bool = False
 
-    @property
+    @cached_property
     def could_be_prose(self) -> bool:
         return not self.from_operator and bool(
             re.fullmatch(r"</?[A-Za-z][A-Za-z0-9]*>", self.text)
