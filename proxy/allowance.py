@@ -1,8 +1,7 @@
 """A bound on the bytes that all requests together hold."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Self
 
 from proxy.errors import ErrorCode, ProxyError
 
@@ -15,13 +14,8 @@ class Allowance:
         self._released = asyncio.Event()
         self._waiting: list[Lease] = []
 
-    @contextmanager
-    def lease(self) -> Iterator["Lease"]:
-        lease = Lease(self)
-        try:
-            yield lease
-        finally:
-            lease.release()
+    def lease(self) -> "Lease":
+        return Lease(self)
 
     async def take(self, amount: int, lease: "Lease") -> None:
         if not self._has_room(amount, lease):
@@ -60,6 +54,12 @@ class Lease:
         self._allowance = allowance
         self._exempt = allowance.exempt
         self.held = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
     async def grow(self, amount: int) -> None:
         amount, self._exempt = max(0, amount - self._exempt), max(0, self._exempt - amount)

@@ -35,23 +35,24 @@ async def prepare(
     ask: Ask,
     always_count: bool = False,
 ) -> Prepared:
-    run = _in_a_thread if _is_long(request) else _in_place
     if not request.messages:
         plan = Plan.of(request, model, settings, limits)
-        await run(pipeline.FOR_RAW_PROMPTS, plan)
+        pipeline.run(pipeline.FOR_RAW_PROMPTS, plan)
         return Prepared(plan, request.route, _with_stream_fields(plan, plan.fields))
     while True:
         plan = Plan.of(request, model, settings, limits)
-        await run(pipeline.BEFORE_LOADING, plan)
+        is_long = _is_long(plan)
+        await _run(pipeline.BEFORE_LOADING, plan, is_long)
         if plan.came_with_media:
             plan.messages = await media.load(plan.messages, plan.fixes)
-        await run(pipeline.AFTER_LOADING, plan)
+            is_long = is_long or _is_long(plan)  # a PDF has become its pages
+        await _run(pipeline.AFTER_LOADING, plan, is_long)
         plan.text = text_size.upper_bound(plan)
         # Mapping coordinates rests on the prediction, so then it must be close enough to be checked.
         maps = model.profile.pixel_coordinates and any(visual.is_resized for visual in plan.visuals)
         if always_count or maps or not budget.fits_untouched(plan):
             plan.text = await _count(plan, ask)
-        await run(pipeline.AFTER_COUNTING, plan)
+        await _run(pipeline.AFTER_COUNTING, plan, is_long)
         if plan.came_with_media:
             plan.messages = await media.render(plan.messages, plan.fixes, model.is_clip)
         # An old image that had a good header but did not decode will load as a note next time round.
@@ -59,19 +60,18 @@ async def prepare(
             return _written(plan, request)
 
 
-def _is_long(request: Conversation) -> bool:
-    parts = sum(1 + len(message.parts) for message in request.messages)
-    characters = sum(len(part.text) for part in parts_of(request.messages, Text))
+def _is_long(plan: Plan) -> bool:
+    """Then it is planned in a thread, so that other clients' streams go on meanwhile."""
+    parts = sum(1 + len(message.parts) for message in plan.messages)
+    characters = sum(len(part.text) for part in parts_of(plan.messages, Text)) + text_size.bytes_beside_text(plan)
     return parts + characters // _CHARACTERS_PER_PART > _PLANNED_IN_PLACE
 
 
-async def _in_place(stages: list[pipeline.Stage], plan: Plan) -> None:
-    pipeline.run(stages, plan)
-
-
-async def _in_a_thread(stages: list[pipeline.Stage], plan: Plan) -> None:
-    """So that other clients' streams go on meanwhile."""
-    await asyncio.to_thread(pipeline.run, stages, plan)
+async def _run(stages: list[pipeline.Stage], plan: Plan, in_thread: bool) -> None:
+    if in_thread:
+        await asyncio.to_thread(pipeline.run, stages, plan)
+    else:
+        pipeline.run(stages, plan)
 
 
 def _written(plan: Plan, request: Conversation) -> Prepared:

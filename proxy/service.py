@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -120,16 +120,18 @@ class Service:
         replicas = call.pool.by_preference()
         for upstream in replicas:
             call.record.upstream = upstream.client.root
-            with ExitStack() as occupation:
-                occupation.enter_context(upstream.occupied())
-                try:
-                    result = await work(upstream)
-                except client.Unreachable as error:
-                    upstream.lost(error.message)
-                    if upstream is replicas[-1]:
-                        raise
-                    continue
-                call.scope.push(occupation.pop_all())
+            upstream.occupy()
+            try:
+                result = await work(upstream)
+            except BaseException as error:
+                upstream.vacate()
+                if not isinstance(error, client.Unreachable):
+                    raise
+                upstream.lost(error.message)
+                if upstream is replicas[-1]:
+                    raise
+            else:
+                call.scope.callback(upstream.vacate)
                 return result
         raise AssertionError("a pool has at least one replica")
 

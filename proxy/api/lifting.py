@@ -1,8 +1,8 @@
 """Lifts the files out of a body while it arrives, so that what is left to parse is small.
 
 Any long run of base64 between two quotes is decoded, and leaves a random stand-in. That takes no knowledge of JSON or
-of a format, so it is only a guess: unless every stand-in turns out to be a media part's source, the body is put back
-together and parsed whole.
+of a format, so it is only a guess: unless every stand-in turns out to be a media part's source, `document.py` has the
+body put back together, and parses it whole.
 """
 
 import secrets

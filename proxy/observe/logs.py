@@ -18,4 +18,5 @@ CONFIGURATION = {
 def request(summary: dict[str, Any], stream: TextIO) -> None:
     """In one write, so that workers' lines do not mix. `logging` would add a twentieth to the cost of a request."""
     with suppress(OSError, ValueError):  # a full disk or a closed pipe must not fail the request
-        print(to_json({"time": datetime.now(UTC), **summary}).decode() + "\n", end="", file=stream, flush=True)
+        stream.write(to_json({"time": datetime.now(UTC), **summary}).decode() + "\n")
+        stream.flush()

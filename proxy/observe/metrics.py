@@ -1,6 +1,8 @@
 """Prometheus metrics. Every label comes from a fixed set or from the configuration, so clients cannot add series."""
 
 import os
+from collections.abc import Callable
+from functools import cache
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -17,11 +19,12 @@ class Metrics:
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
 
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"vlm_proxy_{name}", meaning, labels, registry=self._registry)
+        def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+            return cache(Counter(f"vlm_proxy_{name}", meaning, labels, registry=self._registry).labels)
 
-        def histogram(name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
-            return Histogram(f"vlm_proxy_{name}_seconds", meaning, ["model"], registry=self._registry, buckets=buckets)
+        def histogram(name: str, meaning: str, buckets: tuple[float, ...]) -> Callable[..., Histogram]:
+            name = f"vlm_proxy_{name}_seconds"
+            return cache(Histogram(name, meaning, ["model"], registry=self._registry, buckets=buckets).labels)
 
         self._requests = counter("requests", "Requests, by the status that they got", "route", "model", "status")
         self._fixes = counter("fixes", "Requests that got a fix", "model", "code")
@@ -37,28 +40,28 @@ class Metrics:
         )
 
     def count_lookup(self, hit: bool) -> None:
-        self._lookups.labels("hit" if hit else "miss").inc()
+        self._lookups("hit" if hit else "miss").inc()
 
     def count(self, record: Record) -> None:
         model = record.model
-        self._requests.labels(record.route, model, record.status).inc()
+        self._requests(record.route, model, record.status).inc()
         for code in record.fixes:
-            self._fixes.labels(model, code).inc()
+            self._fixes(model, code).inc()
         for code in filter(None, [*record.would_fix, record.would_refuse]):
-            self._would_fix.labels(model, code).inc()
+            self._would_fix(model, code).inc()
         if record.error:
-            self._refusals.labels(model, record.error).inc()
+            self._refusals(model, record.error).inc()
         if record.cut:
-            self._cuts.labels(model).inc()
+            self._cuts(model).inc()
         if record.image_tokens_saved:
-            self._saved.labels(model).inc(record.image_tokens_saved)
+            self._saved(model).inc(record.image_tokens_saved)
         if record.predicted_tokens and record.prompt_tokens:
-            self._tokens.labels(model, "predicted").inc(record.predicted_tokens)
-            self._tokens.labels(model, "actual").inc(record.prompt_tokens)
+            self._tokens(model, "predicted").inc(record.predicted_tokens)
+            self._tokens(model, "actual").inc(record.prompt_tokens)
         if record.overhead is not None:
-            self._overhead.labels(model).observe(record.overhead)
+            self._overhead(model).observe(record.overhead)
         if record.time_to_first_token is not None:
-            self._first_token.labels(model).observe(record.time_to_first_token)
+            self._first_token(model).observe(record.time_to_first_token)
 
     def exposition(self) -> bytes:
         if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:

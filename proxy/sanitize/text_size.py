@@ -15,10 +15,15 @@ _BYTES_PER_TOKEN = 3
 def upper_bound(plan: Plan) -> TextSize:
     """No token is shorter than a byte."""
     text = sum(len(part.text.encode()) + 1 for part in parts_of(plan.messages, Text))
+    rest = 2 * beside + _TOOL_PREAMBLE if (beside := bytes_beside_text(plan)) else 0  # templates may indent it
+    return TextSize(text + rest + _PER_MESSAGE * len(plan.messages) + plan.model.one_turn_tokens, Certainty.AT_MOST)
+
+
+def bytes_beside_text(plan: Plan) -> int:
+    """Tools, their calls and whatever else a template may render, as JSON."""
     beside = [message.fields for message in plan.messages if message.fields]
     beside += [plan.fields[name] for name in RENDERED_FIELDS if plan.fields.get(name)]
-    rest = 2 * len(to_json(beside)) + _TOOL_PREAMBLE if beside else 0  # templates may indent it
-    return TextSize(text + rest + _PER_MESSAGE * len(plan.messages) + plan.model.one_turn_tokens, Certainty.AT_MOST)
+    return len(to_json(beside)) if beside else 0
 
 
 def prompt(plan: Plan) -> str:

@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,14 +53,12 @@ class Upstream:
             self.checked.set()
             await asyncio.sleep(POLL_SECONDS[self.problem is None])
 
-    @contextmanager
-    def occupied(self) -> Iterator[None]:
+    def occupy(self) -> None:
         self.busy += 1
         self.last_chosen = time.monotonic()
-        try:
-            yield
-        finally:
-            self.busy -= 1
+
+    def vacate(self) -> None:
+        self.busy -= 1
 
     async def served(self, name: str | None, headers: Mapping[str, str]) -> Served:
         """`headers` are the client's: its key may be the only one that the engine answers to."""
