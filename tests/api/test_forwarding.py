@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import httpx
@@ -166,3 +167,14 @@ def test_engine_errors_take_one_shape(start, reply, expected, words):
     engine.reply = lambda _: reply
     response = proxy.chat(user("Hi"))
     assert (error_of(response), message_of(response)) == (expected, words)
+
+
+def test_a_compressed_answer_is_unpacked_and_repeated_headers_are_joined(start):
+    proxy, engine = start()
+    packed = Response(gzip.compress(json.dumps(completion()).encode()), headers={"content-encoding": "gzip"})
+    packed.raw_headers += [(b"X-Hop", b"a"), (b"x-hop", b"b"), (b"set-cookie", b"user=first")]
+    engine.reply = lambda _: packed
+    for _ in range(2):
+        response = proxy.chat(user("Hi"))
+        assert (response.json(), response.headers["x-hop"]) == (completion(), "a, b")
+    assert not {"cookie", "accept-encoding"} & set(engine.headers[-1])

@@ -3,10 +3,8 @@
 import asyncio
 import gzip
 import json
-import re
 import socket
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,14 +12,11 @@ from proxy.allowance import Allowance
 from proxy.errors import ProxyError
 from tests.support import files
 from tests.support.requests import data_url, encoded, error_of, image, image_part, urls_in, user
+from tests.support.servers import kilobytes
 
 
 def body(*parts):
     return json.dumps({"messages": [user(*parts)]}).encode()
-
-
-def kilobytes(process, name):
-    return int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from proxy.settings import Settings
 from tests.deploy.containers import Container
 from tests.deploy.programs import ROOT
 from tests.support.requests import data_url, encoded, image_part, user
+from tests.support.servers import kilobytes
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")]
 DEFAULTS = Settings(upstream="http://engine")
@@ -22,7 +22,7 @@ RULE_MIB = 512 + 3 * DEFAULTS.max_inflight_mib + 12 * MEGAPIXELS + DEFAULTS.cach
 
 
 def peak_mib(process):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) // 1024
+    return kilobytes(process, "VmHWM") // 1024
 
 
 def test_the_charts_limit_follows_the_rule():

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from proxy.conversation import Size
 from proxy.models import profile
 from proxy.models.template import ChatTemplate
+from proxy.sanitize import pipeline
 from tests.support.models import chatml
 from tests.support.requests import QWEN_MARKER, error_of, fixes_of, image, sizes_in, text
 
@@ -89,3 +90,21 @@ def test_what_is_forwarded_fits_and_is_clean(start, setup):
 
     check()
     assert len(forwarded) > 50
+
+
+def test_the_stages_for_media_would_change_nothing_in_a_request_without(start, monkeypatch):
+    proxy, _ = start(max_images=1, max_image_tokens=64)
+    skipping = pipeline.run
+
+    def run_all(stages, plan):
+        skipping([stage._replace(for_media=False) for stage in stages], plan)
+
+    @given(st.lists(st.fixed_dictionaries({"role": roles, "content": words}), min_size=1, max_size=5))
+    def check(messages):
+        reports = []
+        for run in (skipping, run_all):
+            monkeypatch.setattr(pipeline, "run", run)
+            reports.append(proxy.post("/proxy/explain", json={"messages": messages}).raise_for_status().json())
+        assert reports[0] == reports[1]
+
+    check()

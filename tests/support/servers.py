@@ -1,9 +1,11 @@
 """ASGI apps on loopback, each in a thread."""
 
+import re
 import socket
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import anthropic
 import httpx
@@ -17,6 +19,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def kilobytes(process, name):
+    """A figure of Linux's on its memory, such as the peak, VmHWM."""
+    return int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+
+
 def wait_for(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -26,7 +33,7 @@ def wait_for(condition, seconds=20):
 
 
 @contextmanager
-def serving(app, port=0, lifespan="off"):
+def serving(app, port=0, lifespan="off", **options):
     config = uvicorn.Config(
         app,
         host="127.0.0.1",
@@ -35,6 +42,7 @@ def serving(app, port=0, lifespan="off"):
         access_log=False,
         lifespan=lifespan,
         timeout_graceful_shutdown=1,
+        **options,
     )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, daemon=True)
