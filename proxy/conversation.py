@@ -11,7 +11,7 @@ from proxy.inline import Inline
 Json = dict[str, Any]
 Source = str | Inline  # of media: a URL of any kind, or a data URL that is decoded already
 T = TypeVar("T")
-RENDERED_FIELDS = ("tools", "tool_choice", "functions", "documents", "chat_template_kwargs")  # into the prompt
+RENDERED_FIELDS = ("tools", "functions", "documents", "chat_template_kwargs")  # into the prompt
 
 
 class Route(StrEnum):

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 
@@ -7,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.requests import Request
 from starlette.responses import Response
 
+from proxy.observe.logs import RequestLog
 from tests.support.engine import chunk, completion, refusal, stream
 from tests.support.requests import image, user
 from tests.support.servers import serving, wait_for
@@ -102,3 +104,12 @@ def test_a_span_joins_the_clients_trace_to_the_engines(start, stack, monkeypatch
     assert (span.name, span.trace_id.hex(), span.parent_span_id.hex()) == (CHAT, "ab" * 16, "cd" * 8)
     assert engine.headers[-1]["traceparent"] == f"00-{'ab' * 16}-{span.span_id.hex()}-01"
     assert "vlm_proxy.fixes" in {attribute.key for attribute in span.attributes}
+
+
+def test_a_request_log_that_cannot_be_written_is_reported_once(caplog):
+    stream = io.StringIO()
+    stream.close()
+    requests = RequestLog(stream)
+    for _ in range(3):
+        requests.write({"status": 200})
+    assert caplog.text.count("The request log cannot be written") == 1

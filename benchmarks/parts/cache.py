@@ -8,7 +8,7 @@ from benchmarks.client import Question, cpu_ms_each, dialogue, user
 from benchmarks.rig import ONE_MEGAPIXEL, Rig
 from benchmarks.table import Table
 
-_ROUNDS = 3
+_ROUNDS = 5
 
 
 async def run(rig: Rig) -> AsyncIterator[Table]:

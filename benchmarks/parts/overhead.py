@@ -12,7 +12,7 @@ from benchmarks.script import Script
 from benchmarks.server import Server
 from benchmarks.table import Table
 
-_ROUNDS = 3
+_ROUNDS = 5
 _STARTERS: dict[str, Callable[[Rig, Server], Awaitable[Server]]] = {
     "vlm-proxy": Rig.proxy,
     "LiteLLM": peers.litellm,

@@ -5,6 +5,7 @@ import codecs
 import json
 import math
 from collections.abc import AsyncIterator, Mapping
+from itertools import accumulate
 from typing import Any
 
 from pydantic_core import from_json
@@ -18,17 +19,19 @@ from proxy.sanitize import surrogates
 from proxy.settings import MIB, Settings
 
 _STALL_SECONDS = 20
-_POSTPONE_SECONDS = 0.1  # a new timer for every piece would cost as much as reading it
+_POSTPONE_SECONDS = 0.1  # the time limit moves on this often at most, since each move makes a new timer
 _MOST_VALUES = 1_000_000  # parsed, "[]," takes twenty times its size
 _BLOCK = 1 << 16
 
 
-async def read(chunks: AsyncIterator[bytes], headers: Mapping[str, str], settings: Settings, lease: Lease) -> Body:
+async def read(
+    chunks: AsyncIterator[bytes], headers: Mapping[str, str], settings: Settings, lease: Lease, lifts: bool
+) -> Body:
     max_mib = settings.max_body_mib
     declared = headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > max_mib * MIB:
         raise _too_large(max_mib)
-    body, size, clock = Body(), 0, asyncio.get_running_loop().time
+    body, size, clock = Body(lifts), 0, asyncio.get_running_loop().time
     postponed = clock()
     deadline = postponed + settings.client_timeout
     try:
@@ -53,7 +56,7 @@ async def read(chunks: AsyncIterator[bytes], headers: Mapping[str, str], setting
 def parse(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
     if body.startswith(codecs.BOM_UTF8):
         body = body[len(codecs.BOM_UTF8) :]
-    if len(body) > _MOST_VALUES and _commas_and_brackets(body) > _MOST_VALUES:
+    if has_more_values(body, _MOST_VALUES):
         raise ProxyError(ErrorCode.INVALID_JSON, f"The body has more than {_MOST_VALUES} commas and brackets.")
     try:
         value = from_json(body, allow_inf_nan=False, cache_strings="keys")
@@ -65,14 +68,15 @@ def parse(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
     return value
 
 
-def _commas_and_brackets(body: bytes | bytearray) -> int:
-    """About how many values it holds. Searching is many times faster than counting, and base64 has none to find."""
-    return sum(
+def has_more_values(body: bytes | bytearray, limit: int) -> bool:
+    """Going by its commas and brackets. Searching is many times faster than counting, and base64 has none to find."""
+    counts = (
         body.count(mark, start, start + _BLOCK)
         for start in range(0, len(body), _BLOCK)
         for mark in b",[{"
         if body.find(mark, start, start + _BLOCK) >= 0
     )
+    return len(body) > limit and any(total > limit for total in accumulate(counts))
 
 
 def _leniently(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:

@@ -43,4 +43,5 @@ class Document:
         try:
             self.value = body.parse(self.body.json, self._max_depth, self._fixes)
         except ProxyError as error:
+            error.__traceback__ = error.__context__ = None  # a cycle, in which the body would wait for the collector
             self.unreadable = error

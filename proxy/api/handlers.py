@@ -18,7 +18,7 @@ from proxy.forwarding import Call, Reply
 from proxy.service import Service
 from proxy.upstreams import listing
 
-_PARSED_IN_PLACE = 1 << 15  # bytes apart from files; more could be enough messages to keep the event loop from streams
+_PARSED_IN_PLACE = 2000  # values; more could be enough messages to keep the event loop from other streams
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,12 @@ class Received:
 
 
 @asynccontextmanager
-async def receiving(service: Service, visit: Visit) -> AsyncIterator[Received]:
+async def receiving(service: Service, visit: Visit, to_pass_on: bool = False) -> AsyncIterator[Received]:
     """The body counts towards the bytes in flight until the block ends."""
     settings = visit.router.settings
     with service.allowance.lease() as lease:
-        received = await body.read(visit.request.stream(), visit.headers, settings, lease)
+        lifts = not (to_pass_on or settings.observe_only)  # it would only be undone
+        received = await body.read(visit.request.stream(), visit.headers, settings, lease, lifts)
         visit.record.received = time.perf_counter()
         document = Document(received, settings.max_json_depth)
         try:
@@ -52,7 +53,7 @@ async def generate(service: Service, wire: Format, visit: Visit) -> Reply:
         if got.call.pool.settings.observe_only:
             await while_connected(visit.request.receive, service.observe(got.call, lambda: got.conversation(wire)))
             return await _pass_on(service, visit, got)
-        large = len(got.document.body.json) > _PARSED_IN_PLACE
+        large = body.has_more_values(got.document.body.json, _PARSED_IN_PLACE)
         conversation = await asyncio.to_thread(got.conversation, wire) if large else got.conversation(wire)
         got.document.body.json.clear()
         reply = await while_connected(visit.request.receive, service.answer(got.call, conversation))
@@ -65,7 +66,7 @@ async def generate(service: Service, wire: Format, visit: Visit) -> Reply:
 
 
 async def pass_on(service: Service, visit: Visit) -> Reply:
-    async with receiving(service, visit) as got:
+    async with receiving(service, visit, to_pass_on=True) as got:
         return await _pass_on(service, visit, got)
 
 

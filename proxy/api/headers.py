@@ -3,6 +3,7 @@
 import hmac
 from collections.abc import Mapping
 
+from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from proxy.errors import ErrorCode, ProxyError
@@ -34,7 +35,8 @@ def check_key(received: Mapping[str, str], settings: Settings) -> None:
         raise ProxyError(ErrorCode.INVALID_API_KEY, "Send the proxy's key as `Authorization: Bearer KEY`.")
 
 
-def for_engine(received: Mapping[str, str], settings: Settings, record: Record) -> dict[str, str]:
+def for_engine(received: Headers, settings: Settings, record: Record) -> dict[str, str]:
+    """Here the last of a repeated header counts: it is the one that the nearest proxy added."""
     headers = {name: value for name, value in received.items() if name in _PASSED or name.startswith("x-")}
     key = headers.pop("x-api-key", None)  # the Anthropic client's, which engines know only as a bearer token
     if not (settings.api_key or settings.upstream_api_key):

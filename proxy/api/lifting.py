@@ -13,6 +13,7 @@ from proxy.conversation import Conversation, Part, Recording, Source, Visual
 from proxy.inline import Inline
 
 SHORTEST = 4096  # characters
+_SMALLEST_PIECE = 1024  # bytes
 
 
 class _Lifted(NamedTuple):
@@ -22,19 +23,25 @@ class _Lifted(NamedTuple):
 
 
 class Body:
-    def __init__(self) -> None:
+    def __init__(self, lifts: bool = True) -> None:
         self.json = bytearray()
         self.lifted: list[_Lifted] = []
+        self._lifts = lifts
         self._run: list[bytes] = []  # what has come since the last quote
 
     def add(self, piece: bytes) -> None:
+        if not self._lifts:
+            self.json += piece
+            return
         start = 0
         while (quote := piece.find(b'"', start)) >= 0:
             self._run.append(piece[start:quote])
             self.end_run()
             start = piece.rfind(b'"', quote, quote + SHORTEST) + 1  # no long run lies between the two
             self.json += piece[quote:start]
-        self._run.append(piece[start:])
+        # An object for each piece of a trickle would take many times what the client is charged.
+        small = self._run.pop() if self._run and len(self._run[-1]) < _SMALLEST_PIECE else b""
+        self._run.append(small + piece[start:])
 
     def end_run(self) -> None:
         """At a quote, and at the body's end."""

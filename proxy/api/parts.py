@@ -131,6 +131,7 @@ class PartReader:
         return Visual(path, sources, kind in _VIDEOS, in_history, hints, options, beside if self._is_chat else {})
 
     def _sources(self, value: Any, path: str, is_video: bool) -> tuple[str, ...]:
+        """Past its header, a data URL may be a stand-in here (see `lifting.py`), so only loading may judge its data."""
         if is_video and isinstance(value, str) and data_url.declared_type(value) == "video/jpeg":
             value = data_url.frame_sources(value, self._most)
         sources = value if is_video and isinstance(value, list) else [value]

@@ -15,7 +15,7 @@ class Observer:
         from proxy.observe.metrics import Metrics  # the library picks its mode on import, after `serve` has set it
 
         self.metrics = Metrics()
-        self._request_log = request_log
+        self._request_log = logs.RequestLog(request_log) if request_log else None
         self._tracer = Tracer(settings.otlp_endpoint) if settings.otlp_endpoint else None
 
     @contextmanager
@@ -28,7 +28,7 @@ class Observer:
             summary = record.summary()
             self.metrics.count(record)
             if self._request_log:
-                logs.request(summary, self._request_log)
+                self._request_log.write(summary)
             if end_span:
                 end_span(summary)
 

@@ -1,10 +1,12 @@
 """Plain lines for people on stderr, and one JSON line per request on stdout."""
 
-from contextlib import suppress
+import logging
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
 from pydantic_core import to_json
+
+log = logging.getLogger(__name__)
 
 CONFIGURATION = {
     "version": 1,
@@ -15,8 +17,21 @@ CONFIGURATION = {
 }
 
 
-def request(summary: dict[str, Any], stream: TextIO) -> None:
-    """In one write, so that workers' lines do not mix. `logging` would add a twentieth to the cost of a request."""
-    with suppress(OSError, ValueError):  # a full disk or a closed pipe must not fail the request
-        stream.write(to_json({"time": datetime.now(UTC), **summary}).decode() + "\n")
-        stream.flush()
+class RequestLog:
+    """Not by way of `logging`, whose record for each line would only cost time."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._failing = False
+
+    def write(self, summary: dict[str, Any]) -> None:
+        """In one piece, so that workers' lines do not mix. A full disk or a closed pipe does not fail the request."""
+        try:
+            self._stream.write(to_json({"time": datetime.now(UTC), **summary}).decode() + "\n")
+            self._stream.flush()
+        except (OSError, ValueError) as error:
+            if not self._failing:
+                log.warning("The request log cannot be written, and its lines are lost: %s", error)
+            self._failing = True
+        else:
+            self._failing = False

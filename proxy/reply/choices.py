@@ -156,17 +156,18 @@ class _Choice:
         texts: dict[str | int, str] = {}
         for key in (self._content, *_REASONING):
             if isinstance(text := said.get(key), str):
-                texts[self._opened(key)] = text
+                texts[key] = text
+                self._open(key, tool="")
         for position, call in enumerate(said.get("tool_calls") or ()):
-            function = call.get("function") or {}
+            function, index = call.get("function") or {}, call.get("index", position)
             if isinstance(text := function.get("arguments") or "", str):
-                texts[self._opened(call.get("index", position), str(function.get("name") or ""))] = text
+                texts[index] = text
+                self._open(index, str(function.get("name") or ""))
         return texts
 
-    def _opened(self, key: str | int, tool: str = "") -> str | int:
+    def _open(self, key: str | int, tool: str) -> None:
         if key not in self._channels:
             self._channels[key] = _Channel(self._rules, tool)
-        return key
 
     def _loops(self, texts: dict[str | int, str]) -> bool:
         found = False

@@ -32,7 +32,7 @@ def defuse_tokens(plan: Plan) -> None:
         parts, fields = tuple(defuser.parts(message.parts)), defuser.value(message.fields)
         plan.messages[index] = replace(message, parts=parts, fields=fields)
         defuser.report(message.path)
-    for name in RENDERED_FIELDS:
+    for name in (*RENDERED_FIELDS, "tool_choice"):  # it must name a tool as the tool is now spelled
         if name in plan.fields:
             defuser = _Defuser(plan)
             plan.fields[name] = defuser.value(plan.fields[name], keep="chat_template")

@@ -25,7 +25,7 @@ from proxy.settings import StageName
 class Stage(NamedTuple):
     apply: Callable[[Plan], None]
     name: StageName | None = None  # what `--disable` knows it by, if it can be turned off
-    for_media: bool = False  # it has nothing to do in a request without
+    for_media: bool = False  # it is skipped if the request came with no media
 
 
 BEFORE_LOADING = [

@@ -34,8 +34,8 @@ class Response:
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self.status = response.status
         self.headers: dict[str, str] = {}
-        for name, value in response.headers.items():
-            key = name.lower()
+        for raw_name, raw_value in response.raw_headers:
+            key, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
             self.headers[key] = f"{self.headers[key]}, {value}" if key in self.headers else value
         self.close = response.release
         self._content = response.content

@@ -178,3 +178,9 @@ def test_a_compressed_answer_is_unpacked_and_repeated_headers_are_joined(start):
         response = proxy.chat(user("Hi"))
         assert (response.json(), response.headers["x-hop"]) == (completion(), "a, b")
     assert not {"cookie", "accept-encoding"} & set(engine.headers[-1])
+
+
+def test_a_content_type_that_is_not_ascii_is_passed_on(start):
+    proxy, engine = start(observe_only=True)
+    engine.reply = lambda _: Response(b"x", media_type="image/x; name=\xe9")
+    assert (b"content-type", b"image/x; name=\xe9") in proxy.chat(user("Hi")).headers.raw

@@ -3,6 +3,7 @@
 import base64
 import json
 import sys
+import tracemalloc
 from itertools import pairwise
 
 import pytest
@@ -66,9 +67,11 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize("flags", [{}, {"observe_only": True}], ids=["sanitizing", "observing"])
-def test_engine_and_client_cannot_tell_whether_files_were_lifted(start, monkeypatch, subtests, flags):
-    proxy, engine = start(context=100_000, **flags)
+@pytest.mark.parametrize("observing", [False, True])
+def test_no_one_can_tell_whether_files_were_lifted(engine_for, proxy_to, monkeypatch, subtests, observing):
+    engine = engine_for(context=100_000)
+    # That one model is only observed is not known until the body has been read, and lifted.
+    proxy = proxy_to(models={"alias": {"upstreams": [engine.url], "observe_only": observing}})
 
     def outcome(route, body, shortest):
         monkeypatch.setattr(lifting, "SHORTEST", shortest)
@@ -79,7 +82,7 @@ def test_engine_and_client_cannot_tell_whether_files_were_lifted(start, monkeypa
         return response.status_code, ours, [*engine.raw], None if has_ids else response.text
 
     usual = lifting.SHORTEST
-    cases = MEDIA | NO_MEDIA | ({} if flags else REFUSED)  # the recording engine takes only JSON
+    cases = MEDIA | NO_MEDIA | ({} if observing else REFUSED)  # the recording engine takes only JSON
     for name, (route, body) in cases.items():
         with subtests.test(name):
             lifted = outcome(route, body, usual)
@@ -105,6 +108,18 @@ def test_any_bytes_can_be_put_back_however_they_arrive(pieces, data):
     assert URL.encode() not in body.json.split(b'"')
     body.put_back()
     assert body.json == sent
+
+
+def test_a_trickled_body_takes_little_more_memory_than_its_bytes():
+    body, size = lifting.Body(), 100_000
+    tracemalloc.start()
+    for _ in range(size // 2):
+        body.add(bytes(2))
+    held = tracemalloc.take_snapshot().filter_traces(
+        [tracemalloc.Filter(True, name) for name in (__file__, lifting.__file__)]
+    )
+    tracemalloc.stop()
+    assert size <= sum(trace.size for trace in held.traces) < 1.2 * size
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
