@@ -30,8 +30,10 @@ class Rig:
             "engine", [sys.executable, "-m", "benchmarks.engine", port, self.model], port, "/health"
         )
 
-    async def proxy(self, engine: Server, *flags: object) -> Server:
+    async def proxy(self, engine: Server, *flags: object, **environment: str) -> Server:
         """With every stage on, and the request log going to a file."""
         port = free_port()
         command = [sys.executable, "-m", "proxy", "serve", "--upstream", engine.url, "--port", port, *flags]
-        return await self.start("vlm-proxy", [*_FEW_FILES, *command], port, "/readyz", TMPDIR=str(self.folder))
+        return await self.start(
+            "vlm-proxy", [*_FEW_FILES, *command], port, "/readyz", TMPDIR=str(self.folder), **environment
+        )

@@ -12,6 +12,8 @@ from benchmarks.server import Server
 from benchmarks.table import Table
 
 _ROUNDS = 7
+# Otherwise a small request fits into memory that was freed earlier, and seems to take none.
+_KEEP_NOTHING = {"MALLOC_MMAP_THRESHOLD_": "16384", "MALLOC_TRIM_THRESHOLD_": "0"}
 
 
 def _images(count: int) -> Question:
@@ -38,22 +40,25 @@ _CASES = [
 async def run(rig: Rig) -> AsyncIterator[Table]:
     engine, rows = await rig.engine(), list[list[str | float]]()
     for name, make, size, context in _CASES:
-        # A process for each size, so that memory which one has freed is not there for the other to reuse.
-        proxies = {n: await rig.proxy(engine, "--context-length", int(context * n)) for n in (size, 10 * size)}
-        at_rest = {proxy: await _resting_mib(proxy) for proxy in proxies.values()}
+        flags = {n: ("--context-length", int(context * n)) for n in (size, 10 * size)}
+        proxies = {n: await rig.proxy(engine, *flags[n]) for n in flags}
         rounds = [[await _ms(proxy, make(n)) for n, proxy in proxies.items()] for _ in range(_ROUNDS)]
         few_ms, many_ms = map(median, zip(*rounds, strict=True))
-        few_mib, many_mib = (proxy.peak_mib() - before for proxy, before in at_rest.items())
-        rows.append([name, size, few_ms, many_ms, many_ms / few_ms, few_mib, many_mib, many_mib / few_mib])
         for proxy in proxies.values():
             proxy.kill()
+        few_mib, many_mib = [await _mib(await rig.proxy(engine, *flags[n], **_KEEP_NOTHING), make(n)) for n in flags]
+        rows.append([name, size, few_ms, many_ms, many_ms / few_ms, few_mib, many_mib, many_mib / few_mib])
     yield Table("Ten times the input", ["", "N", "ms at N", "at 10 N", "Ratio", "MiB at N", "at 10 N", "Ratio"], rows)
 
 
-async def _resting_mib(proxy: Server) -> float:
+async def _mib(proxy: Server, question: Question) -> float:
     await _ms(proxy, _images(1))
     proxy.reset_peak()
-    return proxy.resident_mib()
+    at_rest = proxy.resident_mib()
+    await _ms(proxy, question)
+    rise = proxy.peak_mib() - at_rest
+    proxy.kill()
+    return rise
 
 
 async def _ms(proxy: Server, question: Question) -> float:

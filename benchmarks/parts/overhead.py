@@ -12,7 +12,6 @@ from benchmarks.script import Script
 from benchmarks.server import Server
 from benchmarks.table import Table
 
-_ROUNDS = 5
 _STARTERS: dict[str, Callable[[Rig, Server], Awaitable[Server]]] = {
     "vlm-proxy": Rig.proxy,
     "LiteLLM": peers.litellm,
@@ -27,6 +26,7 @@ class Workload:
     question: Callable[[], Question]
     count: int  # in each round
     at_once: int
+    rounds: int = 5
 
 
 def _text() -> Question:
@@ -47,8 +47,8 @@ def _stream() -> Question:
 
 
 _WORKLOADS = [
-    Workload("1 KB of text, one at a time", _text, 100, 1),
-    Workload("1 KB of text, 16 at once", _text, 160, 16),
+    Workload("1 KB of text, one at a time", _text, 100, 1, rounds=15),
+    Workload("1 KB of text, 16 at once", _text, 160, 16, rounds=15),
     Workload("1 MB image seen before, one at a time", _image, 48, 1),
     Workload("1 MB image seen before, 16 at once", _image, 64, 16),
     Workload("1 MB image never seen, 16 at once", _new_image, 48, 16),
@@ -69,18 +69,23 @@ async def run(rig: Rig) -> AsyncIterator[Table]:
 
     for server in servers.values():
         await cpu_ms_each(server, [_text(), _image(), Question.of(user("Hi"), script=Script(chunks=5))] * 8, 4)
-    rows = [_row(workload.name, await _measure(workload, list(servers.values()))) for workload in _WORKLOADS]
-    yield Table("CPU ms per request", columns, rows)
+    rows = [await _measure(workload, list(servers.values())) for workload in _WORKLOADS]
+    yield Table("CPU ms per request", [*columns, "In single rounds"], rows)
 
 
-async def _measure(workload: Workload, servers: list[Server]) -> list[float]:
+async def _measure(workload: Workload, servers: list[Server]) -> list[str | float]:
     """The servers take turns, so that a slow spell of the machine falls on them all."""
     rounds = []
-    for _ in range(_ROUNDS):
+    for _ in range(workload.rounds):
         questions = [workload.question() for _ in range(workload.count)]
         rounds.append([await cpu_ms_each(server, questions, workload.at_once) for server in servers])
-    return [median(figures) for figures in zip(*rounds, strict=True)]
+    medians, ratios = list(map(median, zip(*rounds, strict=True))), list(map(_ratio, rounds))
+    return [*_row(workload.name, medians), f"{min(ratios):.1f} to {max(ratios):.1f}"]
 
 
 def _row(name: str, figures: list[float]) -> list[str | float]:
-    return [name, *figures, figures[1] / figures[0]]
+    return [name, *figures, _ratio(figures)]
+
+
+def _ratio(figures: list[float]) -> float:
+    return figures[1] / figures[0]
