@@ -60,6 +60,11 @@ class ProxyError(Exception):
         """The same error, pinned to a part of the request."""
         return ProxyError(self.code, f"{param}: {self.message}", param, status=self.status)
 
+    def without_frames(self) -> "ProxyError":
+        """For one that is kept. Its frames hold the request's body and the error itself, until the collector comes."""
+        self.__traceback__ = self.__context__ = None
+        return self
+
     def body(self) -> dict[str, Any]:
         kind = "server_error" if self.status >= 500 else _TYPES.get(self.status, "invalid_request_error")
         return {"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code.value}}

@@ -26,15 +26,17 @@ class Document:
             self._parse()
 
     def conversation(self, wire: Format, max_media_parts: int) -> Conversation:
-        if self.unreadable:
-            raise self.unreadable
+        def read() -> Conversation:
+            if self.unreadable:
+                raise self.unreadable
+            return wire.parse(self.value, max_media_parts, [*self._fixes])
+
         if self.body.lifted:
             with suppress(ProxyError):  # a refusal, too, must rest on what the client sent
-                if complete := self.body.put_into(wire.parse(self.value, max_media_parts, [*self._fixes])):
+                if complete := self.body.put_into(read()):
                     return complete
             self.make_whole()
-            return self.conversation(wire, max_media_parts)
-        return wire.parse(self.value, max_media_parts, [*self._fixes])
+        return read()
 
     def _parse(self) -> None:
         self.value: Any = None
@@ -43,5 +45,4 @@ class Document:
         try:
             self.value = body.parse(self.body.json, self._max_depth, self._fixes)
         except ProxyError as error:
-            error.__traceback__ = error.__context__ = None  # a cycle, in which the body would wait for the collector
-            self.unreadable = error
+            self.unreadable = error.without_frames()

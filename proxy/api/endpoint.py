@@ -116,9 +116,7 @@ def _note_stall(scope: Scope, record: Record) -> None:
 
 def _as_proxy_error(error: Exception) -> ProxyError:
     if isinstance(error, ProxyError):
-        # Its frames hold the request's body and the error itself: a cycle that would wait for the collector.
-        error.__traceback__ = error.__context__ = None
-        return error
+        return error.without_frames()
     # Where it happened, but not its message, which may quote the request.
     log.error(
         "A request failed inside the proxy.",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from PIL import Image, ImageDraw
 
 from proxy.conversation import Json
-from proxy.media import data_url
+from proxy.inline import Inline
 
 _QUESTION = "What color is the circle? Answer in one word."
 
@@ -36,7 +36,7 @@ def all_cases() -> list[Case]:
 
 
 def _user(text: str, image: bytes, mime: str = "image/png") -> Json:
-    picture = {"type": "image_url", "image_url": {"url": data_url.encode(image, mime)}}
+    picture = {"type": "image_url", "image_url": {"url": str(Inline(mime, image))}}
     return {"role": "user", "content": [picture, {"type": "text", "text": text}]}
 
 

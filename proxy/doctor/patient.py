@@ -11,7 +11,7 @@ from PIL import Image
 from proxy.api.formats import chat
 from proxy.conversation import Conversation, Json, Size
 from proxy.forwarding import Call
-from proxy.media import data_url
+from proxy.inline import Inline
 from proxy.models.geometry.base import dig
 from proxy.observe.record import Record
 from proxy.sanitize.prediction import Prediction
@@ -84,4 +84,4 @@ def _image_part(size: Size) -> Json:
     """Of a new colour each time: vLLM's cache of images can be wrong about one that it has refused before."""
     out = io.BytesIO()
     Image.new("RGB", size, f"#{secrets.token_hex(3)}").save(out, "PNG")
-    return {"type": "image_url", "image_url": {"url": data_url.encode(out.getvalue(), "image/png")}}
+    return {"type": "image_url", "image_url": {"url": str(Inline("image/png", out.getvalue()))}}

@@ -12,7 +12,7 @@ from proxy.conversation import Json, Size
 from proxy.engines import failures, prompting
 from proxy.engines.base import Ask
 from proxy.engines.prompting import FIRST, ONE_TURN, SECOND, Injection, Prompting, Templates, Typing
-from proxy.media import data_url
+from proxy.inline import Inline
 from proxy.models.profile import Profile
 from proxy.models.template import ChatTemplate, TemplateError
 
@@ -163,4 +163,4 @@ def jpeg_url(size: Size = _SMALL) -> str:
     """An image that no client is likely to send, lest the engine's front end think that its core has seen it."""
     out = io.BytesIO()
     Image.new("RGB", size, (23, 171, 94)).save(out, "JPEG")
-    return data_url.encode(out.getvalue(), "image/jpeg")
+    return str(Inline("image/jpeg", out.getvalue()))

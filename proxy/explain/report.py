@@ -9,7 +9,7 @@ from proxy.engines import wire
 from proxy.errors import ProxyError
 from proxy.explain.reasons import REASONS
 from proxy.inline import Inline
-from proxy.media import data_url, formats
+from proxy.media import formats
 from proxy.preparing import Prepared
 from proxy.sanitize import text_size
 from proxy.sanitize.plan import Certainty, Plan
@@ -59,7 +59,7 @@ def _image(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: boo
     if with_data:
         first = visual.frames[0]
         mime = formats.IMAGES.get(first.format)  # a PDF is no image, and would be repeated for each page
-        received["url"] = mime and data_url.encode(first.data, mime)
+        received["url"] = mime and str(Inline(mime, first.data))
         url = visual.urls[0]
         sent["url"] = str(Inline("image/jpeg", url.files[0]) if plan.model.is_clip(visual) else url)
     return {"param": visual.path, "frames": visual.frame_count, "received": received, "sent": sent if is_sent else None}

@@ -13,10 +13,6 @@ _QUOTED = re.compile(r"""b?(['"])""")  # Python's repr of bytes, from a missing 
 _URL_SAFE = str.maketrans("-_", "+/", " \t\r\n")
 
 
-def encode(data: bytes, mime: str) -> str:
-    return f"data:{mime};base64,{pybase64.b64encode_as_string(data)}"
-
-
 def is_data_url(source: str) -> bool:
     return bool(_HEADER.match(_unwrapped(source)))
 
