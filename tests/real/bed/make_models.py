@@ -125,6 +125,16 @@ put(
     },
 )
 
+# The same model, with the tokens that reasoning and tool parsers look for. As in Qwen, they are not special.
+think = pathlib.Path(shutil.copytree(ROOT / "qwen", ROOT / "qwen_think", dirs_exist_ok=True))
+tok = json.loads((think / "tokenizer.json").read_text())
+last = tok["added_tokens"][-1]
+tok["added_tokens"] += [
+    dict(last, id=last["id"] + i, content=s, special=False)
+    for i, s in enumerate(["<think>", "</think>", "<tool_call>", "</tool_call>"], 1)
+]
+(think / "tokenizer.json").write_text(json.dumps(tok, ensure_ascii=False))
+
 INTERN = ["<img>", "</img>", "<IMG_CONTEXT>", "<|video_pad|>"]
 ids, put = folder("internvl", INTERN, chatml("<image>\n"))  # OpenGVLab's own layout: needs --trust-remote-code
 put(

@@ -150,9 +150,27 @@ def post_update_cpu(idx_mapping, computed, last, counts, sampled, num_sampled, n
         computed[r] += (0 if loc is None else loc[i + 1] - loc[i]) - num_rejected[i]
 
 
+SCRIPT_AT = {"start": 0, "last": -9}
+
+
+def scripted_ids():
+    """The token ids in the JSON file $SCRIPT, which the model then writes. It serves one request at a time."""
+    import json
+    import os
+    import pathlib
+
+    return "SCRIPT" in os.environ and json.loads(pathlib.Path(os.environ["SCRIPT"]).read_text())
+
+
 @op
 def gumbel_sample_cpu(logits, idx_mapping, temperature, seeds, positions, apply_temperature, *_):
     out = logits.argmax(-1)
+    if ids := scripted_ids():
+        position = int(positions[0])
+        if position != SCRIPT_AT["last"] + 1:
+            SCRIPT_AT["start"] = position
+        SCRIPT_AT["last"] = position
+        return out.fill_(ids[min(position - SCRIPT_AT["start"], len(ids) - 1)])
     for i, r in enumerate(idx_mapping.tolist()):
         if (t := float(temperature[r])) > 0:
             rng = torch.Generator().manual_seed(hash((int(seeds[r]), int(positions[i]))) % 2**63)
