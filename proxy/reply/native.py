@@ -6,7 +6,7 @@ from proxy.conversation import Json
 from proxy.errors import ErrorCode, ProxyError
 from proxy.observe.record import Record
 from proxy.reply import events
-from proxy.reply.choices import CUT_FIELD
+from proxy.reply.channel import CUT_FIELD
 from proxy.reply.text import LoopDetector
 from proxy.upstreams.client import parsed
 

@@ -8,7 +8,7 @@ def guard(plan: Plan) -> None:
     if plan.fields.get("ignore_eos") or plan.fields.get("echo") or not plan.generates:
         return
     plan.loop_chars = plan.settings.loop_chars
-    if plan.fields.get("stream") or plan.assembles:
+    if plan.engine_streams:
         return  # the reply filter sees it as it is written
     longest = min(filter(None, (plan.max_tokens, plan.limits.context)), default=None)
     option = plan.model.dialect.repetition_option(plan.loop_chars)

@@ -74,6 +74,10 @@ class Plan:
         return self.settings.assemble_replies and self.generates and not self.fields.get("stream")
 
     @property
+    def engine_streams(self) -> bool:
+        return bool(self.fields.get("stream")) or self.assembles
+
+    @property
     def stream_options(self) -> Json:
         """As the client would have them."""
         return {"include_usage": True} if self.assembles else self.fields.get("stream_options") or {}

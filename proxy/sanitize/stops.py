@@ -17,11 +17,7 @@ def add(plan: Plan) -> None:
     clients = list(dict.fromkeys(filter(None, given)))
     ours = () if fields.get("ignore_eos") else plan.model.stops
 
-    # An engine that matches text would also cut at prose. LMDeploy replaces the template's stops with the
-    # client's, so ours must be sent beside them.
-    texts = [stop.text for stop in ours if not (stop.could_be_prose and dialect.matches_stop_text)]
-    if not (dialect.stops_are_safe or plan.model.runs_on):
-        texts = [stop.text for stop in ours if stop.from_operator]
+    texts = [stop.text for stop in ours if _goes_as_text(plan, stop)]
     sent = list(dict.fromkeys(clients + texts))[: dialect.max_stops]
     if sent != given:
         fields["stop"] = sent
@@ -46,3 +42,17 @@ def add(plan: Plan) -> None:
     ]
     if plan.enforced_stops:
         plan.report(FixCode.STOP_ENFORCED, "stop", "the proxy watches the reply for stops that the engine may miss")
+
+
+def _goes_as_text(plan: Plan, stop: Stop) -> bool:
+    """Whether one of our stops is sent as a string. LMDeploy needs them beside the client's, which replace its own."""
+    dialect = plan.model.dialect
+    if dialect.takes_stop_ids and plan.engine_streams:
+        # While a string might still match, vLLM holds text back but not token ids, and its reasoning and tool
+        # parsers lose step. The reply filter sees the stream, so it does the matching instead.
+        return False
+    if stop.from_operator:
+        return True
+    if stop.could_be_prose and dialect.matches_stop_text:
+        return False
+    return dialect.stops_are_safe or plan.model.runs_on

@@ -1,7 +1,8 @@
 import pytest
 
-from tests.support.engine import completion
+from tests.support.engine import chunk, completion, events_of, stream, streamed_text
 from tests.support.requests import fixes_of, tool_call, user
+from tests.support.servers import wait_for
 
 
 def test_vllm_gets_this_vocabularys_ids_beside_the_clients(start):
@@ -74,3 +75,28 @@ def test_ignore_eos_turns_it_all_off(start):
     engine.reply = lambda _: completion("a<|im_end|>b")
     assert proxy.create(user("Hi"), extra_body={"ignore_eos": True}).choices[0].message.content == "a<|im_end|>b"
     assert not {"stop", "stop_token_ids"} & set(engine.last)
+
+
+@pytest.mark.parametrize(("flags", "fields"), [({}, {"stream": True}), ({"assemble_replies": True}, {})])
+def test_an_engine_that_streams_gets_ids_and_no_strings_of_ours(start, flags, fields):
+    proxy, engine = start(stop=["\nUser:"], **flags)
+    engine.reply = lambda _: stream(chunk("a\nUs"), chunk("er: b"), hang=True)
+    response = proxy.chat(user("Hi"), **fields)
+    answer = streamed_text(response) if fields else response.json()["choices"][0]["message"]["content"]
+    assert (answer, "stop" in engine.last, engine.last["stop_token_ids"]) == ("a", False, [705, 701])
+
+
+@pytest.mark.parametrize("channel", ["content", "reasoning"])
+def test_a_stream_that_spells_out_its_end_of_turn_ends_there(start, channel):
+    proxy, engine = start()
+    engine.reply = lambda _: stream(*(chunk(**{channel: piece}) for piece in ("Red.<|im", "_end|>1", "2")), hang=True)
+    choices = [event["choices"][0] for event in events_of(proxy.chat(user("Hi"), stream=True))]
+    assert ("".join(choice["delta"][channel] for choice in choices), choices[-1]["finish_reason"]) == ("Red.", "stop")
+    wait_for(lambda: engine.open_requests == 0)
+
+
+def test_reasoning_that_was_held_back_comes_no_later_than_the_answer(start):
+    proxy, engine = start()
+    engine.reply = lambda _: stream(chunk(reasoning="a <"), chunk("Yes"), chunk(".", "stop"))
+    deltas = [event["choices"][0]["delta"] for event in events_of(proxy.chat(user("Hi"), stream=True))]
+    assert deltas == [{"reasoning": "a"}, {"reasoning": " <", "content": "Yes"}, {"content": "."}]

@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 from proxy.conversation import Json
 from proxy.errors import ErrorCode, ProxyError
 from proxy.reply import events
-from proxy.reply.choices import CUT_FIELD
+from proxy.reply.channel import CUT_FIELD
 
 
 @dataclass

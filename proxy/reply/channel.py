@@ -1,0 +1,88 @@
+"""A channel is one run of the model's text: its answer, its reasoning, or the arguments of one tool call.
+
+Every reply format is filtered channel by channel, under the same rules.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from proxy.coordinates import Mapper, Scale
+from proxy.reply.text import Cutter, LoopDetector, Replacer
+from proxy.sanitize import inert
+from proxy.sanitize.plan import Plan
+
+CUT_FIELD = "vlm_proxy_cut"
+
+
+class Kind(Enum):
+    """What a channel holds."""
+
+    ANSWER = auto()
+    REASONING = auto()
+    FINISHED_REASONING = auto()  # It is not cut: that would save no time, and an answer may follow it.
+    ARGUMENTS = auto()
+
+
+@dataclass
+class Rules:
+    """What is to be done to the text of one reply."""
+
+    end_of_turn: list[str] = field(default_factory=list)
+    enforced_stops: list[str] = field(default_factory=list)
+    keeps_stop: bool = False  # The client asked for its own stop to stay in the text.
+    defused: list[str] = field(default_factory=list)
+    loop_chars: int | None = None
+    scale: Scale | None = None
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Rules":
+        return cls(
+            # With a slow tokenizer, vLLM writes a space before a token that it should have skipped.
+            end_of_turn=[*plan.end_of_turn, *(" " + text for text in plan.end_of_turn)],
+            enforced_stops=plan.enforced_stops,
+            keeps_stop=bool(plan.fields.get("include_stop_str_in_output")),
+            defused=sorted(plan.defused),
+            loop_chars=plan.loop_chars,
+            scale=plan.coordinates[1] if plan.coordinates and not plan.limits.counts_disagree else None,
+        )
+
+
+class Channel:
+    """Filters text that arrives in pieces: it is cut at a stop, and tokens and coordinates become the client's."""
+
+    def __init__(self, rules: Rules, kind: Kind, tool: str = "") -> None:
+        """`tool` is the function's name, if the text is its arguments."""
+        stops: list[str] = []
+        if kind in (Kind.ANSWER, Kind.REASONING):
+            stops += rules.end_of_turn
+        if kind is Kind.ANSWER:
+            stops += rules.enforced_stops
+        self._cutter = Cutter(stops, rules.enforced_stops if rules.keeps_stop else ())
+        self._loop = LoopDetector(rules.loop_chars) if rules.loop_chars else None
+        self._rewriters: list[Replacer | Mapper] = []
+        if rules.defused:
+            self._rewriters.append(Replacer(_originals(rules.defused)))
+        if rules.scale:
+            self._rewriters.append(Mapper(rules.scale, tool))
+
+    @property
+    def stop(self) -> str | None:
+        """The stop at which the text was cut, if it was."""
+        return self._cutter.found
+
+    def loops_with(self, piece: str) -> bool:
+        """Whether the text has become a loop with this piece. Each piece is to be shown once."""
+        return bool(piece and self._loop and self._loop.feed(piece))
+
+    def feed(self, piece: str, last: bool) -> str:
+        """Returns what can be passed on. With `last`, nothing is held back."""
+        text = self._cutter.feed(piece, last)
+        for rewriter in self._rewriters:
+            text = rewriter.feed(text, last or self.stop is not None)
+        return text
+
+
+def _originals(tokens: list[str]) -> dict[str, str]:
+    """Each token by its inert spelling, both as it is and as JSON escapes it."""
+    spellings = {inert.spelling(token): token for token in tokens}
+    return spellings | {key.replace(inert.BREAK, "\\u200b"): token for key, token in spellings.items()}
