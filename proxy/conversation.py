@@ -1,6 +1,6 @@
 """The typed request that every stage works on. All values are immutable: a stage replaces what it changes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self, TypeVar
@@ -15,11 +15,29 @@ RENDERED_FIELDS = ("tools", "functions", "documents", "chat_template_kwargs")  #
 
 
 class Route(StrEnum):
+    """The routes whose requests are sanitized."""
+
     CHAT = "/v1/chat/completions"
+    CHAT_BATCH = "/v1/chat/completions/batch"
     COMPLETIONS = "/v1/completions"
-    EMBEDDINGS = "/v1/embeddings"
     RESPONSES = "/v1/responses"
     MESSAGES = "/v1/messages"
+    COUNT_TOKENS = "/v1/messages/count_tokens"
+    TOKENIZE = "/tokenize"
+    EMBEDDINGS = "/v1/embeddings"
+    POOLING = "/pooling"
+    CLASSIFY = "/classify"
+    COHERE_EMBED = "/v2/embed"
+    SCORE = "/score"
+    SCORE_V1 = "/v1/score"
+    RERANK = "/rerank"
+    RERANK_V1 = "/v1/rerank"
+    RERANK_V2 = "/v2/rerank"
+
+
+GENERATING = frozenset({Route.CHAT, Route.CHAT_BATCH, Route.COMPLETIONS, Route.RESPONSES, Route.MESSAGES})
+COUNTING = frozenset({Route.COUNT_TOKENS, Route.TOKENIZE})
+SCORING = frozenset({Route.SCORE, Route.SCORE_V1, Route.RERANK, Route.RERANK_V1, Route.RERANK_V2})
 
 
 class Size(NamedTuple):
@@ -164,13 +182,32 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
+class Features:
+    """What a request asks for that has no standard field on the chat route. Each engine has its own words for it."""
+
+    thinking: bool | None = None
+    thinking_budget: int | None = None
+    effort: str | None = None
+    prefill: bool = False  # The last message is the assistant's, and is to be continued.
+    early_usage: bool = False  # The stream is to begin with the size of the prompt.
+
+
+@dataclass(frozen=True, slots=True)
 class Conversation:
     messages: tuple[Message, ...]  # none, if `fields` holds a raw prompt
     fields: Mapping[str, Any]  # the rest of the body, by the chat route's names
     fixes: tuple[Fix, ...] = ()  # what parsing had to change
     route: Route = Route.CHAT
     native: Mapping[str, Any] = field(default_factory=dict)  # the same by its own route's names, where those differ
-    needs_own_route: str | None = None  # a field that the chat route has nothing like
+    features: Features = Features()
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """One request that holds several prompts. Each is sanitized on its own, and `join` makes one body of theirs."""
+
+    items: tuple[Conversation, ...]
+    join: Callable[[list[Json]], Json]
 
 
 def is_prose(part: Part) -> bool:

@@ -6,18 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from pydantic_core import to_json
-
 from proxy import forwarding
 from proxy.allowance import Allowance
-from proxy.conversation import Conversation, Json
+from proxy.conversation import Batch, Conversation
 from proxy.engines.failures import EngineError
-from proxy.errors import ProxyError
+from proxy.errors import ErrorCode, ProxyError
 from proxy.forwarding import Call, Reply
 from proxy.media.fetch import Fetcher, Resolver
 from proxy.media.request import RequestMedia
 from proxy.media.workshop import Workshop
 from proxy.preparing import Prepared, prepare
+from proxy.raw_request import RawRequest
 from proxy.sanitize.prediction import Prediction
 from proxy.settings import MIB, Settings
 from proxy.upstreams import client
@@ -62,11 +61,11 @@ class Service:
         await self._starting.acquire()
         asyncio.get_running_loop().call_soon(self._starting.release)
 
-    async def answer(self, call: Call, request: Conversation) -> Reply:
+    async def answer(self, call: Call, request: Conversation | Batch) -> Reply:
         media = self._media(call)
 
         async def on(upstream: Upstream) -> Reply:
-            served = await self._served(call, upstream, request.fields.get("model"))
+            served = await self._served(call, upstream, _model_in(request))
             first = await self._prepare(call, upstream, served, request, media)
             try:
                 return await forwarding.forward(call, upstream, served, first)
@@ -86,37 +85,55 @@ class Service:
 
         return await self._on_a_replica(call, on)
 
-    async def rehearse(self, call: Call, request: Conversation) -> Prepared:
+    async def count_tokens(self, call: Call, request: Conversation | Batch) -> int:
+        """The size of the prompt that `answer` would send. The engine counts it if it can, images and all."""
+
+        async def on(upstream: Upstream) -> int:
+            served = await self._served(call, upstream, _model_in(request))
+            by_engine = served.model.dialect.counts_prompts
+            prepared = await self._prepare(call, upstream, served, request, self._media(call), None, not by_engine)
+            if by_engine:
+                return int(client.parsed((await forwarding.forward(call, upstream, served, prepared)).content)["count"])
+            forwarding.note_plan(call.record, prepared)
+            return prepared.plan.text.tokens + prepared.plan.cost(prepared.plan.visuals)
+
+        return await self._on_a_replica(call, on)
+
+    async def fetch_stored(self, call: Call, method: str, path: str, after: int) -> Reply:
+        return await self._on_a_replica(
+            call, lambda upstream: forwarding.fetch_stored(call, upstream, method, path, after)
+        )
+
+    async def rehearse(self, call: Call, request: Conversation | Batch) -> Prepared:
         """All that `answer` would do before it forwards, with the text always counted."""
 
         async def on(upstream: Upstream) -> Prepared:
-            served = await self._served(call, upstream, request.fields.get("model"))
+            served = await self._served(call, upstream, _model_in(request))
             return await self._prepare(call, upstream, served, request, self._media(call), always_count=True)
 
         return await self._on_a_replica(call, on)
 
-    async def observe(self, call: Call, read: Callable[[], Conversation]) -> None:
+    async def observe(self, call: Call, read: Callable[[], Conversation | Batch]) -> None:
         """Notes in the record what would be fixed or refused."""
         try:
-            call.record.would_fix = sorted({fix.code for fix in (await self.rehearse(call, read())).plan.fixes})
+            call.record.would_fix = sorted({fix.code for fix in (await self.rehearse(call, read())).fixes})
         except ProxyError as error:
             call.record.would_refuse = error.code
 
-    async def pass_on(self, call: Call, method: str, path: str, raw: bytes, parsed: Json | None) -> Reply:
+    async def pass_on(self, call: Call, request: RawRequest) -> Reply:
         """The request as it came, but for an alias, which the engine would not know."""
 
         async def on(upstream: Upstream) -> Reply:
-            body = raw
-            if call.pool.name and parsed and "model" in parsed:
+            sent = request
+            if call.pool.name and request.model is not None:
                 await self._served(call, upstream, None)
-                if (name := _engine_name(call, upstream)) != parsed["model"]:
-                    body = to_json(parsed | {"model": name})
-            return await forwarding.pass_on(call, upstream, method, path, body)
+                sent = request.for_model(_engine_name(call, upstream) or call.pool.name)
+            return await forwarding.pass_on(call, upstream, sent.method, sent.target, sent.body)
 
         return await self._on_a_replica(call, on)
 
     async def _on_a_replica(self, call: Call, work: Callable[[Upstream], Awaitable[T]]) -> T:
-        """Moves on to the next replica only if the request was never sent to this one."""
+        """Moves on to the next replica only if this one never got the request, or lacks the response that it names."""
         replicas = call.pool.by_preference()
         for upstream in replicas:
             call.record.upstream = upstream.client.root
@@ -125,9 +142,10 @@ class Service:
                 result = await work(upstream)
             except BaseException as error:
                 upstream.vacate()
-                if not isinstance(error, client.Unreachable):
+                if isinstance(error, client.Unreachable):
+                    upstream.lost(error.message)
+                elif not is_unknown_response(error):
                     raise
-                upstream.lost(error.message)
                 if upstream is replicas[-1]:
                     raise
             else:
@@ -148,15 +166,34 @@ class Service:
         call: Call,
         upstream: Upstream,
         served: Served,
-        request: Conversation,
+        request: Conversation | Batch,
         media: RequestMedia,
         limits: Limits | None = None,
         always_count: bool = False,
     ) -> Prepared:
         if call.pool.name:
-            request = replace(request, fields={**request.fields, "model": _engine_name(call, upstream)})
+            request = _for_model(request, _engine_name(call, upstream))
         ask, limits = upstream.asker(served.model.name, call.headers), limits or _limits(call, served)
         return await prepare(request, served.model, call.pool.settings, limits, media, ask, always_count)
+
+
+def is_unknown_response(error: BaseException) -> bool:
+    """Only the engine that made a response has stored it."""
+    return isinstance(error, ProxyError) and error.code is ErrorCode.NOT_FOUND and error.param == "response_id"
+
+
+def _model_in(request: Conversation | Batch) -> str | None:
+    first = request.items[0] if isinstance(request, Batch) else request
+    return first.fields.get("model")
+
+
+def _for_model(request: Conversation | Batch, name: str | None) -> Conversation | Batch:
+    def renamed(item: Conversation) -> Conversation:
+        return replace(item, fields={**item.fields, "model": name})
+
+    return (
+        replace(request, items=tuple(map(renamed, request.items))) if isinstance(request, Batch) else renamed(request)
+    )
 
 
 def _limits(call: Call, served: Served) -> Limits:

@@ -6,7 +6,7 @@ from typing import Any
 from proxy.api import body
 from proxy.api.formats import Format
 from proxy.api.lifting import Body
-from proxy.conversation import Conversation
+from proxy.conversation import Batch, Conversation
 from proxy.errors import ProxyError
 from proxy.fixes import Fix
 
@@ -25,15 +25,16 @@ class Document:
             self.body.put_back()
             self._parse()
 
-    def conversation(self, wire: Format, max_media_parts: int) -> Conversation:
-        def read() -> Conversation:
+    def conversation(self, wire: Format, max_media_parts: int) -> Conversation | Batch:
+        def read() -> Conversation | Batch:
             if self.unreadable:
                 raise self.unreadable
             return wire.parse(self.value, max_media_parts, [*self._fixes])
 
         if self.body.lifted:
             with suppress(ProxyError):  # a refusal, too, must rest on what the client sent
-                if complete := self.body.put_into(read()):
+                request = read()
+                if isinstance(request, Conversation) and (complete := self.body.put_into(request)):
                     return complete
             self.make_whole()
         return read()

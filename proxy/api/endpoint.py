@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.api import headers
 from proxy.api.connection import STALLED
-from proxy.conversation import Json
+from proxy.conversation import GENERATING, Json
 from proxy.errors import ErrorCode, ProxyError
 from proxy.forwarding import Reply
 from proxy.observe import Observer
@@ -24,6 +25,8 @@ from proxy.upstreams.router import Router
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+KEEP_ALIVE_SECONDS = 10.0  # Gateways give up on a silent connection after 15 to 60 s.
+KEEP_ALIVE = b": keep-alive\n\n"
 
 
 @dataclass(frozen=True)
@@ -41,14 +44,17 @@ class Endpoint:
     observer: Observer
     handler: Callable[[Visit], Awaitable[Reply]]
     error_body: Callable[[ProxyError], Json] = ProxyError.body
+    label: str | None = None  # for logs and metrics, where the path is the client's choice
+    needs_key: bool = True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self.service.take_turn()
         received, router = headers.of(scope), self.service.router
-        with self.observer.watching(scope["path"], received) as record, suppress(ClientDisconnect):
+        with self.observer.watching(self.label or scope["path"], received) as record, suppress(ClientDisconnect):
             async with AsyncExitStack() as opened:
                 try:
-                    headers.check_key(received, router.settings)
+                    if self.needs_key:
+                        headers.check_key(received, router.settings)
                     reply = await self.handler(Visit(Request(scope, receive), received, router, opened, record))
                 except ClientDisconnect:
                     raise
@@ -63,7 +69,9 @@ class Endpoint:
                         opened.callback(_note_stall, scope, record)
                         await while_connected(receive, self._stream(reply, record, send))
                         return
-                    kind = "application/json" if reply.route else reply.headers.get("content-type", "application/json")
+                    kind = reply.headers.get("content-type", "application/json")
+                    if reply.route in GENERATING:
+                        kind = "application/json"
                     response = Response(reply.content, reply.status, headers.for_client(record, reply), kind)
             await response(scope, receive, send)
 
@@ -73,13 +81,26 @@ class Endpoint:
         raw = [(name.encode(), value.encode()) for name, value in head.items()]
         await send({"type": "http.response.start", "status": reply.status, "headers": raw})
         await send({"type": "http.response.body", "body": reply.content, "more_body": True})
-        ending = b""
+        ending, last_sent = b"", time.monotonic()
+
+        async def keep_alive() -> None:
+            while True:
+                await asyncio.sleep(KEEP_ALIVE_SECONDS / 2)
+                if time.monotonic() - last_sent >= KEEP_ALIVE_SECONDS / 2:
+                    await send({"type": "http.response.body", "body": KEEP_ALIVE, "more_body": True})
+
+        # A stream that is passed on unread can pause in the middle of an event, where a comment would break it.
+        comments = asyncio.ensure_future(keep_alive()) if reply.route else None
         try:
             async for piece in reply.rest:
+                last_sent = time.monotonic()
                 await send({"type": "http.response.body", "body": piece, "more_body": True})
         except Exception as error:
             failure = _as_proxy_error(error)
             record.error, ending = failure.code, b"\n\nevent: error\n" + events.of(self.error_body(failure))
+        finally:
+            if comments:
+                comments.cancel()
         await send({"type": "http.response.body", "body": ending})
 
 

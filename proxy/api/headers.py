@@ -14,7 +14,8 @@ from proxy.settings import Settings
 OURS = [f"x-vlm-proxy-{name}" for name in ("fixes", "images", "coordinates", "would-fix", "would-refuse")] + [
     "x-request-id"
 ]
-_PASSED = ("traceparent", "tracestate", "baggage", "user-agent", "anthropic-version")
+_PASSED = ("traceparent", "tracestate", "baggage", "user-agent", "anthropic-version", "endpoint-load-metrics-format")
+_RETURNED = ("endpoint-load-metrics", "metadata")  # The second describes embeddings that come as raw bytes.
 _LONGEST_REPORT = 1024  # proxies in front of us allow 4 KiB for all headers
 
 
@@ -54,22 +55,19 @@ def for_client(record: Record, reply: Reply | None = None) -> dict[str, str]:
     }
     theirs = {}
     if reply:
-        theirs = {name: value for name, value in reply.headers.items() if name.startswith("x-")}
-        ours["x-vlm-proxy-images"] = _sizes(reply)
-        if reply.coordinates:
-            path, scale = reply.coordinates
-            ours["x-vlm-proxy-coordinates"] = f"{path}={scale.source}->{scale.target}"
+        theirs = {name: value for name, value in reply.headers.items() if name.startswith("x-") or name in _RETURNED}
+        ours |= {"x-vlm-proxy-images": _sizes(record.resized), "x-vlm-proxy-coordinates": record.coordinates}
         if reply.rest is not None:
             ours |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
     return {name: value for source in (theirs, ours) for name, value in source.items() if _is_plain(value)}
 
 
-def _sizes(reply: Reply) -> str:
+def _sizes(resized: list[str]) -> str:
     entries: list[str] = []
-    for path, received, sent in reversed(reply.resized):  # if not all fit, the newest matter most
-        entries.append(f"{path}={received}->{sent}")
+    for entry in reversed(resized):  # if not all fit, the newest matter most
+        entries.append(entry)
         if sum(map(len, entries)) + len(entries) > _LONGEST_REPORT - 16:
-            entries[-1] = f"+{len(reply.resized) - len(entries) + 1}"
+            entries[-1] = f"+{len(resized) - len(entries) + 1}"
             break
     return ",".join(reversed(entries))
 

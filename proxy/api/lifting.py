@@ -5,6 +5,7 @@ of a format, so it is only a guess: unless every stand-in turns out to be a medi
 body put back together, and parses it whole.
 """
 
+import re
 import secrets
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from proxy.inline import Inline
 
 SHORTEST = 4096  # characters
 _SMALLEST_PIECE = 1024  # bytes
+_JOINED = re.compile(r"data:(?P<mime>[\w/+.-]{1,100});base64,(?P<data>[0-9a-f]{32})", re.ASCII)
 
 
 class _Lifted(NamedTuple):
@@ -67,7 +69,12 @@ class Body:
         left: dict[str, Inline] = {stand_in: file for _, stand_in, file in self.lifted}
 
         def filled(source: Source) -> Source:
-            return left.pop(source, source) if isinstance(source, str) else source
+            if not isinstance(source, str):
+                return source
+            # Anthropic's format has the type beside bare base64, and its parser joins the two into a data URL.
+            if (joined := _JOINED.fullmatch(source)) and joined["data"] in left:
+                return Inline(joined["mime"], *left.pop(joined["data"]).files)
+            return left.pop(source, source)
 
         def with_files(part: Part) -> Part:
             if isinstance(part, Visual):

@@ -51,6 +51,9 @@ class PartReader:
     def dropped(self, path: str, reason: str) -> None:
         self._fixes.append(Fix(FixCode.FIELD_DROPPED, path, reason))
 
+    def rewritten(self, path: str, reason: str) -> None:
+        self._fixes.append(Fix(FixCode.PART_NORMALIZED, path, reason))
+
     def read(self, raw: Any, path: str, in_history: bool) -> Part:
         if isinstance(raw, str):
             self._normalized(path)
@@ -144,7 +147,12 @@ class PartReader:
 
     def _normalized(self, path: str) -> None:
         if self._is_chat:
-            self._fixes.append(Fix(FixCode.PART_NORMALIZED, path, "rewritten in the chat route's standard form"))
+            self.rewritten(path, "rewritten in the chat route's standard form")
+
+
+def is_known_part(kind: str) -> bool:
+    """Whether a part of this type is text or media, be it media that is refused."""
+    return kind in _TEXTS or kind in _MEDIA or kind in _REFUSED or kind == "input_audio"
 
 
 def _holds_media(value: Any) -> bool:

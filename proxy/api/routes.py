@@ -1,65 +1,98 @@
-"""The routes. The engine's others are 404 unless listed: some need no key, and one shuts it down."""
+"""The routes. The engine's others are 404 unless `--allow-route` lists them: see `refused.py`."""
 
 from functools import partial
 
 from fastapi import FastAPI
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
+from starlette.routing import request_response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from proxy.api import explaining, handlers, inspector
-from proxy.api.endpoint import Endpoint, error_response
+from proxy.api import explaining, handlers, inspector, lookups, probes, refused
+from proxy.api.endpoint import Endpoint, Visit
 from proxy.api.formats import FORMATS
+from proxy.conversation import Route
 from proxy.errors import ErrorCode, ProxyError
+from proxy.forwarding import Reply
 from proxy.observe import Observer
 from proxy.service import Service
+
+_GET, _POST = ("GET", "HEAD"), ("POST",)
+_LONGEST_LOGGED_PATH = 128
+# On these, --allow-route has no effect. On any other it wins, and the engine gets the request as it came.
+_NEVER_PASSED_ON = frozenset(
+    [
+        *(Route.CHAT, Route.COMPLETIONS, Route.EMBEDDINGS, Route.RESPONSES, Route.MESSAGES, "/v1/models"),
+        *("/proxy/explain", "/proxy/ui", "/healthz", "/readyz", "/metrics"),
+    ]
+)
 
 
 def serving(app: FastAPI, service: Service, observer: Observer) -> ASGIApp:
     """Gives `app` its routes, and returns what is to be served."""
     endpoint = partial(Endpoint, service, observer)
     pass_on = endpoint(partial(handlers.pass_on, service))
+    not_found = endpoint(_not_found, label="other", needs_key=False)
+    wrong_method = endpoint(_wrong_method, label="other", needs_key=False)
 
-    async def healthz(_: Request) -> Response:
-        return JSONResponse({"status": "ok"})
+    def add(path: str, methods: tuple[str, ...], served: ASGIApp) -> None:
+        app.add_route(path, _ForMethods(methods, served, wrong_method))  # type: ignore[arg-type]
 
-    async def readyz(_: Request) -> Response:
-        if problem := "The proxy is shutting down." if service.draining else service.router.problem:
-            return error_response(ProxyError(ErrorCode.ENGINE_UNAVAILABLE, problem))
-        return JSONResponse({"status": "ready"})
+    async def metrics(_: Request) -> Response:
+        return Response(await run_in_threadpool(observer.metrics.exposition), media_type=observer.metrics.content_type)
 
-    def metrics(_: Request) -> Response:
-        return Response(observer.metrics.exposition(), media_type=observer.metrics.content_type)
+    async def ui(scope: Scope, receive: Receive, send: Send) -> None:
+        await (not_found if service.router.settings.no_ui else inspector.page())(scope, receive, send)
 
-    async def ui(request: Request) -> Response:
-        return refusal(request, 404) if service.router.settings.no_ui else inspector.page()
-
-    def refusal(request: Request, status: int) -> Response:
-        message = f"The proxy serves no {request.method} here. Is the client's base_url http://HOST:PORT/v1?"
-        return error_response(ProxyError(ErrorCode.NOT_FOUND, message, status=status))
-
-    async def any_other(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            allowed = scope["path"] in service.router.settings.allow_route
-            await (pass_on if allowed else refusal(Request(scope), 404))(scope, receive, send)
-
-    generating: dict[str, ASGIApp] = {
-        route: endpoint(partial(handlers.generate, service, wire), wire.error) for route, wire in FORMATS.items()
-    }
-    for route, generate in generating.items():
-        app.add_route(route, generate, ["POST"])  # type: ignore[arg-type]
-    app.add_route("/v1/models", endpoint(handlers.models), ["GET"])  # type: ignore[arg-type]
-    app.add_route("/proxy/explain", endpoint(partial(explaining.handle, service)), ["POST"])  # type: ignore[arg-type]
-    app.add_route("/proxy/ui", ui)
-    app.add_route("/healthz", healthz)
-    app.add_route("/readyz", readyz)
-    app.add_route("/metrics", metrics)
-    app.add_exception_handler(405, lambda request, _: refusal(request, 405))
-    app.router.default = any_other
+    for route, wire in FORMATS.items():
+        add(route, _POST, endpoint(partial(handlers.sanitize, service, route), wire.error))
+    for path, methods in (("/v1/responses/{response_id}", _GET), ("/v1/responses/{response_id}/cancel", _POST)):
+        add(path, methods, endpoint(partial(lookups.stored_response, service), label=path))
+    add("/v1/models", _GET, endpoint(lookups.models))
+    add("/load", _GET, endpoint(lookups.load))
+    add("/version", _GET, pass_on)
+    add("/detokenize", _POST, pass_on)
+    add("/v1/encode", _POST, pass_on)
+    add("/proxy/explain", _POST, endpoint(partial(explaining.handle, service)))
+    add("/proxy/ui", _GET, ui)
+    add("/healthz", _GET, request_response(probes.healthz))
+    add("/readyz", _GET, request_response(partial(probes.readyz, service)))
+    add("/health", _GET, request_response(partial(probes.health, service)))
+    add("/ping", (*_GET, *_POST), request_response(partial(probes.health, service)))
+    add("/metrics", _GET, request_response(metrics))
+    app.router.default = not_found
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        """An `Endpoint` needs none of FastAPI's middleware, through which every chunk of a stream would pass."""
-        chosen = generating.get(scope["path"], app) if scope.get("method") == "POST" else app
-        await chosen(scope, receive, send)
+        """Requests go straight to the router, or every chunk of a stream would pass through FastAPI's middleware."""
+        if scope["type"] == "lifespan":
+            await app(scope, receive, send)
+        elif scope["type"] == "http":
+            is_listed = scope["path"] in service.router.settings.allow_route and scope["path"] not in _NEVER_PASSED_ON
+            await (pass_on if is_listed else app.router)(scope, receive, send)
 
     return dispatch
+
+
+class _ForMethods:
+    """Starlette's own check of the method would not answer in our shape, nor leave a line in the log."""
+
+    def __init__(self, methods: tuple[str, ...], served: ASGIApp, otherwise: ASGIApp) -> None:
+        self._methods, self._served, self._otherwise = methods, served, otherwise
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._served if scope["method"] in self._methods else self._otherwise)(scope, receive, send)
+
+
+async def _not_found(visit: Visit) -> Reply:
+    path = visit.record.path = visit.request.scope["path"][:_LONGEST_LOGGED_PATH]
+    if reason := refused.reason_for(path):
+        problem = f"The proxy does not serve this route, because {reason}."
+    else:
+        problem = "The proxy has no such route. Is the client's base_url http://HOST:PORT/v1?"
+    raise ProxyError(ErrorCode.NOT_FOUND, f"{problem} To pass a route on to the engine unchecked, set --allow-route.")
+
+
+async def _wrong_method(visit: Visit) -> Reply:
+    visit.record.path = visit.request.scope["path"][:_LONGEST_LOGGED_PATH]
+    raise ProxyError(ErrorCode.NOT_FOUND, f"This route takes no {visit.request.method}.", status=405)

@@ -27,10 +27,6 @@ class _Open(BaseModel):
     model_config = ConfigDict(extra="ignore")
 
 
-class Listing(_Open):
-    messages: list[Any] = Field(min_length=1)
-
-
 class SamplingFields(_Open):
     model: str | None = None
     stream: bool | None = None

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 
 from packaging.version import InvalidVersion, Version
 
-from proxy.conversation import Json, Message, Size
+from proxy.conversation import Features, Json, Message, Size
 from proxy.engines import failures, prompting, wire
 from proxy.engines.failures import EngineError, Limit
 from proxy.engines.prompting import Injection, Prompting, Templates, Typing
@@ -59,10 +59,38 @@ class Dialect:
     def max_images(self) -> int | None:
         return None
 
-    @property
-    def has_responses(self) -> bool:
-        """Whether its own Responses route takes images and stop ids."""
+    def takes_response(self, messages: Sequence[Message], native: Mapping[str, Any]) -> bool:
+        """Whether its own Responses route can carry these messages, the stops and the rest of the client's body."""
         return False
+
+    @property
+    def counts_prompts(self) -> bool:
+        """Whether its /tokenize gives the true size of a chat prompt, images included."""
+        return False
+
+    def with_features(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+        """The request's fields, with those that ask this engine for the features. What it lacks is reported."""
+        if features.thinking is not None:
+            fields = self._with_thinking(fields, features, how, fixes)
+        if features.effort:
+            fields = self._with_effort(fields, features.effort, fixes)
+        if features.prefill:
+            fields = self._with_prefill(fields, fixes)
+        if features.early_usage and self.streams_usage:
+            fields = fields | {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}
+        return fields
+
+    def _with_thinking(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+        fixes.append(Fix(FixCode.FIELD_DROPPED, "thinking", "this server has no field for it"))
+        return fields
+
+    def _with_effort(self, fields: Json, effort: str, fixes: list[Fix]) -> Json:
+        fixes.append(Fix(FixCode.FIELD_DROPPED, "output_config.effort", "this server has no field for it"))
+        return fields
+
+    def _with_prefill(self, fields: Json, fixes: list[Fix]) -> Json:
+        fixes.append(Fix(FixCode.FIELD_DROPPED, "messages", "this server cannot be told to continue the last message"))
+        return fields
 
     def repetition_option(self, characters: int) -> Json:
         """Fields that make the engine itself end a reply, but no sooner than it has repeated that much."""
@@ -129,7 +157,10 @@ class Dialect:
         return how.typing is Typing.ALWAYS and bool(message.visuals)
 
     def error_from(self, status: int, body: Any) -> EngineError:
-        return failures.from_body(status, body, self.limit_errors)
+        error = failures.from_body(status, body, self.limit_errors)
+        if status == 404 and (error.param == "response_id" or error.message == "Not Found"):
+            error.code = ErrorCode.NOT_FOUND  # It is a stored response or a route that is missing, not the model.
+        return error
 
     def asks_to_resend(self, error: EngineError) -> bool:
         """Whether the same request, which has media, is expected to work the next time."""
@@ -146,6 +177,17 @@ class Dialect:
         if wrote_nothing and any(choice.get("finish_reason") == "length" for choice in reply.get("choices") or ()):
             return silent_overflow()
         return None
+
+
+def with_thinking_switch(fields: Json, on: bool, fixes: list[Fix]) -> Json:
+    """Sets the variable by which chat templates turn thinking on and off, unless the client has set it."""
+    fixes.append(Fix(FixCode.FIELD_RENAMED, "thinking", "sent as chat_template_kwargs.enable_thinking"))
+    return fields | {"chat_template_kwargs": {"enable_thinking": on, **(fields.get("chat_template_kwargs") or {})}}
+
+
+def with_continuation(fields: Json, fixes: list[Fix]) -> Json:
+    fixes.append(Fix(FixCode.FIELD_RENAMED, "messages", "the prefill is sent with continue_final_message"))
+    return fields | {"continue_final_message": True, "add_generation_prompt": False}
 
 
 def release_in(reply: Any) -> Version | None:

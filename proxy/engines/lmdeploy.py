@@ -6,9 +6,9 @@ from typing import Any
 
 from packaging.version import Version
 
-from proxy.conversation import Json, Message, Text
+from proxy.conversation import Features, Json, Message, Text
 from proxy.engines import wire
-from proxy.engines.base import Ask, Dialect, silent_overflow
+from proxy.engines.base import Ask, Dialect, silent_overflow, with_thinking_switch
 from proxy.engines.failures import EngineError, Limit
 from proxy.engines.prompting import FIRST, Injection, Prompting, Templates, Typing
 from proxy.errors import ErrorCode, ProxyError
@@ -47,6 +47,21 @@ class LMDeploy(Dialect):
     @property
     def release_in_words(self) -> str:
         return _RANGES.get(str(self.release), f"{self.release} or later")
+
+    def takes_response(self, messages: Sequence[Message], native: Mapping[str, Any]) -> bool:
+        """Its own route knows only text and plain functions."""
+        is_text = all(isinstance(part, Text) for message in messages for part in message.parts)
+        has_reasoning = any("reasoning" in message.fields for message in messages)
+        has_namespace = any(tool.get("type") == "namespace" for tool in native.get("tools") or ())
+        return self.is_at_least("0.18") and is_text and not (has_reasoning or has_namespace)
+
+    def _with_thinking(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+        if self.is_before("0.11.1"):
+            return super()._with_thinking(fields, features, how, fixes)
+        return with_thinking_switch(fields, bool(features.thinking), fixes)
+
+    def _with_prefill(self, fields: Json, fixes: list[Fix]) -> Json:
+        return fields  # It always continues a last assistant message.
 
     @classmethod
     async def find_release(cls, ask: Ask) -> Version | None:

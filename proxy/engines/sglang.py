@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from proxy.conversation import Json
-from proxy.engines.base import Ask, Dialect, release_in
+from proxy.conversation import Features, Json
+from proxy.engines.base import Ask, Dialect, release_in, with_continuation, with_thinking_switch
 from proxy.engines.failures import Limit
 from proxy.engines.prompting import ONE_TURN, Injection, Prompting, Templates
+from proxy.fixes import Fix
 from proxy.models.profile import Profile
 
 _TRUST = "--trust-request-chat-template"
@@ -32,6 +33,12 @@ class SgLang(Dialect):
     @property
     def max_stops(self) -> int | None:
         return 32
+
+    def _with_thinking(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+        return with_thinking_switch(fields, bool(features.thinking), fixes)
+
+    def _with_prefill(self, fields: Json, fixes: list[Fix]) -> Json:
+        return with_continuation(fields, fixes)
 
     @classmethod
     async def find_release(cls, ask: Ask) -> Version | None:

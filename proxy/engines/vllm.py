@@ -2,15 +2,16 @@
 
 import asyncio
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from packaging.version import Version
 
-from proxy.conversation import Json, Message, Size
+from proxy.conversation import Features, Json, Message, Size
 from proxy.engines import vllm_probe, vllm_strict
-from proxy.engines.base import Ask, Dialect, release_in
+from proxy.engines.base import Ask, Dialect, release_in, with_continuation, with_thinking_switch
 from proxy.engines.failures import EngineError, Limit
 from proxy.engines.prompting import Prompting, Templates
 from proxy.fixes import Fix, FixCode
@@ -51,9 +52,34 @@ class Vllm(Dialect):
     def max_images(self) -> int | None:
         return 1 if self.is_before("0.6") else None
 
-    @property
-    def has_responses(self) -> bool:
+    def takes_response(self, messages: Sequence[Message], native: Mapping[str, Any]) -> bool:
         return self.is_at_least("0.35")
+
+    @property
+    def counts_prompts(self) -> bool:
+        return self.is_at_least("0.35")
+
+    def _with_thinking(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+        if features.thinking_budget:
+            fields = fields | {"thinking_token_budget": features.thinking_budget}
+        # With Mistral's tokenizer, vLLM refuses any chat_template_kwargs, so they go only where they are read.
+        source = how.template.source
+        if "enable_thinking" in source:
+            return with_thinking_switch(fields, bool(features.thinking), fixes)
+        if self.is_before("0.35"):
+            return super()._with_thinking(fields, features, how, fixes)
+        if features.thinking:
+            return fields
+        always_reasons = "reasoning_effort" in source and not re.search("['\"]none['\"]", source)
+        return fields | {"reasoning_effort": "low" if always_reasons else "none"}  # as its own Messages route does
+
+    def _with_effort(self, fields: Json, effort: str, fixes: list[Fix]) -> Json:
+        if self.is_before("0.35"):
+            return super()._with_effort(fields, effort, fixes)
+        return {"reasoning_effort": effort} | fields
+
+    def _with_prefill(self, fields: Json, fixes: list[Fix]) -> Json:
+        return with_continuation(fields, fixes)
 
     def repetition_option(self, characters: int) -> Json:
         if self.is_before("0.17"):

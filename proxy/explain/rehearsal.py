@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
-from proxy.conversation import Conversation, Json
+from proxy.conversation import Batch, Conversation, Json
 from proxy.errors import ErrorCode, ProxyError
 from proxy.explain import report
 from proxy.forwarding import Call
@@ -19,7 +19,9 @@ _OVER_A_LIMIT = (
 )
 
 
-async def explain(service: Service, call: Call, read: Callable[[], Conversation], with_data: bool = False) -> Json:
+async def explain(
+    service: Service, call: Call, read: Callable[[], Conversation | Batch], with_data: bool = False
+) -> Json:
     """A fault of the request is part of the report. Any other error, such as an engine that is down, is raised."""
     request, refusal = None, None
     try:
@@ -33,7 +35,7 @@ async def explain(service: Service, call: Call, read: Callable[[], Conversation]
     return await asyncio.to_thread(report.of, prepared, refusal, with_data)
 
 
-async def _unfitted(service: Service, call: Call, request: Conversation) -> Prepared | None:
+async def _unfitted(service: Service, call: Call, request: Conversation | Batch) -> Prepared | None:
     """The plan without the stages that refuse, which shows what the request would cost as it stands."""
     settings = call.pool.settings
     lenient = settings.model_copy(update={"disable": [*settings.disable, "budget", "history", "template"]})

@@ -19,6 +19,7 @@ class Record:
     started: float = field(default_factory=time.perf_counter)
     trace_headers: dict[str, str] = field(default_factory=dict)
     model: str = ""  # the operator's or the engine's name for it, never the client's: it is a label
+    path: str = ""  # what the client asked for, if that is no route
     upstream: str | None = None
     status: int = CLIENT_LEFT
     error: ErrorCode | None = None
@@ -27,6 +28,8 @@ class Record:
     would_refuse: ErrorCode | None = None
     cut: str | None = None
     images: int = 0
+    resized: list[str] = field(default_factory=list)  # each image's place, and its sizes before and after
+    coordinates: str = ""  # the same for the image whose pixels the reply is mapped to
     image_tokens_saved: int = 0
     predicted_tokens: int | None = None
     prompt_tokens: int | None = None
@@ -59,6 +62,18 @@ class Record:
 
 
 _SUMMARISED = (
-    *("request_id", "route", "model", "upstream", "status", "error", "fixes", "would_fix", "would_refuse", "cut"),
+    *(
+        "request_id",
+        "route",
+        "path",
+        "model",
+        "upstream",
+        "status",
+        "error",
+        "fixes",
+        "would_fix",
+        "would_refuse",
+        "cut",
+    ),
     *("images", "image_tokens_saved", "predicted_tokens", "prompt_tokens"),
 )

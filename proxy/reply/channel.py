@@ -28,6 +28,7 @@ class Rules:
     """What is to be done to the text of one reply."""
 
     end_of_turn: list[str] = field(default_factory=list)
+    keeps_end_of_turn: bool = False  # The client asked for both stops and special tokens to stay in the text.
     enforced_stops: list[str] = field(default_factory=list)
     keeps_stop: bool = False  # The client asked for its own stop to stay in the text.
     defused: list[str] = field(default_factory=list)
@@ -36,11 +37,13 @@ class Rules:
 
     @classmethod
     def of(cls, plan: Plan) -> "Rules":
+        keeps_stop = bool(plan.fields.get("include_stop_str_in_output"))
         return cls(
             # With a slow tokenizer, vLLM writes a space before a token that it should have skipped.
             end_of_turn=[*plan.end_of_turn, *(" " + text for text in plan.end_of_turn)],
+            keeps_end_of_turn=keeps_stop and plan.fields.get("skip_special_tokens") is False,
             enforced_stops=plan.enforced_stops,
-            keeps_stop=bool(plan.fields.get("include_stop_str_in_output")),
+            keeps_stop=keeps_stop,
             defused=sorted(plan.defused),
             loop_chars=plan.loop_chars,
             scale=plan.coordinates[1] if plan.coordinates and not plan.limits.counts_disagree else None,
@@ -57,7 +60,8 @@ class Channel:
             stops += rules.end_of_turn
         if kind is Kind.ANSWER:
             stops += rules.enforced_stops
-        self._cutter = Cutter(stops, rules.enforced_stops if rules.keeps_stop else ())
+        kept = rules.enforced_stops if rules.keeps_stop else []
+        self._cutter = Cutter(stops, stops if rules.keeps_end_of_turn else kept)
         self._loop = LoopDetector(rules.loop_chars) if rules.loop_chars else None
         self._rewriters: list[Replacer | Mapper] = []
         if rules.defused:

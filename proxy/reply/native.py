@@ -1,55 +1,132 @@
-"""The stream of an engine's own Responses route: passed on as it is, but watched for loops and for a silent end."""
+"""The reply of an engine's own Responses route, filtered in its own format so that it stays stored and whole."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+
+from pydantic_core import to_json
 
 from proxy.conversation import Json
 from proxy.errors import ErrorCode, ProxyError
 from proxy.observe.record import Record
-from proxy.reply import events
-from proxy.reply.channel import CUT_FIELD
-from proxy.reply.text import LoopDetector
+from proxy.reply import events, stored
+from proxy.reply.channel import CUT_FIELD, Rules
+from proxy.reply.output_items import StreamedItem, filter_item
 from proxy.upstreams.client import parsed
 
-_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "error")
-_TEXTS = {"response.output_text.delta": "output_text", "response.reasoning_text.delta": "reasoning_text"}
+_RESULTS = ("response.completed", "response.incomplete", "response.failed")
+_ENDINGS = (*_RESULTS, "error")
 
 
-async def watched(chunks: AsyncIterator[bytes], loop_chars: int | None, record: Record) -> AsyncGenerator[bytes, None]:
-    detector = LoopDetector(loop_chars) if loop_chars else None
-    response: Json = {}
-    output: list[Json] = []
-    written: list[str] = []  # of the last item
-    number, kind, text_kind = -1, "", ""
-    try:
-        async for batch in events.split(chunks):
-            for raw in batch:
-                yield raw + b"\n\n"
-                if not isinstance(event := parsed(events.data_of(raw) or b""), dict):
-                    continue
-                kind, number = event.get("type", "error"), event.get("sequence_number", number + 1)
-                response = event.get("response", response)
-                if kind == "response.output_item.added":
-                    output, written = [*output, event["item"]], []
-                elif kind == "response.output_item.done" and output:
-                    output[-1] = event["item"]
-                elif detector and output and isinstance(delta := event.get("delta"), str):
-                    written.append(delta)
-                    text_kind = _TEXTS.get(kind, "")
-                    if detector.feed(delta):
-                        record.cut = "loop"
-                        yield _cut(response, output, text_kind, "".join(written), number + 1)
-                        return
-        if kind not in _ENDINGS:
+class NativeRelay:
+    """Filters one response. Without `rules` it is a stored one, which brings its own."""
+
+    def __init__(self, record: Record, rules: Rules | None = None, prompt_tokens: int = 0) -> None:
+        self._record = record
+        self._rules = rules or Rules()
+        self._is_stored = rules is None
+        self._prompt_tokens = prompt_tokens  # the proxy's estimate, for a stream that it ends itself
+        self._response: Json = {}
+        self._items: dict[int, StreamedItem] = {}  # by their index in the output
+        self._number = -1  # of the last event that was passed on
+        self._ended = False
+
+    def whole(self, content: bytes) -> bytes:
+        if not isinstance(response := parsed(content), dict):
+            raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's answer is not a response.")
+        self._filter_response(response)
+        return to_json(response)
+
+    async def stream(self, chunks: AsyncIterator[bytes], after: int = -1) -> AsyncGenerator[bytes, None]:
+        """Gives only the events whose number is above `after`. A failure before any event is raised."""
+        try:
+            async for batch in events.split(chunks):
+                out = []
+                for raw in batch:
+                    if not isinstance(event := parsed(events.data_of(raw) or b""), dict):
+                        out.append(raw + b"\n\n")
+                    elif not self._ended:
+                        numbered = map(self._numbered, self._filtered(event))
+                        out += [events.named(each) for each in numbered if each["sequence_number"] > after]
+                yield b"".join(out)
+                if self._ended:
+                    return
             raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream ended before the answer did.")
-    except ProxyError as error:
-        if number < 0:
-            raise
-        record.error = error.code
-        yield events.named({"sequence_number": number + 1, **error.body()["error"], "type": "error", **error.body()})
+        except ProxyError as error:
+            if self._number < 0:
+                raise
+            self._record.error = error.code
+            yield events.named(self._numbered({**error.body()["error"], "type": "error", **error.body()}))
+
+    def _numbered(self, event: Json) -> Json:
+        self._number += 1
+        return event | {"sequence_number": self._number}
+
+    def _filtered(self, event: Json) -> Iterator[Json]:
+        kind = event.setdefault("type", "error")
+        self._ended = kind in _ENDINGS
+        if isinstance(response := event.get("response"), dict):
+            self._filter_response(response)
+            if kind == "response.incomplete" and response.get("status") == "completed":  # It was cut at a stop.
+                event["type"] = "response.completed"
+            yield event
+            return
+        is_new = kind == "response.output_item.added"
+        index = event.get("output_index", len(self._items) if is_new else len(self._items) - 1)
+        item = self._items.get(index)
+        if (is_new or kind.endswith(".delta")) and any(each.is_cut for each in self._items.values()):
+            yield from self._cut("completed")  # The engine writes on past the stop.
+        elif is_new:
+            self._items[index] = StreamedItem(event["item"], index, self._rules)
+            yield event
+        elif item:
+            yield from item.filtered(event)
+            if item.loops:
+                self._record.cut = "loop"
+                yield from self._cut("incomplete")
+        else:
+            yield event
+
+    def _cut(self, status: str) -> Iterator[Json]:
+        """Ends the stream here, with the events that the engine would have ended it with."""
+        self._ended = True
+        for item in self._items.values():
+            yield from item.closing_events(status)
+        counts = {"input_tokens": self._prompt_tokens, "output_tokens": sum(i.deltas for i in self._items.values())}
+        usage = counts | {"total_tokens": sum(counts.values()), "estimated": True}
+        details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
+        output = [item.item for item in self._items.values()]
+        response = self._response | {"status": status, "output": output, "usage": usage | details}
+        if status == "incomplete":
+            response |= {"incomplete_details": {"reason": "max_output_tokens"}, CUT_FIELD: "loop"}
+        _update_output_text(response)
+        yield {"type": f"response.{status}", "response": response}
+
+    def _filter_response(self, response: Json) -> None:
+        rules = stored.take_rules(response)
+        if self._is_stored and rules:
+            self._rules = rules
+        self._response = response
+        if not self._is_stored:
+            self._record.prompt_tokens = (response.get("usage") or {}).get("input_tokens")
+        for index, item in enumerate(response.get("output") or ()):
+            stop = filter_item(item, self._rules)
+            if stop is not None and response.get("status") == "incomplete":
+                response |= {"status": "completed", "incomplete_details": None}
+                item["status"] = "completed"
+            if stop in self._rules.enforced_stops:
+                del response["output"][index + 1 :]
+        _update_output_text(response)
 
 
-def _cut(response: Json, output: list[Json], text_kind: str, text: str, number: int) -> bytes:
-    said = {"content": [{"type": text_kind, "text": text, "annotations": []}]} if text_kind else {"arguments": text}
-    ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}, CUT_FIELD: "loop"}
-    whole = response | ending | {"output": [*output[:-1], output[-1] | said | {"status": "incomplete"}]}
-    return events.named({"type": "response.incomplete", "sequence_number": number, "response": whole})
+def _update_output_text(response: Json) -> None:
+    """LMDeploy repeats the answer in this field."""
+    if "output_text" in response:
+        parts = (part for item in response["output"] if item["type"] == "message" for part in item["content"])
+        response["output_text"] = "".join(part.get("text", "") for part in parts)
+
+
+async def assembled(stream: AsyncIterator[bytes]) -> Json:
+    """The response that a stream ends with."""
+    async for event in events.parsed(stream):
+        if event["type"] in _RESULTS:
+            return dict(event["response"])
+    raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream ended before the answer did.")

@@ -101,13 +101,7 @@ class Relay:
         return events.of({**self._last, "choices": choices, "usage": None}) if choices else b""
 
     def _checked(self, content: bytes, opening: bool = False) -> Json:
-        try:
-            reply = from_json(content)
-        except ValueError:
-            reply = None
-        if not _is_completion(reply):
-            raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's answer is not a completion.")
-        assert isinstance(reply, dict)
+        reply = checked_completion(content)
         if failure := self._served.model.dialect.failure_in(reply, unlimited_opening=opening and self._unlimited):
             raise failure
         tokens = (reply.get("usage") or {}).get("prompt_tokens")
@@ -117,6 +111,18 @@ class Relay:
             if self._prediction.is_whole:
                 self.filter.rescale(self._scale if agree else None)
         return reply
+
+
+def checked_completion(content: bytes) -> Json:
+    """A completion or one of its chunks, parsed."""
+    try:
+        reply = from_json(content)
+    except ValueError:
+        reply = None
+    if not _is_completion(reply):
+        raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's answer is not a completion.")
+    assert isinstance(reply, dict)
+    return reply
 
 
 def _says_something(choice: Json) -> bool:

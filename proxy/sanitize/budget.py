@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 
-from proxy.conversation import Visual
+from proxy.conversation import Route, Visual
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import FixCode
 from proxy.sanitize import history, shapes
@@ -19,7 +19,7 @@ def room(plan: Plan) -> int:
     """The tokens that the images may take."""
     assert plan.limits.context
     # A huge max_tokens is no reason to blur a picture.
-    answer = min(plan.max_tokens or _DEFAULT_ANSWER, plan.limits.context // 4) if plan.generates else 1
+    answer = min(plan.max_tokens or _DEFAULT_ANSWER, plan.limits.context // 4) if plan.leaves_room_for_answer else 1
     return plan.limits.context - plan.text.tokens - answer
 
 
@@ -50,7 +50,8 @@ def fit_images(plan: Plan) -> None:
 
 
 def clamp_answer(plan: Plan) -> None:
-    if plan.limits.context is None:
+    # The conversations of a batch share one max_tokens, so a long one must not cut the others' answers short.
+    if plan.limits.context is None or plan.may_overflow or plan.route is Route.CHAT_BATCH:
         return
     left = _left(plan, need(plan, plan.visuals))
     for name in ("max_tokens", "max_completion_tokens"):
@@ -170,7 +171,7 @@ def _refuse(plan: Plan, visuals: list[Visual]) -> None:
     unsure = text.certainty is Certainty.ESTIMATED or plan.limits.context_is_guess
     if unsure or (visuals and plan.model.profile.is_generic):
         return
-    if plan.fields.get("truncate_prompt_tokens") and not plan.visuals:
+    if plan.may_overflow or (plan.fields.get("truncate_prompt_tokens") and not plan.visuals):
         return
     images = f" and {plan.slots(visuals) or len(visuals)} image(s) take {need(plan, visuals)} at their smallest"
     raise ProxyError(

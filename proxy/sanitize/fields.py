@@ -1,8 +1,9 @@
 """Fields that would go around the other stages, or let one client affect another."""
 
 from dataclasses import replace
+from typing import Any
 
-from proxy.conversation import Opaque, Part, Text, Visual
+from proxy.conversation import COUNTING, RENDERED_FIELDS, Features, Opaque, Part, Text, Visual
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import FixCode
 from proxy.sanitize.plan import Plan
@@ -44,18 +45,24 @@ def guard(plan: Plan) -> None:
 
 
 def apply_defaults(plan: Plan) -> None:
-    for name, default in plan.settings.defaults.items() if plan.generates else ():
-        given = plan.max_tokens if name == "max_tokens" else plan.fields.get(name)
-        value = (
-            default | given
-            if isinstance(default, dict) and isinstance(given, dict)
-            else default
-            if given is None
-            else given
-        )
+    for name, default in plan.settings.defaults.items():
+        changes_the_prompt = name in (*RENDERED_FIELDS, "max_tokens")
+        if not (plan.generates or (plan.route in COUNTING and changes_the_prompt)):
+            continue
+        given: Any = plan.max_tokens if name == "max_tokens" else plan.fields.get(name)
+        if isinstance(default, dict) and isinstance(given, dict):
+            value = default | given
+        else:
+            value = default if given is None else given
         if value != given and plan.fields.get(name) != 0:
             plan.fields[name] = value
             plan.report(FixCode.DEFAULT_APPLIED, name, "the operator's default")
+
+
+def translate_features(plan: Plan) -> None:
+    """Thinking, effort and a prefill become the fields that this engine has for them."""
+    if plan.features != Features():
+        plan.fields = plan.model.dialect.with_features(plan.fields, plan.features, plan.model.prompting, plan.fixes)
 
 
 def settle_uuids(plan: Plan) -> None:

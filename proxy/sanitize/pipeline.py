@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from proxy.conversation import SCORING, Route
 from proxy.sanitize import (
     budget,
     fields,
@@ -12,6 +13,7 @@ from proxy.sanitize import (
     loops,
     placeholders,
     roles,
+    scoring,
     shapes,
     stops,
     surrogates,
@@ -26,6 +28,11 @@ class Stage(NamedTuple):
     apply: Callable[[Plan], None]
     name: StageName | None = None  # what `--disable` knows it by, if it can be turned off
     for_media: bool = False  # it is skipped if the request came with no media
+    routes: frozenset[Route] = frozenset(Route)
+
+
+_TEMPLATED = frozenset(Route) - SCORING  # The engine renders their messages with a chat template.
+_TAKE_A_TEMPLATE = _TEMPLATED - {Route.COHERE_EMBED}
 
 
 BEFORE_LOADING = [
@@ -33,9 +40,10 @@ BEFORE_LOADING = [
     Stage(fields.apply_defaults),
     Stage(surrogates.repair_arguments),
     Stage(template.drop_the_clients),
-    Stage(template.choose, "template"),
+    Stage(template.choose, "template", routes=_TAKE_A_TEMPLATE),
+    Stage(fields.translate_features),
     Stage(stops.add, "stops"),
-    Stage(placeholders.position_images, "placeholders", for_media=True),
+    Stage(placeholders.position_images, "placeholders", for_media=True, routes=_TEMPLATED),
     Stage(videos.sample_to_limits, for_media=True),
     Stage(history.evict_over_limit, "history", for_media=True),  # here, so that what is evicted is never fetched
 ]
@@ -46,10 +54,11 @@ AFTER_LOADING = [
     Stage(history.bound_frames, for_media=True),
     Stage(history.evict_over_limit, "history", for_media=True),
     Stage(history.evict_clips_over_limit, "history", for_media=True),
-    Stage(roles.move_images, "roles", for_media=True),
-    Stage(roles.suit_template, "roles"),
-    Stage(inert.defuse_tokens, "placeholders"),
-    Stage(inert.defuse_leftover_markers, "placeholders", for_media=True),
+    Stage(roles.move_images, "roles", for_media=True, routes=_TEMPLATED),
+    Stage(roles.suit_template, "roles", routes=_TEMPLATED),
+    Stage(inert.defuse_tokens, "placeholders", routes=_TEMPLATED),
+    Stage(inert.defuse_leftover_markers, "placeholders", for_media=True, routes=_TEMPLATED),
+    Stage(scoring.defuse_surplus_markers, "placeholders", routes=SCORING),
     Stage(shapes.bring_into_range, for_media=True),
     Stage(shapes.apply_hints, "budget", for_media=True),
     Stage(shapes.apply_cap, "budget", for_media=True),
@@ -69,13 +78,16 @@ AFTER_COUNTING = [
 FOR_RAW_PROMPTS = [
     Stage(fields.guard),
     Stage(fields.apply_defaults),
+    Stage(template.drop_the_clients, routes=frozenset(Route) - {Route.COMPLETIONS}),
     Stage(stops.add, "stops"),
-    Stage(inert.defuse_vision_tokens, "placeholders"),
+    # Clients look up the ids of special tokens with /tokenize, and nothing that it gets reaches the model.
+    Stage(inert.defuse_vision_tokens, "placeholders", routes=frozenset(Route) - {Route.TOKENIZE}),
+    Stage(scoring.defuse_plain_texts, "placeholders", routes=SCORING | {Route.COHERE_EMBED}),
     Stage(loops.guard, "loops"),
 ]
 
 
 def run(stages: list[Stage], plan: Plan) -> None:
-    for apply, name, for_media in stages:
-        if (plan.came_with_media or not for_media) and name not in plan.settings.disable:
+    for apply, name, for_media, routes in stages:
+        if (plan.came_with_media or not for_media) and plan.route in routes and name not in plan.settings.disable:
             apply(plan)

@@ -1,11 +1,27 @@
 """The value that the stages work on, and that rendering, the dialect and the reply filters then follow."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Any
 
-from proxy.conversation import Conversation, Json, Message, Opaque, Part, Recording, Route, Text, Visual, parts_of
+from proxy.conversation import (
+    COUNTING,
+    GENERATING,
+    SCORING,
+    Conversation,
+    Features,
+    Json,
+    Message,
+    Opaque,
+    Part,
+    Recording,
+    Route,
+    Text,
+    Visual,
+    parts_of,
+)
 from proxy.coordinates import Scale
 from proxy.engines.prompting import Prompting
 from proxy.fixes import Fix, FixCode
@@ -40,6 +56,8 @@ class Plan:
     fixes: list[Fix]
     route: Route
     came_with_media: bool
+    features: Features
+    native: Mapping[str, Any]  # the request by its own route's names, where those are not the chat route's
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
@@ -62,16 +80,30 @@ class Plan:
             [*request.fixes],
             request.route,
             any(not isinstance(part, Text | Opaque) for message in request.messages for part in message.parts),
+            request.features,
+            request.native,
         )
 
     @property
     def generates(self) -> bool:
-        return self.route is not Route.EMBEDDINGS
+        """Whether the model is to write an answer."""
+        return self.route in GENERATING
+
+    @property
+    def leaves_room_for_answer(self) -> bool:
+        """A request that only counts tokens is planned as the one that it stands for."""
+        return self.generates or self.route in COUNTING
+
+    @property
+    def may_overflow(self) -> bool:
+        """Whether the engine has an answer for text beyond its context: it truncates it, or only counts it."""
+        return self.route in (*COUNTING, *SCORING, Route.COHERE_EMBED) or self.native.get("truncation") == "auto"
 
     @property
     def assembles(self) -> bool:
         """Whether a plain call is streamed from the engine."""
-        return self.settings.assemble_replies and self.generates and not self.fields.get("stream")
+        can_stream = self.generates and self.route is not Route.CHAT_BATCH and not self.native.get("background")
+        return self.settings.assemble_replies and can_stream and not self.fields.get("stream")
 
     @property
     def engine_streams(self) -> bool:
@@ -81,10 +113,6 @@ class Plan:
     def stream_options(self) -> Json:
         """As the client would have them."""
         return {"include_usage": True} if self.assembles else self.fields.get("stream_options") or {}
-
-    @property
-    def rewrites_reply(self) -> bool:
-        return bool(self.defused or self.coordinates or self.enforced_stops or self.assembles)
 
     def report(self, code: FixCode, path: str, detail: str) -> None:
         self.fixes.append(Fix(code, path, detail))
@@ -120,6 +148,8 @@ class Plan:
 
     @property
     def has_unpriced_parts(self) -> bool:
+        if self.native.get("previous_response_id"):  # The engine puts the stored conversation before it.
+            return True
         return any(isinstance(part, Recording | Opaque) for message in self.messages for part in message.parts)
 
     @property

@@ -21,7 +21,12 @@ def move_images(plan: Plan) -> None:
             arranged.append(Message(path, "user", tuple(carried)))
             carried.clear()
 
-    for message in plan.messages:
+    roles = [message.role for message in plan.messages]
+    for index, message in enumerate(plan.messages):
+        if not rules.any_order and message.visuals and roles[index - 1 : index + 2] == ["tool", "user", "tool"]:
+            carried += [Text(f"From tool call {arranged[-1].fields.get('tool_call_id')}:\n"), *message.parts]
+            plan.report(FixCode.IMAGE_MOVED, message.path, "behind the last result of the tool calls")
+            continue
         if message.role == "user" and carried:
             message = message.with_parts([*carried, *message.parts])
             carried.clear()

@@ -1,27 +1,75 @@
-"""Each wire format: its body as a `Conversation`, and for those that go by way of the chat route, its reply."""
+"""Each wire format: its body as a `Conversation`, and how the engine's reply and errors are put in its own terms."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from proxy.api.formats import chat, messages, messages_reply, raw, responses, responses_reply
+from proxy.api.formats import chat, messages, messages_reply, raw, responses, responses_reply, retrieval
 from proxy.api.formats.bridge import Writer
-from proxy.conversation import Conversation, Json, Route
+from proxy.conversation import Batch, Conversation, Json, Route
+from proxy.engines.failures import EngineError
 from proxy.errors import ProxyError
 from proxy.fixes import Fix
 
 
 @dataclass(frozen=True)
 class Format:
-    parse: Callable[[Any, int, list[Fix]], Conversation]
-    writer: Callable[[Json], Writer] | None = None  # given the client's body
-    error: Callable[[ProxyError], Json] = ProxyError.body
+    """How one route is read and answered."""
 
+    parse: Callable[[Any, int, list[Fix]], Conversation | Batch]
+    writer: Callable[[Json], Writer] | None = None  # Given the client's body, it rewrites a reply of the chat route.
+    restore: Callable[[Json, bytes], bytes] | None = None  # It puts the client's input back into a reply that has it.
+    error_shape: Callable[[ProxyError], Json] = ProxyError.body
+    own_names: Mapping[str, str] = field(default_factory=dict)  # by the chat route's name for the field
+
+    def error(self, failure: ProxyError) -> Json:
+        """The body of an error, whose `param` is a field that the client has."""
+        param = failure.param
+        name = re.split(r"[.\[]", param or "")[0]
+        # The proxy's paths into the input are the client's already, but the engine's are into what it was sent.
+        if name in self.own_names and (name == param or isinstance(failure, EngineError)):
+            param = self.own_names[name]
+        return self.error_shape(ProxyError(failure.code, failure.message, param, status=failure.status))
+
+
+_MESSAGES_NAMES = {
+    "messages": "messages",
+    "tools": "tools",
+    "stop": "stop_sequences",
+    "stop_token_ids": "stop_sequences",
+    "max_completion_tokens": "max_tokens",
+    "thinking_token_budget": "thinking.budget_tokens",
+    "reasoning_effort": "output_config.effort",
+    "response_format": "output_config.format",
+}
+_RESPONSES_NAMES = {
+    "messages": "input",
+    "tools": "tools",
+    "max_tokens": "max_output_tokens",
+    "reasoning_effort": "reasoning.effort",
+    "response_format": "text.format",
+}
 
 FORMATS = {
     Route.CHAT: Format(chat.parse),
     Route.COMPLETIONS: Format(raw.parse_completion),
-    Route.EMBEDDINGS: Format(raw.parse_embedding),
-    Route.RESPONSES: Format(responses.parse, responses_reply.ResponsesWriter),
-    Route.MESSAGES: Format(messages.parse, messages_reply.MessagesWriter, messages_reply.error),
+    Route.RESPONSES: Format(responses.parse, responses_reply.ResponsesWriter, own_names=_RESPONSES_NAMES),
+    Route.MESSAGES: Format(
+        messages.parse, messages_reply.MessagesWriter, error_shape=messages_reply.error, own_names=_MESSAGES_NAMES
+    ),
+    Route.COUNT_TOKENS: Format(messages.parse_count, error_shape=messages_reply.error, own_names=_MESSAGES_NAMES),
+    Route.CHAT_BATCH: Format(chat.parse_batch),
+    Route.TOKENIZE: Format(raw.parse_tokenize),
+    Route.COHERE_EMBED: Format(retrieval.parse_cohere_embed, restore=retrieval.with_clients_texts),
+    **{
+        route: Format(partial(raw.parse_pooling, route=route))
+        for route in (Route.EMBEDDINGS, Route.POOLING, Route.CLASSIFY)
+    },
+    **{route: Format(partial(retrieval.parse_scoring, route=route)) for route in (Route.SCORE, Route.SCORE_V1)},
+    **{
+        route: Format(partial(retrieval.parse_scoring, route=route), restore=retrieval.with_clients_documents)
+        for route in (Route.RERANK, Route.RERANK_V1, Route.RERANK_V2)
+    },
 }

@@ -60,7 +60,9 @@ class Writer(ABC):
             pass
         return to_json(self.result())
 
-    async def stream(self, chat: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    async def stream(self, chat: AsyncIterator[bytes], prompt_tokens: int) -> AsyncIterator[bytes]:
+        """`prompt_tokens` is the proxy's own count, which stands until the engine gives its."""
+        self.usage = {"prompt_tokens": prompt_tokens}
         async for batch in events.split(chat):
             out = []
             for event in batch:

@@ -4,22 +4,52 @@ from collections.abc import Sequence
 from typing import Any
 
 from proxy.api.parts import PartReader
-from proxy.api.schema import HintFields, Listing, MessageFields, SamplingFields, malformed, validate
-from proxy.conversation import Conversation, Json, Message, Text, parts_of
+from proxy.api.schema import HintFields, MessageFields, SamplingFields, malformed, validate
+from proxy.conversation import COUNTING, GENERATING, Batch, Conversation, Json, Message, Route, Text, parts_of
 from proxy.fixes import Fix, FixCode
 
 _COERCED = ("stream", "n", "max_tokens", "max_completion_tokens", "ignore_eos", "include_stop_str_in_output")
 _HINTS = HintFields.model_fields.keys() - {"detail"}
 
 
-def parse(body: Any, max_media_parts: int, fixes: list[Fix], has_history: bool = True) -> Conversation:
-    listed = validate(Listing, body, "").messages
-    fields = checked_fields({key: value for key, value in body.items() if key != "messages"})
-    roles = [validate(MessageFields, message, f"messages[{i}]").role for i, message in enumerate(listed)]
-    newest = newest_turn(roles) if has_history else 0
+def parse(
+    body: Any, max_media_parts: int, fixes: list[Fix], route: Route = Route.CHAT, key: str = "messages"
+) -> Conversation:
+    """`key` is the field that holds the messages."""
+    fields = fields_beside(body, key)
+    messages = _read_messages(body.get(key), key, route, part_reader(fields, max_media_parts, fixes))
+    return Conversation(messages, fields, tuple(fixes), route)
+
+
+def parse_batch(
+    body: Any, max_media_parts: int, fixes: list[Fix], route: Route = Route.CHAT_BATCH, key: str = "messages"
+) -> Batch:
+    """A list of conversations, which share all other fields."""
+    fields = fields_beside(body, key)
+    if not isinstance(listed := body.get(key), list) or not listed:
+        raise malformed(key, "Expected a list of conversations")
     reader = part_reader(fields, max_media_parts, fixes)
-    messages = tuple(read_message(raw, f"messages[{i}]", i < newest, reader) for i, raw in enumerate(listed))
-    return Conversation(messages, fields, tuple(fixes))
+    first, *rest = [_read_messages(each, f"{key}[{i}]", route, reader) for i, each in enumerate(listed)]
+    items = [
+        Conversation(first, fields, tuple(fixes), route),
+        *(Conversation(each, fields, (), route) for each in rest),
+    ]
+    return Batch(tuple(items), lambda bodies: bodies[0] | {"messages": [each["messages"] for each in bodies]})
+
+
+def fields_beside(body: Any, *keys: str) -> Json:
+    if not isinstance(body, dict):
+        raise malformed("", "Expected a JSON object")
+    return checked_fields({name: value for name, value in body.items() if name not in keys})
+
+
+def _read_messages(listed: Any, path: str, route: Route, reader: PartReader) -> tuple[Message, ...]:
+    if not isinstance(listed, list) or not listed:
+        raise malformed(path, "Expected a list of at least one message")
+    roles = [validate(MessageFields, message, f"{path}[{i}]").role for i, message in enumerate(listed)]
+    # A vector or a label stands for all of its input, so there none of it is history that could be evicted.
+    newest = newest_turn(roles) if route in GENERATING or route in COUNTING else 0
+    return tuple(read_message(raw, f"{path}[{i}]", i < newest, reader) for i, raw in enumerate(listed))
 
 
 def checked_fields(fields: Json) -> Json:
@@ -62,7 +92,9 @@ def part_reader(fields: Json, max_media_parts: int, fixes: list[Fix]) -> PartRea
 
 def function_tool(tool: Json, schema_key: str) -> Json:
     """A tool of the flat formats, as the chat route wants it."""
-    function = {key: tool[key] for key in ("name", "description", "strict") if tool.get(key) is not None}
+    function = {
+        key: tool[key] for key in ("name", "description", "strict", "defer_loading") if tool.get(key) is not None
+    }
     return {"type": "function", "function": function | {"parameters": tool.get(schema_key) or {"type": "object"}}}
 
 
@@ -74,13 +106,8 @@ def thinking(text: str) -> Json:
     return {"reasoning": text, "reasoning_content": text}  # engines and releases differ on the name
 
 
-def prefill(messages: Sequence[Message]) -> Json:
-    """What makes the chat route continue a last assistant message, as the other routes do by themselves."""
+def ends_in_prefill(messages: Sequence[Message]) -> bool:
+    """Whether the last message is text of the assistant's, which could be continued."""
     last = messages[-1]
-    if (
-        last.role == "assistant"
-        and not last.fields.get("tool_calls")
-        and any(part.text for part in parts_of([last], Text))
-    ):
-        return {"continue_final_message": True, "add_generation_prompt": False}
-    return {}
+    has_text = any(part.text for part in parts_of([last], Text))
+    return last.role == "assistant" and has_text and not last.fields.get("tool_calls")

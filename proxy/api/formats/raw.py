@@ -1,11 +1,11 @@
-"""`/v1/completions` and `/v1/embeddings`, whose text goes through no chat template."""
+"""The routes that take either messages or a raw prompt, which goes through no chat template."""
 
-from dataclasses import replace
 from typing import Any
 
 from proxy.api.formats import chat
-from proxy.api.schema import SamplingFields, malformed, validate
-from proxy.conversation import Conversation, Route
+from proxy.api.schema import malformed
+from proxy.conversation import Batch, Conversation, Route
+from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix
 
 
@@ -13,21 +13,37 @@ def parse_completion(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conve
     return _raw(body, "prompt", Route.COMPLETIONS, fixes)
 
 
-def parse_embedding(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
+def parse_tokenize(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
     if isinstance(body, dict) and "messages" in body:
-        if "input" in body:
-            raise malformed("input", "Give either input or messages")
-        # All of it is what the vector stands for, so none of it may be evicted.
-        return replace(chat.parse(body, max_media_parts, fixes, has_history=False), route=Route.EMBEDDINGS)
-    return _raw(body, "input", Route.EMBEDDINGS, fixes)
+        return chat.parse(body, max_media_parts, fixes, Route.TOKENIZE)
+    return _raw(body, "prompt", Route.TOKENIZE, fixes)
+
+
+def parse_pooling(body: Any, max_media_parts: int, fixes: list[Fix], route: Route) -> Conversation | Batch:
+    """For embeddings, pooling and classification. Conversations can come in `input` as well as in `messages`."""
+    if not isinstance(body, dict):
+        raise malformed("", "Expected a JSON object")
+    if "messages" in body and "input" in body:
+        raise malformed("input", "Give either input or messages")
+    if route is Route.POOLING and "data" in body:
+        message = "A plugin's input cannot be checked. To pass it on as it is, set --allow-route /pooling."
+        raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at("data")
+    key = "messages" if "messages" in body else "input"
+    match body.get(key):
+        case [[dict(), *_], *_]:
+            return chat.parse_batch(body, max_media_parts, fixes, route, key)
+        case [dict(), *_]:
+            return chat.parse(body, max_media_parts, fixes, route, key)
+    if key == "messages":
+        raise malformed(key, "Expected a list of at least one message")
+    return _raw(body, key, route, fixes)
 
 
 def _raw(body: Any, key: str, route: Route, fixes: list[Fix]) -> Conversation:
     if isinstance(body, dict) and route is Route.COMPLETIONS and body.get("max_tokens") == 0:  # to score a prompt
         fields = chat.checked_fields(body | {"max_tokens": None}) | {"max_tokens": 0}
     else:
-        validate(SamplingFields, body, "")
-        fields = chat.checked_fields(body)
+        fields = chat.fields_beside(body)
     if not _is_text_or_ids(fields.get(key)):
         raise malformed(key, "Expected text or token ids, or a list of either")
     return Conversation((), fields, tuple(fixes), route)

@@ -10,13 +10,13 @@ from pydantic import BaseModel, Field
 from proxy.api.formats import chat
 from proxy.api.parts import PartReader
 from proxy.api.schema import Count, MessageFields, malformed, validate
-from proxy.conversation import Conversation, Json, Message, Route, Text, Unreadable
+from proxy.conversation import Conversation, Features, Json, Message, Opaque, Route, Text, Unreadable
+from proxy.engines.responses import OWN_ROUTE_ONLY, TOOL_SEARCH_OUTPUT, flat_name
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix
 
-_OWN_ROUTE_ONLY = ("previous_response_id", "conversation", "background", "prompt", "top_logprobs")
 _NOT_FOR_CHAT = (
-    *_OWN_ROUTE_ONLY,
+    *OWN_ROUTE_ONLY,
     *("input", "instructions", "max_output_tokens", "tools", "tool_choice", "text", "reasoning", "stream_options"),
     *("store", "include", "metadata", "truncation", "service_tier", "max_tool_calls"),
 )
@@ -27,6 +27,8 @@ class _Body(BaseModel):
     max_output_tokens: Count | None = None
     tools: list[Json] | None = None
     text: Json | None = None
+    metadata: Json | None = None
+    previous_response_id: str | None = None
     reasoning: Json | None = None
 
 
@@ -54,10 +56,6 @@ def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
     known = validate(_Body, body, "")
     if body.get("previous_input_messages"):
         raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, "Send them as input.").at("previous_input_messages")
-    if body.get("background") and not body.get("stream"):
-        raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, "A stored response cannot be fetched here. Stream it.").at(
-            "background"
-        )
     fields = chat.checked_fields({key: value for key, value in body.items() if key not in _NOT_FOR_CHAT})
     fields |= dict(_translated(body, known))
     reader = chat.part_reader(fields, max_media_parts, fixes).for_own_spelling()
@@ -70,12 +68,22 @@ def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
     else:
         raise malformed("input", "Expected a string or a list of items")
 
-    if isinstance(items, list) and items[-1].get("status") in ("incomplete", "in_progress"):
-        fields |= chat.prefill(messages)
-    built_in = (f"tools[{i}]" for i, tool in enumerate(known.tools or ()) if tool.get("type") != "function")
-    needs = next((key for key in _OWN_ROUTE_ONLY if body.get(key)), None) or next(built_in, None)
+    is_unfinished = isinstance(items, list) and items[-1].get("status") in ("incomplete", "in_progress")
+    features = Features(prefill=is_unfinished and chat.ends_in_prefill(messages))
     native = {key: value for key, value in body.items() if key not in ("input", "chat_template")}
-    return Conversation(tuple(messages), fields, tuple(fixes), Route.RESPONSES, native, needs)
+    return Conversation(tuple(messages), fields, tuple(fixes), Route.RESPONSES, native, features)
+
+
+def functions(tools: list[Json]) -> Iterator[tuple[str | None, Json]]:
+    """The tools that are functions, each with its namespace if it is in one."""
+    for tool in tools:
+        match tool:
+            case {"type": "function"}:
+                yield None, tool
+            case {"type": "namespace", "name": str(namespace), "tools": list(members)}:
+                for member in members:
+                    if isinstance(member, dict) and member.get("type") == "function":
+                        yield namespace, member
 
 
 def _translated(body: Json, known: _Body) -> Iterator[tuple[str, Any]]:
@@ -83,14 +91,12 @@ def _translated(body: Json, known: _Body) -> Iterator[tuple[str, Any]]:
         yield "max_tokens", known.max_output_tokens
     if body.get("stream"):
         yield "stream_options", {"include_usage": True}
-    if known.tools:
-        yield (
-            "tools",
-            [
-                chat.function_tool(tool, "parameters") if tool.get("type") == "function" else tool
-                for tool in known.tools
-            ],
-        )
+    tools = [
+        chat.function_tool(tool | {"name": flat_name(namespace, tool.get("name"))}, "parameters")
+        for namespace, tool in functions(known.tools or [])
+    ]
+    if tools:
+        yield "tools", tools
         match body.get("tool_choice"):
             case {"type": "function", "name": name}:
                 yield "tool_choice", {"type": "function", "function": {"name": name}}
@@ -152,6 +158,14 @@ def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Mes
                 "tool_call_id": validate(_Output, item, path).call_id,
             }
             return chat.read_message(raw, path, in_history, reader, "output")
+        case "tool_search_call" if isinstance(item.get("call_id"), str):
+            arguments = item.get("arguments") or {}
+            text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+            call = chat.tool_call(item["call_id"], "tool_search", text)
+            return Message(path, "assistant", (), "null", {"tool_calls": [call]})
+        case "tool_search_output" if isinstance(item.get("call_id"), str):
+            found = Opaque({"type": TOOL_SEARCH_OUTPUT, "call_id": item["call_id"], "tools": item.get("tools") or []})
+            return Message(path, "tool", (found,), "list", {"tool_call_id": item["call_id"]})
         case "reasoning":
             thoughts = validate(_Reasoning, item, path)
             return Message(

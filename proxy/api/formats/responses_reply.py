@@ -4,8 +4,10 @@ import time
 from collections.abc import Iterator
 from itertools import count
 
+from proxy.api.formats import responses
 from proxy.api.formats.bridge import Block, Writer
 from proxy.conversation import Json
+from proxy.engines.responses import flat_name
 from proxy.errors import ProxyError
 from proxy.models.geometry.base import dig
 
@@ -26,6 +28,11 @@ class ResponsesWriter(Writer):
     def __init__(self, request: Json) -> None:
         super().__init__()
         self._echo = {key: default if request.get(key) is None else request[key] for key, default in _ECHOED.items()}
+        self._namespaced = {
+            flat_name(namespace, tool.get("name")): {"namespace": namespace, "name": tool.get("name")}
+            for namespace, tool in responses.functions(self._echo["tools"])
+            if namespace
+        }
         self._created = int(time.time())
         self._numbers = count()
 
@@ -46,7 +53,7 @@ class ResponsesWriter(Writer):
     def closed(self, block: Block) -> Iterator[Json]:
         done, place = f"{_EVENTS[block.kind]}.done", self._place(block)
         if block.kind == "call":
-            yield self._event(done, **place, name=block.name, arguments=block.text)
+            yield self._event(done, **place, name=self._name(block)["name"], arguments=block.text)
         else:
             yield self._event(done, **place, text=block.text, logprobs=[])
             yield self._event("response.content_part.done", **place, part=_part(block))
@@ -98,13 +105,16 @@ class ResponsesWriter(Writer):
             return item | {
                 "type": "function_call",
                 "call_id": block.call_id,
-                "name": block.name,
+                **self._name(block),
                 "arguments": block.text,
             }
         kind: Json = (
             {"type": "message", "role": "assistant"} if block.kind == "text" else {"type": "reasoning", "summary": []}
         )
         return item | kind | {"content": [_part(block)]}
+
+    def _name(self, call: Block) -> Json:
+        return self._namespaced.get(call.name) or {"name": call.name}
 
     def _place(self, block: Block) -> Json:
         return {"item_id": f"item_{self.id}_{block.index}", "output_index": block.index, "content_index": 0}

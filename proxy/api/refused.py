@@ -1,0 +1,27 @@
+"""The engines' routes that the proxy does not serve, and why. `--allow-route` opens one."""
+
+import re
+
+_REASONS = {
+    "it administers the engine": (
+        "/(?:terminate|sleep|wake_?up|pause|resume|abort_requests?|is_.*|(?:start|stop)_profile|collective_rpc)",
+        "/(?:scale_elastic_ep|checkpoint/.*|v1/fault_tolerance/.*|v1/(?:un)?load_lora_adapter|nodes/.*)",
+        "/(?:reset_.*|release_kv_cache_memory|distserve/.*|.*weight.*|get_world_size)",
+    ),
+    "it describes the engine rather than the proxy": (
+        "/(?:|docs|redoc|openapi.json|server_info|tokenizer_info|kv_event_sources|anthropic/v1/models)",
+    ),
+    "it makes the engine generate with no key": ("/(?:invocations|health_generate)",),
+    "it takes or gives raw token ids and tensors": ("/(?:generate|inference/v1/generate|get_ppl|.*/(?:de)?render)",),
+    "the proxy cannot check its format": (
+        "/(?:v1/audio/.*|v1/realtime|v1/systemone|v1/decisions|generative_scoring|cohere/v2/chat)",
+    ),
+}
+
+
+def reason_for(path: str) -> str | None:
+    """None for a path that is no known route of an engine, or that the proxy serves."""
+    for reason, patterns in _REASONS.items():
+        if any(re.fullmatch(pattern, path) for pattern in patterns):
+            return reason
+    return None
