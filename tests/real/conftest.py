@@ -15,6 +15,10 @@ from tests.support.servers import Client, free_port, wait_for
 BED = Path(__file__).parent / "bed"
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "matrix: left out of scripts/test-engines, and run by scripts/test-matrix")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if Path(__file__).parent in item.path.parents:
@@ -47,24 +51,36 @@ def running(command, port, ready_path, log, **environment):
 
 @pytest.fixture(scope="class")
 def engine(request, tmp_path_factory):
-    """The engine that the class's `ENGINE` names: its kind, its model and more flags."""
+    """The engine that the class's `ENGINE` names: its kind, its model and more flags.
+
+    A kind with a release, such as `vllm-0.7.3`, is an old engine. `ENVIRONMENT` adds variables, as pairs.
+    """
     kind, model, *flags = request.cls.ENGINE
     port, folder = free_port(), tmp_path_factory.mktemp(model)
-    record = folder / "prompts.jsonl"
-    command = [BED / "run", kind, model, str(port), *flags]
-    with running(
-        command, port, "/health", folder / "engine.log", LMD_LOG=str(record), LMD_REPLY=str(folder / "reply")
-    ) as client:
+    record, prompt_log, token_script = folder / "prompts.jsonl", folder / "sequences.jsonl", folder / "script.json"
+    prompt_log.touch()
+    token_script.write_text("[]")
+    environment = {
+        "LMD_LOG": str(record),
+        "LMD_REPLY": str(folder / "reply"),
+        "PROMPT_LOG": str(prompt_log),
+        "SCRIPT": str(token_script),
+        **dict(getattr(request.cls, "ENVIRONMENT", ())),
+    }
+    launcher = BED / "old" / "run" if "-" in kind else BED / "run"
+    command = [launcher, kind, model, str(port), *flags]
+    with running(command, port, "/health", folder / "engine.log", **environment) as client:
 
         def prompt_of(response):
             """The prompt that the model was given. On vLLM, the request must have `return_token_ids`."""
             assert response.status_code == 200, response.text
-            if kind == "lmdeploy":
+            if kind.startswith("lmdeploy"):
                 return json.loads(record.read_text().splitlines()[-1])["prompt"]
             tokens = response.json()["prompt_token_ids"]
             return client.post("/detokenize", json={"tokens": tokens}).json()["prompt"]
 
         client.kind, client.prompt_of, client.script = kind, prompt_of, folder / "reply"
+        client.prompt_log, client.token_script = prompt_log, token_script
         yield client
 
 
@@ -82,9 +98,9 @@ def _proxy(engine, folder, flags):
 
 
 @pytest.fixture(scope="class")
-def proxy(engine, tmp_path_factory):
-    """With only --upstream given."""
-    with _proxy(engine, tmp_path_factory.mktemp("proxy"), []) as client:
+def proxy(request, engine, tmp_path_factory):
+    """With only --upstream given, and the class's `PROXY_FLAGS` if it has any."""
+    with _proxy(engine, tmp_path_factory.mktemp("proxy"), getattr(request.cls, "PROXY_FLAGS", ())) as client:
         yield client
 
 

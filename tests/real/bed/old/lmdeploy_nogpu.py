@@ -5,6 +5,7 @@ import os
 import types
 from pathlib import Path
 
+import prompt_log
 import torch
 from lmdeploy.messages import EngineOutput, ResponseType
 from lmdeploy.serve.async_engine import AsyncEngine
@@ -29,7 +30,8 @@ class Scripted:
     def create_instance(self):
         return Scripted(self, self.engine_config)
 
-    async def async_stream_infer(self, session_id, input_ids, gen_config, prompt=None, **_):
+    async def async_stream_infer(self, session_id, input_ids, gen_config, prompt=None, multimodal=None, **_):
+        prompt_log.record(self.tokenizer, input_ids, prompt_log.digests(multimodal), gen_config)
         record({"prompt": prompt, "tokens": len(input_ids), "stop_ids": gen_config.stop_token_ids})
         if len(input_ids) > self.engine_config.session_len:  # as pytorch/engine/engine_instance.py does
             yield EngineOutput(ResponseType.INPUT_LENGTH_ERROR, [], 0)

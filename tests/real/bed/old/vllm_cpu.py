@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import prompt_log
 import torch
 import torch.nn.functional as F
 
@@ -78,4 +79,5 @@ if script := os.environ.get("SCRIPT"):  # a JSON list of token ids that the "mod
         return forward(self, logits, metadata)
 
     Sampler.forward = scripted
+prompt_log.watch_old_vllm()
 runpy.run_module("vllm.entrypoints.openai.api_server", run_name="__main__")

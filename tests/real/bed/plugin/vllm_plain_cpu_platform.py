@@ -5,6 +5,9 @@ Triton-free model runner (the one it uses on Arm) and supplies, in plain PyTorch
 Covers dense causal decoders; no speculative decoding, sliding window, MoE or MLA.
 """
 
+import json
+import os
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -12,6 +15,7 @@ import torch.nn.functional as F
 from vllm.platforms.cpu import CpuPlatform
 
 OPS = []
+PROMPT_LENGTHS = {}  # by request slot; it tells the scripted sampler how far each reply has come
 
 
 def op(fn):
@@ -132,6 +136,7 @@ def combine_sampled_and_draft_tokens_cpu(
 ):
     assert num_logits == len(idx_mapping), "no speculative decoding"
     for i, r, _, b in _rows(idx_mapping, loc):
+        PROMPT_LENGTHS[r] = int(prefill_len[r])
         if seq_lens[i] > prefill_len[r]:
             input_ids[b - 1] = int(last[r])
     return loc[1 : num_logits + 1].long() - 1
@@ -150,27 +155,19 @@ def post_update_cpu(idx_mapping, computed, last, counts, sampled, num_sampled, n
         computed[r] += (0 if loc is None else loc[i + 1] - loc[i]) - num_rejected[i]
 
 
-SCRIPT_AT = {"start": 0, "last": -9}
-
-
 def scripted_ids():
-    """The token ids in the JSON file $SCRIPT, which the model then writes. It serves one request at a time."""
-    import json
-    import os
-    import pathlib
-
-    return "SCRIPT" in os.environ and json.loads(pathlib.Path(os.environ["SCRIPT"]).read_text())
+    """The token ids in the JSON file $SCRIPT, which the model then writes. It repeats the last one."""
+    return "SCRIPT" in os.environ and json.loads(Path(os.environ["SCRIPT"]).read_text())
 
 
 @op
 def gumbel_sample_cpu(logits, idx_mapping, temperature, seeds, positions, apply_temperature, *_):
     out = logits.argmax(-1)
     if ids := scripted_ids():
-        position = int(positions[0])
-        if position != SCRIPT_AT["last"] + 1:
-            SCRIPT_AT["start"] = position
-        SCRIPT_AT["last"] = position
-        return out.fill_(ids[min(position - SCRIPT_AT["start"], len(ids) - 1)])
+        for i, r in enumerate(idx_mapping.tolist()):
+            written = max(int(positions[i]) + 1 - PROMPT_LENGTHS[r], 0)
+            out[i] = ids[min(written, len(ids) - 1)]
+        return out
     for i, r in enumerate(idx_mapping.tolist()):
         if (t := float(temperature[r])) > 0:
             rng = torch.Generator().manual_seed(hash((int(seeds[r]), int(positions[i]))) % 2**63)

@@ -1,0 +1,155 @@
+"""Anthropic's Messages route, and its token count."""
+
+import pytest
+
+from tests.real.differential.calls import message, twice
+from tests.real.differential.cases.inputs import CACHED, CITY, COLOUR, LONG_TEXT, PICTURE, RESIZED, THOUGHT, TWO_CALLS
+from tests.real.differential.comparison import END
+from tests.real.differential.sides import Side
+from tests.support.requests import assistant, text, user
+
+QUESTION = user("What colour?")
+TOOLS = [{"name": "get_weather", "description": "Tells the weather.", "input_schema": CITY}]
+TOOL_USE = {"type": "tool_use", "id": "toolu_1", "name": "get_weather", "input": {"city": "Oslo"}}
+THINKING = {"type": "thinking", "thinking": "I looked.", "signature": "abc"}
+THINKING_SETTINGS = {"enabled": {"budget_tokens": 1024}, "adaptive": {}, "disabled": {}}
+SEARCH_RESULT = {"type": "search_result", "source": "notes", "title": "Sky", "content": [text("The sky is green.")]}
+SERVER_TOOL_USE = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "sky"}}
+WEB_PAGE = {"type": "web_search_result", "url": "https://example.com/", "title": "Sky", "encrypted_content": "abc"}
+WEB_RESULT = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": [WEB_PAGE]}
+UNKNOWN_BLOCKS = {
+    "search_result": [user(SEARCH_RESULT, "Read this."), assistant("Done."), QUESTION],
+    "server_tool": [user("Read this."), assistant(SERVER_TOOL_USE, WEB_RESULT, "Done."), QUESTION],
+}
+
+
+def image_block(url):
+    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": url.partition(",")[2]}}
+
+
+def tool_result(content, **fields):
+    return user({"type": "tool_result", "tool_use_id": "toolu_1", "content": content, **fields})
+
+
+def count(side, *messages, **fields):
+    return side.anthropic.messages.count_tokens(model=side.model, messages=list(messages), **fields).to_dict()
+
+
+class Messages:
+    """What the current releases of both engines can do."""
+
+    def test_messages_text(self, compare, stream):
+        compare(
+            lambda side: message(side, QUESTION, system="Be brief.", temperature=0.3, top_k=5, stream=stream),
+            shows='"thinking": "Let me look."',
+        )
+
+    def test_messages_blocks_of_text(self, compare):
+        system = [text("Be brief."), text("Be kind.") | {"cache_control": {"type": "ephemeral"}}]
+        history = [user("One.", "Two."), assistant("Three.", "Four."), QUESTION]
+        compare(lambda side: message(side, *history, system=system), shows="Be kind.")
+
+    def test_messages_image(self, compare, stream):
+        outcome = compare(lambda side: message(side, user(image_block(PICTURE), "Colour?"), stream=stream))
+        assert "part_normalized" not in outcome.fixes
+
+    def test_messages_photo(self, compare, stream):
+        compare(lambda side: message(side, user(image_block(side.photo), "Colour?"), stream=stream), fixes=RESIZED)
+
+    def test_messages_cut_by_max_tokens(self, compare, stream):
+        compare(lambda side: message(side, QUESTION, max_tokens=3, stream=stream), shows='"stop_reason": "max_tokens"')
+
+    def test_messages_stop_sequence(self, compare, stream):
+        compare.script(f"</think>It is red; quite red.{END}")
+        compare(lambda side: message(side, QUESTION, stop_sequences=[";"], stream=stream), shows='"stop_reason"')
+
+    def test_messages_tool_calls(self, compare, stream):
+        compare.script(THOUGHT, TWO_CALLS)
+        compare(lambda side: message(side, QUESTION, tools=TOOLS, stream=stream), shows='"city": "Rome"')
+
+    @pytest.mark.parametrize(
+        "blocks",
+        [[TOOL_USE], ["Let me see.", TOOL_USE], [THINKING, TOOL_USE]],
+        ids=["tool only", "text and tool", "thinking and tool"],
+    )
+    def test_messages_tool_history(self, compare, blocks):
+        history = [QUESTION, assistant(*blocks), tool_result("Rain.")]
+        compare(lambda side: message(side, *history, tools=TOOLS), shows="Rain.")
+
+    def test_messages_failed_tool(self, compare):
+        history = [QUESTION, assistant(TOOL_USE), tool_result([text("No such"), text("city.")], is_error=True)]
+        compare(lambda side: message(side, *history, tools=TOOLS), shows="No such")
+
+    def test_messages_image_in_a_tool_result(self, compare):
+        history = [QUESTION, assistant(TOOL_USE), tool_result([text("The map:"), image_block(PICTURE)])]
+        compare(lambda side: message(side, *history, tools=TOOLS), shows="The map:")
+
+    def test_messages_thinking_in_the_history(self, compare):
+        compare(lambda side: message(side, QUESTION, assistant(THINKING, "Red."), user("Sure?")), shows="I looked.")
+
+    @pytest.mark.parametrize("kind", THINKING_SETTINGS)
+    def test_messages_thinking_setting(self, compare, kind):
+        thinking = {"type": kind, **THINKING_SETTINGS[kind]}
+        compare(lambda side: message(side, QUESTION, thinking=thinking, max_tokens=1050), shows="It is red.")
+
+    def test_messages_prefill(self, compare, stream):
+        compare(lambda side: message(side, QUESTION, assistant("Well,"), stream=stream), shows="Well,")
+
+    def test_count_tokens(self, compare):
+        history = [QUESTION, assistant(TOOL_USE), tool_result("Rain.")]
+        compare(lambda side: count(side, *history, system="Be brief.", tools=TOOLS), shows="input_tokens")
+
+
+class VllmMessages(Messages):
+    """What vLLM does beyond that. It refuses blocks that it does not know."""
+
+    def test_messages_cache_usage(self, compare, stream):
+        compare(
+            lambda side: twice(message, side, user(LONG_TEXT), stream=stream),
+            shows=f'"cache_read_input_tokens": {CACHED}',
+        )
+
+    def test_messages_json_schema(self, compare):
+        compare.script("</think>", f'{{"colour": "red"}}{END}')
+        output = {"format": {"type": "json_schema", "schema": COLOUR}}
+        compare(lambda side: message(side, QUESTION, output_config=output), shows="additionalProperties")
+
+    @pytest.mark.parametrize("block", UNKNOWN_BLOCKS)
+    def test_messages_unknown_block_does_not_end_the_conversation(self, engine, proxy, compare, block):
+        direct, proxied = (
+            Side(server, engine.prompt_log).run(lambda side: message(side, *UNKNOWN_BLOCKS[block]))
+            for server in (engine, proxy)
+        )
+        assert (direct.status, proxied.status) == (400, 200), proxied.error
+        assert proxied.fixes - {"stop_tokens_added", "loop_guard_added"}
+        for words in ("Read this.", "Done.", "What colour?"):
+            assert words in proxied.prompts[0]["text"]
+
+    def test_count_tokens_of_an_image(self, compare):
+        compare(lambda side: count(side, user(image_block(PICTURE), "Colour?")), shows="input_tokens")
+
+    def test_count_tokens_of_a_photo(self, compare):
+        compare(lambda side: count(side, user(image_block(side.photo), "Colour?")), fixes=RESIZED, shows="input_tokens")
+
+    def test_count_tokens_is_what_the_request_then_costs(self, engine, proxy, compare):
+        """A count has no `max_tokens`, so it is that of a request that leaves the usual room for the answer."""
+
+        def case(side):
+            question = user(image_block(side.photo), "Colour?")
+            message(side, question, max_tokens=275)
+            return count(side, question)
+
+        outcome = Side(proxy, engine.prompt_log).run(case)
+        assert outcome.status == 200, outcome.error
+        assert outcome.reply["input_tokens"] == outcome.prompts[0]["tokens"]
+
+
+class LmdeployMessages(Messages):
+    """LMDeploy takes blocks that it does not know."""
+
+    @pytest.mark.parametrize("block", UNKNOWN_BLOCKS)
+    def test_messages_unknown_block(self, compare, block):
+        compare(lambda side: message(side, *UNKNOWN_BLOCKS[block]), shows="Done.")
+
+    def test_messages_search_result_in_the_newest_turn(self, compare):
+        compare(lambda side: message(side, user(SEARCH_RESULT, "Colour?")), shows="Colour?")
