@@ -5,6 +5,7 @@ import re
 import httpx
 import pytest
 
+from proxy.api.refused import reason_for
 from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE, RESIZED
 from tests.support.requests import image_part, user
 
@@ -31,8 +32,6 @@ class Service:
         compare(case, shows=compare.engine.model)
 
     def test_every_route_is_served_or_refused_with_a_reason(self, engine, proxy):
-        from proxy.api.refused import reason_for
-
         assert is_closed(proxy.post("/no/such/route"))
         routes = engine.get("/openapi.json").json()["paths"]
         assert "/health" in routes
