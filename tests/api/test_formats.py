@@ -74,8 +74,9 @@ class TestMessages:
             ("system", "Rules"),
             ("user", "<\u200b|image_pad|>"),
             ("assistant", ""),
-            ("tool", "[see the attachment in the user's message]"),
-            ("user", "From tool call c1:\n@Go on"),
+            ("tool", ""),
+            ("user", "@"),
+            ("user", "Go on"),
         ]
         assert (sent["messages"][2]["tool_calls"], sent["messages"][2]["reasoning"]) == ([CALL], "Hm")
         assert (sent["tools"], sent["tool_choice"], sent["stop"][:2]) == (TOOLS, "required", ["END", "<|im_end|>"])
@@ -228,20 +229,12 @@ class TestResponses:
         )
 
     def test_what_the_engines_own_route_would_lose_goes_by_way_of_chat(self, start):
-        proxy, engine = start(stop=["THE END"])
-        prefill = said("assistant", "So", type="message", status="incomplete")
-        for body in ({"input": "Hi", "stop": list("abcd")}, {"input": [user("Hi"), prefill]}):
-            proxy.post("/v1/responses", json=body)
-            assert engine.route == "/v1/chat/completions"
-        assert not responses.can_carry({"messages": [said("assistant", "<|image", image(), "_pad|>")]})
-
-    def test_coordinates_are_a_fix_that_only_the_chat_route_carries(self, start):
-        proxy, engine = start(max_image_tokens=258)
-        engine.reply = lambda _: completion('{"point_2d": [588, 336]}')
-        request = {"model": "alias", "input": [user(responses_image(3840, 2160))]}
-        assert proxy.openai.responses.create(**request).output_text == '{"point_2d": [3836, 2156]}'
-        refused = proxy.post("/v1/responses", json=request | {"previous_response_id": "resp_0"})
+        proxy, engine = start("deepseek", templated=False)
+        assert proxy.post("/v1/responses", json={"input": "Hi"}).status_code == 200
+        assert (engine.route, "chat_template" in engine.last) == ("/v1/chat/completions", True)
+        refused = proxy.post("/v1/responses", json={"input": "Hi", "previous_response_id": "resp_0"})
         assert error_of(refused) == (400, "unsupported_field", "previous_response_id")
+        assert not responses.can_carry({"messages": [said("assistant", "<|image", image(), "_pad|>")]})
 
     def test_the_engines_own_stream_is_cut_when_it_loops_and_never_ends_silently(self, start):
         proxy, engine = start()

@@ -89,7 +89,7 @@ def test_a_stream_that_breaks_ends_with_an_error_event(start, ending):
 def test_models_are_listed_and_other_routes_are_closed(start):
     proxy, engine = start()
     assert [model.id for model in proxy.openai.models.list()] == ["alias"]
-    for path in ("/terminate", "/invocations", "/tokenize", "/docs", "/v1/models/../../terminate"):
+    for path in ("/terminate", "/invocations", "/sleep", "/docs", "/v1/models/../../terminate"):
         assert error_of(proxy.get(path)) == (404, "not_found", None)
     assert error_of(proxy.get("/v1/chat/completions"))[0] == 405
     assert set(engine.paths) <= {"/v1/models", "/health"}

@@ -8,7 +8,16 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from tokenizers import Tokenizer
 
-_GENERATING = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings")
+_RECORDED = (
+    "/v1/chat/",
+    "/v1/completions",
+    "/v1/responses",
+    "/v1/embeddings",
+    "/v1/audio/",
+    "/v2/",
+    "/score",
+    "/pooling",
+)
 _LMDEPLOY_FIELDS = {
     "0.10": ["do_preprocess"],
     "0.14": ["do_preprocess", "chat_template_kwargs", "media_io_kwargs", "input_ids"],
@@ -89,7 +98,7 @@ class Engine:
             response = Response(status_code=503)
         elif self.key and path.startswith("/v1") and request.headers.get("authorization") != f"Bearer {self.key}":
             response = JSONResponse({"error": "Unauthorized"}, 401)
-        elif path in _GENERATING:
+        elif path.startswith(_RECORDED):
             return await self._chat(request, send)
         else:
             answer = await self.describe(path, await request.json() if request.method == "POST" else None)
@@ -97,9 +106,9 @@ class Engine:
         return await response(scope, receive, send)
 
     async def _chat(self, request, send):
-        self.route = request.url.path
+        self.route, self.query = request.url.path, request.url.query
         self.raw.append(await request.body())
-        self.requests.append(json.loads(self.raw[-1]))
+        self.requests.append(json.loads(self.raw[-1]) if self.raw[-1].startswith(b"{") else None)
         self.headers.append(request.headers)
         self.open_requests += 1
         try:
