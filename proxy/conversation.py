@@ -200,6 +200,7 @@ class Conversation:
     route: Route = Route.CHAT
     native: Mapping[str, Any] = field(default_factory=dict)  # the same by its own route's names, where those differ
     features: Features = Features()
+    stored_sizes: tuple[Size, Size] | None = None  # of the last image that the engine has stored: as seen, and as meant
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,6 @@ from pydantic_core import to_json
 
 from proxy.allowance import Lease
 from proxy.conversation import Json, Route
-from proxy.engines import Dialect
 from proxy.engines.failures import EngineError
 from proxy.fixes import FixCode
 from proxy.inline import Spliced, spliced_json
@@ -66,13 +65,13 @@ async def pass_on(call: Call, upstream: Upstream, method: str, path: str, body: 
     return Reply(await response.read(), None, response.status, response.headers)
 
 
-async def fetch_stored(call: Call, upstream: Upstream, method: str, path: str, after: int) -> Reply:
+async def fetch_stored(call: Call, upstream: Upstream, served: Served, method: str, path: str, after: int) -> Reply:
     """A response that the engine has stored, or its events with a number above `after`."""
     response = await _open(call, upstream, path, [], method)
     call.scope.callback(response.close)
     if response.status != 200:
-        raise Dialect().error_from(response.status, client.parsed(await response.read()))
-    relay = NativeRelay(call.record)
+        raise served.model.dialect.error_from(response.status, client.parsed(await response.read()))
+    relay = NativeRelay(call.record, served.model.profile.coordinate_forms)
     if response.is_stream:
         return Reply(b"", relay.stream(response.chunks(), after), headers=response.headers, route=Route.RESPONSES)
     return Reply(relay.whole(await response.read()), headers=response.headers, route=Route.RESPONSES)
@@ -94,7 +93,7 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
     if prepared.route in (Route.CHAT, Route.COMPLETIONS):
         relay = Relay(plan, prediction, served, record)
     elif prepared.route is Route.RESPONSES:
-        relay = NativeRelay(record, Rules.of(plan), prediction.likely)
+        relay = NativeRelay(record, plan.model.profile.coordinate_forms, Rules.of(plan), prediction.likely)
     _note_coordinates(record, prepared, not plan.limits.counts_disagree)  # A slow stream's headers cannot wait.
 
     async with AsyncExitStack() as attempt:

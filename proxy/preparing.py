@@ -13,7 +13,7 @@ from proxy.media.request import RequestMedia
 from proxy.media.together import together
 from proxy.reply import stored
 from proxy.reply.channel import Rules
-from proxy.sanitize import budget, inert, pipeline, text_size
+from proxy.sanitize import budget, grounding, inert, pipeline, text_size
 from proxy.sanitize.plan import Certainty, Plan, TextSize
 from proxy.settings import Settings
 from proxy.upstreams.limits import Limits
@@ -83,7 +83,7 @@ async def _planned(
         await _run(pipeline.AFTER_LOADING, plan, is_long)
         plan.text = text_size.upper_bound(plan)
         # Mapping coordinates rests on the prediction, so then it must be close enough to be checked.
-        maps = model.profile.pixel_coordinates and any(visual.is_resized for visual in plan.visuals)
+        maps = grounding.maps_pixels(model, settings) and any(visual.is_resized for visual in plan.visuals)
         reports_size = plan.features.early_usage and not model.dialect.streams_usage
         if always_count or maps or reports_size or not budget.fits_untouched(plan):
             plan.text = await _count(plan, ask)

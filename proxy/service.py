@@ -17,7 +17,9 @@ from proxy.media.request import RequestMedia
 from proxy.media.workshop import Workshop
 from proxy.preparing import Prepared, prepare
 from proxy.raw_request import RawRequest
-from proxy.sanitize.prediction import Prediction
+from proxy.reply import stored
+from proxy.sanitize import grounding
+from proxy.sanitize.prediction import Prediction, with_measured_cost
 from proxy.settings import MIB, Settings
 from proxy.upstreams import client
 from proxy.upstreams.limits import Limits
@@ -66,7 +68,7 @@ class Service:
 
         async def on(upstream: Upstream) -> Reply:
             served = await self._served(call, upstream, _model_in(request))
-            first = await self._prepare(call, upstream, served, request, media)
+            first = await self._prepare_to_send(call, upstream, served, request, media)
             try:
                 return await forwarding.forward(call, upstream, served, first)
             except EngineError as error:
@@ -78,7 +80,7 @@ class Service:
                 elif complaint.used:
                     prediction.compare(served, complaint.used)
                 limits = prediction.corrected(_limits(call, served), complaint)
-                second = await self._prepare(call, upstream, served, request, media, limits)
+                second = await self._prepare_to_send(call, upstream, served, request, media, limits)
                 if second.body == first.body:
                     raise
             return await forwarding.forward(call, upstream, served, second)
@@ -100,9 +102,11 @@ class Service:
         return await self._on_a_replica(call, on)
 
     async def fetch_stored(self, call: Call, method: str, path: str, after: int) -> Reply:
-        return await self._on_a_replica(
-            call, lambda upstream: forwarding.fetch_stored(call, upstream, method, path, after)
-        )
+        async def on(upstream: Upstream) -> Reply:
+            served = await upstream.served(call.pool.engine_model, call.headers)
+            return await forwarding.fetch_stored(call, upstream, served, method, path, after)
+
+        return await self._on_a_replica(call, on)
 
     async def rehearse(self, call: Call, request: Conversation | Batch) -> Prepared:
         """All that `answer` would do before it forwards, with the text always counted."""
@@ -160,6 +164,27 @@ class Service:
         served = await upstream.served(call.pool.engine_model or asked_for, call.headers)
         call.record.model = call.pool.name or served.model.name
         return served
+
+    async def _prepare_to_send(
+        self,
+        call: Call,
+        upstream: Upstream,
+        served: Served,
+        request: Conversation | Batch,
+        media: RequestMedia,
+        limits: Limits | None = None,
+    ) -> Prepared:
+        """Where coordinates are to be mapped, the engine is first asked whether the images cost what is predicted."""
+        ask = upstream.asker(served.model.name, call.headers)
+        if isinstance(request, Conversation) and grounding.maps_pixels(served.model, call.pool.settings):
+            request = replace(request, stored_sizes=await stored.previous_sizes(request.native, ask))
+        prepared = await self._prepare(call, upstream, served, request, media, limits)
+        for plan in prepared.plans:
+            measured = await with_measured_cost(plan, served, ask)
+            if measured.counts_disagree != plan.limits.counts_disagree:  # The history was mapped on a wrong belief.
+                return await self._prepare(call, upstream, served, request, media, measured)
+            plan.limits = measured
+        return prepared
 
     async def _prepare(
         self,

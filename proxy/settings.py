@@ -79,6 +79,9 @@ class ModelSettings(BaseModel):
     chat_template: Path | None = Field(None, description="Jinja chat template to inject")
     stop: Texts = Field([], description="a stop token or string for every request; repeatable")
     defaults: JsonObject = Field({}, description="sampling fields for requests that leave them out, as JSON")
+    coordinates: Literal["pixels", "relative", "off"] | None = Field(
+        None, description="how the model gives boxes and points, if not as its profile says; only pixels are mapped"
+    )
     max_video_frames: PositiveInt = Field(32, description="frames that a video is sampled to")
     loop_chars: int = Field(4000, ge=100, le=100_000, description="length of repetition at which a reply is cut")
     assemble_replies: bool = Field(False, description="stream plain calls from the engine, so that loops can be cut")
@@ -97,6 +100,11 @@ class ModelSettings(BaseModel):
         if isinstance(value, float):
             raise ValueError("put it in quotes, or YAML reads 0.10 as 0.1")
         return None if value is None else str(Version(str(value)))
+
+    @field_validator("coordinates", mode="before")
+    @classmethod
+    def _off_is_a_word(cls, value: Any) -> Any:
+        return "off" if value is False else value  # YAML reads a bare `off` as false
 
     @field_validator("defaults")
     @classmethod

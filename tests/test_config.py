@@ -1,9 +1,12 @@
+import argparse
 import logging
 import threading
 from pathlib import Path
 
 import pytest
+import yaml
 
+from proxy.commands import options
 from proxy.config import Sources
 from proxy.errors import ConfigError
 from tests.support.engine import chunk, stream
@@ -59,6 +62,7 @@ def test_paths_are_relative_to_the_file(load, tmp_path):
         ("upstream: http://a\nversion: 2", "version: Input should be 1"),
         ("upstream: http://a\ndisable: [stop]", "disable.0: Input should be 'stops'"),
         ("upstream: http://a\ndefaults: {stream: true}", "defaults: stream cannot have a default"),
+        ("upstream: http://a\ncoordinates: on", "coordinates: Input should be 'pixels', 'relative' or 'off'"),
         ("no_ui: !!bool maybe", "not YAML"),
         ("stop: &a [*a]", "an alias refers to itself"),
         ("api_key: secret: x", "line 1: mapping values are not allowed here"),
@@ -74,6 +78,31 @@ def test_a_mistake_names_its_key(load, text, words):
 def test_the_example_loads(monkeypatch):
     monkeypatch.setenv("CLIENT_KEY", "k")
     assert len(Sources(file=Path(__file__).parents[1] / "configs" / "example.yaml").load().models) == 2
+
+
+def test_coordinates_are_set_per_model_by_key_variable_or_flag(load, monkeypatch):
+    settings = load(
+        "coordinates: relative\nmodels: {a: {upstreams: 'http://a', coordinates: off}, b: {upstreams: 'http://b'}}"
+    )
+    assert [settings.for_model(entry).coordinates for entry in settings.models.values()] == ["off", "relative"]
+    assert load("upstream: http://a").coordinates is None
+    monkeypatch.setenv("VLM_PROXY_COORDINATES", "pixels")
+    assert load("upstream: http://a").coordinates == "pixels"
+    parser = argparse.ArgumentParser()
+    options.add(parser, ["upstream", "coordinates"])
+    assert (
+        options.sources(parser.parse_args(["--upstream", "http://a", "--coordinates", "off"])).load().coordinates
+        == "off"
+    )
+
+
+def test_a_file_of_format_1_loads_with_every_key_as_written():
+    path = Path(__file__).parent / "format_1" / "config.yaml"
+    written = yaml.safe_load(path.read_text())
+    loaded = Sources(file=path).load().model_dump(mode="json", exclude_unset=True)
+    for section in (written, *written["models"].values()):
+        section |= {key: str(path.parent / section[key]) for key in ("chat_template", "profiles_dir")}
+    assert loaded == written
 
 
 def test_only_profiles_and_templates_in_the_profiles_folder_cause_a_reload(tmp_path):

@@ -10,10 +10,9 @@ from proxy.api.endpoint import Visit, while_connected
 from proxy.api.schema import malformed
 from proxy.errors import ErrorCode, ProxyError
 from proxy.forwarding import Call, Reply
+from proxy.reply import stored
 from proxy.service import Service
 from proxy.upstreams import listing
-
-_RESPONSE_ID = re.compile(r"\w[\w.:-]{0,255}", re.ASCII)  # It becomes part of the engine's URL.
 
 
 async def models(visit: Visit) -> Reply:
@@ -36,7 +35,7 @@ async def stored_response(service: Service, visit: Visit) -> Reply:
     """Retrieves or cancels a response, on whichever engine has it."""
     request = visit.request
     failure = ProxyError(ErrorCode.NOT_FOUND, "No engine has stored a response with this id.", "response_id")
-    if not _RESPONSE_ID.fullmatch(request.path_params["response_id"]):
+    if not stored.RESPONSE_ID.fullmatch(request.path_params["response_id"]):
         raise failure
     after = request.query_params.get("starting_after", "-1")
     if not re.fullmatch("-1|[0-9]{1,9}", after):

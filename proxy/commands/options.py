@@ -21,6 +21,7 @@ _METAVARS = {
     "profiles_dir": "DIR",
     "oversize": "resize|reject",
     "chat_template": "FILE",
+    "coordinates": "pixels|relative|off",
     "stop": "TEXT",
     "disable": "STAGE",
     "allow_route": "PATH",

@@ -6,9 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 
 from proxy.errors import ConfigError
+from proxy.models.coordinate_forms import Forms, default_forms, resolve_forms
 from proxy.models.files import ModelFiles
 from proxy.models.geometry import AnyGeometry
 from proxy.models.profile_files import ProfileFile, read_folder
@@ -87,6 +88,7 @@ class Profile(_Strict):
     floor_tokens: PositiveInt  # the budget shrinks no image below this
     video: Video | None = None
     pixel_coordinates: bool = False  # it gives boxes and points in pixels of the image that it saw
+    coordinate_forms: Annotated[Forms, BeforeValidator(resolve_forms)] = Field(default_factory=default_forms)
     # Who writes the placeholders on LMDeploy: its own code, for parts in order or for the first text part only,
     # or the model's template. With `prepended` its code puts them before the first text part, typed ones or not.
     lmdeploy: Literal["ordered", "first_text", "prepended", "template"] = "template"

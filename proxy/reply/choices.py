@@ -123,6 +123,8 @@ class _Choice:
             return bool(choice.get("message", {}).pop("tool_calls", None))  # they were written after the text
         elif choice.get("finish_reason") != "tool_calls":
             choice["finish_reason"] = "stop"
+            if choice.get("stop_reason") == stop:  # The engine matched our string, which the client never gave.
+                choice["stop_reason"] = None
         return False
 
     def _texts(self, said: Json, whole: bool) -> dict[str | int, str]:

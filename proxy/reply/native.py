@@ -6,6 +6,7 @@ from pydantic_core import to_json
 
 from proxy.conversation import Json
 from proxy.errors import ErrorCode, ProxyError
+from proxy.models.coordinate_forms import Forms
 from proxy.observe.record import Record
 from proxy.reply import events, stored
 from proxy.reply.channel import CUT_FIELD, Rules
@@ -19,8 +20,9 @@ _ENDINGS = (*_RESULTS, "error")
 class NativeRelay:
     """Filters one response. Without `rules` it is a stored one, which brings its own."""
 
-    def __init__(self, record: Record, rules: Rules | None = None, prompt_tokens: int = 0) -> None:
+    def __init__(self, record: Record, forms: Forms, rules: Rules | None = None, prompt_tokens: int = 0) -> None:
         self._record = record
+        self._forms = forms
         self._rules = rules or Rules()
         self._is_stored = rules is None
         self._prompt_tokens = prompt_tokens  # the proxy's estimate, for a stream that it ends itself
@@ -101,7 +103,7 @@ class NativeRelay:
         yield {"type": f"response.{status}", "response": response}
 
     def _filter_response(self, response: Json) -> None:
-        rules = stored.take_rules(response)
+        rules = stored.take_rules(response, self._forms)
         if self._is_stored and rules:
             self._rules = rules
         self._response = response

@@ -3,12 +3,20 @@
 The proxy keeps no state, so the rules for that travel in the response's own `metadata`. Clients never see them.
 """
 
+import re
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import BaseModel, PositiveInt, ValidationError
 
-from proxy.conversation import Json, Size
+from proxy.conversation import Json, Route, Size
 from proxy.coordinates import Scale
+from proxy.engines.base import Ask
+from proxy.models.coordinate_forms import Forms
+from proxy.models.geometry.base import dig
 from proxy.reply.channel import Rules
 
+RESPONSE_ID = re.compile(r"\w[\w.:-]{0,255}", re.ASCII)  # An id becomes part of a URL of the engine's.
 _KEY = "vlm_proxy"
 
 
@@ -17,6 +25,10 @@ class _Note(BaseModel):
     keeps_stop: bool = False
     defused: list[str] = []
     scale: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] | None = None
+
+    @property
+    def sizes(self) -> tuple[Size, Size] | None:
+        return (Size(*self.scale[:2]), Size(*self.scale[2:])) if self.scale else None
 
 
 def with_rules(request: Json, rules: Rules) -> Json:
@@ -30,19 +42,31 @@ def with_rules(request: Json, rules: Rules) -> Json:
     }
 
 
-def take_rules(response: Json) -> Rules | None:
+def take_rules(response: Json, forms: Forms) -> Rules | None:
     """Removes the note from a response, and returns its rules."""
-    metadata = response.get("metadata")
-    if not isinstance(metadata, dict) or _KEY not in metadata:
+    if (note := _note_in(response)) is None:
         return None
-    try:
-        note = _Note.model_validate_json(metadata[_KEY])
-    except ValidationError:
-        return None  # It is the client's own.
-    response["metadata"] = {key: value for key, value in metadata.items() if key != _KEY} or None
+    response["metadata"] = {key: value for key, value in response["metadata"].items() if key != _KEY} or None
     return Rules(
         enforced_stops=list(filter(None, note.stops)),
         keeps_stop=note.keeps_stop,
         defused=list(filter(None, note.defused)),
-        scale=note.scale and Scale(Size(*note.scale[:2]), Size(*note.scale[2:])),
+        scale=Scale(*note.sizes, forms) if note.sizes else None,
     )
+
+
+async def previous_sizes(request: Mapping[str, Any], ask: Ask) -> tuple[Size, Size] | None:
+    """If the request continues a stored conversation, the sizes that its last reply was mapped from and to."""
+    previous = request.get("previous_response_id")
+    if not previous or not RESPONSE_ID.fullmatch(previous):
+        return None
+    _, response = await ask(f"{Route.RESPONSES}/{previous}")
+    note = _note_in(response)
+    return note.sizes if note else None
+
+
+def _note_in(response: Any) -> _Note | None:
+    try:
+        return _Note.model_validate_json(dig(response, "metadata", _KEY) or "")
+    except ValidationError:
+        return None  # There is none, or the key is the client's own.

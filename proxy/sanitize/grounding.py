@@ -2,20 +2,41 @@
 
 from dataclasses import replace
 
-from proxy.conversation import Json, Message, Part, Text, Visual
+from proxy.conversation import Json, Message, Part, Size, Text, Visual
 from proxy.coordinates import Scale, mapped
 from proxy.fixes import FixCode
 from proxy.sanitize.plan import Plan
+from proxy.settings import Settings
+from proxy.upstreams.snapshot import ServedModel
+
+
+def maps_pixels(model: ServedModel, settings: Settings) -> bool:
+    """Whether the model answers in pixels, as the operator says or else as its profile does, and they are mapped."""
+    if "coordinates" in settings.disable:
+        return False
+    if settings.coordinates:
+        return settings.coordinates == "pixels"
+    return model.profile.pixel_coordinates
+
+
+def sizes_relied_on(plan: Plan) -> set[Size]:
+    """Mapping is right only if the engine treats images of these sizes as predicted."""
+    if not (plan.generates and maps_pixels(plan.model, plan.settings)):
+        return set()
+    return {visual.size for visual in plan.visuals if not visual.is_video and _scale(plan, visual)}
 
 
 def map_coordinates(plan: Plan) -> None:
     """Each message is taken to speak of the newest image up to and including it."""
-    if not plan.model.profile.pixel_coordinates:
+    has_images = plan.came_with_media or plan.stored_sizes
+    if not (has_images and plan.leaves_room_for_answer and maps_pixels(plan.model, plan.settings)):
         return
     visuals, newest = plan.visuals, ""
     # Where an old turn's image is gone, the next one's size is the best guess: an agent's screen seldom changes.
     lost_some = any(fix.code in (FixCode.IMAGE_EVICTED, FixCode.MEDIA_UNREADABLE) for fix in plan.fixes)
     scale = _scale(plan, visuals[0]) if visuals and lost_some else None
+    if plan.stored_sizes:
+        scale, newest = Scale(*plan.stored_sizes, plan.model.profile.coordinate_forms), "previous_response_id"
     for index, message in enumerate(plan.messages):
         for visual in message.visuals:
             scale, newest = _scale(plan, visual), visual.path
@@ -32,11 +53,14 @@ def _scale(plan: Plan, visual: Visual) -> Scale | None:
     geometry, unaided = plan.model.geometry, visual.original
     if plan.model.dialect.reads_detail or visual.hints.for_all:  # then the engine would have followed the hints
         unaided = geometry.hinted(unaided, visual.hints)
-    scale = Scale(geometry.seen(visual.size), geometry.seen(unaided))
+    scale = Scale(geometry.seen(visual.size), geometry.seen(unaided), plan.model.profile.coordinate_forms)
     return scale if scale.source != scale.target else None
 
 
 def _in_pixels_sent(message: Message, scale: Scale) -> Message:
+    if message.role != "assistant":  # a tool's result such as [120, 45] is no answer to "where?"
+        scale = replace(scale, forms=scale.forms.model_copy(update={"bare": False}))
+
     def part(old: Part) -> Part:
         return replace(old, text=mapped(old.text, scale)) if isinstance(old, Text) else old
 

@@ -68,7 +68,7 @@ AFTER_LOADING = [
 AFTER_COUNTING = [
     Stage(videos.sample_to_budget, "budget", for_media=True),
     Stage(budget.fit_images, "budget"),
-    Stage(grounding.map_coordinates, "coordinates", for_media=True),
+    Stage(grounding.map_coordinates, "coordinates"),
     Stage(fields.settle_uuids, for_media=True),
     Stage(budget.clamp_answer, "budget"),
     Stage(loops.guard, "loops"),

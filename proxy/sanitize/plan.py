@@ -18,6 +18,7 @@ from proxy.conversation import (
     Part,
     Recording,
     Route,
+    Size,
     Text,
     Visual,
     parts_of,
@@ -58,6 +59,7 @@ class Plan:
     came_with_media: bool
     features: Features
     native: Mapping[str, Any]  # the request by its own route's names, where those are not the chat route's
+    stored_sizes: tuple[Size, Size] | None
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
@@ -82,6 +84,7 @@ class Plan:
             any(not isinstance(part, Text | Opaque) for message in request.messages for part in message.parts),
             request.features,
             request.native,
+            request.stored_sizes,
         )
 
     @property

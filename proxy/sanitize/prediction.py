@@ -3,7 +3,9 @@
 import logging
 from dataclasses import dataclass, replace
 
+from proxy.engines.base import Ask
 from proxy.engines.failures import Complaint, Limit
+from proxy.sanitize import grounding, text_size
 from proxy.sanitize.plan import Certainty, Plan
 from proxy.upstreams.limits import Limits
 from proxy.upstreams.upstream import Served
@@ -15,16 +17,20 @@ _SLACK_TOKENS, _SLACK_SHARE = 32, 0.05
 
 @dataclass(frozen=True)
 class Prediction:
+    """The size of one request's prompt, in images, clips and tokens."""
+
     images: int
     clips: int
     image_tokens: int
     costliest_item: int
     least_text: int
     most_text: int
+    doubtful_text: int  # the most that tools and the like can take, which only some templates render
     answer: int
     is_whole: bool  # all that is in the prompt was priced
     is_sure: bool  # and nothing in the request changes how the engine counts
     was_corrected: bool
+    images_agree: bool | None  # with the engine's cost for them, if that was measured apart from the text
 
     @classmethod
     def of(cls, plan: Plan) -> "Prediction":
@@ -39,10 +45,12 @@ class Prediction:
             costliest_item=max(items, default=0),
             least_text=text.tokens if text.certainty in (Certainty.COUNTED, Certainty.AT_LEAST) else 0,
             most_text=text.tokens * (3 if text.certainty is Certainty.ESTIMATED else 1),
+            doubtful_text=text_size.most_beside_text(plan),
             answer=plan.max_tokens or 1,
             is_whole=is_whole,
             is_sure=is_whole and plan.limits.cost_factor == 1 and not any(map(plan.fields.get, _CHANGE_THE_COUNT)),
             was_corrected=plan.limits.cost_factor != 1,
+            images_agree=not plan.limits.counts_disagree if plan.limits.image_cost_is_measured else None,
         )
 
     @property
@@ -76,14 +84,23 @@ class Prediction:
         return replace(limits, context=complaint.limit, context_is_guess=False, cost_factor=factor)
 
     def compare(self, served: Served, actual: int, decides_coordinates: bool = False) -> bool:
-        """Whether the engine's count of the prompt bears the prediction out. If not, it warns, once per model."""
+        """Whether the images cost what was predicted, given the engine's count of the whole prompt.
+
+        If they do not, it warns, once per model. Where their cost was measured, the count has nothing to add.
+        """
+        if self.images_agree is not None:
+            return self.images_agree
         low, high = self.image_tokens + self.least_text, self.image_tokens + self.most_text
-        excess = max(low - actual, actual - high) - _SLACK_TOKENS - _SLACK_SHARE * high
+        slack = _SLACK_TOKENS + _SLACK_SHARE * high
+        excess = max(low - actual, actual - high) - slack
         # Other clients go by this, so it changes only on evidence that this client's text cannot account for.
-        if decides_coordinates and self.is_sure and not 0 < excess <= self.most_text:
+        if decides_coordinates and self.is_sure and not 0 < excess <= self.most_text + self.doubtful_text:
             served.counts_disagree = excess > 0
         if not (self.is_whole and self.image_tokens) or excess <= 0:
             return not self.was_corrected
+        # Either template may be the only one to render the tools, but ours cannot have spent more than it counted.
+        if -min(self.doubtful_text, self.least_text) <= actual - low + slack and excess <= self.doubtful_text:
+            return not served.counts_disagree
         if self.is_sure and not served.warned_of_cost:
             served.warned_of_cost = True
             log.warning(
@@ -91,9 +108,22 @@ class Prediction:
                 "If it has --mm-processor-kwargs, give the proxy the same as --processor-kwargs.%s",
                 actual,
                 self.image_tokens,
-                " While the two disagree, coordinates are not mapped." * served.model.profile.pixel_coordinates,
+                " While the two disagree, coordinates are not mapped." if decides_coordinates else "",
             )
         return False
+
+
+async def with_measured_cost(plan: Plan, served: Served, ask: Ask) -> Limits:
+    """The plan's limits, with what the engine says of the images that the mapping of coordinates relies on."""
+    if plan.model.profile.is_generic or plan.fields.get("mm_processor_kwargs"):
+        return plan.limits
+    agrees = await served.image_costs.agree(plan.model, ask, grounding.sizes_relied_on(plan))
+    if agrees is None:
+        return plan.limits
+    served.counts_disagree = not agrees
+    # The cost of an image says nothing of how a video is scaled, so then the request's own count is still checked.
+    settles_it = not (agrees and plan.visuals[-1].is_video)
+    return replace(plan.limits, counts_disagree=not agrees, image_cost_is_measured=settles_it)
 
 
 def image_tokens_saved(plan: Plan) -> int:

@@ -15,8 +15,14 @@ _BYTES_PER_TOKEN = 3
 def upper_bound(plan: Plan) -> TextSize:
     """No token is shorter than a byte."""
     text = sum(len(part.text.encode()) + 1 for part in parts_of(plan.messages, Text))
-    rest = 2 * beside + _TOOL_PREAMBLE if (beside := bytes_beside_text(plan)) else 0  # templates may indent it
+    rest = most_beside_text(plan)
     return TextSize(text + rest + _PER_MESSAGE * len(plan.messages) + plan.model.one_turn_tokens, Certainty.AT_MOST)
+
+
+def most_beside_text(plan: Plan) -> int:
+    """The most tokens that tools and the like can take. Templates may indent them, and add instructions."""
+    beside = bytes_beside_text(plan)
+    return 2 * beside + _TOOL_PREAMBLE if beside else 0
 
 
 def bytes_beside_text(plan: Plan) -> int:
@@ -29,9 +35,10 @@ def bytes_beside_text(plan: Plan) -> int:
 def prompt(plan: Plan) -> str:
     """The prompt without its images."""
     messages = [_flat(message) for message in plan.messages]
+    is_continued = plan.features.prefill or bool(plan.fields.get("continue_final_message"))
     for candidate in (plan.prompting.template, template.shipped("chatml.jinja", {})):
         try:
-            return candidate.render(messages, plan.fields)
+            return candidate.render(messages, plan.fields, prefill=is_continued)
         except TemplateError:
             continue  # whether the messages are acceptable is for the engine to say
     return "\n".join(message["content"] for message in messages)

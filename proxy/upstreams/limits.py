@@ -29,6 +29,7 @@ class Limits:
     clips: int | None = None
     item_tokens: int | None = None
     counts_disagree: bool = False  # the engine last counted an image otherwise than predicted
+    image_cost_is_measured: bool = False  # `counts_disagree` is then about this request's very images
     cost_factor: float = 1.0  # by how much the engine showed this request's images to cost more than predicted
 
 

@@ -14,6 +14,7 @@ from proxy.errors import ConfigError, ErrorCode, ProxyError
 from proxy.settings import Settings
 from proxy.upstreams import discovery
 from proxy.upstreams.client import Connect, Unreachable
+from proxy.upstreams.image_costs import ImageCosts
 from proxy.upstreams.limits import LearnedLimits
 from proxy.upstreams.snapshot import ServedModel
 
@@ -27,6 +28,7 @@ class Served:
 
     model: ServedModel
     learned: LearnedLimits = field(default_factory=LearnedLimits)
+    image_costs: ImageCosts = field(default_factory=ImageCosts)
     warned_of_cost: bool = False
     counts_disagree: bool = False  # on the last request whose coordinates depended on the prediction
 

@@ -93,6 +93,15 @@ def test_a_stored_response_is_mapped_by_any_proxy_that_fetches_it(start):
     assert list(other.openai.responses.retrieve("resp_1", stream=True, starting_after=18)) == whole[19:]
 
 
+def test_a_later_turn_of_a_stored_conversation_is_mapped_by_its_image(start):
+    proxy, engine = start(max_image_tokens=258)
+    engine.reply = lambda body: response_to(body or engine.requests[0], SEEN)
+    first = proxy.openai.responses.create(model="alias", input=[SCREEN])
+    second = proxy.openai.responses.create(model="alias", input=f"Near {MEANT}?", previous_response_id=first.id)
+    assert (second.output_text, engine.last["input"]) == (MEANT, [user(f"Near {SEEN}?")])
+    assert engine.last["metadata"] == engine.requests[0]["metadata"]
+
+
 def test_a_response_is_found_on_whichever_engine_has_it(engine_for, proxy_to):
     first, second, third = engine_for(), engine_for(), engine_for()
     models = {"a": {"upstreams": [first.url]}, "b": {"upstreams": [second.url, third.url]}}

@@ -3,9 +3,11 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from proxy.commands import main
 from proxy.conversation import Size
+from proxy.coordinates import Scale, mapped
 from proxy.errors import ConfigError
 from proxy.models import profile, template
 from proxy.models.files import ModelFiles
@@ -143,3 +145,31 @@ def test_the_table_of_families_is_true(capsys):
         main(["tokens", "--profile", name, "--json", "640x480", "4032x3024"])
         assert [str(entry["tokens"]) for entry in json.loads(capsys.readouterr().out)] == [small, large], name
         assert ("Unverified" not in verified) == profile.named(name).verified
+
+
+def test_a_profile_of_format_1_loads_with_every_key_as_written_and_gets_the_default_forms():
+    folder = Path(__file__).parents[1] / "format_1" / "profiles"
+    written = yaml.safe_load((folder / "whole.yaml").read_text())
+    whole = profile.named("whole", folder)
+    loaded = whole.model_dump(mode="json", exclude_unset=True, exclude={"name", "family"})
+    assert loaded | {"version": 1} == written
+    assert whole.coordinate_forms == profile.named("qwen2.5-vl").coordinate_forms
+    assert mapped("Click(10, 10)", Scale(Size(20, 20), Size(40, 60), whole.coordinate_forms)) == "Click(20, 30)"
+    heir = profile.named("heir", folder)
+    assert (heir.family, heir.floor_tokens, heir.pixel_coordinates) == ("qwen2.5-vl", 514, True)
+
+
+@pytest.mark.parametrize(
+    ("forms", "words"),
+    [
+        ("qwen", "coordinate_forms: .*expected a list"),
+        ("[quen]", "coordinate_forms: .*there is no 'quen'; choose from default, qwen"),
+        ("[{key: [a]}]", "coordinate_forms.key: there is no such key"),
+        ("[{point_calls: ['go(']}]", "coordinate_forms.point_calls.0: .*not a regular expression"),
+        ("[{keys: ['(?i)a']}]", "coordinate_forms.keys.0: .*without flags"),
+        ("[{tags: ['<||>']}]", "coordinate_forms.tags.0: .*matches empty text"),
+    ],
+)
+def test_a_mistake_in_the_coordinate_forms_names_its_key(holding, forms, words):
+    with pytest.raises(ConfigError, match=f"mine.yaml: {words}"):
+        profile.named("mine", holding(mine=f"{WHOLE}coordinate_forms: {forms}"))

@@ -8,16 +8,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from tokenizers import Tokenizer
 
-_RECORDED = (
-    "/v1/chat/",
-    "/v1/completions",
-    "/v1/responses",
-    "/v1/embeddings",
-    "/v1/audio/",
-    "/v2/",
-    "/score",
-    "/pooling",
-)
+from proxy.upstreams.image_costs import QUESTION
+
+_RECORDED = ("/v1/chat", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/audio", "/v2", "/score", "/pooling")
 _LMDEPLOY_FIELDS = {
     "0.10": ["do_preprocess"],
     "0.14": ["do_preprocess", "chat_template_kwargs", "media_io_kwargs", "input_ids"],
@@ -80,6 +73,7 @@ class Engine:
         self.cards, self.folder = [self.card], str(folder)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.reply = lambda body: completion()
+        self.measure = lambda body: completion()  # answers the proxy's own questions about an image's cost
         self.requests, self.raw, self.headers, self.paths = [], [], [], []
         self.open_requests = 0
         self.loading = False
@@ -106,6 +100,8 @@ class Engine:
         return await response(scope, receive, send)
 
     async def _chat(self, request, send):
+        if QUESTION.encode() in await request.body():
+            return await JSONResponse(self.measure(await request.json()))(request.scope, request.receive, send)
         self.route, self.query = request.url.path, request.url.query
         self.raw.append(await request.body())
         self.requests.append(json.loads(self.raw[-1]) if self.raw[-1].startswith(b"{") else None)
