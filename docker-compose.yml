@@ -71,7 +71,7 @@ services:
   lmdeploy:
     <<: *engine
     profiles: [lmdeploy]
-    image: ${LMDEPLOY_IMAGE:-openmmlab/lmdeploy:v0.18.0}
+    image: ${LMDEPLOY_IMAGE:-openmmlab/lmdeploy:v0.18.0-cu12.8}
     entrypoint: [lmdeploy, serve, api_server]
     command: [*model, --server-name, 0.0.0.0, --server-port, "8000", --session-len, *context-length]
 

@@ -1,4 +1,5 @@
-# Faults of an engine release that a request can be steered around.
+# Faults of an engine release that a request can be steered around. Each one stops the engine, so a model whose
+# family is unknown is steered around all those of its release.
 #   geometry:    overrides of the profile's geometry
 #   from_images: the steering applies from this many images in the prompt
 #   fit_within:  the box that each image must then fit

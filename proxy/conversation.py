@@ -110,6 +110,7 @@ class Visual:
     frames: tuple[Picture, ...] = ()
     size: Size = Size(0, 0)  # noqa: RUF009 (a tuple) - the size to send
     urls: tuple[Inline, ...] = field(default=(), repr=False)
+    was_typed: bool = False  # a marker in the client's text gave its place
 
     @property
     def frame_count(self) -> int:

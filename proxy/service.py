@@ -49,7 +49,7 @@ class Service:
 
     async def reconfigure(self, settings: Settings) -> None:
         """The new engines are asked before they take over, so that readiness does not flicker."""
-        router = Router(settings, self._connections.client)
+        router = Router(settings, self._connections.client, self.router.adapters)
         router.start()
         try:
             with suppress(TimeoutError):
@@ -131,7 +131,7 @@ class Service:
             sent = request
             if call.pool.name and request.model is not None:
                 await self._served(call, upstream, None)
-                sent = request.for_model(_engine_name(call, upstream) or call.pool.name)
+                sent = request.for_model(upstream.engine_name or call.pool.name)
             return await forwarding.pass_on(call, upstream, sent.method, sent.target, sent.body)
 
         return await self._on_a_replica(call, on)
@@ -148,7 +148,7 @@ class Service:
                 upstream.vacate()
                 if isinstance(error, client.Unreachable):
                     upstream.lost(error.message)
-                elif not is_unknown_response(error):
+                elif not _is_unknown_response(error):
                     raise
                 if upstream is replicas[-1]:
                     raise
@@ -197,12 +197,12 @@ class Service:
         always_count: bool = False,
     ) -> Prepared:
         if call.pool.name:
-            request = _for_model(request, _engine_name(call, upstream))
+            request = _for_model(request, upstream.engine_name)
         ask, limits = upstream.asker(served.model.name, call.headers), limits or _limits(call, served)
         return await prepare(request, served.model, call.pool.settings, limits, media, ask, always_count)
 
 
-def is_unknown_response(error: BaseException) -> bool:
+def _is_unknown_response(error: BaseException) -> bool:
     """Only the engine that made a response has stored it."""
     return isinstance(error, ProxyError) and error.code is ErrorCode.NOT_FOUND and error.param == "response_id"
 
@@ -223,11 +223,3 @@ def _for_model(request: Conversation | Batch, name: str | None) -> Conversation 
 
 def _limits(call: Call, served: Served) -> Limits:
     return served.learned.in_force(served.model, call.pool.settings, served.counts_disagree)
-
-
-def _engine_name(call: Call, upstream: Upstream) -> str | None:
-    """What the operator says, or else the configured name if the engine knows it, or else the engine's own."""
-    pool = call.pool
-    if pool.engine_model != pool.name:
-        return pool.engine_model
-    return (upstream.card_for(pool.name) or {}).get("id")

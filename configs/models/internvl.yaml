@@ -25,3 +25,4 @@ backbones:
 geometry: {scheme: tiles, tile: 448, tile_tokens: 256, max_tiles: 12, limits_key: dynamic_patch}
 floor_tokens: 258
 lmdeploy: ordered
+lmdeploy_newline: true

@@ -2,17 +2,24 @@
 
 import asyncio
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 STALLED = "client_stalled"  # set in a request's state when its connection is dropped
 _LOOKS_PER_TIMEOUT = 4
+_INVALID = "Invalid HTTP request received."
 
 
 class Connection(HttpToolsProtocol):
     """Drops a client that stalls for `--client-timeout` in its headers, or with a reply left unread.
 
     uvicorn waits for the first without end, and closes a socket only once all has been written to it.
+
+    It also ignores offers to upgrade the protocol, which Java's HttpClient and `curl --http2` make. uvicorn's parser
+    takes such a request to end with its headers, so the request is parsed again without the offer.
     """
+
+    _head_without_offer: bytes | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -22,6 +29,37 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._next_look.cancel()
         super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        while data:
+            try:
+                self.parser.feed_data(data)
+                return
+            except httptools.HttpParserUpgrade as upgrade:
+                if self._head_without_offer is None:
+                    return  # It is a CONNECT, which the application refuses.
+                end_of_head = upgrade.args[0]
+                data, self._head_without_offer = self._head_without_offer + data[end_of_head:], None
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn sets its own.
+            except httptools.HttpParserError:
+                self.logger.warning(_INVALID)
+                self.send_400_response(_INVALID)
+                return
+
+    def on_headers_complete(self) -> None:
+        method = self.parser.get_method()
+        if not self.parser.should_upgrade() or method == b"CONNECT":
+            super().on_headers_complete()
+            return
+        lines = [b"%s %s HTTP/%s" % (method, self.url, self.parser.get_http_version().encode())]
+        lines += [b"%s: %s" % (name, value) for name, value in self.headers if name != b"upgrade"]
+        self._head_without_offer = b"\r\n".join(lines) + b"\r\n\r\n"
+
+    def on_message_complete(self) -> None:
+        if self._head_without_offer is None:
+            super().on_message_complete()
 
     def resume_writing(self) -> None:
         self._drains += 1

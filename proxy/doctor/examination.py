@@ -40,6 +40,10 @@ async def _examine(service: Service, pool: Pool) -> Examination:
     [upstream] = pool.replicas
     try:
         served = await upstream.served(pool.engine_model, {})
+        if not upstream.has_model:
+            text = f"The engine does not list {upstream.engine_name}."
+            remedy = "Load it in the engine, or set engine_model to a name that the engine lists."
+            return Examination(upstream.client.root, [], [Finding(Verdict.PROBLEM, "engine", text, (remedy,))])
         dialect = served.model.dialect
         tells_release = await dialect.find_release(upstream.asker(served.model.name, {})) is not None
     except ProxyError as error:
@@ -54,7 +58,8 @@ async def _checks(patient: Patient, knows_release: bool) -> AsyncIterator[Findin
     for warning in model.warnings:
         if warning != how.advice:  # that is the template check's
             yield Finding(Verdict.NOTE, "discovery", warning)
-    for bug in model.bugs:
+    # For an unknown family the faults are only possible, and a warning above has said so.
+    for bug in () if model.profile.is_generic else model.bugs:
         remedy = (
             f"Send requests through vlm-proxy serve, which avoids it, or leave {model.dialect.title} {bug.releases}."
         )

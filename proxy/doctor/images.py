@@ -6,7 +6,6 @@ from proxy.doctor.patient import Patient
 from proxy.engines import bugs
 from proxy.engines.vllm import Vllm
 from proxy.errors import ErrorCode, ProxyError
-from proxy.models import profile
 
 _LARGE, _SMALL = Size(1280, 960), Size(224, 224)  # the first is over the caps that engines are often given
 _USUAL, _MOST = 4, 16  # images to try, without and with --max-images
@@ -18,8 +17,7 @@ def risk(patient: Patient, knows_release: bool) -> Finding | None:
     if not knows_release:
         text = "None was sent: some releases crash on some images, and this one is unknown."
         return Finding(Verdict.NOTE, "images", text, ("Give the proxy --engine-release X.Y.Z.",))
-    faults = (bugs.affecting(dialect.name, dialect.release, name) for name in profile.profiles())
-    if patient.model.profile.is_generic and any(faults):
+    if patient.model.profile.is_generic and bugs.of_release(dialect.name, dialect.release):
         text = "None was sent: this release crashes on some families' images, and the family is unknown."
         return Finding(Verdict.NOTE, "images", text, ("Give the proxy --profile NAME or --model-source DIR.",))
     return None

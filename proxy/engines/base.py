@@ -138,7 +138,8 @@ class Dialect:
         for message in messages:
             before, own = wire.write(message), list(islice(markers, wire.image_count(message)))
             after = wire.write(wire.in_one_text(message, own)) if self._needs_one_text(message, how) else before
-            if after != before:
+            is_as_typed = how.typing is Typing.INTERLEAVED and wire.has_typed_marker(message)
+            if after != before and not is_as_typed:
                 fixes.append(Fix(FixCode.PARTS_MERGED, message.path, "the engine needs the text in one piece"))
             written.append(after)
         body = {**fields, "messages": written}
@@ -153,7 +154,7 @@ class Dialect:
 
     def _needs_one_text(self, message: Message, how: Prompting) -> bool:
         if how.typing is Typing.INTERLEAVED:
-            return wire.has_text_before_an_image(message)
+            return wire.has_text_before_an_image(message) or wire.has_typed_marker(message)
         return how.typing is Typing.ALWAYS and bool(message.visuals)
 
     def error_from(self, status: int, body: Any) -> EngineError:

@@ -12,6 +12,8 @@ from proxy.shipped import CONFIGS, read_yaml
 
 
 class Bug(BaseModel):
+    """A fault that some releases have with one family, and how a request is steered around it."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     engine: str
@@ -23,12 +25,12 @@ class Bug(BaseModel):
     fit_within: Size | None = None
 
 
+def of_release(engine: str, release: Version) -> tuple[Bug, ...]:
+    return tuple(bug for bug in _known() if bug.engine == engine and release in SpecifierSet(bug.releases))
+
+
 def affecting(engine: str, release: Version, profile: str) -> tuple[Bug, ...]:
-    return tuple(
-        bug
-        for bug in _known()
-        if (bug.engine, bug.profile) == (engine, profile) and release in SpecifierSet(bug.releases)
-    )
+    return tuple(bug for bug in of_release(engine, release) if bug.profile == profile)
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Any
 
 from proxy.errors import ErrorCode, ProxyError
 
+LIMIT, USED = r"(?P<limit>\d{1,9})", r"(?P<used>\d{1,9})"  # The groups that a limit's pattern can have.
 _MEDIA = re.compile(r"data:[\w/+.;=-]*,[\w+/=,.-]*|[A-Za-z0-9+/=]{100,}")
 _LONGEST_MESSAGE = 600
 _BY_STATUS = {
@@ -22,6 +23,7 @@ class Limit(Enum):
     IMAGES = auto()
     CLIPS = auto()
     ITEM_TOKENS = auto()  # of one image or video: vLLM's encoder cache
+    MEDIA_TOKENS = auto()  # of all a prompt's images and videos together
 
 
 _BY_LIMIT = {
@@ -29,6 +31,7 @@ _BY_LIMIT = {
     Limit.IMAGES: ErrorCode.TOO_MANY_IMAGES,
     Limit.CLIPS: ErrorCode.TOO_MANY_IMAGES,
     Limit.ITEM_TOKENS: ErrorCode.IMAGE_TOO_LARGE,
+    Limit.MEDIA_TOKENS: ErrorCode.CONTEXT_LENGTH_EXCEEDED,
 }
 
 

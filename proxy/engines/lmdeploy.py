@@ -1,12 +1,12 @@
 """LMDeploy, from 0.10. It ignores what it does not support, so success can never be read from a reply."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.version import Version
 
-from proxy.conversation import Features, Json, Message, Text
+from proxy.conversation import Features, Json, Message, Part, Text, Visual
 from proxy.engines import wire
 from proxy.engines.base import Ask, Dialect, silent_overflow, with_thinking_switch
 from proxy.engines.failures import EngineError, Limit
@@ -100,9 +100,10 @@ class LMDeploy(Dialect):
         keeps_order = by_template or (profile.lmdeploy == "ordered" and self.is_at_least("0.11.1"))
         if profile.is_generic and self.is_before("0.11.1"):
             keeps_order = False
+        typing = Typing.AS_CLIENT if profile.lmdeploy_newline else Typing.NEVER
         return replace(
             how,
-            typing=Typing.NEVER if keeps_order and injection is not Injection.RENDERED else Typing.ALWAYS,
+            typing=typing if keeps_order and injection is not Injection.RENDERED else Typing.ALWAYS,
             marker={"template": profile.placeholder or "", "prepended": ""}.get(profile.lmdeploy, _MARKER),
             roles=replace(how.roles, tool_beside_images=self.is_at_least("0.12.3"), developer=False),
         )
@@ -120,6 +121,10 @@ class LMDeploy(Dialect):
         # With an image in the request, content that is null or absent fails in the engine or in the template.
         if any(message.visuals for message in messages):
             messages = [m if m.parts else replace(m, form="list") for m in messages]
+        if how.typing is Typing.ALWAYS and all(map(_opens_with_its_image, messages)):
+            how = replace(how, typing=Typing.NEVER)  # The engine then writes the placeholders, with its own spacing.
+        if how.typing is Typing.AS_CLIENT and any(map(wire.has_typed_marker, messages)):
+            messages = [message.with_parts(_with_markers(message.parts)) for message in messages]
         return super().write(messages, fields, how, fixes)
 
     def _needs_one_text(self, message: Message, how: Prompting) -> bool:
@@ -158,3 +163,22 @@ class LMDeploy(Dialect):
             if finish == "length" and unlimited_opening and not text:
                 return silent_overflow()
         return super().failure_in(reply)
+
+
+def _with_markers(parts: Iterable[Part]) -> Iterator[Part]:
+    """One typed marker stops LMDeploy from writing any, so the other images get what it would have written."""
+    for part in parts:
+        if isinstance(part, Visual):
+            marker = _MARKER if part.was_typed else f"{_MARKER}\n"
+            yield Text(marker * len(part.urls))
+        yield part
+
+
+def _opens_with_its_image(message: Message) -> bool:
+    """Whether it is safe for releases that keep only the first text part, and put all images before it."""
+    match message.parts:
+        case [Visual() as visual, Text()]:
+            return len(visual.urls) == 1 and not visual.was_typed
+        case [Text()] | []:
+            return True
+    return False

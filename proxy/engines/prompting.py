@@ -34,6 +34,7 @@ class Typing(Enum):
     NEVER = auto()
     INTERLEAVED = auto()  # the engine would move the images to the front
     ALWAYS = auto()
+    AS_CLIENT = auto()  # where the client typed them, since a part would gain a newline
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Prompting:
     injection: Injection | None = None
     typing: Typing = Typing.NEVER
     marker: str = ""
+    adds_newline: bool = False  # the template writes one after each image
     roles: RoleRules = RoleRules()
     places_clips: bool = False  # frames can go as one `data:video/jpeg` part
     end_of_turn: str | None = None

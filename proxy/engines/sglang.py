@@ -6,13 +6,25 @@ from packaging.version import Version
 
 from proxy.conversation import Features, Json
 from proxy.engines.base import Ask, Dialect, release_in, with_continuation, with_thinking_switch
-from proxy.engines.failures import Limit
+from proxy.engines.failures import LIMIT, USED, Limit
 from proxy.engines.prompting import ONE_TURN, Injection, Prompting, Templates
 from proxy.fixes import Fix
 from proxy.models.profile import Profile
 
 _TRUST = "--trust-request-chat-template"
-_CONTEXT = r"This model's maximum context length is (?P<limit>\d{1,9}) tokens"
+_LIMIT_SENTENCE = rf"This model's maximum context length is {LIMIT} tokens"
+_TOO_LONG = rf"Input length \({USED} tokens\) exceeds the maximum allowed length"
+_EXPANDED = r"Multimodal prompt is too long after expanding multimodal tokens\. "
+_CONTEXT_ERRORS = (
+    rf"(?:{_EXPANDED})?{_TOO_LONG} \(\d+ tokens\)\. {_LIMIT_SENTENCE}",
+    rf"Requested token count exceeds the model's maximum context length\. {_LIMIT_SENTENCE}",
+    rf"max_completion_tokens is too large: \d+\.This model supports at most {LIMIT} completion tokens\.",
+    # These are the wordings of 0.5.5.
+    rf"{_TOO_LONG} \({LIMIT} tokens\)\. Use a shorter input",
+    rf"{_EXPANDED}After expanding [\w.()]+=\d+ => {USED} >= {LIMIT}\.",
+    rf"The input \({USED} tokens\) is longer than the model's context length \({LIMIT} tokens\)\.",
+    rf"Requested token count exceeds the model's maximum context length of {LIMIT} tokens\.",
+)
 
 
 @dataclass(frozen=True)
@@ -25,9 +37,9 @@ class SgLang(Dialect):
     health_route = "/ready"  # /health can generate a token
     image_limit_flag = "SGLang's --limit-mm-data-per-request"
     limit_errors = (
-        (Limit.CONTEXT, rf"Input length \((?P<used>\d{{1,9}}) tokens\) exceeds the [a-z ]+\(\d+ tokens\)\. {_CONTEXT}"),
-        (Limit.CONTEXT, rf"Requested token count exceeds the model's maximum context length\. {_CONTEXT}"),
-        (Limit.IMAGES, r"Image count \d+ exceeds limit (?P<limit>\d{1,9}) per request\."),
+        *((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
+        (Limit.IMAGES, rf"Image count \d+ exceeds limit {LIMIT} per request\."),
+        (Limit.CLIPS, rf"Video count \d+ exceeds limit {LIMIT} per request\."),
     )
 
     @property

@@ -10,14 +10,12 @@ from typing import Any
 from packaging.version import Version
 
 from proxy.conversation import Features, Json, Message, Size
-from proxy.engines import vllm_probe, vllm_strict
+from proxy.engines import vllm_errors, vllm_probe, vllm_strict
 from proxy.engines.base import Ask, Dialect, release_in, with_continuation, with_thinking_switch
-from proxy.engines.failures import EngineError, Limit
+from proxy.engines.failures import EngineError
 from proxy.engines.prompting import Prompting, Templates
 from proxy.fixes import Fix, FixCode
 from proxy.models.profile import Profile
-
-_LIMIT, _USED = r"(?P<limit>\d{1,9})", r"(?P<used>\d{1,9})"
 
 
 @dataclass(frozen=True)
@@ -29,20 +27,7 @@ class Vllm(Dialect):
     takes_stop_ids = True
     streams_usage = True
     image_limit_flag = "vLLM's --limit-mm-per-prompt"
-    limit_errors = (
-        *Dialect.limit_errors,
-        (Limit.CLIPS, rf"At most {_LIMIT} video\(s\) may be provided in one (?:request|prompt)\."),
-        (Limit.IMAGES, rf"At most {_LIMIT} image\(s\) may be provided in one (?:request|prompt)\."),
-        (Limit.CONTEXT, rf"Input length \({_USED}\) exceeds model's maximum context length \({_LIMIT}\)"),
-        (Limit.CONTEXT, rf"The prompt \(total length {_USED}\) is too long to fit [a-z ]+\(context length {_LIMIT}\)"),
-        (Limit.CONTEXT, rf"The decoder prompt \(length {_USED}\) [a-z1() ]+ the maximum model length of {_LIMIT}\."),
-        (Limit.CONTEXT, rf"'max_tokens' or '\w+' is too large: \d+\. This model's maximum context length is {_LIMIT} "),
-        (Limit.CONTEXT, rf"max_(?:completion_)?tokens=\d+ cannot be greater than max_model_len={_LIMIT}\."),
-        (
-            Limit.ITEM_TOKENS,
-            rf"The decoder prompt contains a\(n\) \w+ item with [\w ,-]+ encoder cache size {_LIMIT}\.",
-        ),
-    )
+    limit_errors = vllm_errors.LIMIT_ERRORS
 
     @property
     def max_stops(self) -> int | None:

@@ -1,8 +1,10 @@
 """What vLLM's template does, seen through `/tokenize` and `/detokenize`. Nothing here reaches the engine's core."""
 
 import io
+import logging
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -14,10 +16,14 @@ from proxy.engines.base import Ask
 from proxy.engines.prompting import FIRST, ONE_TURN, SECOND, Injection, Prompting, Templates, Typing
 from proxy.inline import Inline
 from proxy.models.profile import Profile
-from proxy.models.template import ChatTemplate, TemplateError
+from proxy.models.template import TOKEN, ChatTemplate, TemplateError, added_span
 
+log = logging.getLogger(__name__)
 _NO_TEMPLATE = re.compile("default chat template is no longer allowed|chat_template is not set")
 _NO_PLACEHOLDER = re.compile(r"Failed to apply prompt replacement|Expected there to be \d+ prompt")
+_SURPLUS = re.compile(r"Found more '.+' placeholders in input prompt")
+_RUN = re.compile(rf"({TOKEN.pattern})\1+")
+_STRING_TEMPLATE = "{{ messages[0].content }}"
 _TOKEN_BETWEEN = re.compile(rf"{FIRST}\s*[<(\[].*{SECOND}", re.DOTALL)
 _SMALL = Size(67, 61)
 _UNTRUSTED = "--trust-request-chat-template"
@@ -32,6 +38,9 @@ async def try_prompting(
     if release < Version("0.6") and assumed.marker:
         assumed = replace(assumed, typing=Typing.INTERLEAVED)  # these flatten every message
     served = await _Probe(ask, profile).findings(assumed)
+    is_unseen = served.one_turn_tokens is None and not served.cannot_chat
+    if is_unseen and served.marker and release >= Version("0.6"):
+        served = await _without_seeing_prompts(ask, profile, templates.own, served)
     lacking = served.cannot_chat or served.cannot_place_images or served.typing is Typing.ALWAYS
     ours = templates.operator or (templates.shipped if lacking else None)
 
@@ -54,6 +63,57 @@ async def try_prompting(
         cure = _CURE if ours else "Start vLLM with --chat-template."
         return replace(served, advice=f"The engine {problem}. {cure}")
     return served
+
+
+async def find_placeholder(ask: Ask) -> str | None:
+    """The placeholder that vLLM itself puts before a message's text, if typing it gives the very same prompt."""
+
+    async def prompt_for(*parts: Json) -> str:
+        return await prompting.attempt(partial(_render, ask, None), [{"role": "user", "content": list(parts)}]) or ""
+
+    bare, full = await prompt_for(_text(FIRST)), await prompt_for(_image(), _text(FIRST))
+    placeholder = added_span(bare, _RUN.sub(r"\1", full))
+    if placeholder and await prompt_for(_image(), _text(f"{placeholder}\n{FIRST}")) == full:
+        return placeholder
+    return None
+
+
+async def _without_seeing_prompts(ask: Ask, profile: Profile, own: ChatTemplate | None, found: Prompting) -> Prompting:
+    """Where images go on an engine that shows no prompt, as 0.7.3 does not: its `/tokenize` fails on messages.
+
+    It fails late, however. If vLLM writes the placeholders, it has refused a surplus of them by then.
+    """
+    placeholder = profile.placeholder_for(1)
+
+    async def refuses_a_surplus(**fields: str) -> bool:
+        messages = [{"role": "user", "content": [_text(placeholder * 2), _image()]}]
+        status, reply = await ask("/tokenize", {"messages": messages, **fields})
+        return bool(_SURPLUS.search(failures.from_body(status, reply, ()).message))
+
+    if await refuses_a_surplus():
+        return replace(found, typing=Typing.INTERLEAVED)
+    if own:
+        parts = [_text(FIRST), {"type": "image"}, _text(SECOND)]
+        prompt = await prompting.attempt(prompting.locally(own), [{"role": "user", "content": parts}]) or ""
+        if _has_placeholder(profile, prompt):
+            return replace(found, adds_newline=_adds_newline(prompt))
+    if await refuses_a_surplus(chat_template=_STRING_TEMPLATE):
+        return found  # The engine would have told, so it was started with a template that places images.
+    if own:
+        return replace(found, typing=Typing.INTERLEAVED)
+    log.warning("Neither the engine nor the model's files show where images go, so they may move before their text.")
+    return found
+
+
+def _has_placeholder(profile: Profile, text: str) -> bool:
+    """Whether the text has a placeholder, expanded or not."""
+    placeholder = profile.placeholder_for(1)
+    return placeholder in _RUN.sub(r"\1", text) or bool(profile.pad and profile.pad in text)
+
+
+def _adds_newline(prompt: str) -> bool:
+    """Whether the prompt of an image between the two words has a newline after the image."""
+    return f"\n{SECOND}" in prompt and f"{FIRST}\n{SECOND}" not in prompt
 
 
 async def _trusts_templates(ask: Ask, release: Version, template: ChatTemplate) -> bool:
@@ -81,7 +141,7 @@ class _Probe:
 
     async def findings(self, assumed: Prompting) -> Prompting:
         try:
-            tokens = await self._tokens(ONE_TURN)
+            tokens = await _tokens(self.ask, self.template, ONE_TURN)
         except TemplateError as error:
             return replace(assumed, cannot_chat=bool(_NO_TEMPLATE.search(str(error))))
         if FIRST not in (await prompting.attempt(self._render, ONE_TURN) or ""):
@@ -95,7 +155,7 @@ class _Probe:
         return await self._with_images(found) if self.profile.placeholder else found
 
     async def _with_images(self, found: Prompting) -> Prompting:
-        image = {"type": "image_url", "image_url": {"url": jpeg_url()}}
+        image = _image()
         try:
             as_parts = await self._render([{"role": "user", "content": [_text(FIRST), image, _text(SECOND)]}])
         except TemplateError as error:
@@ -104,6 +164,7 @@ class _Probe:
             as_parts = FIRST + SECOND
         if self._places(as_parts) == [False, True, False]:
             found = replace(found, typing=Typing.NEVER, places_clips=await self._places_clips())
+            found = replace(found, adds_newline=_adds_newline(as_parts))
         else:
             bare = await prompting.attempt(self._render, [{"role": "user", "content": FIRST + SECOND}]) or ""
             dropped = "".join(as_parts.split()) in ("".join(bare.split()), FIRST + SECOND)
@@ -140,19 +201,27 @@ class _Probe:
 
     def _places(self, prompt: str) -> list[bool]:
         """Whether there is a placeholder before, between and after the two words."""
-        tokens = [token for token in (self.profile.pad, self.profile.placeholder_for(1)) if token]
-        return [any(token in piece for token in tokens) for piece in re.split(f"{FIRST}|{SECOND}", prompt)]
-
-    async def _tokens(self, messages: list[Json]) -> list[int]:
-        extra = {"chat_template": self.template.source} if self.template else {}
-        status, reply = await self.ask("/tokenize", {"messages": messages, **extra})
-        if status != 200 or not isinstance(reply, dict) or "tokens" not in reply:
-            raise TemplateError(failures.from_body(status, reply, ()).message)
-        return list(reply["tokens"])
+        return [_has_placeholder(self.profile, piece) for piece in re.split(f"{FIRST}|{SECOND}", prompt)]
 
     async def _render(self, messages: list[Json]) -> str:
-        _, reply = await self.ask("/detokenize", {"tokens": await self._tokens(messages)})
-        return str(reply.get("prompt", "")) if isinstance(reply, dict) else ""
+        return await _render(self.ask, self.template, messages)
+
+
+async def _tokens(ask: Ask, template: ChatTemplate | None, messages: list[Json]) -> list[int]:
+    extra = {"chat_template": template.source} if template else {}
+    status, reply = await ask("/tokenize", {"messages": messages, **extra})
+    if status != 200 or not isinstance(reply, dict) or "tokens" not in reply:
+        raise TemplateError(failures.from_body(status, reply, ()).message)
+    return list(reply["tokens"])
+
+
+async def _render(ask: Ask, template: ChatTemplate | None, messages: list[Json]) -> str:
+    _, reply = await ask("/detokenize", {"tokens": await _tokens(ask, template, messages)})
+    return str(reply.get("prompt", "")) if isinstance(reply, dict) else ""
+
+
+def _image() -> Json:
+    return {"type": "image_url", "image_url": {"url": jpeg_url()}}
 
 
 def _text(text: str) -> Json:

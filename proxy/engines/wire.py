@@ -64,6 +64,10 @@ def image_count(message: Message) -> int:
     return sum(len(visual.urls) for visual in message.visuals if not _is_clip(visual))
 
 
+def has_typed_marker(message: Message) -> bool:
+    return any(visual.was_typed for visual in message.visuals)
+
+
 def has_text_before_an_image(message: Message) -> bool:
     kinds = "".join("i" if isinstance(part, Visual) else "t" * is_prose(part) for part in message.parts)
     return "ti" in kinds

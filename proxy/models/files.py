@@ -5,9 +5,9 @@ import re
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from proxy.conversation import Json
 
@@ -24,6 +24,7 @@ class ModelFiles:
     documents: dict[str, Json] = field(default_factory=dict)
     jinja: str | None = None
     problems: tuple[str, ...] = ()
+    special_in_tokenizer: frozenset[str] = frozenset()
 
     @property
     def config(self) -> Json:
@@ -69,6 +70,18 @@ class ModelFiles:
     def added_tokens(self) -> dict[str, int]:
         listed = self._tokenizer_config.get("added_tokens_decoder") or {}
         return self.documents.get("added_tokens.json", {}) | {token["content"]: int(i) for i, token in listed.items()}
+
+    @property
+    def special_tokens(self) -> set[str]:
+        """The added tokens that are marked as not being text."""
+        listed = self._tokenizer_config.get("added_tokens_decoder") or {}
+        marked = {token["content"] for token in listed.values() if token.get("special")}
+        return marked | self.special_in_tokenizer | set(self.named_tokens.values())
+
+    def with_tokens(self, added: dict[str, int], special: frozenset[str]) -> Self:
+        """These files, with the tokens that the tokenizer itself lists."""
+        documents = self.documents | {"added_tokens.json": self.added_tokens | added}
+        return replace(self, documents=documents, special_in_tokenizer=special)
 
     @property
     def _tokenizer_config(self) -> Json:

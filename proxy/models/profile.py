@@ -92,6 +92,7 @@ class Profile(_Strict):
     # Who writes the placeholders on LMDeploy: its own code, for parts in order or for the first text part only,
     # or the model's template. With `prepended` its code puts them before the first text part, typed ones or not.
     lmdeploy: Literal["ordered", "first_text", "prepended", "template"] = "template"
+    lmdeploy_newline: bool = False  # its code writes a newline after an image part, but none after a typed marker
 
     @property
     def is_generic(self) -> bool:

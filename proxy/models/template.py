@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,8 @@ from typing import Any
 from proxy.conversation import Json
 from proxy.errors import ConfigError
 from proxy.shipped import CONFIGS
+
+TOKEN = re.compile(r"<[^<>\s{]+>|\[/?g?[A-Z_]+\]")  # How control tokens are spelled.
 
 
 class TemplateError(Exception):
@@ -68,6 +71,14 @@ def _with_parsed_arguments(call: Json) -> Json:
         return {**call, "function": {**call["function"], "arguments": json.loads(call["function"]["arguments"])}}
     except (KeyError, TypeError, ValueError, RecursionError):
         return call
+
+
+def added_span(bare: str, full: str) -> str | None:
+    """The stretch of `full` from the first to the last token that `bare` lacks."""
+    added = [token for token in TOKEN.findall(full) if token not in bare]
+    if not added:
+        return None
+    return full[full.index(added[0]) : full.rindex(added[-1]) + len(added[-1])]
 
 
 def shipped(name: str, tokens: Mapping[str, str]) -> ChatTemplate:

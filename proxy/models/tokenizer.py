@@ -6,11 +6,15 @@ from proxy.models.files import ModelFiles
 
 
 class LocalTokenizer:
+    """Counts text without asking the engine, and lists the tokens that were added to the vocabulary."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         tokenizer.no_truncation()
         tokenizer.no_padding()
         self._tokenizer = tokenizer
-        self.added_ids = {str(token.content): int(i) for i, token in tokenizer.get_added_tokens_decoder().items()}
+        added = tokenizer.get_added_tokens_decoder()
+        self.added_ids = {str(token.content): int(i) for i, token in added.items()}
+        self.special_tokens = frozenset(str(token.content) for token in added.values() if token.special)
 
     def encode(self, text: str) -> list[int]:
         # The batch form is the one that releases the GIL.

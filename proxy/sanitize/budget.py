@@ -20,7 +20,8 @@ def room(plan: Plan) -> int:
     assert plan.limits.context
     # A huge max_tokens is no reason to blur a picture.
     answer = min(plan.max_tokens or _DEFAULT_ANSWER, plan.limits.context // 4) if plan.leaves_room_for_answer else 1
-    return plan.limits.context - plan.text.tokens - answer
+    left = plan.limits.context - plan.text.tokens - answer
+    return min(left, plan.limits.media_tokens or left)
 
 
 def need(plan: Plan, visuals: list[Visual]) -> int:

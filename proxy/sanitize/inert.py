@@ -1,4 +1,4 @@
-"""Text that would be read as a vision or turn token gets a zero-width space after its first character.
+"""Text that would be read as a control token gets a zero-width space after its first character.
 
 It then reads the same, tokenizes as plain text, and can be restored where a reply repeats it.
 """
@@ -6,12 +6,12 @@ It then reads the same, tokenizes as plain text, and can be restored where a rep
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from proxy.conversation import RENDERED_FIELDS, Opaque, Part, Text
+from proxy.conversation import RENDERED_FIELDS, Json, Opaque, Part, Recording, Text
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import FixCode
 from proxy.sanitize import placeholders
@@ -26,10 +26,11 @@ def spelling(token: str) -> str:
 
 def defuse_tokens(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
-        if (text := message.only_text) is not None and not plan.model.control.search(text):
+        control = _control_in(plan, index)
+        if (text := message.only_text) is not None and not control.search(text):
             continue
-        defuser = _Defuser(plan)
-        parts, fields = tuple(defuser.parts(message.parts)), defuser.value(message.fields)
+        defuser = _Defuser(plan, control)
+        parts, fields = tuple(defuser.parts(message.parts)), defuser.message_fields(message.fields)
         plan.messages[index] = replace(message, parts=parts, fields=fields)
         defuser.report(message.path)
     for name in (*RENDERED_FIELDS, "tool_choice"):  # it must name a tool as the tool is now spelled
@@ -37,6 +38,24 @@ def defuse_tokens(plan: Plan) -> None:
             defuser = _Defuser(plan)
             plan.fields[name] = defuser.value(plan.fields[name], keep="chat_template")
             defuser.report(name)
+
+
+def _control_in(plan: Plan, index: int) -> re.Pattern[str]:
+    """The tokens that the text of this message must not hold."""
+    message, by_place = plan.messages[index], plan.model.control_in
+    if message.role in ("tool", "function"):
+        return by_place.tool_data
+    if message.role == "assistant" and index < len(plan.messages) - 1:  # A prefill may leave a tag open.
+        return by_place.past_answer
+    if any(map(_is_sound, message.parts)):
+        return by_place.beside_sound
+    return plan.model.control
+
+
+def _is_sound(part: Part) -> bool:
+    if isinstance(part, Opaque):
+        return "input_audio" in part.raw
+    return isinstance(part, Recording) and part.kind == "audio_url"
 
 
 def defuse_vision_tokens(plan: Plan) -> None:
@@ -95,6 +114,17 @@ class _Defuser:
                     yield Text(text, part.kind, self.value(part.extra))
             else:
                 yield from (Opaque(self.value(p.raw)) if isinstance(p, Opaque) else p for p in group)
+
+    def message_fields(self, fields: Mapping[str, Any]) -> Json:
+        """What a message has beside its content. Its tool calls are data, as their results are."""
+        in_calls = _Defuser(self._plan, self._plan.model.control_in.tool_data)
+        defused = {}
+        for key, value in fields.items():
+            defuser = in_calls if key == "tool_calls" else self
+            defused[self.value(key)] = defuser.value(value)
+        self._found |= in_calls._found
+        self._collapsed |= in_calls._collapsed
+        return defused
 
     def value(self, value: Any, keep: str | None = None) -> Any:
         if isinstance(value, str):

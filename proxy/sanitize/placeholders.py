@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
-from proxy.conversation import Message, Part, Text, Visual
+from proxy.conversation import Message, Part, Text, Visual, is_prose
+from proxy.engines.prompting import Prompting, Typing
 from proxy.fixes import FixCode
 from proxy.models.markers import markers
 from proxy.sanitize.plan import Plan
@@ -16,6 +17,8 @@ _LINE_END = re.compile(r"[ \t]*(?:\r?\n|\Z)")
 
 @dataclass(frozen=True, slots=True)
 class Mark:
+    """A marker, and where it stands in a message's text."""
+
     part: int
     start: int
     end: int
@@ -26,7 +29,7 @@ class Mark:
 def position_images(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
         if marks := positions(message, plan.model):
-            plan.messages[index] = message.with_parts(_placed(message, marks))
+            plan.messages[index] = message.with_parts(_placed(message, marks, plan.prompting))
             plan.report(FixCode.IMAGE_POSITIONED, message.path, f"{len(marks)} image(s) put where their markers were")
 
 
@@ -81,20 +84,25 @@ def _at_line_edge(text: str, start: int, end: int) -> bool:
     return start == 0 or text[start - 1] == "\n" or bool(_LINE_END.match(text, end))
 
 
-def _placed(message: Message, marks: list[Mark]) -> Iterator[Part]:
-    images = filter(_is_image, message.parts)
+def _placed(message: Message, marks: list[Mark], how: Prompting) -> Iterator[Part]:
+    images = (replace(visual, was_typed=True) for visual in message.visuals if _is_image(visual))
     by_part: dict[int, list[Mark]] = {}
     for mark in marks:
         by_part.setdefault(mark.part, []).append(mark)
+    # Where a message becomes one text, a newline joins its text parts. An empty piece keeps that seam beside a marker.
+    retypes_markers = how.typing in (Typing.INTERLEAVED, Typing.ALWAYS) and bool(how.marker)
+    keeps_seams = retypes_markers and sum(map(is_prose, message.parts)) > 1
     for index, part in enumerate(message.parts):
         if isinstance(part, Text) and index in by_part:
             start = 0
             for mark in by_part[index]:
-                if mark.start > start:
+                if mark.start > start or keeps_seams:
                     yield Text(part.text[start : mark.start], part.kind)
                 yield next(images)
                 start = mark.end
-            if start < len(part.text):
+                if how.adds_newline and part.text.startswith("\n", start):
+                    start += 1  # The template writes this newline itself.
+            if start < len(part.text) or keeps_seams:
                 yield replace(part, text=part.text[start:])
         elif not _is_image(part):
             yield part

@@ -71,6 +71,7 @@ class Prediction:
                 Limit.IMAGES: self.images,
                 Limit.CLIPS: self.clips,
                 Limit.ITEM_TOKENS: self.costliest_item,
+                Limit.MEDIA_TOKENS: self.image_tokens,
             }[complaint.kind]
         )
 

@@ -50,41 +50,49 @@ async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json)
         operator = await asyncio.to_thread(template.from_operator, settings.chat_template, _blank_if_unknown(found))
     templates, measured = Templates.of(found, family, operator), None
     if local:  # newer files list their added tokens only in the tokenizer itself
-        found = replace(found, documents=found.documents | {"added_tokens.json": found.added_tokens | local.added_ids})
+        found = found.with_tokens(local.added_ids, local.special_tokens)
+    faults = bugs.affecting(dialect.name, dialect.release, family.family)
     if family.is_generic:
-        measured, oracle = await measuring.measure(ask, dialect, found, settings.processor_kwargs)
-        reason += f"; image cost measured by {oracle}" * bool(measured)
-        family = family.model_copy(update={"placeholder": await measuring.placeholder_of(operator or templates.own)})
+        placeholder = await measuring.find_placeholder(ask, dialect, operator or templates.own)
+        family = family.model_copy(update={"placeholder": placeholder})
+        if not settings.profile and not found.config.get("model_type"):  # Nothing rules any family out.
+            faults = bugs.of_release(dialect.name, dialect.release)
+        if sizing := next((bug for bug in faults if bug.geometry), None):
+            # Only that family's geometry can tell which sizes are fatal, so all images are planned by it.
+            family = family.model_copy(update={"geometry": profile.named(sizing.profile).geometry})
+        else:
+            measured, oracle = await measuring.measure(ask, dialect, found, settings.processor_kwargs)
+            if measured:
+                reason += f"; image cost measured by {oracle}"
     how = await dialect.try_prompting(ask, family, templates)
     our_turn = await encode(await attempt(locally(how.template), ONE_TURN) or "")
     note = await encode(NOTE)
     context, context_origin = _context_length(settings, card, found)
     stops = await _stops(encode, found, family, how)
-    control, vision = await vocabulary.patterns(encode, found, family, dialect, stops)
+    tokens = await vocabulary.patterns(encode, found, family, dialect, how, stops)
     model = ServedModel(
         name=card["id"],
         dialect=dialect,
         profile=family,
         prompting=how,
         stops=(*stops, *[await _operators_stop(encode, text) for text in settings.stop]),
-        control=control,
-        vision=vision,
+        control=tokens.control,
+        vision=tokens.media,
+        control_in=tokens.by_place,
         added_ids=found.added_tokens,
         vision_ids=await vocabulary.vision_ids(encode, family),
         measured=measured,
         context_length=context,
         context_is_guess=context_origin == "config.json",
         runs_on=bool(stops) and found.named_tokens.get("eos_token") not in (None, stops[0].text),
-        bugs=bugs.affecting(dialect.name, dialect.release, family.family),
+        bugs=faults,
         tokenizer=local,
         one_turn_tokens=max(how.one_turn_tokens or 0, len(our_turn or ())) or ServedModel.one_turn_tokens,
         template_surplus=max(0, (how.one_turn_tokens or 0) - len(our_turn)) if our_turn else 0,
         note_tokens=len(note) if note else ServedModel.note_tokens,
         origins=Origins(names[0] if found.documents else "", reason, context_origin),
     )
-    model = replace(model, warnings=tuple(_warnings(model, settings, found, can_count=note is not None)))
-    _report(model)
-    return model
+    return replace(model, warnings=tuple(_warnings(model, settings, found, can_count=note is not None)))
 
 
 def _blank_if_unknown(found: ModelFiles) -> dict[str, str]:
@@ -123,7 +131,7 @@ async def _operators_stop(encode: Encode, text: str) -> Stop:
     return Stop(text, ids[0] if len(ids) == 1 else None, from_operator=True)
 
 
-def _report(model: ServedModel) -> None:
+def report(model: ServedModel) -> None:
     how, context_origin = model.prompting, model.origins.context
     log.info("Model:    %s, profile %s (%s)", model.name, model.profile.name, model.origins.profile)
     log.info("Context:  %s", f"{model.context_length} tokens (from {context_origin})" if context_origin else "unknown")
@@ -145,6 +153,12 @@ def _warnings(model: ServedModel, settings: Settings, found: ModelFiles, can_cou
         warnings.append(
             f"What an image costs this model is unknown, so each is kept within {CAUTIOUS_PIXELS / 1e6} megapixels. "
             "Set --profile or --model-source."
+        )
+    if model.profile.is_generic and model.bugs:
+        families = ", ".join(sorted({bug.profile for bug in model.bugs}))
+        warnings.append(
+            f"Some images stop this release of {model.dialect.title} when it serves {families}. The model's family is "
+            "unknown, so images are resized as that family needs. Set --profile or --model-source."
         )
     if not model.profile.verified:
         warnings.append(f"The image cost in the profile {model.profile.name} has not been checked against the model.")

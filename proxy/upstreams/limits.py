@@ -18,6 +18,7 @@ _IN_WORDS = {
     Limit.IMAGES: "at most %d image(s) in a prompt. Set --max-images to spare the retry.",
     Limit.CLIPS: "at most %d video(s) in a prompt.",
     Limit.ITEM_TOKENS: "at most %d tokens for one image. Set --max-image-tokens to spare the retry.",
+    Limit.MEDIA_TOKENS: "at most %d tokens for all the images and videos of a prompt.",
 }
 
 
@@ -28,6 +29,7 @@ class Limits:
     images: int | None = None
     clips: int | None = None
     item_tokens: int | None = None
+    media_tokens: int | None = None
     counts_disagree: bool = False  # the engine last counted an image otherwise than predicted
     image_cost_is_measured: bool = False  # `counts_disagree` is then about this request's very images
     cost_factor: float = 1.0  # by how much the engine showed this request's images to cost more than predicted
@@ -54,5 +56,6 @@ class LearnedLimits:
             images=min((limit for limit in images if limit is not None), default=None),
             clips=learned.get(Limit.CLIPS),
             item_tokens=learned.get(Limit.ITEM_TOKENS),
+            media_tokens=learned.get(Limit.MEDIA_TOKENS),
             counts_disagree=counts_disagree,
         )

@@ -10,7 +10,7 @@ from proxy.upstreams.router import Router
 async def merged(router: Router, headers: Mapping[str, str]) -> Json:
     cards = []
     for name, pool in router.named.items():
-        known = next((card for replica in pool.replicas if (card := replica.card_for(pool.engine_model))), {})
+        known = next((replica.card for replica in pool.replicas if replica.card), {})
         cards.append({"created": 0, "owned_by": "vlm-proxy", **known, "id": name, "object": "model"})
     if router.fallback:
         try:

@@ -1,8 +1,7 @@
-"""For a model without a profile: its placeholder from its template, and its image cost by trying sizes."""
+"""For a model without a profile: its placeholder, and its image cost by trying sizes."""
 
 import asyncio
 import logging
-import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -10,20 +9,26 @@ from typing import Any
 from PIL import Image
 
 from proxy.conversation import Json, Size
-from proxy.engines import Dialect, prompting
+from proxy.engines import Dialect, prompting, vllm_probe
 from proxy.engines.base import Ask
+from proxy.engines.vllm import Vllm
 from proxy.models.files import ModelFiles
 from proxy.models.geometry.measured import SAMPLES, Measured
-from proxy.models.template import ChatTemplate
+from proxy.models.template import ChatTemplate, added_span
 
 log = logging.getLogger(__name__)
 _FEWEST_PLAUSIBLE = 8  # with less, the placeholder was not expanded
 
 
-async def placeholder_of(template: ChatTemplate | None) -> str | None:
-    """What the template writes for an image."""
-    if template is None:
-        return None
+async def find_placeholder(ask: Ask, dialect: Dialect, template: ChatTemplate | None) -> str | None:
+    """What stands for an image in the prompt. Either the template writes it, or the engine does."""
+    placeholder = await _written_by(template) if template else None
+    if placeholder is None and isinstance(dialect, Vllm):
+        return await vllm_probe.find_placeholder(ask)
+    return placeholder
+
+
+async def _written_by(template: ChatTemplate) -> str | None:
     text, image = {"type": "text", "text": prompting.FIRST}, {"type": "image"}
     render = prompting.locally(template)
     bare, full = [
@@ -31,8 +36,7 @@ async def placeholder_of(template: ChatTemplate | None) -> str | None:
     ]
     if bare is None or full is None or str(image) in full:
         return None
-    added = [token for token in re.findall(r"<[^<>\s]+>|\[[A-Z_]+\]", full) if token not in bare]
-    return full[full.index(added[0]) : full.rindex(added[-1]) + len(added[-1])] if added else None
+    return added_span(bare, full)
 
 
 async def measure(ask: Ask, dialect: Dialect, files: ModelFiles, kwargs: Json) -> tuple[Measured | None, str]:

@@ -1,12 +1,13 @@
 """Which engine gets a request. A router never changes: a reload makes a new one, and open requests keep the old."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from proxy.errors import ErrorCode, ProxyError
 from proxy.settings import Settings
 from proxy.upstreams.client import Connect
-from proxy.upstreams.upstream import Upstream
+from proxy.upstreams.upstream import ConfiguredModel, Upstream
 
 
 @dataclass(frozen=True)
@@ -19,19 +20,25 @@ class Pool:
     engine_model: str | None = None
 
     def by_preference(self) -> list[Upstream]:
+        """Those that are up and have the model come first, and of those the least busy."""
         return sorted(
-            self.replicas, key=lambda replica: (replica.problem is not None, replica.busy, replica.last_chosen)
+            self.replicas,
+            key=lambda replica: (replica.problem is not None, not replica.has_model, replica.busy, replica.last_chosen),
         )
 
 
 class Router:
-    def __init__(self, settings: Settings, connect: Connect) -> None:
+    """The pools of one configuration. `adapters` are the names that the router before it knew to be adapters."""
+
+    def __init__(self, settings: Settings, connect: Connect, adapters: Iterable[str] = ()) -> None:
         self.settings = settings
+        self.adapters = set(adapters)
         self.named: dict[str, Pool] = {}
         self.pools: list[Pool] = []
         for name, entry in settings.models.items():
             own, served_as = settings.for_model(entry), entry.engine_model or name
-            replicas = tuple(Upstream(url, own, connect, served_as) for url in entry.upstreams)
+            configured = ConfiguredModel(served_as, entry.engine_model is not None, self.adapters)
+            replicas = tuple(Upstream(url, own, connect, configured) for url in entry.upstreams)
             self.pools.append(Pool(name, own, replicas, served_as))
             self.named |= dict.fromkeys([name, *entry.aliases], self.pools[-1])
         self.fallback = None

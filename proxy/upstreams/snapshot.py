@@ -9,6 +9,7 @@ from proxy.conversation import Visual
 from proxy.engines import Dialect
 from proxy.engines.bugs import Bug
 from proxy.engines.prompting import Prompting
+from proxy.models.control import ControlByPlace
 from proxy.models.geometry import Geometry
 from proxy.models.profile import Profile
 from proxy.models.tokenizer import LocalTokenizer
@@ -48,6 +49,7 @@ class ServedModel:
     stops: tuple[Stop, ...]
     control: re.Pattern[str]  # text that this model or engine would read as a vision or turn token
     vision: re.Pattern[str]  # the vision tokens among it
+    control_in: ControlByPlace
     context_length: int | None
     context_is_guess: bool = False  # it is from the files, and the engine may have been started with another
     runs_on: bool = False  # its files show that its EOS is not its end of turn

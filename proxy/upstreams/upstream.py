@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from proxy.conversation import Json
@@ -13,6 +13,7 @@ from proxy.engines.base import Ask
 from proxy.errors import ConfigError, ErrorCode, ProxyError
 from proxy.settings import Settings
 from proxy.upstreams import discovery
+from proxy.upstreams.cards import Cards, identity
 from proxy.upstreams.client import Connect, Unreachable
 from proxy.upstreams.image_costs import ImageCosts
 from proxy.upstreams.limits import LearnedLimits
@@ -20,6 +21,7 @@ from proxy.upstreams.snapshot import ServedModel
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = {False: 1.0, True: 5.0}  # by readiness
+_UNLISTED = "(unlisted)"  # The name of the snapshot for models that the engine does not list.
 
 
 @dataclass
@@ -33,18 +35,33 @@ class Served:
     counts_disagree: bool = False  # on the last request whose coordinates depended on the prediction
 
 
+@dataclass(frozen=True)
+class ConfiguredModel:
+    """What an entry under `models` asks of its engines."""
+
+    name: str
+    is_exact: bool  # The operator gave it as `engine_model`, so nothing else may answer.
+    adapters: set[str]  # The configured names that an engine has listed as adapters. All replicas share it.
+
+
 class Upstream:
-    def __init__(self, url: str, settings: Settings, connect: Connect, main_model: str | None = None) -> None:
+    """One engine, with its list of models and a snapshot of each that has been asked for."""
+
+    def __init__(
+        self, url: str, settings: Settings, connect: Connect, configured: ConfiguredModel | None = None
+    ) -> None:
         self.client = connect(url, settings.upstream_api_key)
         self.problem: str | None = "The engine has not been asked yet."  # None when ready
         self.checked = asyncio.Event()
         self.busy = 0
         self.last_chosen = 0.0
         self._settings = settings
-        self._main_model = main_model
+        self._configured = configured
         self._dialect: Dialect | None = None
-        self._cards: list[Json] = []
-        self._cards_at = 0.0
+        self._cards = Cards()
+        self._cards_at = 0.0  # When the reading of the cards began.
+        self._reading_cards = asyncio.Lock()
+        self._logged_stand_in: str | None = None
         self._locked_out = False  # only clients hold the engine's key
         self._served: dict[str, Served] = {}
         self._discovering = asyncio.Lock()
@@ -64,16 +81,40 @@ class Upstream:
 
     async def served(self, name: str | None, headers: Mapping[str, str]) -> Served:
         """`headers` are the client's: its key may be the only one that the engine answers to."""
-        if self._locked_out and self._served and time.monotonic() > self._cards_at + POLL_SECONDS[True]:
-            await self._notice_changes(headers)
-        if known := self._known(name):
-            return known
-        async with self._discovering:
-            return self._known(name) or await self._discover(name, headers)
+        is_stale = self._locked_out and time.monotonic() > self._cards_at + POLL_SECONDS[True]
+        if is_stale or not self._served or not self._cards.named(name):  # The model may have been loaded just now.
+            await self._read_cards(headers)
+        if self._dialect is None and not self._cards.named(name):
+            await self._snapshot(None, headers)  # Only the dialect can tell the engine's models from its adapters.
+        if self._configured and name == self._configured.name:
+            name = self.engine_name
+        if name is None or self._cards.named(name):
+            return await self._snapshot(name, headers)
+        return await self._snapshot_for_unlisted(name, headers)
 
-    def card_for(self, name: str | None) -> Json | None:
-        """The card of that name, or else the engine's first."""
-        return next((card for card in self._cards if card["id"] == name), self._cards[0] if self._cards else None)
+    @property
+    def engine_name(self) -> str | None:
+        """The name under which to ask this engine for the configured model, as of the last call of `served`.
+
+        A name that the engine does not list stands for its model, if it has only one. That never holds for an
+        `engine_model` or for an adapter, whose answers would then come from the wrong weights.
+        """
+        if self._configured is None:
+            return None
+        name, only_model = self._configured.name, self._cards.only_model
+        if self._configured.is_exact or name in self._configured.adapters or self._cards.named(name):
+            return name
+        return only_model["id"] if only_model else name
+
+    @property
+    def card(self) -> Json | None:
+        """The card of the configured model. An adapter that is not loaded is described by the model it would adapt."""
+        return self._cards.named(self.engine_name) or self._cards.only_model
+
+    @property
+    def has_model(self) -> bool:
+        """Whether the engine lists the configured model."""
+        return self._cards.named(self.engine_name) is not None
 
     async def list_cards(self, headers: Mapping[str, str]) -> list[Json]:
         status, reply = await self.client.ask("/v1/models", headers)
@@ -86,8 +127,19 @@ class Upstream:
         return sorted(cards, key=lambda card: card.get("parent") is not None)  # adapters last
 
     def asker(self, name: str, headers: Mapping[str, str]) -> Ask:
+        last_status = 200
+
         async def ask(path: str, body: Json | None = None) -> tuple[int, Any]:
-            status, reply = await self.client.ask(path, headers, body and {"model": name, **body})
+            nonlocal last_status
+            body = body and {"model": name, **body}
+            try:
+                status, reply = await self.client.ask(path, headers, body)
+            except Unreachable:
+                # After an uncaught error, uvicorn closes the connection unannounced, and the next question is lost.
+                if last_status != 500:
+                    raise
+                status, reply = await self.client.ask(path, headers, body)
+            last_status = status
             if status in (502, 503, 504):  # an outage must not be taken for something that the engine lacks
                 raise Unreachable(f"it answers {status}")
             return status, reply
@@ -104,9 +156,8 @@ class Upstream:
             status, _ = await self.client.ask(self._dialect.health_route if self._dialect else "/health", {})
             if status >= 500:
                 raise Unreachable(f"its health check answers {status}")
-            if self._served:
-                await self._notice_changes({})
-            await self.served(self._main_model, {})
+            await self._read_cards({})
+            await self._snapshot(self.engine_name if self.has_model else None, {})
         except ProxyError as error:
             if error.code is not ErrorCode.INVALID_API_KEY:
                 self.lost(error.message)
@@ -120,34 +171,85 @@ class Upstream:
                 log.exception("Discovery failed.")
             self.lost(reason)
 
-    async def _notice_changes(self, headers: Mapping[str, str]) -> None:
-        """Behind a load balancer, an engine can be replaced without ever seeming to be down."""
-        self._cards, self._cards_at = await self.list_cards(headers), time.monotonic()
-        if self._served.keys() - set(map(_identity, self._cards)):
+    async def _read_cards(self, headers: Mapping[str, str]) -> None:
+        """Brings the cards up to this moment. Requests that arrive together share one reading."""
+        needed_at = time.monotonic()
+        async with self._reading_cards:
+            if self._cards_at > needed_at:
+                return
+            began_at = time.monotonic()
+            self._take_cards(replace(self._cards, listed=tuple(await self.list_cards(headers))))
+            self._cards_at = began_at
+        # Behind a load balancer, an engine can be replaced without ever seeming to be down.
+        if self._served.keys() - {_UNLISTED, *map(identity, self._cards.listed)}:
             log.info("%s now serves something else.", self.client.root)
             self._dialect, self._served = None, {}
 
-    def _base_card(self, name: str | None, dialect: Dialect) -> Json:
-        card = self.card_for(name) if dialect.tells_adapters else None
-        return self.card_for(card.get("parent") or card["id"] if card else None) or {}
+    def _take_cards(self, cards: Cards) -> None:
+        self._cards = cards
+        if self._configured is None:
+            return
+        name = self._configured.name
+        if cards.is_adapter(name):
+            self._configured.adapters.add(name)
+        stand_in = self.engine_name if self.engine_name != name else None
+        if stand_in and stand_in != self._logged_stand_in:
+            log.warning(
+                "%s does not list %s, so its model %s answers instead. Set engine_model to the one that is meant.",
+                self.client.root,
+                name,
+                stand_in,
+            )
+        self._logged_stand_in = stand_in
 
-    def _known(self, name: str | None) -> Served | None:
-        return self._served.get(_identity(self._base_card(name, self._dialect))) if self._dialect else None
+    async def _snapshot(self, name: str | None, headers: Mapping[str, str]) -> Served:
+        """The snapshot for a name that the engine lists."""
+        card = self._cards.base_of(name)
+        if card and identity(card) in self._served:
+            return self._served[identity(card)]
+        async with self._discovering:
+            dialect = self._dialect or await self._find_dialect(headers)
+            card = self._cards.base_of(name)  # The dialect may have shown the name to be an adapter's.
+            if card is None:
+                return await self._discover(_UNLISTED, {"id": _UNLISTED}, Dialect(), headers)
+            served = await self._discover(identity(card), card, dialect, headers)
+            self._dialect, self.problem = dialect, None
+            return served
 
-    async def _discover(self, name: str | None, headers: Mapping[str, str]) -> Served:
-        self._cards = cards = await self.list_cards(headers)
-        ask = self.asker(cards[0]["id"], headers)
-        dialect = self._dialect or await discovery.find_dialect(ask, self._settings, cards[0], self.client.root)
-        card = self._base_card(name, dialect)
-        try:
-            model = await discovery.find_model(self.asker(card["id"], headers), self._settings, dialect, card)
-        except ConfigError as error:
-            raise ProxyError(ErrorCode.ENGINE_UNAVAILABLE, f"The proxy is misconfigured: {error}") from None
-        served = self._served[_identity(card)] = Served(model)
-        self._dialect, self.problem = dialect, None
-        return served
+    async def _snapshot_for_unlisted(self, name: str, headers: Mapping[str, str]) -> Served:
+        """Some servers answer to any name with their only model. Otherwise nothing is known of what will answer."""
+        if only_model := self._cards.only_model:
+            served = await self._snapshot(only_model["id"], headers)
+            if not await self._refuses(name, served.model, headers):
+                return served
+        async with self._discovering:
+            return await self._discover(_UNLISTED, {"id": _UNLISTED}, Dialect(), headers)
 
+    async def _refuses(self, name: str, model: ServedModel, headers: Mapping[str, str]) -> bool:
+        """Whether the engine tokenizes for its model, but not under this name."""
 
-def _identity(card: Json) -> str:
-    """The same for all the names of one model."""
-    return repr([card.get("root") or card.get("id"), card.get("owned_by"), card.get("max_model_len")])
+        async def tokenizes(asked_for: str) -> bool:
+            return await model.dialect.encode(self.asker(asked_for, headers), "Hello") is not None
+
+        return not await tokenizes(name) and await tokenizes(model.name)
+
+    async def _find_dialect(self, headers: Mapping[str, str]) -> Dialect:
+        first = self._cards.listed[0]
+        ask = self.asker(first["id"], headers)
+        dialect = await discovery.find_dialect(ask, self._settings, first, self.client.root)
+        self._take_cards(replace(self._cards, marks_adapters=dialect.tells_adapters))
+        return dialect
+
+    async def _discover(self, key: str, card: Json, dialect: Dialect, headers: Mapping[str, str]) -> Served:
+        """The caller holds the lock on discovery, and another may have done the work while it waited."""
+        if key not in self._served:
+            try:
+                model = await discovery.find_model(self.asker(card["id"], headers), self._settings, dialect, card)
+            except ConfigError as error:
+                raise ProxyError(ErrorCode.ENGINE_UNAVAILABLE, f"The proxy is misconfigured: {error}") from None
+            if key == _UNLISTED:
+                log.warning("A request names a model that %s does not list, so it gets no profile.", self.client.root)
+            else:
+                discovery.report(model)
+            self._served[key] = Served(model)
+        return self._served[key]

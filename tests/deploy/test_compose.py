@@ -62,3 +62,8 @@ def test_the_proxy_finds_the_engine_its_files_and_its_context_length(compose, ho
 
     assert client.chat(user("Hello")).status_code == 401
     assert 1 < tiles_sent(client, engine, headers={"authorization": "Bearer sesame"}) < 2048 / 256
+
+
+def test_lmdeploys_image_has_the_cuda_suffix_that_its_published_tags_have(compose):
+    image = compose("--profile", "lmdeploy")["lmdeploy"]["image"]
+    assert re.fullmatch(r"openmmlab/lmdeploy:v[\d.]+-cu[\d.]+", image)

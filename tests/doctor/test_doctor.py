@@ -96,3 +96,10 @@ def test_an_engine_that_is_locked_or_loading_is_a_problem(engine_for, doctor):
     assert doctor(engine, "--upstream-api-key", "sesame")[0] == 0
     engine.loading = True
     assert "finished loading" in doctor(engine)[1]
+
+
+def test_an_engine_model_that_is_not_loaded_is_a_problem(engine_for, doctor, tmp_path):
+    engine, config = engine_for(), tmp_path / "config.yaml"
+    config.write_text(f"models: {{tuned: {{upstreams: ['{engine.url}'], engine_model: tuned}}}}")
+    status, said = doctor(engine, "--config", str(config))
+    assert (status, "does not list tuned" in said) == (1, True)

@@ -120,3 +120,25 @@ def test_a_clients_template_is_dropped_unless_allowed(start, allowed):
     assert fixes_of(response) == (set() if allowed else {"field_dropped"})
     kept = (engine.last.get("chat_template"), engine.last["chat_template_kwargs"])
     assert kept == (("<|im_end|>", {"chat_template": "<|im_end|>", "a": 1}) if allowed else (None, {"a": 1}))
+
+
+@pytest.mark.parametrize("flags", [{}, {"max_image_tokens": 300}, {"context": 1500}])
+def test_an_unknown_family_on_0_5_4_never_gets_an_image_of_one_tile(start, caplog, flags):
+    proxy, engine = start("internvl", release="0.5.4", root="alias", **flags)
+    for size in [(448, 448), (1, 1), (500, 420), (633, 633), (2000, 2000)]:
+        for hints in ({}, {"max_dynamic_patch": 1}, {"detail": "low"}, {"max_pixels": 10_000}):
+            assert proxy.chat(user(image(*size, **hints))).status_code == 200
+            assert TILER_OF_0_5_4.tokens(Size(*sizes_in(engine.last)[0])) > 258, (size, hints)
+    assert "engine_bug_avoided" in fixes_of(proxy.chat(user(image(448, 448))))
+    assert "family is unknown, so images are resized as that family needs. Set --profile" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [({"root": "alias"}, (384, 288)), ({"root": "alias", "profile": "generic"}, (640, 480)), ({}, (640, 480))],
+    ids=["unknown", "the operator rules the family out", "config.json rules it out"],
+)
+def test_a_model_without_a_profile_is_steered_only_if_it_could_be_of_the_faulty_family(start, flags, expected):
+    proxy, engine = start("novel", release="0.7.3", **flags)
+    proxy.chat(user(*[image(640, 480)] * 3))
+    assert sizes_in(engine.last) == [expected] * 3

@@ -96,7 +96,7 @@ class TestDeepSeekOnVllmsFrontEnd:
         proxy = proxy_to(stack.enter_context(serving(recorder)))
 
         def prompt_for(*messages):
-            assert proxy.chat(*messages).status_code == 200
+            assert proxy.chat(*messages, model=engine.model).status_code == 200
             tokens = engine.post("/tokenize", json={"messages": recorder.last["messages"]}).json()["tokens"]
             assert len(tokens) <= 4096 - 1024
             return folded(engine.post("/detokenize", json={"tokens": tokens}).json()["prompt"])

@@ -29,6 +29,18 @@ STRICT = (
     "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
     "{{ raise_exception('Roles must alternate') }}{% endif %}{{ m.role }}: {{ m.content }}<|im_end|>{% endfor %}"
 )
+# Tool results are framed by tags, and an answer's reasoning is left out: from <|muse> to <muse|>, or to the end.
+TAGGED = (
+    "{% for m in messages %}<|open|>{{ m.role }}<|said|>{% if m.role == 'tool' %}<|result><|'|>{{ m.content }}<|'|>"
+    "{% elif m.role == 'assistant' %}<think></think>{% for piece in (m.content or '').split('<muse|>') %}"
+    "{{ piece.split('<|muse>')[0] }}{% endfor %}{% elif m.content is string %}{{ m.content }}{% else %}"
+    "{% for p in m.content %}{{ p.text if p.type == 'text' else '<|see|>' }}{% endfor %}{% endif %}<|shut|>{% endfor %}"
+)
+_TAGGED = [
+    *("<|open|>", "<|said|>", "<|shut|>", "<|see|>", "<|AUDIO|>", "<|audio_bos|>"),
+    *("<|result>", "<|'|>", "<|muse>", "<muse|>", "<think>", "</think>"),
+    *("<|box_start|>", "<|fim_prefix|>", "<page_header>"),
+]
 _QWEN = [*CHATML, "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>", "<|box_start|>"]
 _INTERN = [*CHATML, "</s>", "<img>", "</img>", "<IMG_CONTEXT>"]
 _FAMILIES = {  # model type, special tokens, EOS, template
@@ -42,6 +54,8 @@ _FAMILIES = {  # model type, special tokens, EOS, template
     "gemma": ("gemma3", ["<start_of_image>", "<end_of_turn>", "<eos>"], "<eos>", None),
     "phi3": ("phi3_v", ["<|end|>", "<|endoftext|>"], "<|endoftext|>", None),
     "novel": ("novel_vl", [*CHATML, "<|image_pad|>", "<|see|>"], "<|endoftext|>", chatml("<|see|>")),
+    "tagged": ("novel_vl", _TAGGED, "<|shut|>", TAGGED),
+    "tagged_qwen": ("qwen2_5_vl", _TAGGED, "<|shut|>", TAGGED),
 }
 
 

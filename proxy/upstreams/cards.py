@@ -1,0 +1,45 @@
+"""An engine's `/v1/models`, and what it says about a name."""
+
+from dataclasses import dataclass
+
+from proxy.conversation import Json
+
+
+@dataclass(frozen=True)
+class Cards:
+    """The models and adapters that an engine listed at one moment, with the adapters last."""
+
+    listed: tuple[Json, ...] = ()
+    marks_adapters: bool = True  # If it does not, every name after its first is an adapter of the first.
+
+    def named(self, name: str | None) -> Json | None:
+        """The card of that name. A request that names no model gets the engine's first."""
+        return next((card for card in self.listed if name in (None, card["id"])), None)
+
+    def is_adapter(self, name: str) -> bool:
+        card = self.named(name)
+        if card is None:
+            return False
+        if self.marks_adapters:
+            return card.get("parent") is not None
+        return card is not self.listed[0]
+
+    def base_of(self, name: str | None) -> Json | None:
+        """The card of the model whose tokenizer and processor serve that name."""
+        card = self.named(name)
+        if card is None or not self.is_adapter(card["id"]):
+            return card
+        return self.named(card.get("parent")) or self.listed[0]
+
+    @property
+    def only_model(self) -> Json | None:
+        """The first card, if all the others are more names or adapters of the same model."""
+        if not self.marks_adapters:
+            return self.named(None)
+        roots = {str(card.get("root") or card["id"]) for card in self.listed if card.get("parent") is None}
+        return self.named(None) if len(roots) <= 1 else None
+
+
+def identity(card: Json) -> str:
+    """A key that is the same for all the names of one model."""
+    return repr([card.get("root") or card.get("id"), card.get("owned_by"), card.get("max_model_len")])
