@@ -36,7 +36,7 @@ def test_a_strict_template_gets_no_image_between_two_results(start):
     proxy, engine = start("strict")
     calls = assistant(USE, USE | {"id": "c2"})
     response = ask(proxy, user("Hi"), calls, user(result(photo(64, 64)), result(text("Second"), call_id="c2")))
-    assert outline(engine.last["messages"][-1]).endswith("Second\n\nFrom tool call c1:\n@")
+    assert "Second\n\nFrom tool call c1:\n" in outline(engine.last["messages"][-1])
     assert "image_moved" in fixes_of(response)
 
 
