@@ -97,6 +97,25 @@ class Picture:
 
 
 @dataclass(frozen=True, slots=True)
+class Timeline:
+    """A whole video as the client sent it, whichever of its frames are passed on."""
+
+    number: int = 1  # among the videos of its request
+    length: int = 1  # in frames
+    rate: float = 1.0  # frames a second
+    is_timed: bool = False  # the rate is the file's or the client's, and not an assumption
+    has_sound: bool = False
+    file: Inline | None = field(default=None, repr=False)  # None for a list of frames
+
+    @property
+    def seconds(self) -> float:
+        return self.length / self.rate
+
+    def time_of(self, position: int) -> float:
+        return position / self.rate
+
+
+@dataclass(frozen=True, slots=True)
 class Visual:
     """An image, or the frames of a video. Loading fills `frames` and `size`; rendering fills `urls`."""
 
@@ -111,6 +130,13 @@ class Visual:
     size: Size = Size(0, 0)  # noqa: RUF009 (a tuple) - the size to send
     urls: tuple[Inline, ...] = field(default=(), repr=False)
     was_typed: bool = False  # a marker in the client's text gave its place
+    # The rest is for videos. A file's frames are decoded last of all, so its first stands in for each in `frames`.
+    timeline: Timeline = Timeline()
+    positions: tuple[int, ...] = ()  # of the frames, on the timeline
+    is_thinned: bool = False  # frames were left out to meet a limit
+    as_images: bool = False  # although the engine takes video
+    as_file: bool = False  # although it came as a list
+    labels: tuple[str, ...] = ()  # the text before each frame, if they go as images
 
     @property
     def frame_count(self) -> int:
@@ -127,8 +153,14 @@ class Visual:
     def sized(self, size: Size) -> Self:
         return self if size == self.size else replace(self, size=size)
 
-    def sampled(self, count: int) -> Self:
-        return replace(self, sources=evenly(self.sources, count), frames=evenly(self.frames, count))
+    def with_frames(self, kept: Sequence[int]) -> Self:
+        """The video with only the frames at these indexes."""
+
+        def picked(items: tuple[T, ...]) -> tuple[T, ...]:
+            return tuple(items[index] for index in kept) if items else ()
+
+        sources, frames, positions = picked(self.sources), picked(self.frames), picked(self.positions)
+        return replace(self, sources=sources, frames=frames, positions=positions, is_thinned=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from proxy import forwarding
 from proxy.allowance import Allowance
 from proxy.conversation import Batch, Conversation
-from proxy.engines.failures import EngineError
+from proxy.engines.failures import EngineError, Limit
 from proxy.errors import ErrorCode, ProxyError
 from proxy.forwarding import Call, Reply
 from proxy.media.fetch import Fetcher, Resolver
@@ -68,22 +68,26 @@ class Service:
 
         async def on(upstream: Upstream) -> Reply:
             served = await self._served(call, upstream, _model_in(request))
-            first = await self._prepare_to_send(call, upstream, served, request, media)
-            try:
-                return await forwarding.forward(call, upstream, served, first)
-            except EngineError as error:
-                if not (complaint := error.complaint):
-                    raise
-                prediction = Prediction.of(first.plan)
-                if prediction.exceeds(complaint):
-                    served.learned.learn(complaint)
-                elif complaint.used:
-                    prediction.compare(served, complaint.used)
-                limits = prediction.corrected(_limits(call, served), complaint)
-                second = await self._prepare_to_send(call, upstream, served, request, media, limits)
-                if second.body == first.body:
-                    raise
-            return await forwarding.forward(call, upstream, served, second)
+            prepared = await self._prepare_to_send(call, upstream, served, request, media)
+            retried_for: set[Limit] = set()
+            while True:
+                try:
+                    return await forwarding.forward(call, upstream, served, prepared)
+                except EngineError as error:
+                    complaint = error.complaint
+                    if not complaint or complaint.kind in retried_for:
+                        raise
+                    retried_for.add(complaint.kind)
+                    prediction = Prediction.of(prepared.plan)
+                    if prediction.exceeds(complaint):
+                        served.learned.learn(complaint)
+                    elif complaint.used:
+                        prediction.compare(served, complaint.used)
+                    limits = prediction.corrected(_limits(call, served), complaint)
+                    refused = prepared.body
+                    prepared = await self._prepare_to_send(call, upstream, served, request, media, limits)
+                    if prepared.body == refused:
+                        raise
 
         return await self._on_a_replica(call, on)
 
@@ -97,7 +101,8 @@ class Service:
             if by_engine:
                 return int(client.parsed((await forwarding.forward(call, upstream, served, prepared)).content)["count"])
             forwarding.note_plan(call.record, prepared)
-            return prepared.plan.text.tokens + prepared.plan.cost(prepared.plan.visuals)
+            prediction = Prediction.of(prepared.plan)
+            return prepared.plan.text.tokens + prediction.image_tokens + prediction.between_frames
 
         return await self._on_a_replica(call, on)
 

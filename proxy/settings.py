@@ -82,7 +82,7 @@ class ModelSettings(BaseModel):
     coordinates: Literal["pixels", "relative", "off"] | None = Field(
         None, description="how the model gives boxes and points, if not as its profile says; only pixels are mapped"
     )
-    max_video_frames: PositiveInt = Field(32, description="frames that a video is sampled to")
+    max_video_frames: PositiveInt | None = Field(None, description="most frames of a video that the model sees")
     loop_chars: int = Field(4000, ge=100, le=100_000, description="length of repetition at which a reply is cut")
     assemble_replies: bool = Field(False, description="stream plain calls from the engine, so that loops can be cut")
     disable: Annotated[list[StageName], BeforeValidator(_comma_list)] = Field(

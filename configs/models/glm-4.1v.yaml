@@ -20,4 +20,5 @@ geometry:
   enlarges_thin: true
   min_side: 28
 floor_tokens: 258
+video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
 lmdeploy: template

@@ -12,5 +12,5 @@ turns:
   template: chatml.jinja
 geometry: {scheme: cells, patch: 14, merge: 2, min_pixels: 3136, max_pixels: 12845056, min_side: 28}
 floor_tokens: 258
-video: {frames_per_step: 2, floor_tokens: 130}
+video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
 lmdeploy: ordered

@@ -12,4 +12,5 @@ turns:
   template: chatml.jinja
 geometry: {scheme: cells, patch: 16, merge: 2, min_pixels: 65536, max_pixels: 16777216, min_side: 32}
 floor_tokens: 258
+video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
 lmdeploy: template

@@ -40,6 +40,8 @@ def _fixes(fixes: list[Json]) -> list[list[Text]]:
 
 
 def _place(image: Json) -> str:
+    if image.get("as_video"):
+        return f"{image['param']} (a video, so these are estimates)"
     return str(image["param"]) if image["frames"] == 1 else f"{image['param']} ({image['frames']} frames)"
 
 

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from proxy.conversation import Features, Json, Message, Size
 from proxy.engines import failures, prompting, wire
 from proxy.engines.failures import EngineError, Limit
-from proxy.engines.prompting import Injection, Prompting, Templates, Typing
+from proxy.engines.prompting import Injection, Prompting, Templates, Typing, VideoSupport
 from proxy.errors import ErrorCode
 from proxy.fixes import Fix, FixCode
 from proxy.models.profile import Profile
@@ -123,6 +123,10 @@ class Dialect:
     async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
         advice = "--chat-template is not applied: this server takes none in a request. Give it to the server."
         return await self._as_files_say(templates, advice if templates.operator else None)
+
+    async def try_video(self, ask: Ask, profile: Profile, how: Prompting) -> VideoSupport:
+        """OpenAI's own API has no video part."""
+        return VideoSupport()
 
     async def _as_files_say(self, templates: Templates, advice: str | None = None) -> Prompting:
         """For an engine whose template we cannot try: it presumably uses the one in the model's files."""

@@ -7,10 +7,10 @@ from typing import Any
 from packaging.version import Version
 
 from proxy.conversation import Features, Json, Message, Part, Text, Visual
-from proxy.engines import wire
+from proxy.engines import video_probe, wire
 from proxy.engines.base import Ask, Dialect, silent_overflow, with_thinking_switch
 from proxy.engines.failures import EngineError, Limit
-from proxy.engines.prompting import FIRST, Injection, Prompting, Templates, Typing
+from proxy.engines.prompting import FIRST, Injection, Prompting, Templates, Typing, VideoSupport
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix
 from proxy.models.geometry.base import dig
@@ -108,6 +108,9 @@ class LMDeploy(Dialect):
             roles=replace(how.roles, tool_beside_images=self.is_at_least("0.12.3"), developer=False),
         )
 
+    async def try_video(self, ask: Ask, profile: Profile, how: Prompting) -> VideoSupport:
+        return VideoSupport() if self.is_before("0.12.3") else await video_probe.on_lmdeploy(ask, profile, how)
+
     def _injection(self, profile: Profile, has_none: bool) -> Injection | None:
         if profile.lmdeploy == "prepended":  # its images would stand before the whole of a rendered prompt
             return Injection.KWARGS if self.is_at_least("0.18") and not has_none else None
@@ -141,7 +144,7 @@ class LMDeploy(Dialect):
             raise ProxyError(
                 ErrorCode.INVALID_REQUEST, f"The chat template refuses these messages: {error}", "messages"
             ) from None
-        media = [part for message in messages for part in message.parts if not isinstance(part, Text)]
+        media = [part for message in messages for part in wire.unlabelled(message) if not isinstance(part, Text)]
         whole = Message("messages", "user", (Text(prompt), *media), "string")
         body = {**fields, "messages": [wire.write(whole)]}
         return body | {"do_preprocess": False} if self.is_before("0.18") else body

@@ -51,6 +51,16 @@ class RoleRules:
 
 
 @dataclass(frozen=True)
+class VideoSupport:
+    """The forms in which the engine takes a video for this model."""
+
+    files: bool = False
+    lists: bool = False  # JPEG frames in one `data:video/jpeg` URL
+    list_rate: float = 1  # the frames a second that it assumes for a list
+    longest_list: int | None = None  # it drops the frames that come after these
+
+
+@dataclass(frozen=True)
 class Prompting:
     template: ChatTemplate  # the one in force, or our best stand-in for counting
     injection: Injection | None = None
@@ -58,7 +68,7 @@ class Prompting:
     marker: str = ""
     adds_newline: bool = False  # the template writes one after each image
     roles: RoleRules = RoleRules()
-    places_clips: bool = False  # frames can go as one `data:video/jpeg` part
+    video: VideoSupport = VideoSupport()
     end_of_turn: str | None = None
     one_turn_tokens: int | None = None  # the engine's count of ONE_TURN
     cannot_chat: bool = False

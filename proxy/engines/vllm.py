@@ -10,10 +10,10 @@ from typing import Any
 from packaging.version import Version
 
 from proxy.conversation import Features, Json, Message, Size
-from proxy.engines import vllm_errors, vllm_probe, vllm_strict
+from proxy.engines import video_probe, vllm_errors, vllm_probe, vllm_strict
 from proxy.engines.base import Ask, Dialect, release_in, with_continuation, with_thinking_switch
 from proxy.engines.failures import EngineError
-from proxy.engines.prompting import Prompting, Templates
+from proxy.engines.prompting import Prompting, Templates, VideoSupport
 from proxy.fixes import Fix, FixCode
 from proxy.models.profile import Profile
 
@@ -101,6 +101,11 @@ class Vllm(Dialect):
     async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
         assumed = await self._as_files_say(templates)
         return await vllm_probe.try_prompting(ask, self.release, profile, templates, assumed)
+
+    async def try_video(self, ask: Ask, profile: Profile, how: Prompting) -> VideoSupport:
+        if self.is_before("0.6.4"):
+            return VideoSupport()
+        return await video_probe.on_vllm(ask, profile, how, is_old=self.is_before("0.11"))
 
     def asks_to_resend(self, error: EngineError) -> bool:
         # After refusing a request, the front end wrongly believes that the core has cached its images. The next

@@ -163,8 +163,7 @@ class _Probe:
                 return found
             as_parts = FIRST + SECOND
         if self._places(as_parts) == [False, True, False]:
-            found = replace(found, typing=Typing.NEVER, places_clips=await self._places_clips())
-            found = replace(found, adds_newline=_adds_newline(as_parts))
+            found = replace(found, typing=Typing.NEVER, adds_newline=_adds_newline(as_parts))
         else:
             bare = await prompting.attempt(self._render, [{"role": "user", "content": FIRST + SECOND}]) or ""
             dropped = "".join(as_parts.split()) in ("".join(bare.split()), FIRST + SECOND)
@@ -173,16 +172,6 @@ class _Probe:
                 return replace(found, typing=Typing.NEVER, cannot_place_images=dropped)
             found = replace(found, typing=Typing.ALWAYS if dropped else Typing.INTERLEAVED)
         return replace(found, roles=replace(found.roles, image_roles=await self._image_roles(found, image)))
-
-    async def _places_clips(self) -> bool:
-        if not self.profile.video:
-            return False
-        frame = jpeg_url().partition(",")[2]
-        clip = {"type": "video_url", "video_url": {"url": f"data:video/jpeg;base64,{frame},{frame}"}}
-        prompt = await prompting.attempt(
-            self._render, [{"role": "user", "content": [_text(FIRST), clip, _text(SECOND)]}]
-        )
-        return bool(_TOKEN_BETWEEN.search(prompt or ""))
 
     async def _image_roles(self, found: Prompting, image: Json) -> frozenset[str]:
         content = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count, zip_longest
 
 from proxy.conversation import Json, Message, Opaque, Part, Recording, Text, Visual, is_prose
 
@@ -25,9 +25,15 @@ def _write_part(part: Part) -> list[Json]:
     match part:
         case Text():
             return [{"type": part.kind, part.kind: part.text, **part.extra}]
+        case Visual() if _is_clip(part):
+            return [{"type": "video_url", "video_url": {"url": part.urls[0], **part.options}, **part.extra}]
         case Visual():
-            kind = "video_url" if _is_clip(part) else "image_url"
-            return [{"type": kind, kind: {"url": url, **part.options}, **part.extra} for url in part.urls]
+            written: list[Json] = []
+            for label, url in zip_longest(part.labels, part.urls):
+                if label:
+                    written.append({"type": "text", "text": label})
+                written.append({"type": "image_url", "image_url": {"url": url, **part.options}, **part.extra})
+            return written
         case Recording():
             return [{"type": part.kind, part.kind: {"url": part.url}}]
         case Opaque():
@@ -37,9 +43,17 @@ def _write_part(part: Part) -> list[Json]:
 
 def in_one_text(message: Message, markers: Iterable[str]) -> Message:
     """All text in one first part, with a marker typed where each image stands. With nothing else, a plain string."""
-    rest = [part for part in message.parts if not is_prose(part)]
+    rest = [part for part in unlabelled(message) if not is_prose(part)]
     text = Text(joined(message.parts, iter(markers)))
     return replace(message, parts=(text, *rest), form="list" if rest else "string")
+
+
+def unlabelled(message: Message) -> list[Part]:
+    """Its parts without the labels of video frames, for when `joined` has put those into the text."""
+    return [
+        replace(part, is_video=False, labels=()) if isinstance(part, Visual) and part.labels else part
+        for part in message.parts
+    ]
 
 
 def joined(parts: Iterable[Part], markers: Iterator[str]) -> str:
@@ -50,8 +64,11 @@ def joined(parts: Iterable[Part], markers: Iterator[str]) -> str:
             pieces.append("\n" * after_text + part.text)  # as both engines join text parts
             after_text = True
         elif isinstance(part, Visual) and not _is_clip(part):
-            pieces += islice(markers, len(part.urls))
-            after_text = False
+            for label, _ in zip_longest(part.labels, part.urls):
+                if label:
+                    pieces.append(f"\n{label}" if after_text else label)
+                pieces.append(next(markers))
+                after_text = False
     return "".join(pieces)
 
 
@@ -69,9 +86,13 @@ def has_typed_marker(message: Message) -> bool:
 
 
 def has_text_before_an_image(message: Message) -> bool:
-    kinds = "".join("i" if isinstance(part, Visual) else "t" * is_prose(part) for part in message.parts)
-    return "ti" in kinds
+    after_text = False
+    for part in message.parts:
+        if isinstance(part, Visual) and not _is_clip(part) and (after_text or part.labels):
+            return True
+        after_text = after_text or is_prose(part)
+    return False
 
 
 def _is_clip(visual: Visual) -> bool:
-    return len(visual.urls) < len(visual.frames)
+    return visual.is_video and not visual.labels

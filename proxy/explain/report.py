@@ -56,13 +56,20 @@ def of(prepared: Prepared | None, refusal: ProxyError | None, with_data: bool) -
 
 def _image(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: bool) -> Json:
     received, sent = (_view(plan, visual, size, slots) for size in (visual.original, visual.size))
+    is_clip = plan.model.is_clip(visual)
     if with_data:
         first = visual.frames[0]
         mime = formats.IMAGES.get(first.format)  # a PDF is no image, and would be repeated for each page
         received["url"] = mime and str(Inline(mime, first.data))
         url = visual.urls[0]
-        sent["url"] = str(Inline("image/jpeg", url.files[0]) if plan.model.is_clip(visual) else url)
-    return {"param": visual.path, "frames": visual.frame_count, "received": received, "sent": sent if is_sent else None}
+        sent["url"] = received["url"] if is_clip else str(url)  # a clip is shown by its first frame
+    return {
+        "param": visual.path,
+        "frames": visual.frame_count,
+        "as_video": is_clip,
+        "received": received,
+        "sent": sent if is_sent else None,
+    }
 
 
 def _view(plan: Plan, visual: Visual, size: Size, slots: int) -> Json:
@@ -100,11 +107,12 @@ def _prompt(plan: Plan, slots: int) -> str:
                 if visual.is_video
                 else plan.model.profile.placeholder_for(number)
             )
-            folds.append(f"⟦{name or 'image'} {_tokens(plan, visual, visual.size, slots)} tokens⟧")
+            about = "about " if plan.model.is_clip(visual) else ""
+            folds.append(f"⟦{name or 'image'} {about}{_tokens(plan, visual, visual.size, slots)} tokens⟧")
             number += plan.model.image_slots(visual)
         # A video, too, takes one fold.
         parts = (
-            replace(part, frames=(), urls=(Inline(None, b""),)) if isinstance(part, Visual) else part
+            replace(part, is_video=False, labels=(), urls=(Inline(None, b""),)) if isinstance(part, Visual) else part
             for part in message.parts
         )
         messages.append(wire.in_one_text(message.with_parts(parts), folds) if folds else message)

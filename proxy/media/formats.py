@@ -12,8 +12,17 @@ IMAGES = {
     "AVIF": "image/avif",
     "HEIF": "image/heic",
 }
-VIDEOS = {"MP4": "video/mp4", "MATROSKA": "video/webm", "AVI": "video/x-msvideo"}
+VIDEOS = {
+    "MP4": "video/mp4",
+    "MATROSKA": "video/webm",
+    "AVI": "video/x-msvideo",
+    "MPEG-TS": "video/mp2t",
+    "MPEG": "video/mpeg",
+    "FLV": "video/x-flv",
+    "ASF": "video/x-ms-wmv",
+}
 SOUNDS = {"WAV": "audio/wav", "MP3": "audio/mpeg", "OGG": "audio/ogg", "FLAC": "audio/flac"}
+_UNKNOWN = "in no known format"
 
 _SIGNATURES = [
     (name, re.compile(pattern, re.DOTALL))
@@ -30,6 +39,10 @@ _SIGNATURES = [
         ("MP4", rb"....(?:ftyp|moov|mdat|wide)"),
         ("MATROSKA", rb"\x1a\x45\xdf\xa3"),
         ("AVI", rb"RIFF....AVI "),
+        ("MPEG-TS", rb"G[\0\x40].{186}G.{187}G"),
+        ("MPEG", rb"\0\0\x01[\xba\xb3]"),
+        ("FLV", rb"FLV\x01"),
+        ("ASF", rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11"),
         ("WAV", rb"RIFF....WAVE"),
         ("OGG", rb"OggS"),
         ("FLAC", rb"fLaC"),
@@ -55,11 +68,16 @@ _SIGNATURES = [
 def sniff(data: bytes) -> str:
     """A key of the tables above, "PDF", or else words for what the data is."""
     head = data[:1024]
-    return next((name for name, signature in _SIGNATURES if signature.match(head)), "in no known format")
+    return next((name for name, signature in _SIGNATURES if signature.match(head)), _UNKNOWN)
 
 
 def is_media(kind: str) -> bool:
     return kind == "PDF" or kind in IMAGES or kind in VIDEOS or kind in SOUNDS
+
+
+def could_be_video(kind: str) -> bool:
+    """FFmpeg knows more containers than have a signature here, so it has the last word."""
+    return kind in VIDEOS or kind in ("GIF", "OGG", _UNKNOWN)
 
 
 def in_words(kind: str) -> str:

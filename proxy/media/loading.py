@@ -9,7 +9,7 @@ from typing import NamedTuple
 from blake3 import blake3
 
 from proxy.allowance import Lease
-from proxy.conversation import Part, Picture, Recording, Source, Visual
+from proxy.conversation import Part, Picture, Recording, Source, Timeline, Visual
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix, FixCode
 from proxy.inline import Inline
@@ -21,8 +21,8 @@ from proxy.settings import MIB, Settings
 
 FETCHES_AT_ONCE = 16
 _HTTP = re.compile(r"\s*https?://", re.IGNORECASE)
+_VIDEO_TYPE = re.compile(r"video/[a-z0-9.+-]{1,60}")
 _MIME_TYPES = formats.IMAGES | formats.VIDEOS | formats.SOUNDS
-_VIDEO_PIXELS = 16_000_000  # a decoder's reference frames, roughly
 
 
 def is_remote(part: Visual | Recording) -> bool:
@@ -34,6 +34,7 @@ class _File(NamedTuple):
     data: bytes
     kind: str
     picture: Picture | None = None  # if its header has been read already
+    declared: str | None = None  # the type in its data URL
 
 
 class Loader:
@@ -53,7 +54,7 @@ class Loader:
         return await (self._visual(part, fixes) if isinstance(part, Visual) else self._recording(part, fixes))
 
     async def _recording(self, part: Recording, fixes: list[Fix]) -> list[Part]:
-        data, kind, _ = await self._file(part.url, part, fixes)
+        data, kind, *_ = await self._file(part.url, part, fixes)
         if not (mime := (formats.SOUNDS | formats.VIDEOS).get(kind)):
             message = f"This is not WAV, MP3, Ogg, FLAC or MP4: it is {formats.in_words(kind)}."
             raise ProxyError(ErrorCode.INVALID_MEDIA, message)
@@ -61,19 +62,18 @@ class Loader:
 
     async def _visual(self, part: Visual, fixes: list[Fix]) -> list[Part]:
         files = await together(partial(self._file, source, part, fixes) for source in part.sources)
-        data, kind, picture = files[0]
+        data, kind, picture, _ = files[0]
         if len(files) == 1 and kind == "PDF":
             pages = await self._pages(data)
             fixes.append(Fix(FixCode.PDF_RENDERED, part.path, f"{len(pages)} page(s) sent as images"))
             return [replace(part, is_video=False, sources=(), frames=(page,), size=page.size) for page in pages]
         if len(files) == 1 and picture:
             frames: tuple[Picture, ...] = (picture,)
-        elif len(files) == 1 and part.is_video and kind in video.DEMUXERS and video.available():
-            frames = await self._video_frames(data, kind)
-            fixes.append(Fix(FixCode.VIDEO_SAMPLED, part.path, f"{len(frames)} frame(s) taken from the file"))
+        elif len(files) == 1 and part.is_video and formats.could_be_video(kind) and video.available():
+            return [await self._video(part, files[0])]
         elif len(files) == 1 and part.is_video and kind in formats.VIDEOS:
             fixes.append(Fix(FixCode.VIDEO_UNBUDGETED, part.path, "the proxy lacks the `video` extra"))
-            return [Recording(part.path, "video_url", Inline(formats.VIDEOS[kind], data), part.in_history)]
+            return [Recording(part.path, "video_url", Inline(_video_type(files[0]), data), part.in_history)]
         else:
             frames = await self._workshop.inspect(lambda: tuple(self._picture(file.data, file.kind) for file in files))
         return [replace(part, sources=(), frames=frames, size=frames[0].size)]
@@ -89,23 +89,24 @@ class Loader:
     async def _inline_file(self, source: Source, part: Visual | Recording, fixes: list[Fix]) -> _File:
         is_still, recent = isinstance(part, Visual) and not part.is_video, self._workshop.recent
         if is_still and isinstance(source, Inline) and (picture := recent.find(source.files[0], self._settings)):
-            file, declared = _File(picture.data, picture.format, picture), source.mime
+            file = _File(picture.data, picture.format, picture, source.mime)
         else:
-            file, declared = await self._workshop.inspect(partial(self._decoded, source, is_still))
+            file = await self._workshop.inspect(partial(self._decoded, source, is_still))
             if file.picture and isinstance(source, Inline):
                 recent.keep(file.picture, self._settings)
-        if file.kind != "PDF" and declared != _MIME_TYPES.get(file.kind):
+        is_video = isinstance(part, Visual) and part.is_video and formats.could_be_video(file.kind)
+        if file.kind != "PDF" and file.declared != (_video_type(file) if is_video else _MIME_TYPES.get(file.kind)):
             fixes.append(Fix(FixCode.PART_NORMALIZED, part.path, "the data URL was respelled"))
         return file
 
-    def _decoded(self, source: Source, is_still: bool) -> tuple[_File, str | None]:
-        """The file, and its declared type. An image is read here too, to save a trip to a thread."""
+    def _decoded(self, source: Source, is_still: bool) -> _File:
+        """An image is read here too, to save a trip to a thread."""
         data, declared = _inline(source)
         if len(data) > self._settings.max_image_mib * MIB:
             raise too_many_bytes(self._settings.max_image_mib)
         kind = formats.sniff(data)
         picture = self._picture(data, kind) if is_still and kind in formats.IMAGES else None
-        return _File(data, kind, picture), declared
+        return _File(data, kind, picture, declared)
 
     async def _meter(self, part: Visual | Recording, amount: int) -> None:
         self.fetched[part.path] = self.fetched.get(part.path, 0) + amount
@@ -129,21 +130,37 @@ class Loader:
         )
         return [Picture(data, digest, "PDF", size, page) for page, size in enumerate(sizes)]
 
-    async def _video_frames(self, data: bytes, kind: str) -> tuple[Picture, ...]:
-        limits = (self._settings.max_video_frames, self._settings.max_image_megapixels)
-
-        def decode() -> tuple[Picture, ...]:
-            return tuple(
-                Picture(frame, _digest(frame), "JPEG", size) for frame, size in video.sample(data, kind, *limits)
-            )
-
-        key = (await self._workshop.inspect(partial(_digest, data)), limits)
-        return await self._workshop.make(key, _VIDEO_PIXELS, decode, lambda frames: sum(len(f.data) for f in frames))
+    async def _video(self, part: Visual, file: _File) -> Visual:
+        digest, limit = await self._workshop.inspect(partial(_digest, file.data)), self._settings.max_image_megapixels
+        summary = await self._workshop.make(
+            ("summary", digest, limit),
+            video.DECODER_PIXELS,
+            partial(video.summarize, file.data, limit),
+            lambda made: len(made.preview),
+        )
+        timeline = Timeline(
+            number=part.timeline.number,
+            length=summary.length,
+            rate=summary.rate,
+            is_timed=True,
+            has_sound=summary.has_sound,
+            file=Inline(_video_type(file), file.data),
+        )
+        first = Picture(summary.preview, digest, "JPEG", summary.size)
+        return replace(part, sources=(), frames=(first,), size=summary.size, timeline=timeline)
 
 
 def over_body_limit(settings: Settings) -> ProxyError:
     message = f"The request's URLs hold more than {settings.max_body_mib} MiB in all (--max-body-mib)."
     return ProxyError(ErrorCode.BODY_TOO_LARGE, message)
+
+
+def _video_type(file: _File) -> str:
+    """Engines go by a video's bytes, so the client's label stays, unless it would be read as a list of frames."""
+    declared = file.declared or ""
+    if _VIDEO_TYPE.fullmatch(declared) and declared != "video/jpeg":
+        return declared
+    return _MIME_TYPES.get(file.kind, "video/mp4")
 
 
 def _digest(data: bytes) -> bytes:

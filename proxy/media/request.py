@@ -14,7 +14,7 @@ from proxy.conversation import Message, Part, Picture, Recording, Unreadable, Vi
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import Fix, FixCode
 from proxy.inline import Inline
-from proxy.media import loading, render
+from proxy.media import loading, render, video, video_render
 from proxy.media.fetch import Fetcher
 from proxy.media.render import Rendered
 from proxy.media.together import together
@@ -33,7 +33,7 @@ class RequestMedia:
         self._lease = lease
         self._loader = loading.Loader(settings, fetcher, workshop, lease)
         self._render_slots = asyncio.Semaphore(workshop.threads)  # so that other requests get their turn
-        self._loaded: dict[tuple[str, int], Outcome] = {}
+        self._loaded: dict[tuple[str, tuple[int, ...]], Outcome] = {}
         self._broken: dict[str, Unreadable] = {}
 
     async def load(self, messages: list[Message], fixes: list[Fix]) -> list[Message]:
@@ -90,18 +90,48 @@ class RequestMedia:
         return self._loaded[_key(part)]
 
     async def _render(self, visual: Visual, as_clip: bool) -> Outcome:
+        if visual.timeline.file:
+            return await self._render_file(visual, visual.timeline.file, as_clip)
         results = await together(partial(self._render_frame, frame, visual, as_clip) for frame in visual.frames)
         urls = [
             Inline(result.mime, result.data or frame.data) for frame, result in zip(visual.frames, results, strict=True)
         ]
         if as_clip:
-            urls = [Inline("video/jpeg", *(url.files[0] for url in urls))]
+            urls = [await self._joined(visual, [url.files[0] for url in urls])]
         conversions = ", ".join(dict.fromkeys(done for result in results for done in result.conversions))
         fixes = [Fix(FixCode.IMAGE_CONVERTED, visual.path, conversions)] if conversions else []
         if odd := next((frame for frame in visual.frames if frame.size != visual.size), None):
             fixes.append(Fix(FixCode.IMAGE_RESIZED, visual.path, f"{odd.size} to {visual.size}"))
         if visual.is_video and not as_clip:
             fixes.append(Fix(FixCode.VIDEO_CONVERTED, visual.path, f"sent as {len(urls)} image(s)"))
+        return [replace(visual, urls=tuple(urls))], fixes
+
+    async def _joined(self, visual: Visual, jpegs: list[bytes]) -> Inline:
+        if not (visual.as_file and video.available()):
+            return Inline("video/jpeg", *jpegs)
+        async with self._render_slots:
+            file = await video_render.list_as_file(self._workshop, visual, jpegs)
+        await self._lease.grow(len(file.files[0]))
+        return file
+
+    async def _render_file(self, visual: Visual, file: Inline, as_clip: bool) -> Outcome:
+        if as_clip and not (visual.is_thinned or visual.is_resized):
+            return [replace(visual, urls=(file,))], []
+        limit, length = self._settings.max_image_megapixels, visual.timeline.length
+        async with self._render_slots:
+            if as_clip:
+                urls = [await video_render.file_as_video(self._workshop, visual, file, limit)]
+            else:
+                urls = await video_render.file_as_images(self._workshop, visual, file, limit)
+        await self._lease.grow(sum(len(url.files[0]) for url in urls))
+        fixes = []
+        if visual.frame_count < length and not visual.is_thinned:  # or else the plan has reported it
+            fixes.append(Fix(FixCode.VIDEO_SAMPLED, visual.path, f"{visual.frame_count} of {length} frames kept"))
+        if visual.is_resized:
+            fixes.append(Fix(FixCode.IMAGE_RESIZED, visual.path, f"{visual.original} to {visual.size}"))
+        if not as_clip:
+            sound = ", without its sound" if visual.timeline.has_sound else ""
+            fixes.append(Fix(FixCode.VIDEO_CONVERTED, visual.path, f"sent as {len(urls)} image(s){sound}"))
         return [replace(visual, urls=tuple(urls))], fixes
 
     async def _render_frame(self, frame: Picture, visual: Visual, as_clip: bool) -> Rendered:
@@ -121,8 +151,8 @@ class RequestMedia:
         return rendered
 
 
-def _key(part: Media) -> tuple[str, int]:
-    return part.path, part.frame_count if isinstance(part, Visual) else 0
+def _key(part: Media) -> tuple[str, tuple[int, ...]]:
+    return part.path, part.positions if isinstance(part, Visual) else ()
 
 
 def _media_in(messages: list[Message]) -> list[Media]:

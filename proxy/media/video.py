@@ -1,69 +1,151 @@
-"""Evenly spaced frames of a video file. Needs the `video` extra."""
+"""Reads a video file: what it holds, and its frames at given times. This needs the `video` extra."""
 
 import importlib.util
 import io
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from proxy.conversation import Size, evenly
-from proxy.errors import ProxyError
+from proxy.conversation import Size
+from proxy.errors import ErrorCode, ProxyError
 from proxy.media import probe, render
 
 if TYPE_CHECKING:
+    from av import VideoFrame
     from av.container import InputContainer
 
-# The demuxer is named, never guessed: some of FFmpeg's others open the URLs and paths that a file lists.
-DEMUXERS = {"MP4": "mov", "MATROSKA": "matroska", "AVI": "avi", "GIF": "gif"}
-_LARGEST = Size(1920, 1920)
+# These formats hold all of their data themselves. Others, such as playlists, make FFmpeg open the URLs and paths that
+# a file lists. The engine's FFmpeg would do the same, so such a file is not passed on either.
+_DEMUXERS = (
+    *("mov", "matroska", "avi", "mpegts", "mpeg", "flv", "asf", "ogg", "mxf", "nut", "rm", "dv", "wtv", "ivf"),
+    *("gif", "apng", "yuv4mpegpipe", "h263", "h264", "hevc", "m4v", "mpegvideo", "vc1", "av1", "obu"),
+)
+_CLOSED = {"format_whitelist": ",".join(_DEMUXERS), "protocol_whitelist": "none"}
+_PREVIEW = Size(640, 640)
+_USUAL_RATE = 25  # FFmpeg assumes it too, for a stream that states none
+DECODER_PIXELS = 16_000_000  # roughly what a decoder's reference frames take
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a video file holds."""
+
+    size: Size  # upright
+    length: int  # in frames
+    rate: float  # the average number of frames a second
+    has_sound: bool
+    preview: bytes  # the first frame, as a small JPEG
 
 
 def available() -> bool:
     return importlib.util.find_spec("av") is not None
 
 
-def sample(data: bytes, kind: str, count: int, max_megapixels: int) -> list[tuple[bytes, Size]]:
-    """Up to `count` upright frames, as JPEG."""
+@contextmanager
+def opened(data: bytes, max_megapixels: int) -> Iterator["InputContainer"]:
+    """The file, open for reading. Whatever fails while it is open is reported as a broken file."""
     import av
 
     options = {"max_pixels": str(max_megapixels * 1_000_000)}
-    frames = []
     try:
-        with av.open(io.BytesIO(data), "r", format=DEMUXERS[kind], options=options) as container:
+        with av.open(io.BytesIO(data), "r", options=options, container_options=_CLOSED) as container:
             codec = container.streams.video[0].codec_context
             if codec.width * codec.height > max_megapixels * 1_000_000:
                 raise probe.too_many_pixels("A frame", max_megapixels)
             codec.options = options
-            for image in _frames(container, count):
-                size = Size(*image.size).fitted_in(_LARGEST)
-                frames.append((render.encode(image.resize(size), lossless=False).data or b"", size))
+            yield container
     except (ProxyError, MemoryError):
         raise
     except Exception:  # decoders raise anything on bad bytes
-        frames = []
-    if not frames:
-        raise probe.corrupt("video")
-    return frames
+        message = "The video is truncated or corrupt, or it is not a video file. A playlist is not followed."
+        raise ProxyError(ErrorCode.INVALID_MEDIA, message) from None
 
 
-def _frames(container: "InputContainer", count: int) -> Iterator[Image.Image]:
-    stream = container.streams.video[0]
-    stamps = ((packet.dts if packet.pts is None else packet.pts, packet) for packet in container.demux(stream))
-    packets = sorted(
-        (time, packet.is_keyframe) for time, packet in stamps if time is not None and not packet.is_discard
-    )
-    keyframes = [time for time, is_keyframe in packets if is_keyframe]
-    position = None
-    for wanted, _ in evenly(packets, count):
-        # Decoding must start at a keyframe, so a seek pays only if one lies between here and there.
-        if position is None or bisect_right(keyframes, wanted) > bisect_right(keyframes, position):
-            container.seek(wanted, stream=stream)
-            decoded = container.decode(stream)
-        for frame in decoded:
-            position = wanted if frame.pts is None else frame.pts
-            if position >= wanted:
-                image: Image.Image = frame.to_image()  # type: ignore[no-untyped-call]
-                yield image.rotate(frame.rotation, expand=True)
-                break
+def summarize(data: bytes, max_megapixels: int) -> Summary:
+    """Only the first frame is decoded."""
+    with opened(data, max_megapixels) as container:
+        index = _Index.of(container)
+    with opened(data, max_megapixels) as container:
+        first = _upright(next(container.decode(video=0)))
+        size = Size(*first.size)
+        preview = _jpeg(first.resize(size.fitted_in(_PREVIEW)))
+        return Summary(size, len(index.times), index.rate, bool(container.streams.audio), preview)
+
+
+def jpegs(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: int) -> list[bytes]:
+    return [_jpeg(image) for image in frames(data, seconds, size, max_megapixels)]
+
+
+def frames(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: int) -> Iterator[Image.Image]:
+    """The upright frame that is on show at each of these times, which must be in order."""
+    with opened(data, max_megapixels) as container:
+        index = _Index.of(container)
+    with opened(data, max_megapixels) as container:
+        stream = container.streams.video[0]
+        decoded: Iterator[tuple[int, VideoFrame]] = enumerate(container.decode(stream))
+        position, frame = -1, None
+        for wanted in map(index.number_at, seconds):
+            # Decoding must start at a keyframe, so a seek pays only if one lies between here and there.
+            keyframe = index.keyframe_before(wanted)
+            if keyframe > position + 1 and container.format.name.startswith(("mov", "matroska")):
+                container.seek(index.times[keyframe], stream=stream)
+                decoded = ((index.number_of(each), each) for each in container.decode(stream))
+            # If the last frames do not decode, the one before them stays on show.
+            while position < wanted and (following := next(decoded, None)):
+                position, frame = following
+            if frame is None:
+                raise probe.corrupt("video")
+            yield _upright(frame).resize(size, reducing_gap=2.0)
+
+
+@dataclass(frozen=True)
+class _Index:
+    """When each frame is shown, found without decoding any."""
+
+    times: list[int]  # in ticks, and in order
+    keyframes: list[int]  # positions in `times`
+    tick: Fraction  # in seconds
+    rate: float
+
+    @classmethod
+    def of(cls, container: "InputContainer") -> "_Index":
+        stream = container.streams.video[0]
+        stated_rate = Fraction(stream.guessed_rate or _USUAL_RATE)
+        packets = [
+            (packet.dts if packet.pts is None else packet.pts, packet.is_keyframe)
+            for packet in container.demux(stream)
+            if packet.size and not packet.is_discard
+        ]
+        timed = sorted((time, is_keyframe) for time, is_keyframe in packets if time is not None)
+        if len(timed) < len(packets) or not stream.time_base or timed[0][0] == timed[-1][0]:
+            # A bare stream has no times, only a rate.
+            return cls(list(range(len(packets))), [], 1 / stated_rate, float(stated_rate))
+        times = [time for time, _ in timed]
+        keyframes = [number for number, (_, is_keyframe) in enumerate(timed) if is_keyframe]
+        rate = (len(times) - 1) / ((times[-1] - times[0]) * stream.time_base)
+        return cls(times, keyframes, stream.time_base, float(rate))
+
+    def number_at(self, seconds: float) -> int:
+        # Containers round their times, so a frame that is due in the next millisecond counts as shown.
+        return bisect_right(self.times, self.times[0] + (seconds + 0.001) / self.tick) - 1
+
+    def number_of(self, frame: "VideoFrame") -> int:
+        return len(self.times) if frame.pts is None else bisect_right(self.times, frame.pts) - 1
+
+    def keyframe_before(self, number: int) -> int:
+        count = bisect_right(self.keyframes, number)
+        return self.keyframes[count - 1] if count else 0
+
+
+def _upright(frame: "VideoFrame") -> Image.Image:
+    image: Image.Image = frame.to_image()  # type: ignore[no-untyped-call]
+    return image.rotate(frame.rotation, expand=True)
+
+
+def _jpeg(image: Image.Image) -> bytes:
+    return render.encode(image, lossless=False).data or b""

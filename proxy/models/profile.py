@@ -6,7 +6,16 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from proxy.errors import ConfigError
 from proxy.models.coordinate_forms import Forms, default_forms, resolve_forms
@@ -67,10 +76,11 @@ class Backbone(_Strict):
 
 
 class Video(_Strict):
-    """For families whose engines take a list of frames as one video."""
+    """What a video costs the family, for when it has to be shrunk. Whether the engine takes video is tried."""
 
     frames_per_step: PositiveInt  # this many frames cost as much as one image
     floor_tokens: PositiveInt
+    fps: PositiveFloat | None = None  # the engine takes this many frames a second of a file; if unset, 32 in all
 
 
 class Profile(_Strict):

@@ -8,11 +8,14 @@ from dataclasses import replace
 from proxy.conversation import Route, Visual
 from proxy.errors import ErrorCode, ProxyError
 from proxy.fixes import FixCode
-from proxy.sanitize import history, shapes
+from proxy.sanitize import history, shapes, video_hints
 from proxy.sanitize.plan import Certainty, Plan
 
 _DEFAULT_ANSWER = 1024
 _SEAM_TOKENS = 2  # the line break that engines put after an image, and the text token that it may split
+_TIMESTAMP_TOKENS = 10  # the most that engines write between the frames of a clip
+_LABEL_TOKENS = 14  # what the proxy writes before a frame that goes as an image
+_SOUND_TOKENS = 25  # a second, for the costliest of the models that hear
 
 
 def room(plan: Plan) -> int:
@@ -25,7 +28,19 @@ def room(plan: Plan) -> int:
 
 
 def need(plan: Plan, visuals: list[Visual]) -> int:
-    return plan.cost(visuals) + _SEAM_TOKENS * sum(map(plan.model.paid_frames, visuals))
+    return plan.cost(visuals) + sum(_beside(plan, visual) for visual in visuals if plan.is_priced(visual))
+
+
+def _beside(plan: Plan, visual: Visual) -> int:
+    """The tokens that come with a visual, however small its frames are made."""
+    frames = plan.model.paid_frames(visual)
+    if not visual.is_video:
+        return _SEAM_TOKENS * frames
+    if not plan.model.is_clip(visual):
+        return (_SEAM_TOKENS + _LABEL_TOKENS) * frames
+    is_heard = visual.timeline.has_sound and video_hints.wants_sound(plan)
+    sound = math.ceil(_SOUND_TOKENS * visual.timeline.seconds) if is_heard else 0
+    return _TIMESTAMP_TOKENS * frames + sound
 
 
 def fits_untouched(plan: Plan) -> bool:
@@ -76,7 +91,7 @@ def _capped(plan: Plan, visuals: list[Visual], cap: int) -> list[Visual]:
 
 
 def _shrunk(plan: Plan, visual: Visual, cap: int, images: int) -> Visual:
-    if shapes.must_not_shrink(plan, visual):
+    if shapes.must_not_shrink(plan, visual) or not plan.is_priced(visual):
         return visual
     profile = plan.model.profile
     floor = profile.video.floor_tokens if profile.video and visual.is_video else profile.floor_tokens
@@ -170,7 +185,7 @@ def _refuse(plan: Plan, visuals: list[Visual]) -> None:
     """Only on figures that we are sure of. Otherwise the engine decides."""
     text = plan.text
     unsure = text.certainty is Certainty.ESTIMATED or plan.limits.context_is_guess
-    if unsure or (visuals and plan.model.profile.is_generic):
+    if unsure or (visuals and plan.model.profile.is_generic) or any(visual.is_video for visual in visuals):
         return
     if plan.may_overflow or (plan.fields.get("truncate_prompt_tokens") and not plan.visuals):
         return

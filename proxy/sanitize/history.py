@@ -23,10 +23,14 @@ def note_unreadable(plan: Plan) -> None:
 
 def bound_frames(plan: Plan) -> None:
     """Files have become frames and pages, which the client could not count."""
-    most, visuals = plan.settings.max_media_parts, plan.visuals
-    if (newest := sum(visual.frame_count for visual in visuals if not visual.in_history)) > most:
+    most = plan.settings.max_media_parts
+
+    def parts(visual: Visual) -> int:
+        return 1 if visual.timeline.file and plan.model.is_clip(visual) else visual.frame_count
+
+    if (newest := sum(parts(visual) for visual in plan.visuals if not visual.in_history)) > most:
         raise too_many_parts(newest, most)
-    _evict_down_to(plan, most, lambda visual: visual.frame_count, f"a request may hold {most} images and frames")
+    _evict_down_to(plan, most, parts, f"a request may hold {most} images and frames")
 
 
 def evict_over_limit(plan: Plan) -> None:

@@ -18,6 +18,7 @@ from proxy.sanitize import (
     stops,
     surrogates,
     template,
+    video_hints,
     videos,
 )
 from proxy.sanitize.plan import Plan
@@ -44,12 +45,16 @@ BEFORE_LOADING = [
     Stage(fields.translate_features),
     Stage(stops.add, "stops"),
     Stage(placeholders.position_images, "placeholders", for_media=True, routes=_TEMPLATED),
+    Stage(videos.begin_timelines, for_media=True),
+    Stage(videos.choose_form, for_media=True),
     Stage(videos.sample_to_limits, for_media=True),
     Stage(history.evict_over_limit, "history", for_media=True),  # here, so that what is evicted is never fetched
 ]
 
 AFTER_LOADING = [
     Stage(history.note_unreadable, for_media=True),
+    Stage(videos.choose_form, for_media=True),  # again: a second try finds the videos as the first one loaded them
+    Stage(videos.choose_frames, for_media=True),
     Stage(videos.sample_to_limits, for_media=True),  # again: files have become frames and pages
     Stage(history.bound_frames, for_media=True),
     Stage(history.evict_over_limit, "history", for_media=True),
@@ -61,6 +66,7 @@ AFTER_LOADING = [
     Stage(scoring.defuse_surplus_markers, "placeholders", routes=SCORING),
     Stage(shapes.bring_into_range, for_media=True),
     Stage(shapes.apply_hints, "budget", for_media=True),
+    Stage(videos.sample_to_item_limit, "budget", for_media=True),
     Stage(shapes.apply_cap, "budget", for_media=True),
     Stage(shapes.avoid_engine_bugs, for_media=True),
 ]
@@ -68,6 +74,8 @@ AFTER_LOADING = [
 AFTER_COUNTING = [
     Stage(videos.sample_to_budget, "budget", for_media=True),
     Stage(budget.fit_images, "budget"),
+    Stage(videos.label_frames, for_media=True),
+    Stage(video_hints.settle, for_media=True),
     Stage(grounding.map_coordinates, "coordinates"),
     Stage(fields.settle_uuids, for_media=True),
     Stage(budget.clamp_answer, "budget"),

@@ -141,18 +141,24 @@ class Plan:
         assert tokens is not None, "shapes.bring_into_range runs first"
         return tokens
 
+    def is_priced(self, visual: Visual) -> bool:
+        """A clip's cost is only an estimate, so nothing is done about it until the engine has found it too much."""
+        return self.limits.clips_overflow or not self.model.is_clip(visual)
+
     def cost(self, visuals: list[Visual]) -> int:
-        """What these take from the context, if they are all of the prompt's visuals."""
+        """What the priced ones take from the context, if these are all of the prompt's visuals."""
         if not visuals:
             return 0
         images = self.slots(visuals)
-        predicted = sum(self.model.paid_frames(visual) * self.frame_cost(visual, images) for visual in visuals)
+        predicted = sum(self.model.paid_frames(v) * self.frame_cost(v, images) for v in visuals if self.is_priced(v))
         return math.ceil(predicted * self.limits.cost_factor)
 
     @property
     def has_unpriced_parts(self) -> bool:
         if self.native.get("previous_response_id"):  # The engine puts the stored conversation before it.
             return True
+        if any(visual.is_video for visual in self.visuals):
+            return True  # the text between its frames is not counted
         return any(isinstance(part, Recording | Opaque) for message in self.messages for part in message.parts)
 
     @property

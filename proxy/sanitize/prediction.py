@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from proxy.engines.base import Ask
 from proxy.engines.failures import Complaint, Limit
-from proxy.sanitize import grounding, text_size
+from proxy.sanitize import budget, grounding, text_size
 from proxy.sanitize.plan import Certainty, Plan
 from proxy.upstreams.limits import Limits
 from proxy.upstreams.upstream import Served
@@ -22,6 +22,7 @@ class Prediction:
     images: int
     clips: int
     image_tokens: int
+    between_frames: int  # the timestamps, labels and sound of videos
     costliest_item: int
     least_text: int
     most_text: int
@@ -34,7 +35,10 @@ class Prediction:
 
     @classmethod
     def of(cls, plan: Plan) -> "Prediction":
-        visuals, text = plan.visuals, plan.text
+        visuals, text, between_frames = plan.visuals, plan.text, 0
+        if any(visual.is_video for visual in visuals):
+            plan = replace(plan, limits=replace(plan.limits, clips_overflow=True))  # clips count at their estimate
+            between_frames = budget.need(plan, visuals) - plan.cost(visuals)
         images = plan.slots(visuals)
         items = (plan.cost([v]) if plan.model.is_clip(v) else plan.frame_cost(v, images) for v in visuals)
         is_whole = not (plan.model.profile.is_generic or plan.has_unpriced_parts)
@@ -42,6 +46,7 @@ class Prediction:
             images=images,
             clips=sum(map(plan.model.is_clip, visuals)),
             image_tokens=plan.cost(visuals),
+            between_frames=between_frames,
             costliest_item=max(items, default=0),
             least_text=text.tokens if text.certainty in (Certainty.COUNTED, Certainty.AT_LEAST) else 0,
             most_text=text.tokens * (3 if text.certainty is Certainty.ESTIMATED else 1),
@@ -77,10 +82,14 @@ class Prediction:
 
     def corrected(self, limits: Limits, complaint: Complaint) -> Limits:
         """The limits for this request's second try, should the engine have counted more than we did."""
+        if self.clips and complaint.kind is Limit.ITEM_TOKENS:
+            return replace(limits, item_tokens=complaint.limit, clips_overflow=True)
+        if self.clips and complaint.kind is Limit.CONTEXT:
+            limits = replace(limits, context=complaint.limit, context_is_guess=False, clips_overflow=True)
         if complaint.kind is not Limit.CONTEXT or not complaint.used or not self.image_tokens:
             return limits
-        factor = max(1.0, (complaint.used - self.least_text) / self.image_tokens)
-        if complaint.used <= self.image_tokens + self.most_text + 2 * self.images:
+        factor = max(1.0, (complaint.used - self.least_text - self.between_frames) / self.image_tokens)
+        if complaint.used <= self.image_tokens + self.most_text + 2 * self.images and not self.clips:
             factor = 1.0
         return replace(limits, context=complaint.limit, context_is_guess=False, cost_factor=factor)
 

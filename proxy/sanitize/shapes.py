@@ -41,7 +41,8 @@ def apply_hints(plan: Plan) -> None:
         hints = visual.hints
         if (hints.min_pixels or 0) > _MOST_HINTED_PIXELS:
             hints = replace(hints, min_pixels=_MOST_HINTED_PIXELS)
-        if model.profile.is_generic and not model.measured and visual.size.area > CAUTIOUS_PIXELS:
+        is_unknown = model.profile.is_generic and not model.measured
+        if is_unknown and not model.is_clip(visual) and visual.size.area > CAUTIOUS_PIXELS:
             visual = visual.sized(visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area)))
         visual = visual.sized(model.geometry.in_range(model.geometry.hinted(visual.size, hints)))
         if hints.low_detail:
@@ -62,7 +63,9 @@ def apply_cap(plan: Plan) -> None:
 
     def capped(visual: Visual) -> Visual:
         per_item = plan.model.paid_frames(visual) if plan.model.is_clip(visual) else 1
-        caps = [plan.settings.max_image_tokens, plan.limits.item_tokens and max(1, plan.limits.item_tokens // per_item)]
+        caps = [plan.settings.max_image_tokens]
+        if plan.limits.item_tokens and plan.is_priced(visual):
+            caps.append(max(1, plan.limits.item_tokens // per_item))
         if not (cap := min(filter(None, caps), default=None)) or plan.frame_cost(visual, images) <= cap:
             return visual
         # Sized as if it were alone, since it may be once the budget has evicted others.

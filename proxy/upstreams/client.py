@@ -17,6 +17,7 @@ from proxy.inline import Spliced
 
 _CONNECT_SECONDS = 5.0
 _QUESTION_SECONDS = 60.0
+_QUESTION_TRIES = 2
 _KEEP_ALIVE_SECONDS = 4.0  # both engines close an idle connection after 5 s
 _FAILURES = (aiohttp.ClientError, OSError)
 
@@ -110,14 +111,18 @@ class EngineClient:
             raise _explained(error) from None
 
     async def ask(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
-        try:
-            content, method = ([], "GET") if body is None else (inline.spliced_json(body), "POST")
-            response = await self.open(path, headers, content, _QUESTION_SECONDS, method)
-            return response.status, parsed(await response.read())
-        except Unreachable:
-            raise
-        except ProxyError:  # a question is not yet the request
-            raise Unreachable("it does not answer") from None
+        """After an unhandled error, uvicorn closes the connection unannounced. So one that breaks is tried again."""
+        content, method = ([], "GET") if body is None else (inline.spliced_json(body), "POST")
+        for _ in range(_QUESTION_TRIES):
+            try:
+                response = await self.open(path, headers, content, _QUESTION_SECONDS, method)
+                return response.status, parsed(await response.read())
+            except Unreachable:
+                raise
+            except ProxyError as error:
+                if error.code is ErrorCode.ENGINE_TIMEOUT:
+                    break
+        raise Unreachable("it does not answer")  # a question is not yet the request
 
 
 Connect = Callable[[str, str | None], EngineClient]  # given the root URL and the key

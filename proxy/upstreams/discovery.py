@@ -65,6 +65,7 @@ async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json)
             if measured:
                 reason += f"; image cost measured by {oracle}"
     how = await dialect.try_prompting(ask, family, templates)
+    how = replace(how, video=await dialect.try_video(ask, family, how))
     our_turn = await encode(await attempt(locally(how.template), ONE_TURN) or "")
     note = await encode(NOTE)
     context, context_origin = _context_length(settings, card, found)

@@ -33,6 +33,7 @@ class Limits:
     counts_disagree: bool = False  # the engine last counted an image otherwise than predicted
     image_cost_is_measured: bool = False  # `counts_disagree` is then about this request's very images
     cost_factor: float = 1.0  # by how much the engine showed this request's images to cost more than predicted
+    clips_overflow: bool = False  # the engine found this request too long with its videos as they came
 
 
 class LearnedLimits:

@@ -73,7 +73,14 @@ class ServedModel:
 
     def is_clip(self, visual: Visual) -> bool:
         """Whether its frames go to the engine as one video, rather than as images."""
-        return visual.is_video and visual.frame_count > 1 and self.prompting.places_clips
+        if not visual.is_video or visual.as_images:
+            return False
+        takes = self.prompting.video
+        if len(visual.sources) == 1 and not visual.is_thinned:
+            return takes.files  # it has not been loaded, and one source is most likely a file
+        if visual.timeline.file:
+            return takes.files and visual.timeline.length > 1
+        return takes.lists and visual.frame_count > 1
 
     def image_slots(self, visual: Visual) -> int:
         """How much it takes of the engine's limit on images."""

@@ -46,8 +46,8 @@ def test_a_refusal_is_the_one_that_a_client_gets_with_the_figures_behind_it(star
 def test_a_video_is_one_entry_and_one_fold(start):
     video = {"type": "video", "video": [image(280, 280)["image_url"]["url"]] * 3}
     report = explain(start()[0], user(video, "What happens?")).json()
-    assert [(each["frames"], each["sent"]["tokens"]) for each in report["images"]] == [(3, 306)]
-    assert "⟦video of 3 frames 306 tokens⟧What happens?" in report["prompt"]
+    assert [(each["frames"], each["sent"]["tokens"]) for each in report["images"]] == [(3, 204)]
+    assert "⟦video of 3 frames about 204 tokens⟧What happens?" in report["prompt"]
 
 
 def test_the_key_is_checked_before_the_body_is_read(start):

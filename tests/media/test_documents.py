@@ -22,6 +22,7 @@ from tests.support.requests import (
     sizes_in,
     user,
 )
+from tests.support.videos import video_part
 
 PDF = files.pdf(RED, BLUE)
 FRAMES = [picture_url(640, 360, (2 * index,) * 3, "PNG") for index in range(100)]
@@ -29,10 +30,6 @@ FRAMES = [picture_url(640, 360, (2 * index,) * 3, "PNG") for index in range(100)
 
 def file_part(data):
     return {"type": "file", "file": {"filename": "a.pdf", "file_data": data_url(data, "application/pdf")}}
-
-
-def video_part(data):
-    return {"type": "video_url", "video_url": {"url": data_url(data, "video/mp4")}}
 
 
 def frame_numbers(body):

@@ -64,7 +64,8 @@ class TestBlindOnWaryVllm:
 
     def test_a_video_goes_as_images(self, engine, proxy):
         response = proxy.chat(user({"type": "video", "video": [image()["image_url"]["url"]] * 3}), **SHORT)
-        assert "user\n@@@<|im_end|>" in folded(engine.prompt_of(response))
+        frames = "".join(f"Video 1, frame {number} of 3:@" for number in (1, 2, 3))
+        assert f"user\n{frames}<|im_end|>" in folded(engine.prompt_of(response))
 
 
 class TestNoneOnLmdeploy:

@@ -77,15 +77,33 @@ def blank_pdf(width, height):
     return out.getvalue()
 
 
-def video(frames, size=(160, 120), container="mp4", codec="mpeg4", rotation=0):
-    """Frame i has the grey level 2i."""
+def video(frames, size=(160, 120), container="mp4", codec="mpeg4", rotation=0, rate=25, sound=None):
+    """Frame i has the grey level 2i. `sound` names the codec of a silent track of the same duration."""
     out = io.BytesIO()
     with av.open(out, "w", format=container) as file:
-        stream = file.add_stream(codec, rate=25)
+        stream = file.add_stream(codec, rate=rate)
         stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
         if rotation:
             stream.set_display_rotation(rotation)
+        if sound:
+            _add_silence(file, sound, frames / rate)
         for index in range(frames):
-            file.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", size, (2 * index,) * 3))))
+            file.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", size, (2 * index % 256,) * 3))))
         file.mux(stream.encode())
     return out.getvalue()
+
+
+def wav(seconds):
+    out = io.BytesIO()
+    with av.open(out, "w", format="wav") as file:
+        _add_silence(file, "pcm_s16le", seconds)
+    return out.getvalue()
+
+
+def _add_silence(file, codec, seconds):
+    track = file.add_stream(codec, rate=16000, layout="mono")
+    silence = av.AudioFrame(format="s16", layout="mono", samples=int(16000 * seconds))
+    silence.sample_rate, silence.pts = 16000, 0
+    silence.planes[0].update(bytes(silence.planes[0].buffer_size))
+    file.mux(track.encode(silence))
+    file.mux(track.encode())

@@ -135,6 +135,131 @@ tok["added_tokens"] += [
 ]
 (think / "tokenizer.json").write_text(json.dumps(tok, ensure_ascii=False))
 
+ids, put = folder(
+    "qwen3",  # Qwen3-VL, which writes a timestamp before each pair of a video's frames
+    ["<|vision_start|>", "<|vision_end|>", "<|vision_pad|>", "<|image_pad|>", "<|video_pad|>"],
+    chatml("<|vision_start|><|image_pad|><|vision_end|>", video="<|vision_start|><|video_pad|><|vision_end|>"),
+)
+put(
+    "config.json",
+    {
+        "model_type": "qwen3_vl",
+        "architectures": ["Qwen3VLForConditionalGeneration"],
+        "dtype": "float16",
+        "image_token_id": ids["<|image_pad|>"],
+        "video_token_id": ids["<|video_pad|>"],
+        "vision_start_token_id": ids["<|vision_start|>"],
+        "vision_end_token_id": ids["<|vision_end|>"],
+        "text_config": dict(
+            TEXT,
+            model_type="qwen3_vl_text",
+            head_dim=64,
+            rope_scaling={"rope_type": "default", "mrope_interleaved": True, "mrope_section": [12, 10, 10]},
+        ),
+        "vision_config": {
+            "depth": 1,
+            "hidden_size": 64,
+            "intermediate_size": 64,
+            "num_heads": 2,
+            "out_hidden_size": 128,
+            "patch_size": 16,
+            "deepstack_visual_indexes": [0],
+        },
+    },
+)
+QWEN3_CELLS = {
+    "processor_class": "Qwen3VLProcessor",
+    "patch_size": 16,
+    "merge_size": 2,
+    "temporal_patch_size": 2,
+}
+put(
+    "preprocessor_config.json",
+    dict(
+        QWEN3_CELLS,
+        image_processor_type="Qwen2VLImageProcessor",
+        size={"shortest_edge": 65536, "longest_edge": 16777216},
+    ),
+)
+put(
+    "video_preprocessor_config.json",
+    dict(
+        QWEN3_CELLS,
+        video_processor_type="Qwen3VLVideoProcessor",
+        size={"shortest_edge": 4096, "longest_edge": 25165824},
+    ),
+)
+
+OMNI_TOKENS = {
+    "image_token": "<|IMAGE|>",
+    "video_token": "<|VIDEO|>",
+    "audio_token": "<|AUDIO|>",
+    "vision_bos_token": "<|vision_bos|>",
+    "vision_eos_token": "<|vision_eos|>",
+    "audio_bos_token": "<|audio_bos|>",
+    "audio_eos_token": "<|audio_eos|>",
+}
+ids, put = folder(
+    "omni",  # Qwen2.5-Omni, which also hears
+    list(OMNI_TOKENS.values()),
+    chatml(
+        "<|vision_bos|><|IMAGE|><|vision_eos|>",
+        video="<|vision_bos|><|VIDEO|><|vision_eos|>{% elif c['type'] == 'audio' %}<|audio_bos|><|AUDIO|><|audio_eos|>",
+    ),
+    extra_special_tokens=OMNI_TOKENS,
+)
+put(
+    "config.json",
+    {
+        "model_type": "qwen2_5_omni",
+        "architectures": ["Qwen2_5OmniModel"],
+        "dtype": "float16",
+        "thinker_config": {
+            "model_type": "qwen2_5_omni_thinker",
+            "image_token_index": ids["<|IMAGE|>"],
+            "video_token_index": ids["<|VIDEO|>"],
+            "audio_token_index": ids["<|AUDIO|>"],
+            "vision_start_token_id": ids["<|vision_bos|>"],
+            "vision_end_token_id": ids["<|vision_eos|>"],
+            "audio_start_token_id": ids["<|audio_bos|>"],
+            "audio_end_token_id": ids["<|audio_eos|>"],
+            "text_config": dict(TEXT, rope_scaling={"rope_type": "default", "mrope_section": [8, 12, 12]}),
+            "audio_config": {
+                "d_model": 64,
+                "encoder_layers": 1,
+                "encoder_attention_heads": 2,
+                "encoder_ffn_dim": 64,
+                "output_dim": 128,
+            },
+            "vision_config": {
+                "depth": 1,
+                "hidden_size": 64,
+                "intermediate_size": 64,
+                "num_heads": 2,
+                "out_hidden_size": 128,
+                "fullatt_block_indexes": [0],
+            },
+        },
+    },
+)
+put(
+    "preprocessor_config.json",
+    {
+        "processor_class": "Qwen2_5OmniProcessor",
+        "image_processor_type": "Qwen2VLImageProcessor",
+        "feature_extractor_type": "WhisperFeatureExtractor",
+        "min_pixels": 3136,
+        "max_pixels": 12845056,
+        "patch_size": 14,
+        "merge_size": 2,
+        "temporal_patch_size": 2,
+        "feature_size": 128,
+        "chunk_length": 300,
+        "sampling_rate": 16000,
+        "return_attention_mask": True,
+    },
+)
+
 INTERN = ["<img>", "</img>", "<IMG_CONTEXT>", "<|video_pad|>"]
 ids, put = folder("internvl", INTERN, chatml("<image>\n"))  # OpenGVLab's own layout: needs --trust-remote-code
 put(

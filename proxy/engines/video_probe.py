@@ -1,0 +1,102 @@
+"""Finds out in which forms an engine takes video for a model, by sending it tiny ones."""
+
+import asyncio
+from dataclasses import dataclass
+
+from PIL import Image
+
+from proxy.conversation import Json, Size
+from proxy.engines import prompting
+from proxy.engines.base import Ask
+from proxy.engines.prompting import FIRST, Injection, Prompting, Typing, VideoSupport
+from proxy.inline import Inline
+from proxy.media import render, video, video_writer
+from proxy.models.geometry.base import dig
+from proxy.models.profile import Profile
+
+_SIZE = Size(68, 62)
+_COLOUR = (23, 171, 94)  # no client is likely to send this, so the engine's caches are not misled
+_FRAMES = 4
+_VLLM_LIST = 32  # unless it is told otherwise, vLLM silently drops the rest of a longer list
+
+
+async def on_vllm(ask: Ask, profile: Profile, how: Prompting, is_old: bool) -> VideoSupport:
+    """`is_old` says that the release's /tokenize may fail on any conversation, so that the chat route is tried."""
+    if how.typing is Typing.ALWAYS or how.cannot_chat or how.cannot_place_images:
+        return VideoSupport()
+    can_tokenize = how.one_turn_tokens is not None
+    if not (can_tokenize or await _is_made_for_video(profile, how)):
+        return VideoSupport()
+    if not (can_tokenize or is_old):
+        return VideoSupport(files=True, lists=True, longest_list=_VLLM_LIST)  # something in between hides /tokenize
+    probe = _Probe(ask, how, by_chat=not can_tokenize)
+    files, lists = await probe.forms()
+    longest_list = None
+    if lists and can_tokenize:
+        counts = [await probe.tokens(_list(length)) for length in (_FRAMES, _VLLM_LIST, _VLLM_LIST + 2)]
+        if counts[0] != counts[1] == counts[2]:
+            longest_list = _VLLM_LIST
+    return VideoSupport(files, lists, longest_list=longest_list)
+
+
+async def on_lmdeploy(ask: Ask, profile: Profile, how: Prompting) -> VideoSupport:
+    """Only the models whose placeholders come from their template can take video, and only the chat route tells."""
+    if profile.lmdeploy != "template" or how.typing is Typing.ALWAYS:
+        return VideoSupport()
+    if not await _is_made_for_video(profile, how):  # another model's code might take the frames for a batch of images
+        return VideoSupport()
+    files, lists = await _Probe(ask, how, by_chat=True).forms()
+    return VideoSupport(files, lists, list_rate=2)
+
+
+async def _is_made_for_video(profile: Profile, how: Prompting) -> bool:
+    """Whether its profile says so, or its template has a placeholder for a video that is not the one for an image."""
+    if profile.video:
+        return True
+    text = {"type": "text", "text": FIRST}
+    bare, with_image, with_video = [
+        await prompting.attempt(prompting.locally(how.template), [{"role": "user", "content": parts}])
+        for parts in ([text], [{"type": "image"}, text], [{"type": "video"}, text])
+    ]
+    # A template that takes only strings prints the parts, keys and all.
+    return with_video not in (None, bare, with_image) and "'type'" not in str(with_video)
+
+
+@dataclass(frozen=True)
+class _Probe:
+    ask: Ask
+    how: Prompting
+    by_chat: bool
+
+    async def forms(self) -> tuple[bool, bool]:
+        """Whether it takes files, and whether it takes lists. A video that is ignored adds nothing to the prompt."""
+        bare = await self.tokens(None)
+        if not bare:
+            return False, False
+        lists = await self.tokens(_list(_FRAMES)) > bare
+        if not video.available():
+            return lists, lists
+        return await self.tokens(await asyncio.to_thread(_file)) > bare, lists
+
+    async def tokens(self, url: Inline | None) -> int:
+        """The length of a prompt with this video, or 0 if it is refused."""
+        parts: list[Json] = [{"type": "video_url", "video_url": {"url": str(url)}}] if url else []
+        body: Json = {"messages": [{"role": "user", "content": [*parts, {"type": "text", "text": FIRST}]}]}
+        if self.how.injection is Injection.FIELD:
+            body["chat_template"] = self.how.template.source
+        elif self.how.injection is Injection.KWARGS:
+            body["chat_template_kwargs"] = {"chat_template": self.how.template.source}
+        if self.by_chat:
+            _, reply = await self.ask("/v1/chat/completions", body | {"max_tokens": 1})
+            return int(dig(reply, "usage", "prompt_tokens") or 0)
+        _, reply = await self.ask("/tokenize", body)
+        return len(dig(reply, "tokens") or ())
+
+
+def _list(length: int) -> Inline:
+    frame = render.encode(Image.new("RGB", _SIZE, _COLOUR), lossless=False).data or b""
+    return Inline("video/jpeg", *[frame] * length)
+
+
+def _file() -> Inline:
+    return Inline(video_writer.MIME, video_writer.write([Image.new("RGB", _SIZE, _COLOUR)] * _FRAMES, _SIZE, rate=2))

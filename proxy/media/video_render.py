@@ -1,0 +1,44 @@
+"""Carries out the plan for a video: the client's own file, a smaller one of the same duration, or images."""
+
+from collections.abc import Sequence
+
+from proxy.conversation import Visual
+from proxy.inline import Inline
+from proxy.media import probe, video, video_writer
+from proxy.media.workshop import Workshop
+
+
+async def file_as_video(workshop: Workshop, visual: Visual, file: Inline, max_megapixels: int) -> Inline:
+    """A new file with the planned frames and size, and with the old one's duration and sound."""
+    data, size, seconds = file.files[0], video_writer.encodable(visual.size), visual.timeline.seconds
+    rate = visual.frame_count / seconds
+
+    def encode() -> bytes:
+        times = [number / rate for number in range(visual.frame_count)]
+        with video.opened(data, max_megapixels) as source:
+            return video_writer.write(video.frames(data, times, size, max_megapixels), size, rate, source)
+
+    key = ("video", visual.frames[0].digest, visual.frame_count, size)
+    return Inline(video_writer.MIME, await workshop.make(key, video.DECODER_PIXELS, encode, len))
+
+
+async def file_as_images(workshop: Workshop, visual: Visual, file: Inline, max_megapixels: int) -> list[Inline]:
+    def decode() -> list[bytes]:
+        times = [visual.timeline.time_of(position) for position in visual.positions]
+        return video.jpegs(file.files[0], times, visual.size, max_megapixels)
+
+    key = ("images", visual.frames[0].digest, visual.positions, visual.size)
+    frames = await workshop.make(key, video.DECODER_PIXELS, decode, lambda made: sum(map(len, made)))
+    return [Inline("image/jpeg", frame) for frame in frames]
+
+
+async def list_as_file(workshop: Workshop, visual: Visual, jpegs: Sequence[bytes]) -> Inline:
+    """An engine times a list by counting its frames, so one that has lost some keeps its duration only as a file."""
+    size, rate = video_writer.encodable(visual.size), len(jpegs) / visual.timeline.seconds
+
+    def encode() -> bytes:
+        images = (probe.open_image(jpeg, "JPEG").convert("RGB").resize(size) for jpeg in jpegs)
+        return video_writer.write(images, size, rate)
+
+    key = ("list", tuple(frame.digest for frame in visual.frames), visual.size, rate)
+    return Inline(video_writer.MIME, await workshop.make(key, video.DECODER_PIXELS, encode, len))

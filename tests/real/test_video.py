@@ -1,0 +1,128 @@
+"""Video and sound on real engines, compared with the direct call."""
+
+import base64
+import re
+
+import pytest
+
+from tests.support import files
+from tests.support.requests import data_url, fixes_of, image, picture_url, user
+from tests.support.videos import frame_list, video_part
+
+TRUST = "--trust-request-mm-kwargs"
+SHORT = {"max_tokens": 1, "return_token_ids": True}
+SMALL_MINUTE = video_part(files.video(120, (128, 96), codec="libx264", rate=2))
+LARGE_MINUTE = video_part(files.video(120, (640, 360), rate=2, sound="aac"))
+SECONDS = video_part(files.video(8, rate=2, sound="aac"))
+FRAMES = [picture_url(160, 120, (index, 0, 0)) for index in range(48)]
+REQUESTS = {
+    "a minute": ([SMALL_MINUTE], {}),
+    "two videos and an image": ([SECONDS, "and", image(), video_part(files.video(12, rate=2))], {}),
+    "fps for the processor": ([SMALL_MINUTE], {"mm_processor_kwargs": {"fps": 0.1}}),
+    "fps for the loader": ([LARGE_MINUTE], {"media_io_kwargs": {"video": {"fps": 0.1}}}),
+    "num_frames": ([SMALL_MINUTE], {"media_io_kwargs": {"video": {"num_frames": 6}}}),
+    "a transport stream": ([video_part(files.video(50, container="mpegts", codec="mpeg2video"), "video/mp2t")], {}),
+    "a list": ([frame_list(FRAMES[:8])], {}),
+    "a list with its rate": ([frame_list(FRAMES[:8])], {"media_io_kwargs": {"video": {"fps": 0.5}}}),
+}
+
+
+def assert_as_direct(engine, proxy, parts, fields):
+    question = user(*parts, "What happens?")
+    direct = engine.chat(question, **SHORT, **fields)
+    prompt = engine.prompt_of(direct)
+    response = proxy.chat(question, **SHORT, **fields)
+    assert engine.prompt_of(response) == prompt
+    assert response.json()["usage"]["prompt_tokens"] == direct.json()["usage"]["prompt_tokens"]
+    assert fixes_of(response) == set()
+    return prompt
+
+
+def timestamps(prompt):
+    return [float(seconds) for seconds in re.findall(r"<([\d.]+) seconds>", prompt)]
+
+
+class TakesVideo:
+    @pytest.mark.parametrize("name", REQUESTS)
+    def test_the_prompt_is_that_of_the_direct_call(self, engine, proxy, name):
+        assert_as_direct(engine, proxy, *REQUESTS[name])
+
+    def test_a_video_that_is_too_much_is_shrunk(self, engine, proxy):
+        assert engine.chat(user(LARGE_MINUTE), **SHORT).status_code == 400
+        response = proxy.chat(user(LARGE_MINUTE), **SHORT)
+        assert fixes_of(response) - {"coordinates_mapped", "coordinates_unmapped"} == {"video_sampled", "image_resized"}
+        assert 2048 < response.json()["usage"]["prompt_tokens"] < 4096
+
+
+class TestQwen25OnVllm(TakesVideo):
+    ENGINE = ("vllm", "qwen", TRUST)
+
+
+class TestQwen3OnVllm(TakesVideo):
+    ENGINE = ("vllm", "qwen3", TRUST)
+
+    def test_a_minute_still_lasts_a_minute(self, engine, proxy):
+        for part in (SMALL_MINUTE, LARGE_MINUTE):
+            assert 55 < timestamps(engine.prompt_of(proxy.chat(user(part), **SHORT)))[-1] < 60
+
+    def test_the_end_of_a_long_list_is_not_cut_off(self, engine, proxy):
+        question = user(frame_list(FRAMES))
+        assert timestamps(engine.prompt_of(engine.chat(question, **SHORT)))[-1] < 32
+        assert 45 < timestamps(engine.prompt_of(proxy.chat(question, **SHORT)))[-1] < 48
+
+
+class TestQwen3OnLmdeploy(TakesVideo):
+    ENGINE = ("lmdeploy", "qwen3")
+
+    def test_a_video_that_is_too_much_is_shrunk(self, engine, proxy):
+        question = user(video_part(files.video(120, (1280, 720), rate=2)))
+        assert engine.chat(question, **SHORT).status_code == 400
+        response = proxy.chat(question, **SHORT)
+        assert fixes_of(response) - {"video_sampled"} == {"image_resized"}
+        assert 2048 < response.json()["usage"]["prompt_tokens"] < 4096
+
+    def test_a_long_list_is_passed_whole(self, engine, proxy):
+        assert_as_direct(engine, proxy, [frame_list(FRAMES)], {})
+
+
+class TestQwen25OnLmdeploy:
+    ENGINE = ("lmdeploy", "qwen")
+
+    def test_where_the_engine_takes_no_video_the_frames_are_labelled(self, engine, proxy):
+        question, hints = user(SMALL_MINUTE, SECONDS), {"mm_processor_kwargs": {"num_frames": 2}}
+        assert engine.chat(question, **SHORT).status_code == 400
+        prompt = engine.prompt_of(proxy.chat(question, **SHORT, **hints))
+        labels = re.findall(r"(Video [^:]*):<\|vision_start\|>", prompt)
+        assert labels == ["Video 1 at 0 s", "Video 1 at 59.5 s", "Video 2 at 0 s", "Video 2 at 3.5 s"]
+
+
+class TestOmniOnVllm:
+    """The proxy has no profile for this model."""
+
+    ENGINE = ("vllm", "omni", TRUST)
+    HEARD = {"mm_processor_kwargs": {"use_audio_in_video": True}}  # noqa: RUF012 (never changed)
+
+    def test_the_sound_of_a_video_is_heard(self, engine, proxy):
+        assert assert_as_direct(engine, proxy, [SECONDS], self.HEARD).count("<|AUDIO|>") >= 100
+
+    def test_a_shrunk_video_has_all_of_its_sound_and_its_frames_spread_over_it(self, engine, proxy):
+        assert engine.chat(user(LARGE_MINUTE), **SHORT, **self.HEARD).status_code == 400
+        prompt = engine.prompt_of(proxy.chat(user(LARGE_MINUTE), **SHORT, **self.HEARD))
+        assert prompt.count("<|AUDIO|>") == pytest.approx(60 * 25, abs=5)
+        # At the processor's own rate of 2 frames a second, all of the few frames would stand in the first seconds.
+        assert prompt.rpartition("<|VIDEO|>")[0].count("<|AUDIO|>") > 30 * 25
+
+    def test_a_small_video_that_the_processor_enlarges_is_shrunk_enough(self, engine, proxy):
+        assert engine.chat(user(SMALL_MINUTE), **SHORT).status_code == 400
+        assert 2048 < proxy.chat(user(SMALL_MINUTE), **SHORT).json()["usage"]["prompt_tokens"] < 4096
+
+    @pytest.mark.parametrize(
+        "part",
+        [
+            {"type": "input_audio", "input_audio": {"data": base64.b64encode(files.wav(2)).decode(), "format": "wav"}},
+            {"type": "audio_url", "audio_url": {"url": data_url(files.wav(2), "audio/wav")}},
+        ],
+        ids=["input_audio", "audio_url"],
+    )
+    def test_sound_gives_the_prompt_of_the_direct_call(self, engine, proxy, part):
+        assert assert_as_direct(engine, proxy, ["Listen.", part], {}).count("<|AUDIO|>") == 50
