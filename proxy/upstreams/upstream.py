@@ -127,19 +127,8 @@ class Upstream:
         return sorted(cards, key=lambda card: card.get("parent") is not None)  # adapters last
 
     def asker(self, name: str, headers: Mapping[str, str]) -> Ask:
-        last_status = 200
-
         async def ask(path: str, body: Json | None = None) -> tuple[int, Any]:
-            nonlocal last_status
-            body = body and {"model": name, **body}
-            try:
-                status, reply = await self.client.ask(path, headers, body)
-            except Unreachable:
-                # After an uncaught error, uvicorn closes the connection unannounced, and the next question is lost.
-                if last_status != 500:
-                    raise
-                status, reply = await self.client.ask(path, headers, body)
-            last_status = status
+            status, reply = await self.client.ask(path, headers, body and {"model": name, **body})
             if status in (502, 503, 504):  # an outage must not be taken for something that the engine lacks
                 raise Unreachable(f"it answers {status}")
             return status, reply

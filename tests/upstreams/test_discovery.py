@@ -1,14 +1,9 @@
-import asyncio
 import json
 import logging
 import shutil
-from types import SimpleNamespace
 
 import pytest
 
-from proxy.settings import Settings
-from proxy.upstreams.client import Unreachable
-from proxy.upstreams.upstream import Upstream
 from tests.support.engine import completion, refusal
 from tests.support.requests import QWEN_MARKER, assistant, image, outline, sizes_in, user
 
@@ -112,19 +107,3 @@ def test_a_count_far_from_the_prediction_is_one_warning_that_names_the_flag(star
     for _ in range(2):
         proxy.chat(user(image(1920, 1080)))
     assert warnings_in(caplog).count("--processor-kwargs") == warnings
-
-
-def test_a_question_that_is_lost_after_a_500_is_asked_once_more():
-    """The engine closes the connection after an uncaught error. Any other lost question means an outage."""
-    statuses = [500, None, 200, None, 200]
-
-    async def answer(*_):
-        if (status := statuses.pop(0)) is None:
-            raise Unreachable("it does not answer")
-        return status, {}
-
-    upstream = Upstream("http://engine", Settings(upstream="http://engine"), lambda *_: SimpleNamespace(ask=answer))
-    ask = upstream.asker("alias", {})
-    assert [asyncio.run(ask("/tokenize"))[0] for _ in range(2)] == [500, 200]
-    with pytest.raises(Unreachable):
-        asyncio.run(ask("/tokenize"))
