@@ -53,6 +53,7 @@ def message(side, *messages, stream=False, max_tokens=MAX_TOKENS, **fields):
         return _data(side.anthropic.messages.create(**request))
     with side.anthropic.messages.stream(**request) as events:
         start = _data(next(events).message.usage)
+        start.pop("output_tokens", None)  # it depends on where the first chunk ends
         return _data(events.get_final_message()) | {"usage_at_start": start}
 
 

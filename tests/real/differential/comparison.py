@@ -17,19 +17,19 @@ class Comparison:
     def __init__(self, engine, proxy):
         self.engine, self.proxy = engine, proxy
 
-    def __call__(self, case, *, shows="", fixes=(), status=200):
-        """Fails on a difference that none of `fixes` explains, and returns the proxy's outcome.
+    def __call__(self, case, *, shows="", fixes=(), edit=None, status=200):
+        """Fails on a difference that neither `fixes` nor `edit` explains, and returns the proxy's outcome.
 
         Two calls that fail alike would prove nothing. So the direct call must have this `status`, and the text `shows`
         must be somewhere in its prompts or its reply, as JSON.
         """
         direct, proxied = self._run(case, fixes)
-        found = unexplained(direct, proxied, fixes)
+        found = unexplained(direct, proxied, fixes, edit)
         if any("cache" in difference.place for difference in found):
             # The first call fills the prefix cache for the second. When the case is run again, both find it filled.
             found = [difference for difference in found if "usage" not in difference.place]
             direct, proxied = self._run(case, fixes)
-            found += [difference for difference in unexplained(direct, proxied, fixes) if difference not in found]
+            found += [each for each in unexplained(direct, proxied, fixes, edit) if each not in found]
         if found:
             lines = [f"The proxy reported {sorted(proxied.fixes)}, which does not explain:", *map(str, found)]
             pytest.fail("\n".join(lines), pytrace=False)

@@ -2,14 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-# The places that each fix may change. A code that is not listed explains nothing, and `stop_tokens_added` and
-# `loop_guard_added` must never be: nearly every request gets them.
+EXPLAIN_NOTHING = {"stop_tokens_added", "loop_guard_added"}  # nearly every request gets them
+# The places that each fix may change. For any other code, a case has to spell the change out as a `PromptEdit`.
 EXPLAINED_BY = {
     # The direct call is made with the photo at the size that the proxy reported, so only the file's bytes may differ.
     "image_resized": r"prompts\[\d+\]\.media\[\d+\]",
-    "max_tokens_clamped": r"prompts\[\d+\]\.settings\.max_(new_)?tokens",
 }
 # These fields have a new value in every reply, so only their presence is compared.
 UNREPEATABLE = {
@@ -24,6 +23,20 @@ UNREPEATABLE = {
 }
 ABSENT = "(absent)"
 TOLERANCE = 1e-4  # the engine's arithmetic varies with what it has cached and batched
+TOKEN_COUNTS = r"prompts\[\d+\]\.tokens|reply\.usage(_at_start)?\.input_tokens"
+
+
+@dataclass(frozen=True)
+class PromptEdit:
+    """A change that a fix makes to the prompt on purpose. It explains just that, and the token counts that follow."""
+
+    code: str
+    pattern: str
+    replacement: str
+
+    def applied_to(self, outcome):
+        edited = [each | {"text": re.sub(self.pattern, self.replacement, each["text"])} for each in outcome.prompts]
+        return replace(outcome, prompts=edited)
 
 
 @dataclass(frozen=True)
@@ -43,10 +56,13 @@ class Difference:
         return any(re.fullmatch(EXPLAINED_BY[code], self.place) for code in fixes & EXPLAINED_BY.keys())
 
 
-def unexplained(direct, proxied, declared):
+def unexplained(direct, proxied, declared, edit=None):
     """Returns the differences, but for those of a fix that the case declared and the proxy reported."""
     if direct.status != proxied.status:
         return [Difference("status", f"{direct.status} {direct.error}", f"{proxied.status} {proxied.error}")]
+    if edit and edit.code in proxied.fixes - EXPLAIN_NOTHING:
+        found = unexplained(edit.applied_to(direct), proxied, declared)
+        return [difference for difference in found if not re.fullmatch(TOKEN_COUNTS, difference.place)]
     found = [*_walk("prompts", direct.prompts, proxied.prompts), *_walk("reply", direct.reply, proxied.reply)]
     return [difference for difference in found if not difference.is_explained_by(proxied.fixes & set(declared))]
 
@@ -61,6 +77,8 @@ def _walk(place, direct, proxied):
     elif isinstance(direct, float) and isinstance(proxied, float):
         if not math.isclose(direct, proxied, abs_tol=TOLERANCE):
             yield Difference(place, direct, proxied)
+    elif place.endswith(".cache_read_input_tokens") and (direct, proxied) == (ABSENT, 0):
+        return  # both say that nothing came from the cache
     elif direct != proxied:
         yield Difference(place, direct, proxied)
 

@@ -31,6 +31,8 @@ class Side:
         self.url, self.model = server.url, server.model
         # An even grey has the same pixels however it is scaled and encoded, so the model sees the same on both sides.
         self.photo = picture_url(*photo_size, "grey", "PNG")
+        # Once vLLM has only counted an image, the next request with it fails. So counts get images of their own.
+        self.photo_to_count = picture_url(*photo_size, "white", "PNG")
         self.headers = []
         self._prompt_log, self._log_start = prompt_log, prompt_log.stat().st_size
         transport = {"event_hooks": {"response": [self._note_headers]}, "trust_env": False}

@@ -5,6 +5,7 @@ from tests.support.requests import picture_url
 
 RESIZED = {"image_resized"}
 PICTURE = picture_url(224, 112, "red", "PNG")  # it fits, and is not the single tile that kills vLLM 0.5.4
+PICTURE_TO_COUNT = picture_url(224, 112, "green", "PNG")  # see Side.photo_to_count
 OTHER_PICTURE = picture_url(224, 112, "blue", "JPEG")
 LONG_TEXT = " ".join(f"Rule {number} holds." for number in range(60))
 CACHED = 256  # the tokens of LONG_TEXT that fill whole blocks of the prefix cache

@@ -1,18 +1,31 @@
 """Anthropic's Messages route, and its token count."""
 
+import json
+
 import pytest
 
 from tests.real.differential.calls import message, twice
-from tests.real.differential.cases.inputs import CACHED, CITY, COLOUR, LONG_TEXT, PICTURE, RESIZED, THOUGHT, TWO_CALLS
+from tests.real.differential.cases.inputs import (
+    CACHED,
+    CITY,
+    COLOUR,
+    LONG_TEXT,
+    PICTURE,
+    PICTURE_TO_COUNT,
+    RESIZED,
+    THOUGHT,
+    TWO_CALLS,
+)
 from tests.real.differential.comparison import END
-from tests.real.differential.sides import Side
-from tests.support.requests import assistant, text, user
+from tests.real.differential.differences import PromptEdit
+from tests.real.differential.sides import PHOTO_SIZE, Side
+from tests.support.requests import assistant, picture_url, text, user
 
 QUESTION = user("What colour?")
 TOOLS = [{"name": "get_weather", "description": "Tells the weather.", "input_schema": CITY}]
 TOOL_USE = {"type": "tool_use", "id": "toolu_1", "name": "get_weather", "input": {"city": "Oslo"}}
 THINKING = {"type": "thinking", "thinking": "I looked.", "signature": "abc"}
-THINKING_SETTINGS = {"enabled": {"budget_tokens": 1024}, "adaptive": {}, "disabled": {}}
+THINKING_SETTINGS = {"enabled": {"budget_tokens": 1024}, "adaptive": {}}
 SEARCH_RESULT = {"type": "search_result", "source": "notes", "title": "Sky", "content": [text("The sky is green.")]}
 SERVER_TOOL_USE = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "sky"}}
 WEB_PAGE = {"type": "web_search_result", "url": "https://example.com/", "title": "Sky", "encrypted_content": "abc"}
@@ -33,6 +46,18 @@ def tool_result(content, **fields):
 
 def count(side, *messages, **fields):
     return side.anthropic.messages.count_tokens(model=side.model, messages=list(messages), **fields).to_dict()
+
+
+def input_tokens(usage):
+    """On this route, the tokens that were read from the cache or written to it are counted apart."""
+    return sum(tokens or 0 for name, tokens in usage.items() if name.endswith("input_tokens"))
+
+
+COUNTED = {
+    "tool history": lambda _: [QUESTION, assistant(TOOL_USE), tool_result("Rain.")],
+    "picture": lambda colour: [user(image_block(picture_url(224, 112, colour, "PNG")), "Colour?")],
+    "photo": lambda colour: [user(image_block(picture_url(*PHOTO_SIZE, colour, "PNG")), "Colour?")],
+}
 
 
 class Messages:
@@ -78,7 +103,8 @@ class Messages:
 
     def test_messages_failed_tool(self, compare):
         history = [QUESTION, assistant(TOOL_USE), tool_result([text("No such"), text("city.")], is_error=True)]
-        compare(lambda side: message(side, *history, tools=TOOLS), shows="No such")
+        told = PromptEdit("part_normalized", "No such", "The tool failed:\nNo such")  # the engines drop is_error
+        compare(lambda side: message(side, *history, tools=TOOLS), edit=told, shows="No such")
 
     def test_messages_image_in_a_tool_result(self, compare):
         history = [QUESTION, assistant(TOOL_USE), tool_result([text("The map:"), image_block(PICTURE)])]
@@ -93,11 +119,26 @@ class Messages:
         compare(lambda side: message(side, QUESTION, thinking=thinking, max_tokens=1050), shows="It is red.")
 
     def test_messages_prefill(self, compare, stream):
-        compare(lambda side: message(side, QUESTION, assistant("Well,"), stream=stream), shows="Well,")
+        # vLLM's own route closes the turn and opens another, which is not what the client asks for.
+        continued = PromptEdit("field_renamed", r"(?s)Well,.*", "Well,")
+        compare(lambda side: message(side, QUESTION, assistant("Well,"), stream=stream), edit=continued, shows="Well,")
 
     def test_count_tokens(self, compare):
-        history = [QUESTION, assistant(TOOL_USE), tool_result("Rain.")]
-        compare(lambda side: count(side, *history, system="Be brief.", tools=TOOLS), shows="input_tokens")
+        compare(lambda side: count(side, QUESTION, system="Be brief."), shows="input_tokens")
+
+    @pytest.mark.parametrize("conversation", COUNTED)
+    def test_count_tokens_is_what_the_request_then_costs(self, engine, proxy, compare, conversation, stream):
+        """A count has no `max_tokens`, so it is that of a request that leaves the usual room for the answer."""
+
+        def case(side):
+            messages = COUNTED[conversation]("teal" if stream else "olive")  # an image that the engine has not seen
+            counted = count(side, *messages, tools=TOOLS)
+            reply = message(side, *messages, tools=TOOLS, max_tokens=275, stream=stream)
+            return [counted["input_tokens"], input_tokens(reply.get("usage_at_start", reply["usage"]))]
+
+        outcome = Side(proxy, engine.prompt_log).run(case)
+        assert not outcome.error
+        assert outcome.reply == [outcome.prompts[-1]["tokens"]] * 2
 
 
 class VllmMessages(Messages):
@@ -126,30 +167,54 @@ class VllmMessages(Messages):
             assert words in proxied.prompts[0]["text"]
 
     def test_count_tokens_of_an_image(self, compare):
-        compare(lambda side: count(side, user(image_block(PICTURE), "Colour?")), shows="input_tokens")
+        compare(lambda side: count(side, user(image_block(PICTURE_TO_COUNT), "Colour?")), shows="input_tokens")
 
     def test_count_tokens_of_a_photo(self, compare):
-        compare(lambda side: count(side, user(image_block(side.photo), "Colour?")), fixes=RESIZED, shows="input_tokens")
+        compare(
+            lambda side: count(side, user(image_block(side.photo_to_count), "Colour?")),
+            fixes=RESIZED,
+            shows="input_tokens",
+        )
 
-    def test_count_tokens_is_what_the_request_then_costs(self, engine, proxy, compare):
-        """A count has no `max_tokens`, so it is that of a request that leaves the usual room for the answer."""
+    def test_count_tokens_with_tools(self, compare):
+        history = [QUESTION, assistant(TOOL_USE), tool_result("Rain.")]
+        compare(lambda side: count(side, *history, tools=TOOLS), shows="input_tokens")
 
-        def case(side):
-            question = user(image_block(side.photo), "Colour?")
-            message(side, question, max_tokens=275)
-            return count(side, question)
-
-        outcome = Side(proxy, engine.prompt_log).run(case)
-        assert outcome.status == 200, outcome.error
-        assert outcome.reply["input_tokens"] == outcome.prompts[0]["tokens"]
+    def test_messages_thinking_disabled(self, compare):
+        compare(lambda side: message(side, QUESTION, thinking={"type": "disabled"}), shows="<think></think>")
 
 
 class LmdeployMessages(Messages):
-    """LMDeploy takes blocks that it does not know."""
+    """LMDeploy writes a block that it does not know into the prompt as JSON, and ignores `thinking`."""
 
-    @pytest.mark.parametrize("block", UNKNOWN_BLOCKS)
-    def test_messages_unknown_block(self, compare, block):
-        compare(lambda side: message(side, *UNKNOWN_BLOCKS[block]), shows="Done.")
+    @staticmethod
+    def assert_written_out(engine, proxy, messages, blocks):
+        """The engine pads the JSON with the empty fields of its own schema, so the prompts are compared without it."""
+        outcomes = [
+            Side(each, engine.prompt_log).run(lambda side: message(side, *messages)) for each in (engine, proxy)
+        ]
+        assert [outcome.error for outcome in outcomes] == ["", ""]
+        assert "part_normalized" in outcomes[1].fixes
+        around = []
+        for outcome in outcomes:
+            lines = outcome.prompts[0]["text"].split("\n")
+            written = [json.loads(line) for line in lines if line.startswith("{")]
+            assert [{name: value for name, value in each.items() if value is not None} for each in written] == blocks
+            around.append([line for line in lines if not line.startswith("{")])
+        assert around[0] == around[1]
 
-    def test_messages_search_result_in_the_newest_turn(self, compare):
-        compare(lambda side: message(side, user(SEARCH_RESULT, "Colour?")), shows="Colour?")
+    def test_messages_search_result(self, engine, proxy, compare):
+        self.assert_written_out(engine, proxy, UNKNOWN_BLOCKS["search_result"], [SEARCH_RESULT])
+
+    def test_messages_search_result_in_the_newest_turn(self, engine, proxy, compare):
+        self.assert_written_out(engine, proxy, [user(SEARCH_RESULT, "Colour?")], [SEARCH_RESULT])
+
+    def test_messages_server_tool_blocks(self, engine, proxy, compare):
+        self.assert_written_out(engine, proxy, UNKNOWN_BLOCKS["server_tool"], [SERVER_TOOL_USE, WEB_RESULT])
+
+    def test_messages_thinking_disabled(self, compare):
+        compare.script(f"</think>It is red.{END}")
+        carried_out = PromptEdit("field_renamed", r"assistant\n$", "assistant\n<think></think>")
+        compare(
+            lambda side: message(side, QUESTION, thinking={"type": "disabled"}), edit=carried_out, shows="It is red."
+        )

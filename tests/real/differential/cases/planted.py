@@ -5,6 +5,7 @@ import pytest
 from tests.real.differential.calls import chat
 from tests.real.differential.cases.inputs import OTHER_PICTURE, PICTURE, RESIZED
 from tests.real.differential.comparison import Comparison
+from tests.real.differential.differences import PromptEdit
 from tests.support.requests import image_part, user
 
 QUESTION = {"messages": [user(image_part(PICTURE), "What colour?")]}
@@ -35,6 +36,14 @@ class PlantedDifferences:
     def test_a_fix_that_the_case_does_not_declare_explains_nothing(self, compare):
         with pytest.raises(pytest.fail.Exception, match=r"(?s)reported.*image_resized.*\nstatus\n"):
             compare(lambda side: chat(side, user(image_part(side.photo), "What colour?")))
+
+    @pytest.mark.parametrize("code", ["part_normalized", "stop_tokens_added"])
+    def test_an_edit_needs_a_fix_that_was_reported_and_counts(self, proxy, compare, code):
+        def case(side):
+            return chat(side, user("Hello" if side.url == proxy.url else "Goodbye"))
+
+        with pytest.raises(pytest.fail.Exception, match=r"\nprompts\[0\]\.text\n"):
+            compare(case, edit=PromptEdit(code, "Goodbye", "Hello"))
 
     def test_added_stops_explain_nothing(self, engine, compare, proxy_with):
         cutting = Comparison(engine, proxy_with("--stop", "Quite red"))

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from proxy.api.refused import reason_for
-from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE, RESIZED
+from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE_TO_COUNT, RESIZED
 from tests.support.requests import image_part, user
 
 
@@ -72,12 +72,13 @@ class VllmService(Tokenizer):
         compare(lambda side: side.get("/load"), shows="server_load")
 
     def test_tokenize_messages(self, compare):
-        messages = [user(image_part(PICTURE), "What colour?")]
+        messages = [user(image_part(PICTURE_TO_COUNT), "What colour?")]
         compare(lambda side: side.post("/tokenize", messages=messages, return_token_strs=True), shows="<|image_pad|>")
 
     def test_tokenize_a_photo(self, compare):
         outcome = compare(
-            lambda side: side.post("/tokenize", messages=[user(image_part(side.photo), "What colour?")]), fixes=RESIZED
+            lambda side: side.post("/tokenize", messages=[user(image_part(side.photo_to_count), "What colour?")]),
+            fixes=RESIZED,
         )
         assert outcome.reply["count"] < outcome.reply["max_model_len"]
 
