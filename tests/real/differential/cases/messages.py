@@ -28,7 +28,7 @@ THINKING = {"type": "thinking", "thinking": "I looked.", "signature": "abc"}
 THINKING_SETTINGS = {"enabled": {"budget_tokens": 1024}, "adaptive": {}}
 SEARCH_RESULT = {"type": "search_result", "source": "notes", "title": "Sky", "content": [text("The sky is green.")]}
 SERVER_TOOL_USE = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "sky"}}
-WEB_PAGE = {"type": "web_search_result", "url": "https://example.com/", "title": "Sky", "encrypted_content": "abc"}
+WEB_PAGE = {"type": "web_search_result", "url": "https://example.com/", "title": "Sky"}
 WEB_RESULT = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": [WEB_PAGE]}
 UNKNOWN_BLOCKS = {
     "search_result": [user(SEARCH_RESULT, "Read this."), assistant("Done."), QUESTION],
@@ -212,9 +212,12 @@ class LmdeployMessages(Messages):
     def test_messages_server_tool_blocks(self, engine, proxy, compare):
         self.assert_written_out(engine, proxy, UNKNOWN_BLOCKS["server_tool"], [SERVER_TOOL_USE, WEB_RESULT])
 
-    def test_messages_thinking_disabled(self, compare):
-        compare.script(f"</think>It is red.{END}")
-        carried_out = PromptEdit("field_renamed", r"assistant\n$", "assistant\n<think></think>")
-        compare(
-            lambda side: message(side, QUESTION, thinking={"type": "disabled"}), edit=carried_out, shows="It is red."
+    def test_messages_thinking_disabled_is_carried_out(self, engine, proxy, compare):
+        compare.script(f"It is red.{END}")
+        direct, proxied = (
+            Side(server, engine.prompt_log).run(lambda side: message(side, QUESTION, thinking={"type": "disabled"}))
+            for server in (engine, proxy)
         )
+        assert "field_renamed" in proxied.fixes
+        assert proxied.prompts[0]["text"] == direct.prompts[0]["text"] + "<think></think>"
+        assert proxied.reply["content"] == [text("It is red.")]
