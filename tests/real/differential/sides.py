@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import anthropic
 import openai
 
+from proxy.upstreams import image_costs
 from tests.support.requests import picture_url
 
 PHOTO_SIZE = (1600, 1200)  # more than the context of any engine in this suite
@@ -58,7 +59,9 @@ class Side:
     def prompts(self):
         """Returns what the engine has given its model in this run. It starts a batch in no fixed order."""
         lines = self._prompt_log.read_bytes()[self._log_start :].split(b"\n")[:-1]
-        return [json.loads(line) for line in sorted(lines)]
+        prompts = [json.loads(line) for line in sorted(lines)]
+        # The proxy asks a question of its own when it first needs to know what an image costs.
+        return [prompt for prompt in prompts if image_costs.QUESTION not in prompt["text"]]
 
     def run(self, case):
         status, reply, error = 200, None, ""
