@@ -15,8 +15,8 @@ from pathlib import Path
 import uvloop
 
 from benchmarks import model
+from benchmarks.harness import Rig
 from benchmarks.parts import cache, faults, gains, gaps, growth, overhead, resizing, workers
-from benchmarks.rig import Rig
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part for part in (overhead, resizing, cache, gaps, growth, workers, faults, gains)

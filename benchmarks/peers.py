@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from benchmarks.client import KEY
-from benchmarks.rig import Rig
+from benchmarks.harness import Rig
 from benchmarks.script import MODEL
 from benchmarks.server import Server, free_port
 

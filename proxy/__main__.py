@@ -1,4 +1,4 @@
-from proxy.commands import main
+from proxy.cli import main
 
 if __name__ == "__main__":
     main()

@@ -9,13 +9,12 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from proxy import lifecycle
-from proxy.api import headers, routes
-from proxy.config import Sources
 from proxy.media.fetch import Resolver, system_resolver
 from proxy.observe import Observer
-from proxy.service import Service
-from proxy.settings import Settings
+from proxy.server import headers, lifecycle, routes
+from proxy.settings.schema import Settings
+from proxy.settings.sources import Sources
+from proxy.upstreams.service import Service
 
 
 def create_app(

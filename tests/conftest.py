@@ -7,9 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from proxy.app import create_app
-from proxy.config import Sources
 from proxy.media.fetch import system_resolver
-from proxy.settings import Settings
+from proxy.settings.schema import Settings
+from proxy.settings.sources import Sources
 from tests.support import models
 from tests.support.engine import Engine
 from tests.support.servers import Client, free_port, serving, wait_for
@@ -29,7 +29,7 @@ def folders(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _quick_polls(monkeypatch):
-    monkeypatch.setattr("proxy.lifecycle.POLL_SECONDS", 0.05)
+    monkeypatch.setattr("proxy.server.lifecycle.POLL_SECONDS", 0.05)
     monkeypatch.setattr("proxy.upstreams.upstream.POLL_SECONDS", {False: 0.05, True: 0.5})
 
 

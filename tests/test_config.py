@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from proxy.commands import options
-from proxy.config import Sources
-from proxy.errors import ConfigError
+from proxy.cli import options
+from proxy.core.errors import ConfigError
+from proxy.settings.sources import Sources
 from tests.support.engine import chunk, stream
 from tests.support.requests import image, sizes_in, user
 from tests.support.servers import wait_for

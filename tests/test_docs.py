@@ -6,10 +6,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from proxy.config import flag
-from proxy.errors import ErrorCode, ProxyError
-from proxy.fixes import FixCode
-from proxy.settings import FILE_ONLY, NEED_A_RESTART, Settings
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import FixCode
+from proxy.settings.schema import FILE_ONLY, NEED_A_RESTART, Settings
+from proxy.settings.sources import flag
 from tests.support.requests import outline
 
 ROOT = Path(__file__).parents[1]

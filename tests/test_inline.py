@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy import inline
-from proxy.inline import Inline
+from proxy.core import inline_files
+from proxy.core.inline_files import Inline
 
 
 @given(st.sampled_from([None, "image/svg+xml"]), st.binary(max_size=20))
@@ -22,15 +22,19 @@ def test_a_spelling_that_would_come_back_otherwise_is_not_read(text):
     assert Inline.read(f"data:image/png;base64,{text}".encode()) is None
 
 
-@pytest.mark.parametrize("size", [1, inline.PIECE * 3 // 4, inline.PIECE * 3 // 4 + 1, 3 * inline.PIECE + 2])
+@pytest.mark.parametrize(
+    "size", [1, inline_files.PIECE * 3 // 4, inline_files.PIECE * 3 // 4 + 1, 3 * inline_files.PIECE + 2]
+)
 def test_spliced_json_spells_out_files_and_clips_in_bounded_pieces(size):
     data = (bytes(range(251)) * (size // 251 + 1))[:size]
     spelled = base64.b64encode(data).decode()
-    spliced = inline.spliced_json({"a": [Inline("image/png", data), "é" * size], "b": Inline("video/jpeg", data, b"A")})
-    pieces = list(inline.pieces(spliced))
+    spliced = inline_files.spliced_json(
+        {"a": [Inline("image/png", data), "é" * size], "b": Inline("video/jpeg", data, b"A")}
+    )
+    pieces = list(inline_files.pieces(spliced))
     assert json.loads(b"".join(pieces)) == {
         "a": [f"data:image/png;base64,{spelled}", "é" * size],
         "b": f"data:video/jpeg;base64,{spelled},QQ==",
     }
     assert sum(map(len, spliced)) == sum(map(len, pieces))
-    assert max(map(len, pieces)) <= inline.PIECE
+    assert max(map(len, pieces)) <= inline_files.PIECE

@@ -5,7 +5,7 @@ from statistics import median
 
 from benchmarks import pictures
 from benchmarks.client import Question, cpu_ms_each, dialogue, user
-from benchmarks.rig import ONE_MEGAPIXEL, Rig
+from benchmarks.harness import ONE_MEGAPIXEL, Rig
 from benchmarks.table import Table
 
 _ROUNDS = 5

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from benchmarks import pictures
 from benchmarks.client import Answer, Json, connected, dialogue, require, user
-from benchmarks.rig import ONE_MEGAPIXEL, Rig
+from benchmarks.harness import ONE_MEGAPIXEL, Rig
 from benchmarks.script import MODEL
 from benchmarks.server import ROOT, Server, free_port
 from benchmarks.table import Table

@@ -7,7 +7,7 @@ from statistics import median, quantiles
 
 from benchmarks import pictures
 from benchmarks.client import Client, Question, connected, user
-from benchmarks.rig import ONE_MEGAPIXEL, Rig
+from benchmarks.harness import ONE_MEGAPIXEL, Rig
 from benchmarks.script import Script
 from benchmarks.table import Table
 

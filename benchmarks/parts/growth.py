@@ -6,8 +6,8 @@ from statistics import median
 
 from benchmarks import pictures
 from benchmarks.client import Question, connected, dialogue, user
+from benchmarks.harness import Rig
 from benchmarks.prose import prose
-from benchmarks.rig import Rig
 from benchmarks.server import Server
 from benchmarks.table import Table
 

@@ -6,8 +6,8 @@ from statistics import median
 
 from benchmarks import peers, pictures
 from benchmarks.client import Question, cpu_ms_each, user
+from benchmarks.harness import Rig
 from benchmarks.prose import prose
-from benchmarks.rig import Rig
 from benchmarks.script import Script
 from benchmarks.server import Server
 from benchmarks.table import Table

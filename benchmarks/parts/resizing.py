@@ -10,9 +10,9 @@ from unittest import mock
 from PIL import Image, ImageChops, ImageStat
 
 from benchmarks import pictures
-from benchmarks.rig import Rig
+from benchmarks.harness import Rig
 from benchmarks.table import Table
-from proxy.conversation import Picture, Size
+from proxy.core.conversation import Picture, Size
 from proxy.media import render
 
 _TARGET = Size(1148, 868)

@@ -6,8 +6,8 @@ from statistics import median
 
 from benchmarks import pictures
 from benchmarks.client import Question, cpu_ms_each, user
+from benchmarks.harness import ONE_MEGAPIXEL, Rig
 from benchmarks.prose import prose
-from benchmarks.rig import ONE_MEGAPIXEL, Rig
 from benchmarks.server import Server
 from benchmarks.table import Table
 

@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Protocol
 
 from packaging.version import InvalidVersion, Version
 
-from proxy.conversation import Features, Json, Message, Size
+from proxy.core.conversation import Features, Json, Message, Size
+from proxy.core.errors import ErrorCode
+from proxy.core.fixes import Fix, FixCode
 from proxy.engines import failures, prompting, wire
 from proxy.engines.failures import EngineError, Limit
 from proxy.engines.prompting import Injection, Prompting, Templates, Typing, VideoSupport
-from proxy.errors import ErrorCode
-from proxy.fixes import Fix, FixCode
 from proxy.models.profile import Profile
 
 _version = cache(Version)

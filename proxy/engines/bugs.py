@@ -7,8 +7,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from proxy.conversation import Size
-from proxy.shipped import CONFIGS, read_yaml
+from proxy.core.conversation import Size
+from proxy.core.resources import CONFIGS, read_yaml
 
 
 class Bug(BaseModel):

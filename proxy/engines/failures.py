@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from proxy.errors import ErrorCode, ProxyError
+from proxy.core.errors import ErrorCode, ProxyError
 
 LIMIT, USED = r"(?P<limit>\d{1,9})", r"(?P<used>\d{1,9})"  # The groups that a limit's pattern can have.
 _MEDIA = re.compile(r"data:[\w/+.;=-]*,[\w+/=,.-]*|[A-Za-z0-9+/=]{100,}")

@@ -6,13 +6,13 @@ from typing import Any
 
 from packaging.version import Version
 
-from proxy.conversation import Features, Json, Message, Part, Text, Visual
+from proxy.core.conversation import Features, Json, Message, Part, Text, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import Fix
 from proxy.engines import video_probe, wire
 from proxy.engines.base import Ask, Dialect, silent_overflow, with_thinking_switch
 from proxy.engines.failures import EngineError, Limit
 from proxy.engines.prompting import FIRST, Injection, Prompting, Templates, Typing, VideoSupport
-from proxy.errors import ErrorCode, ProxyError
-from proxy.fixes import Fix
 from proxy.models.geometry.base import dig
 from proxy.models.profile import Profile
 from proxy.models.template import TemplateError

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from proxy.conversation import Json
+from proxy.core.conversation import Json
 from proxy.models import template
 from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from proxy.conversation import Json
-from proxy.errors import ErrorCode, ProxyError
-from proxy.fixes import Fix, FixCode
+from proxy.core.conversation import Json
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import Fix, FixCode
 
 OWN_ROUTE_ONLY = ("previous_response_id", "conversation", "background", "prompt", "top_logprobs")
 TOOL_SEARCH_OUTPUT = "tool_search_output"

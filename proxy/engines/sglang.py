@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from proxy.conversation import Features, Json
+from proxy.core.conversation import Features, Json
+from proxy.core.fixes import Fix
 from proxy.engines.base import Ask, Dialect, release_in, with_continuation, with_thinking_switch
 from proxy.engines.failures import LIMIT, USED, Limit
 from proxy.engines.prompting import ONE_TURN, Injection, Prompting, Templates
-from proxy.fixes import Fix
 from proxy.models.profile import Profile
 
 _TRUST = "--trust-request-chat-template"

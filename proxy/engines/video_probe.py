@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from proxy.conversation import Json, Size
+from proxy.core.conversation import Json, Size
+from proxy.core.inline_files import Inline
 from proxy.engines import prompting
 from proxy.engines.base import Ask
 from proxy.engines.prompting import FIRST, Injection, Prompting, Typing, VideoSupport
-from proxy.inline import Inline
 from proxy.media import render, video, video_writer
 from proxy.models.geometry.base import dig
 from proxy.models.profile import Profile

@@ -9,12 +9,12 @@ from typing import Any
 
 from packaging.version import Version
 
-from proxy.conversation import Features, Json, Message, Size
+from proxy.core.conversation import Features, Json, Message, Size
+from proxy.core.fixes import Fix, FixCode
 from proxy.engines import video_probe, vllm_errors, vllm_probe, vllm_strict
 from proxy.engines.base import Ask, Dialect, release_in, with_continuation, with_thinking_switch
 from proxy.engines.failures import EngineError
 from proxy.engines.prompting import Prompting, Templates, VideoSupport
-from proxy.fixes import Fix, FixCode
 from proxy.models.profile import Profile
 
 

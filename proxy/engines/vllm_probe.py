@@ -10,11 +10,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 from PIL import Image
 
-from proxy.conversation import Json, Size
+from proxy.core.conversation import Json, Size
+from proxy.core.inline_files import Inline
 from proxy.engines import failures, prompting
 from proxy.engines.base import Ask
 from proxy.engines.prompting import FIRST, ONE_TURN, SECOND, Injection, Prompting, Templates, Typing
-from proxy.inline import Inline
 from proxy.models.profile import Profile
 from proxy.models.template import TOKEN, ChatTemplate, TemplateError, added_span
 

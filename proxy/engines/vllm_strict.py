@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from proxy.conversation import Json
-from proxy.fixes import Fix, FixCode
+from proxy.core.conversation import Json
+from proxy.core.fixes import Fix, FixCode
 
 _KNOWN = frozenset(
     """

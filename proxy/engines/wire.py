@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count, zip_longest
 
-from proxy.conversation import Json, Message, Opaque, Part, Recording, Text, Visual, is_prose
+from proxy.core.conversation import Json, Message, Opaque, Part, Recording, Text, Visual, is_prose
 
 
 def write(message: Message) -> Json:

@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any
 
-from proxy.conversation import Json
-from proxy.forwarding import Call
+from proxy.core.conversation import Json
 from proxy.media.fetch import system_resolver
 from proxy.observe.record import Record
-from proxy.service import Service
-from proxy.settings import Settings
+from proxy.settings.schema import Settings
 from proxy.upstreams.client import Connections, EngineClient
+from proxy.upstreams.forwarding import Call
 from proxy.upstreams.router import Router
+from proxy.upstreams.service import Service
 
 URL = "http://offline.invalid"  # never connected to
 

@@ -1,6 +1,6 @@
 """Why each kind of fix is made. A fix's own detail says what was done."""
 
-from proxy.fixes import FixCode
+from proxy.core.fixes import FixCode
 
 REASONS = {
     FixCode.TEXT_REPAIRED: "Tokenizers fail on text that is not valid Unicode.",

@@ -4,15 +4,15 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from proxy.conversation import Json, Size, Visual
+from proxy.core.conversation import Json, Size, Visual
+from proxy.core.errors import ProxyError
+from proxy.core.inline_files import Inline
 from proxy.engines import wire
-from proxy.errors import ProxyError
 from proxy.explain.reasons import REASONS
-from proxy.inline import Inline
 from proxy.media import formats
-from proxy.preparing import Prepared
 from proxy.sanitize import text_size
 from proxy.sanitize.plan import Certainty, Plan
+from proxy.sanitize.sanitizer import Prepared
 
 _INLINE = re.compile(r"data:[\w/+.;=-]{0,100};base64,|(?=[A-Za-z0-9+/]{256})")
 _MEDIA_KEYS = ("url", "data", "file_data", "image_embeds", "audio_embeds")

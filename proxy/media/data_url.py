@@ -6,7 +6,7 @@ from urllib.parse import unquote, unquote_to_bytes
 
 import pybase64
 
-from proxy.errors import ErrorCode, ProxyError
+from proxy.core.errors import ErrorCode, ProxyError
 
 _HEADER = re.compile(r"data:([^,]{0,1024}),", re.IGNORECASE)
 _QUOTED = re.compile(r"""b?(['"])""")  # Python's repr of bytes, from a missing .decode()

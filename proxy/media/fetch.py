@@ -10,9 +10,9 @@ from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from proxy.errors import ErrorCode, ProxyError
-from proxy.inflate import InflateError, inflated
-from proxy.settings import MIB, Settings
+from proxy.core.decompress import InflateError, inflated
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.settings.schema import MIB, Settings
 
 Resolver = Callable[[str], Awaitable[list[str]]]
 Meter = Callable[[int], Awaitable[None]]

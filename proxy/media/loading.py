@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from proxy.allowance import Lease
-from proxy.conversation import Part, Picture, Recording, Source, Timeline, Visual
-from proxy.errors import ErrorCode, ProxyError
-from proxy.fixes import Fix, FixCode
-from proxy.inline import Inline
+from proxy.core.concurrency import together
+from proxy.core.conversation import Part, Picture, Recording, Source, Timeline, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import Fix, FixCode
+from proxy.core.inline_files import Inline
+from proxy.core.memory import Lease
 from proxy.media import data_url, formats, probe, video
 from proxy.media.fetch import Fetcher, too_many_bytes
-from proxy.media.together import together
-from proxy.media.workshop import Workshop
-from proxy.settings import MIB, Settings
+from proxy.media.workers import Workshop
+from proxy.settings.schema import MIB, Settings
 
 FETCHES_AT_ONCE = 16
 _HTTP = re.compile(r"\s*https?://", re.IGNORECASE)

@@ -10,8 +10,8 @@ from typing import Any
 
 from PIL import Image
 
-from proxy.conversation import Size
-from proxy.errors import ErrorCode, ProxyError
+from proxy.core.conversation import Size
+from proxy.core.errors import ErrorCode, ProxyError
 
 PATIENCE = 10.0  # seconds for one page
 _PIXELS_PER_POINT = 150 / 72

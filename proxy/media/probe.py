@@ -6,8 +6,8 @@ from functools import cache
 
 from PIL import ExifTags, Image
 
-from proxy.conversation import Size
-from proxy.errors import ErrorCode, ProxyError
+from proxy.core.conversation import Size
+from proxy.core.errors import ErrorCode, ProxyError
 
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit applies
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # clients' odd files are not the log's concern

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from cachetools import LRUCache
 
-from proxy.conversation import Picture
-from proxy.settings import Settings
+from proxy.core.conversation import Picture
+from proxy.settings.schema import Settings
 
 _ENTRY_BYTES = 1024  # what the objects themselves take
 _FEWEST_ENTRIES = 16  # so that one photo does not push out a conversation's screenshots

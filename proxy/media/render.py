@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from PIL import ExifTags, Image
 
-from proxy.conversation import Picture, Size
+from proxy.core.conversation import Picture, Size
 from proxy.media import colour, formats, probe
 
 _READ_EVERYWHERE = ("JPEG", "PNG", "WEBP", "GIF")

@@ -9,17 +9,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from proxy.allowance import Lease
-from proxy.conversation import Message, Part, Picture, Recording, Unreadable, Visual
-from proxy.errors import ErrorCode, ProxyError
-from proxy.fixes import Fix, FixCode
-from proxy.inline import Inline
+from proxy.core.concurrency import together
+from proxy.core.conversation import Message, Part, Picture, Recording, Unreadable, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import Fix, FixCode
+from proxy.core.inline_files import Inline
+from proxy.core.memory import Lease
 from proxy.media import loading, render, video, video_render
 from proxy.media.fetch import Fetcher
 from proxy.media.render import Rendered
-from proxy.media.together import together
-from proxy.media.workshop import Workshop
-from proxy.settings import MIB, Settings
+from proxy.media.workers import Workshop
+from proxy.settings.schema import MIB, Settings
 
 Media = Visual | Recording
 Outcome = tuple[list[Part], list[Fix]]

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from proxy.conversation import Size
-from proxy.errors import ErrorCode, ProxyError
+from proxy.core.conversation import Size
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.media import probe, render
 
 if TYPE_CHECKING:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from proxy.conversation import Visual
-from proxy.inline import Inline
+from proxy.core.conversation import Visual
+from proxy.core.inline_files import Inline
 from proxy.media import probe, video, video_writer
-from proxy.media.workshop import Workshop
+from proxy.media.workers import Workshop
 
 
 async def file_as_video(workshop: Workshop, visual: Visual, file: Inline, max_megapixels: int) -> Inline:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 
 if TYPE_CHECKING:
     from av.container import InputContainer, OutputContainer

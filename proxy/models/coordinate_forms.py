@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from proxy.shipped import CONFIGS, read_yaml
+from proxy.core.resources import CONFIGS, read_yaml
 
 
 def _an_alternative(pattern: str) -> str:

@@ -1,4 +1,4 @@
-"""A model's coordinate forms, compiled into the expressions that `proxy.coordinates` searches text with."""
+"""A model's coordinate forms, compiled into the expressions that `proxy.reply.coordinates` searches text with."""
 
 import re
 from dataclasses import dataclass

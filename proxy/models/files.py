@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from proxy.conversation import Json
+from proxy.core.conversation import Json
 
 HUB_PATIENCE = 20.0  # seconds
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")

@@ -5,7 +5,7 @@ from functools import cache
 
 from pydantic import BaseModel, ConfigDict
 
-from proxy.shipped import CONFIGS, read_yaml
+from proxy.core.resources import CONFIGS, read_yaml
 
 
 class Marker(BaseModel):

@@ -17,12 +17,12 @@ from pydantic import (
     ValidationError,
 )
 
-from proxy.errors import ConfigError
+from proxy.core.errors import ConfigError
+from proxy.core.resources import CONFIGS
 from proxy.models.coordinate_forms import Forms, default_forms, resolve_forms
 from proxy.models.files import ModelFiles
 from proxy.models.geometry import AnyGeometry
 from proxy.models.profile_files import ProfileFile, read_folder
-from proxy.shipped import CONFIGS
 
 GENERIC = "generic"
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from proxy.conversation import Json
-from proxy.errors import ConfigError
-from proxy.shipped import CONFIGS, read_yaml
+from proxy.core.conversation import Json
+from proxy.core.errors import ConfigError
+from proxy.core.resources import CONFIGS, read_yaml
 
 VERSION = 1
 _GENERATION_TAG = re.compile(r"{%-?\s*(?:end)?generation\s*-?%}")  # transformers' addition to Jinja

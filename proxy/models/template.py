@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from proxy.conversation import Json
-from proxy.errors import ConfigError
-from proxy.shipped import CONFIGS
+from proxy.core.conversation import Json
+from proxy.core.errors import ConfigError
+from proxy.core.resources import CONFIGS
 
 TOKEN = re.compile(r"<[^<>\s{]+>|\[/?g?[A-Z_]+\]")  # How control tokens are spelled.
 

@@ -7,12 +7,12 @@ from typing import TextIO
 from proxy.observe import logs
 from proxy.observe.record import Record
 from proxy.observe.traces import Tracer
-from proxy.settings import Settings
+from proxy.settings.schema import Settings
 
 
 class Observer:
     def __init__(self, settings: Settings, request_log: TextIO | None) -> None:
-        from proxy.observe.metrics import Metrics  # the library picks its mode on import, after `serve` has set it
+        from proxy.observe.metrics import Metrics
 
         self.metrics = Metrics()
         self._request_log = logs.RequestLog(request_log) if request_log else None

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from proxy.errors import ErrorCode
+from proxy.core.errors import ErrorCode
 
 CLIENT_LEFT = 499  # as nginx logs it
 _USABLE_ID = re.compile(r"[\w.:=/+-]{1,128}", re.ASCII)

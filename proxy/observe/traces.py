@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from proxy.errors import ConfigError
+from proxy.core.errors import ConfigError
 from proxy.observe.record import Record
 
 

@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from proxy.conversation import Json
-from proxy.errors import ErrorCode, ProxyError
+from proxy.core.conversation import Json
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.reply import events
 
 _GROWING = {"content", "text", "reasoning", "reasoning_content", "refusal", "arguments"}

@@ -6,10 +6,10 @@ Every reply format is filtered channel by channel, under the same rules.
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from proxy.coordinates import Mapper, Scale
+from proxy.reply.coordinates import Mapper, Scale
 from proxy.reply.text import Cutter, LoopDetector, Replacer
-from proxy.sanitize import inert
 from proxy.sanitize.plan import Plan
+from proxy.sanitize.stages import special_tokens
 
 CUT_FIELD = "vlm_proxy_cut"
 
@@ -88,5 +88,5 @@ class Channel:
 
 def _originals(tokens: list[str]) -> dict[str, str]:
     """Each token by its inert spelling, both as it is and as JSON escapes it."""
-    spellings = {inert.spelling(token): token for token in tokens}
-    return spellings | {key.replace(inert.BREAK, "\\u200b"): token for key, token in spellings.items()}
+    spellings = {special_tokens.spelling(token): token for token in tokens}
+    return spellings | {key.replace(special_tokens.BREAK, "\\u200b"): token for key, token in spellings.items()}

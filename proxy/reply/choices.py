@@ -1,8 +1,8 @@
 """The text filters, applied to each choice of a completion or of its chunks."""
 
-from proxy.conversation import Json, Route
-from proxy.coordinates import Scale
+from proxy.core.conversation import Json, Route
 from proxy.reply.channel import CUT_FIELD, Channel, Kind, Rules
+from proxy.reply.coordinates import Scale
 from proxy.sanitize.plan import Plan
 
 _REASONING = ("reasoning", "reasoning_content")

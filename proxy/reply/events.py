@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from proxy.conversation import Json
-from proxy.errors import ErrorCode, ProxyError
+from proxy.core.conversation import Json
+from proxy.core.errors import ErrorCode, ProxyError
 
 DONE = b"[DONE]"
 _LONGEST_EVENT = 64 << 20

@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 
 from pydantic_core import to_json
 
-from proxy.conversation import Json
-from proxy.errors import ErrorCode, ProxyError
+from proxy.core.conversation import Json
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.models.coordinate_forms import Forms
 from proxy.observe.record import Record
 from proxy.reply import events, stored

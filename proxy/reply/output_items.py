@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from proxy.conversation import Json
+from proxy.core.conversation import Json
 from proxy.reply.channel import Channel, Kind, Rules
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel, PositiveInt, ValidationError
 
-from proxy.conversation import Json, Route, Size
-from proxy.coordinates import Scale
+from proxy.core.conversation import Json, Route, Size
 from proxy.engines.base import Ask
 from proxy.models.coordinate_forms import Forms
 from proxy.models.geometry.base import dig
 from proxy.reply.channel import Rules
+from proxy.reply.coordinates import Scale
 
 RESPONSE_ID = re.compile(r"\w[\w.:-]{0,255}", re.ASCII)  # An id becomes part of a URL of the engine's.
 _KEY = "vlm_proxy"

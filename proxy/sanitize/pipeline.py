@@ -3,26 +3,26 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from proxy.conversation import SCORING, Route
-from proxy.sanitize import (
+from proxy.core.conversation import SCORING, Route
+from proxy.sanitize.plan import Plan
+from proxy.sanitize.stages import (
     budget,
     fields,
     grounding,
     history,
-    inert,
     loops,
     placeholders,
     roles,
     scoring,
     shapes,
+    special_tokens,
     stops,
     surrogates,
     template,
     video_hints,
     videos,
 )
-from proxy.sanitize.plan import Plan
-from proxy.settings import StageName
+from proxy.settings.schema import StageName
 
 
 class Stage(NamedTuple):
@@ -61,8 +61,8 @@ AFTER_LOADING = [
     Stage(history.evict_clips_over_limit, "history", for_media=True),
     Stage(roles.move_images, "roles", for_media=True, routes=_TEMPLATED),
     Stage(roles.suit_template, "roles", routes=_TEMPLATED),
-    Stage(inert.defuse_tokens, "placeholders", routes=_TEMPLATED),
-    Stage(inert.defuse_leftover_markers, "placeholders", for_media=True, routes=_TEMPLATED),
+    Stage(special_tokens.defuse_tokens, "placeholders", routes=_TEMPLATED),
+    Stage(special_tokens.defuse_leftover_markers, "placeholders", for_media=True, routes=_TEMPLATED),
     Stage(scoring.defuse_surplus_markers, "placeholders", routes=SCORING),
     Stage(shapes.bring_into_range, for_media=True),
     Stage(shapes.apply_hints, "budget", for_media=True),
@@ -89,7 +89,7 @@ FOR_RAW_PROMPTS = [
     Stage(template.drop_the_clients, routes=frozenset(Route) - {Route.COMPLETIONS}),
     Stage(stops.add, "stops"),
     # Clients look up the ids of special tokens with /tokenize, and nothing that it gets reaches the model.
-    Stage(inert.defuse_vision_tokens, "placeholders", routes=frozenset(Route) - {Route.TOKENIZE}),
+    Stage(special_tokens.defuse_vision_tokens, "placeholders", routes=frozenset(Route) - {Route.TOKENIZE}),
     Stage(scoring.defuse_plain_texts, "placeholders", routes=SCORING | {Route.COHERE_EMBED}),
     Stage(loops.guard, "loops"),
 ]

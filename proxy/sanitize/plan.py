@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
-from proxy.conversation import (
+from proxy.core.conversation import (
     COUNTING,
     GENERATING,
     SCORING,
@@ -23,12 +23,12 @@ from proxy.conversation import (
     Visual,
     parts_of,
 )
-from proxy.coordinates import Scale
+from proxy.core.fixes import Fix, FixCode
+from proxy.discovery.limits import Limits
+from proxy.discovery.model_info import ServedModel
 from proxy.engines.prompting import Prompting
-from proxy.fixes import Fix, FixCode
-from proxy.settings import Settings
-from proxy.upstreams.limits import Limits
-from proxy.upstreams.snapshot import ServedModel
+from proxy.reply.coordinates import Scale
+from proxy.settings.schema import Settings
 
 
 class Certainty(Enum):

@@ -3,11 +3,12 @@
 import logging
 from dataclasses import dataclass, replace
 
+from proxy.discovery.limits import Limits
 from proxy.engines.base import Ask
 from proxy.engines.failures import Complaint, Limit
-from proxy.sanitize import budget, grounding, text_size
+from proxy.sanitize import text_size
 from proxy.sanitize.plan import Certainty, Plan
-from proxy.upstreams.limits import Limits
+from proxy.sanitize.stages import budget, grounding
 from proxy.upstreams.upstream import Served
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 from pydantic_core import to_json
 
-from proxy.conversation import RENDERED_FIELDS, Json, Message, Text, parts_of
+from proxy.core.conversation import RENDERED_FIELDS, Json, Message, Text, parts_of
 from proxy.models import template
 from proxy.models.template import TemplateError
 from proxy.sanitize.plan import Certainty, Plan, TextSize

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from proxy.conversation import Json
+from proxy.core.conversation import Json
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ import httpx
 from pydantic_core import from_json
 from yarl import URL
 
-from proxy import inline
-from proxy.conversation import Json
-from proxy.errors import ErrorCode, ProxyError
-from proxy.inline import Spliced
+from proxy.core import inline_files
+from proxy.core.conversation import Json
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.inline_files import Spliced
 
 _CONNECT_SECONDS = 5.0
 _QUESTION_SECONDS = 60.0
@@ -98,7 +98,7 @@ class EngineClient:
             method,
             _url(self.root + path),
             headers={**described, **headers, **self._key},
-            data=_in_pieces(body) if length > inline.PIECE else b"".join(inline.pieces(body)) or None,
+            data=_in_pieces(body) if length > inline_files.PIECE else b"".join(inline_files.pieces(body)) or None,
             allow_redirects=False,
             timeout=_timeout(patience),
         )
@@ -112,7 +112,7 @@ class EngineClient:
 
     async def ask(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
         """After an unhandled error, uvicorn closes the connection unannounced. So one that breaks is tried again."""
-        content, method = ([], "GET") if body is None else (inline.spliced_json(body), "POST")
+        content, method = ([], "GET") if body is None else (inline_files.spliced_json(body), "POST")
         for _ in range(_QUESTION_TRIES):
             try:
                 response = await self.open(path, headers, content, _QUESTION_SECONDS, method)
@@ -147,7 +147,7 @@ def _timeout(patience: float) -> aiohttp.ClientTimeout:
 
 
 async def _in_pieces(body: Spliced) -> AsyncIterator[bytes]:
-    for piece in inline.pieces(body):
+    for piece in inline_files.pieces(body):
         yield piece
 
 

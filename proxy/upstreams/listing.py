@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from proxy.conversation import Json
-from proxy.errors import ErrorCode, ProxyError
+from proxy.core.conversation import Json
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.upstreams.router import Router
 
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from proxy.errors import ErrorCode, ProxyError
-from proxy.settings import Settings
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.settings.schema import Settings
 from proxy.upstreams.client import Connect
 from proxy.upstreams.upstream import ConfiguredModel, Upstream
 

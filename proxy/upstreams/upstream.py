@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from proxy.conversation import Json
+from proxy.core.conversation import Json
+from proxy.core.errors import ConfigError, ErrorCode, ProxyError
+from proxy.discovery import discover
+from proxy.discovery.image_costs import ImageCosts
+from proxy.discovery.limits import LearnedLimits
+from proxy.discovery.model_info import ServedModel
 from proxy.engines import Dialect, failures
 from proxy.engines.base import Ask
-from proxy.errors import ConfigError, ErrorCode, ProxyError
-from proxy.settings import Settings
-from proxy.upstreams import discovery
+from proxy.settings.schema import Settings
 from proxy.upstreams.cards import Cards, identity
 from proxy.upstreams.client import Connect, Unreachable
-from proxy.upstreams.image_costs import ImageCosts
-from proxy.upstreams.limits import LearnedLimits
-from proxy.upstreams.snapshot import ServedModel
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = {False: 1.0, True: 5.0}  # by readiness
@@ -225,7 +225,7 @@ class Upstream:
     async def _find_dialect(self, headers: Mapping[str, str]) -> Dialect:
         first = self._cards.listed[0]
         ask = self.asker(first["id"], headers)
-        dialect = await discovery.find_dialect(ask, self._settings, first, self.client.root)
+        dialect = await discover.find_dialect(ask, self._settings, first, self.client.root)
         self._take_cards(replace(self._cards, marks_adapters=dialect.tells_adapters))
         return dialect
 
@@ -233,12 +233,12 @@ class Upstream:
         """The caller holds the lock on discovery, and another may have done the work while it waited."""
         if key not in self._served:
             try:
-                model = await discovery.find_model(self.asker(card["id"], headers), self._settings, dialect, card)
+                model = await discover.find_model(self.asker(card["id"], headers), self._settings, dialect, card)
             except ConfigError as error:
                 raise ProxyError(ErrorCode.ENGINE_UNAVAILABLE, f"The proxy is misconfigured: {error}") from None
             if key == _UNLISTED:
                 log.warning("A request names a model that %s does not list, so it gets no profile.", self.client.root)
             else:
-                discovery.report(model)
+                discover.report(model)
             self._served[key] = Served(model)
         return self._served[key]

@@ -2,8 +2,8 @@
 
 import socket
 
+from proxy.core.fixes import FixCode
 from proxy.explain.reasons import REASONS
-from proxy.fixes import FixCode
 from tests.support.requests import assistant, error_of, image, image_part, opened, user
 
 

@@ -9,7 +9,7 @@ from itertools import product
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from proxy.errors import ProxyError
+from proxy.core.errors import ProxyError
 from proxy.media import data_url as inline
 from tests.support import files
 from tests.support.requests import QWEN_MARKER, data_url, image_part, images_in, picture_url, user

@@ -10,15 +10,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.api import lifting
+from proxy.server import extraction
 from tests.support import files
 from tests.support.requests import assistant, calling, data_url, image_part, said, tool_call, urls_in, user
 from tests.support.servers import kilobytes
 
-PNG = files.noise("PNG").ljust(lifting.SHORTEST + 1, b"\0")
+PNG = files.noise("PNG").ljust(extraction.SHORTEST + 1, b"\0")
 URL, BARE = data_url(PNG), base64.b64encode(PNG).decode()
-JPEG = data_url(files.noise("JPEG").ljust(lifting.SHORTEST, b"\0"), "image/jpeg")
-WAV = data_url(b"RIFF\0\0\0\0WAVEfmt ".ljust(lifting.SHORTEST, b"\0"), "audio/wav")
+JPEG = data_url(files.noise("JPEG").ljust(extraction.SHORTEST, b"\0"), "image/jpeg")
+WAV = data_url(b"RIFF\0\0\0\0WAVEfmt ".ljust(extraction.SHORTEST, b"\0"), "audio/wav")
 
 
 def chat(*messages, **fields):
@@ -74,14 +74,14 @@ def test_no_one_can_tell_whether_files_were_lifted(engine_for, proxy_to, monkeyp
     proxy = proxy_to(models={"alias": {"upstreams": [engine.url], "observe_only": observing}})
 
     def outcome(route, body, shortest):
-        monkeypatch.setattr(lifting, "SHORTEST", shortest)
+        monkeypatch.setattr(extraction, "SHORTEST", shortest)
         engine.raw.clear()
         response = proxy.post(route, content=body)
         ours = {name: value for name, value in response.headers.items() if name.startswith("x-vlm")}
         has_ids = response.is_success and route.startswith("/v1")
         return response.status_code, ours, [*engine.raw], None if has_ids else response.text
 
-    usual = lifting.SHORTEST
+    usual = extraction.SHORTEST
     cases = MEDIA | NO_MEDIA | ({} if observing else REFUSED)  # the recording engine takes only JSON
     for name, (route, body) in cases.items():
         with subtests.test(name):
@@ -93,7 +93,7 @@ def test_no_one_can_tell_whether_files_were_lifted(engine_for, proxy_to, monkeyp
 
 def test_a_body_whose_files_are_all_media_is_not_put_back_together(start, monkeypatch):
     proxy, _ = start()
-    monkeypatch.delattr(lifting.Body, "put_back")
+    monkeypatch.delattr(extraction.Body, "put_back")
     assert {proxy.post(route, content=body).status_code for route, body in MEDIA.values()} == {200}
 
 
@@ -101,7 +101,7 @@ def test_a_body_whose_files_are_all_media_is_not_put_back_together(start, monkey
 def test_any_bytes_can_be_put_back_however_they_arrive(pieces, data):
     sent = "".join(pieces).encode()
     cuts = sorted(data.draw(st.lists(st.integers(0, len(sent)), max_size=8)))
-    body = lifting.Body()
+    body = extraction.Body()
     for start, end in pairwise([0, *cuts, len(sent)]):
         body.add(sent[start:end])
     body.end_run()
@@ -111,12 +111,12 @@ def test_any_bytes_can_be_put_back_however_they_arrive(pieces, data):
 
 
 def test_a_trickled_body_takes_little_more_memory_than_its_bytes():
-    body, size = lifting.Body(), 100_000
+    body, size = extraction.Body(), 100_000
     tracemalloc.start()
     for _ in range(size // 2):
         body.add(bytes(2))
     held = tracemalloc.take_snapshot().filter_traces(
-        [tracemalloc.Filter(True, name) for name in (__file__, lifting.__file__)]
+        [tracemalloc.Filter(True, name) for name in (__file__, extraction.__file__)]
     )
     tracemalloc.stop()
     assert size <= sum(trace.size for trace in held.traces) < 1.2 * size

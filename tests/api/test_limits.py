@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from proxy.allowance import Allowance
-from proxy.errors import ProxyError
+from proxy.core.errors import ProxyError
+from proxy.core.memory import Allowance
 from tests.support import files
 from tests.support.requests import data_url, encoded, error_of, image, image_part, urls_in, user
 from tests.support.servers import kilobytes

@@ -57,7 +57,7 @@ def test_load_metrics_are_asked_for_and_passed_back(start):
 class TestASlowStream:
     @pytest.fixture(autouse=True)
     def _impatient(self, monkeypatch):
-        monkeypatch.setattr("proxy.api.endpoint.KEEP_ALIVE_SECONDS", 0.5)
+        monkeypatch.setattr("proxy.server.endpoint.KEEP_ALIVE_SECONDS", 0.5)
 
     @pytest.mark.parametrize("route", ["/v1/chat/completions", "/v1/messages"])
     def test_gets_its_headers_and_comments_before_the_first_token(self, start, route):

@@ -1,7 +1,7 @@
 import pytest
 
-from proxy.commands import main
-from proxy.config import Sources
+from proxy.cli import main
+from proxy.settings.sources import Sources
 
 UPSTREAM = ["serve", "--upstream", "http://127.0.0.1:1"]
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from proxy.commands import main
+from proxy.cli import main
 from tests.support.requests import QWEN_MARKER, image, user
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

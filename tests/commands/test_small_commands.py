@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from proxy.commands import main
+from proxy.cli import main
 from proxy.models.template import ChatTemplate
 from tests.support.files import flag, oriented
 
@@ -44,6 +44,6 @@ def test_template_says_when_there_is_none(capsys):
 
 
 def test_the_other_commands_add_no_imports_to_serve():
-    script = "import sys, proxy.commands; print(*sys.modules)"
+    script = "import sys, proxy.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"proxy.service", "proxy.commands.terminal", "transformers", "PIL"} & set(loaded)
+    assert not {"proxy.upstreams.service", "proxy.cli.terminal", "transformers", "PIL"} & set(loaded)

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from proxy.settings import Settings
+from proxy.settings.schema import Settings
 from tests.deploy.containers import Container
 from tests.deploy.programs import ROOT
 from tests.support.requests import data_url, encoded, image_part, user

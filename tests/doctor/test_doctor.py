@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.commands import main
+from proxy.cli import main
 from tests.support.engine import completion, refusal
 from tests.support.requests import sizes_in, urls_in
 
@@ -52,7 +52,7 @@ def test_vllm_0_5_4_gets_one_image_at_a_time_and_never_one_tile(engine_for, doct
 
 
 def test_vllm_0_7_gets_several_deepseek_images_only_untiled(engine_for, doctor, monkeypatch):
-    monkeypatch.setattr("proxy.doctor.images._SMALL", (500, 500))
+    monkeypatch.setattr("proxy.cli.diagnostics.images._SMALL", (500, 500))
     monkeypatch.setenv("VLM_PROXY_DISABLE", "budget,history,placeholders")
     doctor(engine := engine_for("deepseek", release="0.7.3"))
     assert images_sent(engine)[-1] == [(384, 384)] * 4

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 from proxy.models import profile
 from tests.support.engine import chunk, completion, stream, streamed_text
 from tests.support.requests import assistant, fixes_of, image, outline, sizes_in, urls_in, user

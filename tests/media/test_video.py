@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from proxy.errors import ProxyError
+from proxy.core.errors import ProxyError
 from proxy.media import video
 from tests.support import files
 from tests.support.engine import completion, refusal

@@ -2,7 +2,7 @@
 
 import random
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 
 _UNITS = (14, 16, 28, 48, 336, 384, 448, 512)  # cells and tiles, whose multiples are where counts change
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.commands import main
-from proxy.conversation import Hints, Size
+from proxy.cli import main
+from proxy.core.conversation import Hints, Size
 from proxy.models import profile
 from proxy.models.files import ModelFiles
 from tests.support.models import REFERENCE, needs_reference

@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 from proxy.models import profile
 
 

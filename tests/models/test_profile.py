@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 from proxy.models import files, profile, template
 from proxy.models.files import ModelFiles
 from proxy.models.markers import markers

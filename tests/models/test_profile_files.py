@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from proxy.commands import main
-from proxy.conversation import Size
-from proxy.coordinates import Scale, mapped
-from proxy.errors import ConfigError
+from proxy.cli import main
+from proxy.core.conversation import Size
+from proxy.core.errors import ConfigError
 from proxy.models import profile, template
 from proxy.models.files import ModelFiles
+from proxy.reply.coordinates import Scale, mapped
 from tests.support.requests import user
 
 DOCS = Path(__file__).parents[2] / "docs"

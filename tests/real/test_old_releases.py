@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from proxy.shipped import CONFIGS
+from proxy.core.resources import CONFIGS
 from tests.real.conftest import BED, running
 from tests.support.requests import QWEN_MARKER, fixes_of, image, user
 from tests.support.servers import free_port, wait_for

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.conversation import Size
-from proxy.coordinates import Mapper, Scale, mapped
+from proxy.core.conversation import Size
 from proxy.models import profile
+from proxy.reply.coordinates import Mapper, Scale, mapped
 from tests.support.engine import chunk, completion, events_of, refusal, stream, streamed_text
 from tests.support.requests import assistant, calling, fixes_of, image, said, sizes_in, tool_call, user
 

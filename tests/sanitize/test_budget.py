@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 from proxy.models import profile
 from tests.support.requests import assistant, error_of, fixes_of, image, message_of, sizes_in, urls_in, user
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 from proxy.models import profile
 from proxy.models.template import ChatTemplate
 from proxy.sanitize import pipeline

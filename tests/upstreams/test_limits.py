@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from proxy.discovery.limits import LEARNED_SECONDS, LearnedLimits
 from proxy.engines.failures import Complaint, Limit
-from proxy.upstreams.limits import LEARNED_SECONDS, LearnedLimits
 from tests.support.engine import chunk, completion, refusal, stream, streamed_text
 from tests.support.requests import assistant, error_of, image, message_of, sizes_in, urls_in, user
 from tests.support.servers import wait_for

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from proxy.conversation import Hints, Size
+from proxy.core.conversation import Hints, Size
 
 _UPSCALE_LIMIT = 1024  # a thin strip is widened rather than blown up beyond this
 _WIDENING_LIMIT = 64  # and squeezed rather than widened beyond this, so that its area stays bounded

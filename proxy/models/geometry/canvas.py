@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo
 
-from proxy.conversation import Hints, Size
+from proxy.core.conversation import Hints, Size
 from proxy.models.geometry.base import Geometry
 
 

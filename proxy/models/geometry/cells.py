@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from proxy.conversation import Hints, Size
+from proxy.core.conversation import Hints, Size
 from proxy.models.geometry.base import Geometry, dig, distortion
 
 _WRAPPERS = 2

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 from proxy.models.geometry.base import dig
 from proxy.models.geometry.stepped import Stepped
 

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 from proxy.models.geometry.base import Geometry
 
 _ASPECTS = (1, 4 / 3, 2, 4)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 from proxy.models.geometry.base import Geometry, dig
 
 

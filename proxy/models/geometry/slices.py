@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from proxy.conversation import Size
+from proxy.core.conversation import Size
 from proxy.models.geometry.base import dig, grids_of
 from proxy.models.geometry.stepped import Stepped
 

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 
-from proxy.conversation import Hints, Size
+from proxy.core.conversation import Hints, Size
 from proxy.models.geometry.base import Geometry
 
 

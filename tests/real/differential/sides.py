@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import anthropic
 import openai
 
-from proxy.upstreams import image_costs
+from proxy.discovery import image_costs
 from tests.support.requests import picture_url
 
 PHOTO_SIZE = (1600, 1200)  # more than the context of any engine in this suite

@@ -5,7 +5,7 @@ import re
 import httpx
 import pytest
 
-from proxy.api.refused import reason_for
+from proxy.server.refused import reason_for
 from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE_TO_COUNT, RESIZED
 from tests.support.requests import image_part, user
 

@@ -1,0 +1,36 @@
+"""The `vlm-proxy` command line. Each command is a module with `configure(parser)` and `run(arguments)`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from proxy.cli import demo, doctor, explain, profiles, serve, template, tokens
+from proxy.core.errors import ConfigError
+
+COMMANDS = {
+    "serve": serve,
+    "doctor": doctor,
+    "explain": explain,
+    "tokens": tokens,
+    "profiles": profiles,
+    "template": template,
+    "demo": demo,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="vlm-proxy", description="Makes vision-language models on vLLM and LMDeploy behave.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"vlm-proxy {version('vlm-proxy')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
+    arguments = parser.parse_args(argv)
+    try:
+        COMMANDS[arguments.command].run(arguments)
+    except ConfigError as error:
+        parser.exit(2, f"vlm-proxy: {error}\n")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,87 @@
+"""One engine under examination, and how it is sent a probe."""
+
+import io
+import secrets
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from PIL import Image
+
+from proxy.core.conversation import Conversation, Json, Size
+from proxy.core.inline_files import Inline
+from proxy.discovery.model_info import ServedModel
+from proxy.formats import chat
+from proxy.models.geometry.base import dig
+from proxy.observe.record import Record
+from proxy.sanitize.prediction import Prediction
+from proxy.settings.schema import StageName
+from proxy.upstreams.client import parsed
+from proxy.upstreams.forwarding import Call
+from proxy.upstreams.router import Pool
+from proxy.upstreams.service import Service
+from proxy.upstreams.upstream import Served
+
+_QUESTION = "What is the capital of France? Answer in one word."
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    finished: bool  # by itself, rather than at max_tokens
+    stop_reason: Any  # vLLM's: the id or the string that ended it
+    prompt_tokens: int | None
+    tokens: int
+
+    @classmethod
+    def of(cls, reply: Any) -> "Answer":
+        choice = (dig(reply, "choices") or [None])[0]
+        return cls(
+            dig(choice, "message", "content") or "",
+            dig(choice, "finish_reason") == "stop",
+            dig(choice, "stop_reason"),
+            dig(reply, "usage", "prompt_tokens"),
+            dig(reply, "usage", "completion_tokens") or 0,
+        )
+
+
+@dataclass(frozen=True)
+class Patient:
+    service: Service
+    pool: Pool  # of this replica alone
+    served: Served
+
+    @property
+    def model(self) -> ServedModel:
+        return self.served.model
+
+    def question(self, *images: Size, max_tokens: int = 1) -> Conversation:
+        content = [*map(_image_part, images), {"type": "text", "text": _QUESTION}] if images else _QUESTION
+        body = {"model": self.model.name, "messages": [{"role": "user", "content": content}]}
+        return chat.parse(body | {"max_tokens": max_tokens, "temperature": 0}, self.pool.settings.max_media_parts, [])
+
+    async def ask(self, question: Conversation, without: StageName | None = None) -> Answer:
+        async with AsyncExitStack() as scope:
+            return Answer.of(parsed((await self.service.answer(self._call(scope, without), question)).content))
+
+    async def predict(self, question: Conversation) -> Prediction:
+        async with AsyncExitStack() as scope:
+            return Prediction.of((await self.service.rehearse(self._call(scope), question)).plan)
+
+    def _call(self, scope: AsyncExitStack, without: StageName | None = None) -> Call:
+        # Whatever the operator has turned off, a probe gets the stages that keep an engine alive.
+        plain = {
+            "disable": [without] if without else [],
+            "defaults": {},
+            "oversize": "resize",
+            "assemble_replies": False,
+        }
+        pool = replace(self.pool, settings=self.pool.settings.model_copy(update=plain))
+        return Call(pool, {}, scope.enter_context(self.service.allowance.lease()), scope, Record.begin("doctor", None))
+
+
+def _image_part(size: Size) -> Json:
+    """Of a new colour each time: vLLM's cache of images can be wrong about one that it has refused before."""
+    out = io.BytesIO()
+    Image.new("RGB", size, f"#{secrets.token_hex(3)}").save(out, "PNG")
+    return {"type": "image_url", "image_url": {"url": str(Inline("image/png", out.getvalue()))}}

@@ -1,0 +1,44 @@
+"""Does the engine stop at the end of the model's turn? One question is asked with our stop tokens, and without."""
+
+import json
+
+from proxy.cli.diagnostics.detected import in_words
+from proxy.cli.diagnostics.finding import Finding, Verdict
+from proxy.cli.diagnostics.probe_client import Answer, Patient
+from proxy.discovery.model_info import ServedModel, Stop
+from proxy.engines.vllm import Vllm
+
+_PATIENCE = 32  # tokens
+
+
+async def check(patient: Patient) -> Finding:
+    model, question = patient.model, patient.question(max_tokens=_PATIENCE)
+    alone, helped = await patient.ask(question, without="stops"), await patient.ask(question)
+    if stop := _missed(model, alone, helped):
+        text = f"The engine does not stop at {in_words(stop)}, which ends this model's turn."
+        return Finding(Verdict.PROBLEM, "stopping", text, _remedies(model, stop))
+    if alone.finished:
+        return Finding(Verdict.OK, "stopping", f"The engine stops by itself, after {alone.tokens} token(s).")
+    text = f"Not shown: the model wrote {_PATIENCE} tokens, and none of the known stop tokens."
+    remedy = "If its replies run on past some token, give that to the proxy as --stop TOKEN."
+    return Finding(Verdict.NOTE, "stopping", text, (remedy,))
+
+
+def _missed(model: ServedModel, alone: Answer, helped: Answer) -> Stop | None:
+    if printed := [stop for stop in model.stops if stop.text in alone.text]:
+        return min(printed, key=lambda stop: alone.text.index(stop.text))
+    # A special token is not printed. Two answers that differ from the start prove nothing, though.
+    went_on = alone.tokens > helped.tokens and alone.text.strip().startswith(helped.text.strip())
+    if not (model.stops and helped.finished and went_on):
+        return None
+    named = (stop for stop in model.stops if helped.stop_reason and helped.stop_reason in (stop.id, stop.text))
+    return next(named, model.stops[0])
+
+
+def _remedies(model: ServedModel, stop: Stop) -> tuple[str, ...]:
+    by_proxy = f"Send requests through vlm-proxy serve, which ends every reply at {stop.text}."
+    if stop.id is None:
+        return (by_proxy,)
+    ids = json.dumps({"eos_token_id": list(dict.fromkeys(s.id for s in (stop, *model.stops) if s.id is not None))})
+    flag = ", or in a copy of it in DIR with vLLM's --generation-config DIR" * isinstance(model.dialect, Vllm)
+    return by_proxy, f"Or set {ids} in the model's generation_config.json{flag}."

@@ -1,0 +1,76 @@
+"""The report of `explain`, for a terminal."""
+
+import json
+from itertools import groupby
+
+from rich.text import Text
+
+from proxy.cli.terminal import plain, section, table
+from proxy.core.conversation import Json
+
+
+def show(report: Json) -> None:
+    if model := report["model"]:
+        section("Model", table([[f"{model['name']}, profile {model['profile']}, on {model['engine']}"]]))
+    if refusal := report["refusal"]:
+        rows = [[plain(refusal["code"], "red"), refusal["message"]]]
+        section("Refused", table(rows))
+    else:
+        section("Fixes", table(_fixes(report["fixes"]) or [["none"]]))
+    if report["images"]:
+        rows = [[_place(image), _view(image["received"]), _view(image["sent"])] for image in report["images"]]
+        section("Images", table(rows, "place", "received (size, grid, tokens)", "sent"))
+    if report["budget"]:
+        section("Budget", table(_budget(report["budget"])))
+    if report["prompt"]:
+        prompt = plain(report["prompt"])
+        prompt.highlight_regex("⟦[^⟦⟧]*⟧", "cyan")
+        section(f"Prompt (template: {model['template']})", prompt)
+    if report["request"]:
+        lines = (f"  {_json(key)}: {_field(key, value)}" for key, value in report["request"].items())
+        section("Request", plain("{\n" + ",\n".join(lines) + "\n}"))
+
+
+def _fixes(fixes: list[Json]) -> list[list[Text]]:
+    rows = []
+    for (code, reason), alike in groupby(fixes, lambda fix: (fix["code"], fix["reason"])):
+        places = "".join(f"{fix['param']}: {fix['detail']}\n" for fix in alike)
+        rows.append([plain(code, "green"), plain(places) + plain(reason, "dim")])
+    return rows
+
+
+def _place(image: Json) -> str:
+    if image.get("as_video"):
+        return f"{image['param']} (a video, so these are estimates)"
+    return str(image["param"]) if image["frames"] == 1 else f"{image['param']} ({image['frames']} frames)"
+
+
+def _view(view: Json | None) -> str:
+    if view is None:
+        return "-"
+    grid = "{columns}x{rows}".format(**view["grid"]) if view["grid"] else "?"
+    return f"{view['width']}x{view['height']}  " + (f"{grid}  {view['tokens']}" if view["tokens"] else "refused")
+
+
+def _budget(budget: Json) -> list[list[object]]:
+    over = budget["context"] and budget["text"] + budget["images"] - budget["context"]
+    notes = {
+        "text": "" if budget["text_is_counted"] else "not counted exactly",
+        "images": "",
+        "answer": "at most" if budget["answer"] else "",
+        "context": "give --context-length to fit the images" if over is None else f"{over} too few" * (over > 0),
+    }
+    return [
+        [name, "unknown" if budget[name] is None else f"{budget[name]:>7}", plain(note, "dim")]
+        for name, note in notes.items()
+    ]
+
+
+def _field(key: str, value: object) -> str:
+    if key == "messages" and isinstance(value, list):
+        return "[\n" + ",\n".join(f"    {_json(message)}" for message in value) + "\n  ]"
+    return _json(value)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,36 @@
+"""How a command that has no engine to ask is told of the model."""
+
+import argparse
+from pathlib import Path
+
+from proxy.core.conversation import Json
+from proxy.core.errors import ConfigError
+from proxy.models import files, profile
+from proxy.models.profile import Profile
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model-source", metavar="DIR_OR_HUB_ID", help="where the model's files are")
+    parser.add_argument("--profile", metavar="NAME", help="the model's family, if not detected")
+    add_folder_flag(parser)
+
+
+def add_folder_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profiles-dir", type=Path, metavar="DIR", help="a folder of your own profiles")
+
+
+def find(source: str | None, name: str | None, processor_kwargs: Json, folder: Path | None) -> tuple[Profile, str]:
+    """The profile, which may be the generic one, and what decided it."""
+    if not (source or name):
+        raise ConfigError("give --model-source or --profile")
+    found = files.read(source) if source else files.ModelFiles()
+    if found.problems:
+        raise ConfigError(f"--model-source: {'; '.join(found.problems)}")
+    return profile.choose(found, [source or ""], name, processor_kwargs, folder)
+
+
+def known(arguments: argparse.Namespace, processor_kwargs: Json) -> Profile:
+    chosen, reason = find(arguments.model_source, arguments.profile, processor_kwargs, arguments.profiles_dir)
+    if chosen.is_generic:
+        raise ConfigError(f"the model's family is unknown ({reason}); set --profile")
+    return chosen

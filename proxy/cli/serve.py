@@ -1,0 +1,76 @@
+"""Run the proxy in front of an engine."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from proxy.cli import malloc, options
+from proxy.observe import logs, traces
+from proxy.settings.schema import ModelSettings, Settings
+from proxy.settings.sources import Sources
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+_HANDOVER = "_VLM_PROXY_SOURCES"  # how the flags reach worker processes
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --upstream URL [options]"
+    parser.epilog = "Each flag is also a variable (--max-images is VLM_PROXY_MAX_IMAGES) and a key of the file."
+    options.add(
+        parser, dict.fromkeys(["upstream", "host", "port", *ModelSettings.model_fields, *Settings.model_fields])
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import uvicorn
+
+    sources = options.sources(arguments)
+    settings = sources.load()
+    if settings.otlp_endpoint:
+        traces.require_extra()
+    _allow_more_open_files()
+    os.environ[_HANDOVER] = json.dumps([sources.flags, sources.file and str(sources.file)])
+    with ExitStack() as stack:
+        if settings.workers > 1:  # each worker writes its metrics there, and any of them can add them up
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="vlm-proxy-")
+            )
+        uvicorn.run(
+            f"{__name__}:worker",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            http="proxy.server.connection:Connection",
+            log_config=logs.CONFIGURATION,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,  # longer than clients and load balancers keep an idle connection
+            timeout_graceful_shutdown=settings.shutdown_grace,
+            timeout_worker_healthcheck=60,  # a worker that is loading a tokenizer is not dead
+        )
+
+
+def _allow_more_open_files() -> None:
+    """A stream takes two sockets, and the usual soft limit is 1,024."""
+    with suppress(ImportError, ValueError):  # Windows has no such limit, and macOS refuses its own hard one
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+
+
+def worker() -> "ASGIApp":
+    from proxy.app import create_app
+
+    malloc.keep_freed_memory()
+    flags, file = json.loads(os.environ[_HANDOVER])
+    sources = Sources(flags, file and Path(file))
+    return create_app(sources.load(), sources=sources, request_log=sys.stdout)

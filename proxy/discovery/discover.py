@@ -1,0 +1,180 @@
+"""From an engine's model card to a `ServedModel`. What cannot be found is a warning that names the flag to set."""
+
+import asyncio
+import logging
+from dataclasses import replace
+
+from packaging.version import Version
+
+from proxy.core.conversation import Json
+from proxy.discovery import measuring, vocabulary
+from proxy.discovery.model_info import CAUTIOUS_PIXELS, NOTE, Origins, ServedModel, Stop
+from proxy.discovery.vocabulary import Encode
+from proxy.engines import DIALECTS, Dialect, bugs
+from proxy.engines.base import Ask
+from proxy.engines.prompting import ONE_TURN, Prompting, Templates, attempt, locally
+from proxy.models import files, profile, template, tokenizer
+from proxy.models.files import ModelFiles
+from proxy.models.profile import Profile
+from proxy.settings.schema import Settings
+
+log = logging.getLogger(__name__)
+
+
+async def find_dialect(ask: Ask, settings: Settings, card: Json, url: str) -> Dialect:
+    kind = DIALECTS.get(settings.engine or str(card.get("owned_by")), Dialect)
+    if kind.assumed_release is None:
+        log.info("Engine:   %s at %s", kind.title, url)
+        return kind()
+    release = Version(settings.engine_release) if settings.engine_release else await kind.find_release(ask)
+    dialect = kind(release or kind.assumed_release)
+    log.info("Engine:   %s %s at %s", kind.title, dialect.release_in_words, url)
+    if release is None:
+        log.warning("The engine does not tell its release, so that one is assumed. Set --engine-release.")
+    return dialect
+
+
+async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json) -> ServedModel:
+    names = [str(name) for name in (settings.model_source, await dialect.find_source(ask, card), card["id"]) if name]
+    found = await asyncio.to_thread(files.read, names[0])
+    family, reason = await asyncio.to_thread(
+        profile.choose, found, names, settings.profile, settings.processor_kwargs, settings.profiles_dir
+    )
+    local = await asyncio.to_thread(tokenizer.load, found)
+
+    async def encode(text: str) -> list[int] | None:
+        return await dialect.encode(ask, text) or (local.encode(text) if local else None)
+
+    operator = None
+    if settings.chat_template:
+        operator = await asyncio.to_thread(template.from_operator, settings.chat_template, _blank_if_unknown(found))
+    templates, measured = Templates.of(found, family, operator), None
+    if local:  # newer files list their added tokens only in the tokenizer itself
+        found = found.with_tokens(local.added_ids, local.special_tokens)
+    faults = bugs.affecting(dialect.name, dialect.release, family.family)
+    if family.is_generic:
+        placeholder = await measuring.find_placeholder(ask, dialect, operator or templates.own)
+        family = family.model_copy(update={"placeholder": placeholder})
+        if not settings.profile and not found.config.get("model_type"):  # Nothing rules any family out.
+            faults = bugs.of_release(dialect.name, dialect.release)
+        if sizing := next((bug for bug in faults if bug.geometry), None):
+            # Only that family's geometry can tell which sizes are fatal, so all images are planned by it.
+            family = family.model_copy(update={"geometry": profile.named(sizing.profile).geometry})
+        else:
+            measured, oracle = await measuring.measure(ask, dialect, found, settings.processor_kwargs)
+            if measured:
+                reason += f"; image cost measured by {oracle}"
+    how = await dialect.try_prompting(ask, family, templates)
+    how = replace(how, video=await dialect.try_video(ask, family, how))
+    our_turn = await encode(await attempt(locally(how.template), ONE_TURN) or "")
+    note = await encode(NOTE)
+    context, context_origin = _context_length(settings, card, found)
+    stops = await _stops(encode, found, family, how)
+    tokens = await vocabulary.patterns(encode, found, family, dialect, how, stops)
+    model = ServedModel(
+        name=card["id"],
+        dialect=dialect,
+        profile=family,
+        prompting=how,
+        stops=(*stops, *[await _operators_stop(encode, text) for text in settings.stop]),
+        control=tokens.control,
+        vision=tokens.media,
+        control_in=tokens.by_place,
+        added_ids=found.added_tokens,
+        vision_ids=await vocabulary.vision_ids(encode, family),
+        measured=measured,
+        context_length=context,
+        context_is_guess=context_origin == "config.json",
+        runs_on=bool(stops) and found.named_tokens.get("eos_token") not in (None, stops[0].text),
+        bugs=faults,
+        tokenizer=local,
+        one_turn_tokens=max(how.one_turn_tokens or 0, len(our_turn or ())) or ServedModel.one_turn_tokens,
+        template_surplus=max(0, (how.one_turn_tokens or 0) - len(our_turn)) if our_turn else 0,
+        note_tokens=len(note) if note else ServedModel.note_tokens,
+        origins=Origins(names[0] if found.documents else "", reason, context_origin),
+    )
+    return replace(model, warnings=tuple(_warnings(model, settings, found, can_count=note is not None)))
+
+
+def _blank_if_unknown(found: ModelFiles) -> dict[str, str]:
+    return {"bos_token": "", "eos_token": ""} | found.named_tokens
+
+
+def _context_length(settings: Settings, card: Json, found: ModelFiles) -> tuple[int | None, str]:
+    sources = {
+        "--context-length": settings.context_length,
+        "the engine": card.get("max_model_len"),
+        "config.json": found.context_length,
+    }
+    return next(((value, origin) for origin, value in sources.items() if isinstance(value, int)), (None, ""))
+
+
+async def _stops(encode: Encode, found: ModelFiles, family: Profile, how: Prompting) -> tuple[Stop, ...]:
+    """Only what is one token in this very vocabulary can be a stop token. The end of turn comes first."""
+    named = found.named_tokens
+    # In some formats, what closes a message does not end the reply.
+    by_template = None if how.end_of_turn in family.turns.tokens else how.end_of_turn
+    candidates = [by_template, *family.turns.stops, named.get("eos_token"), named.get("eot_token")]
+    stops = []
+    for text in dict.fromkeys(filter(None, candidates)):
+        ids = await encode(text)
+        if ids is not None and len(ids) == 1:
+            stops.append(Stop(text, ids[0]))
+        elif text in found.added_tokens and (ids is None or found.added_tokens[text] in ids):
+            stops.append(Stop(text, found.added_tokens[text]))  # some tokenizers put a space before it
+        elif ids is None and not found.added_tokens:
+            stops.append(Stop(text, None))
+    return tuple(stops)
+
+
+async def _operators_stop(encode: Encode, text: str) -> Stop:
+    ids = await encode(text) or []
+    return Stop(text, ids[0] if len(ids) == 1 else None, from_operator=True)
+
+
+def report(model: ServedModel) -> None:
+    how, context_origin = model.prompting, model.origins.context
+    log.info("Model:    %s, profile %s (%s)", model.name, model.profile.name, model.origins.profile)
+    log.info("Context:  %s", f"{model.context_length} tokens (from {context_origin})" if context_origin else "unknown")
+    stops = [stop.text if stop.id is None else f"{stop.text} ({stop.id})" for stop in model.stops]
+    log.info("Stops:    %s", ", ".join(stops) or "none found")
+    log.info(
+        "Template: %s",
+        f"injecting {how.template.origin}" if how.injection else "none" if how.cannot_chat else "the engine's",
+    )
+    for bug in model.bugs:
+        log.info("Avoiding: %s", bug.reason)
+    for warning in model.warnings:
+        log.warning("%s", warning)
+
+
+def _warnings(model: ServedModel, settings: Settings, found: ModelFiles, can_count: bool) -> list[str]:
+    warnings = [f"Model files: {problem}. Set --model-source." for problem in found.problems]
+    if model.profile.is_generic and not model.measured:
+        warnings.append(
+            f"What an image costs this model is unknown, so each is kept within {CAUTIOUS_PIXELS / 1e6} megapixels. "
+            "Set --profile or --model-source."
+        )
+    if model.profile.is_generic and model.bugs:
+        families = ", ".join(sorted({bug.profile for bug in model.bugs}))
+        warnings.append(
+            f"Some images stop this release of {model.dialect.title} when it serves {families}. The model's family is "
+            "unknown, so images are resized as that family needs. Set --profile or --model-source."
+        )
+    if not model.profile.verified:
+        warnings.append(f"The image cost in the profile {model.profile.name} has not been checked against the model.")
+    if model.context_length is None:
+        warnings.append("The context length is unknown, so images are not fitted to it. Set --context-length.")
+    elif model.context_is_guess:
+        warnings.append(
+            "The engine does not tell its context length. If it was started with another, set --context-length."
+        )
+    if not can_count:
+        warnings.append("There is no tokenizer, so the length of text is estimated. Set --model-source.")
+    if (cap := settings.max_image_tokens) and cap < (least := model.geometry.least_tokens):
+        warnings.append(
+            f"No image costs this model less than {least} tokens, so --max-image-tokens {cap} cannot be met."
+        )
+    if model.prompting.advice:
+        warnings.append(model.prompting.advice)
+    return warnings

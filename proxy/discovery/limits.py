@@ -1,0 +1,62 @@
+"""The limits that a request is planned under, and those learned from the engine's errors."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from cachetools import TTLCache
+
+from proxy.discovery.model_info import ServedModel
+from proxy.engines.failures import Complaint, Limit
+from proxy.settings.schema import Settings
+
+log = logging.getLogger(__name__)
+LEARNED_SECONDS = 600
+_IN_WORDS = {
+    Limit.CONTEXT: "a context of %d tokens. Set --context-length to spare the retry.",
+    Limit.IMAGES: "at most %d image(s) in a prompt. Set --max-images to spare the retry.",
+    Limit.CLIPS: "at most %d video(s) in a prompt.",
+    Limit.ITEM_TOKENS: "at most %d tokens for one image. Set --max-image-tokens to spare the retry.",
+    Limit.MEDIA_TOKENS: "at most %d tokens for all the images and videos of a prompt.",
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    context: int | None = None
+    context_is_guess: bool = False
+    images: int | None = None
+    clips: int | None = None
+    item_tokens: int | None = None
+    media_tokens: int | None = None
+    counts_disagree: bool = False  # the engine last counted an image otherwise than predicted
+    image_cost_is_measured: bool = False  # `counts_disagree` is then about this request's very images
+    cost_factor: float = 1.0  # by how much the engine showed this request's images to cost more than predicted
+    clips_overflow: bool = False  # the engine found this request too long with its videos as they came
+
+
+class LearnedLimits:
+    """Of one model on one engine. They expire, since the engine may be restarted with higher ones."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._learned: TTLCache[Limit, int] = TTLCache(len(Limit), LEARNED_SECONDS, clock)
+
+    def learn(self, complaint: Complaint) -> None:
+        if self._learned.get(complaint.kind) != complaint.limit:
+            log.warning("The engine reports " + _IN_WORDS[complaint.kind], complaint.limit)
+        self._learned[complaint.kind] = complaint.limit
+
+    def in_force(self, model: ServedModel, settings: Settings, counts_disagree: bool = False) -> Limits:
+        learned: Mapping[Limit, int] = self._learned or {}  # usually nothing is, and a dict is faster to ask
+        context = learned.get(Limit.CONTEXT)
+        images = (settings.max_images, model.dialect.max_images, learned.get(Limit.IMAGES))
+        return Limits(
+            context=context or model.context_length,
+            context_is_guess=model.context_is_guess and not context,
+            images=min((limit for limit in images if limit is not None), default=None),
+            clips=learned.get(Limit.CLIPS),
+            item_tokens=learned.get(Limit.ITEM_TOKENS),
+            media_tokens=learned.get(Limit.MEDIA_TOKENS),
+            counts_disagree=counts_disagree,
+        )

@@ -1,0 +1,93 @@
+"""All that was discovered about one served model. Stages read this, and never a model's or an engine's name."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from proxy.core.conversation import Visual
+from proxy.engines import Dialect
+from proxy.engines.bugs import Bug
+from proxy.engines.prompting import Prompting
+from proxy.models.control import ControlByPlace
+from proxy.models.geometry import Geometry
+from proxy.models.profile import Profile
+from proxy.models.tokenizer import LocalTokenizer
+
+CAUTIOUS_PIXELS = 2_100_000  # where nothing is known of what an image costs; Full HD passes
+NOTE = "[image omitted]\n"  # what stands in for an evicted image
+
+
+@dataclass(frozen=True)
+class Stop:
+    text: str
+    id: int | None  # None if it is not one token, or no tokenizer could be asked
+    from_operator: bool = False
+
+    @cached_property
+    def could_be_prose(self) -> bool:
+        return not self.from_operator and bool(
+            re.fullmatch(r"</?[A-Za-z][A-Za-z0-9]*>", self.text)
+        )  # </s> is also HTML
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Where the findings came from, in words. Empty where there was no source."""
+
+    files: str = ""
+    profile: str = ""
+    context: str = ""
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    name: str
+    dialect: Dialect
+    profile: Profile
+    prompting: Prompting
+    stops: tuple[Stop, ...]
+    control: re.Pattern[str]  # text that this model or engine would read as a vision or turn token
+    vision: re.Pattern[str]  # the vision tokens among it
+    control_in: ControlByPlace
+    context_length: int | None
+    context_is_guess: bool = False  # it is from the files, and the engine may have been started with another
+    runs_on: bool = False  # its files show that its EOS is not its end of turn
+    added_ids: Mapping[str, int] = field(default_factory=dict)  # of the special tokens that its files list
+    vision_ids: frozenset[int] = frozenset()
+    measured: Geometry | None = None  # for a model without a profile
+    bugs: tuple[Bug, ...] = ()
+    tokenizer: LocalTokenizer | None = None
+    one_turn_tokens: int = 256  # the prompt around a one-word question
+    template_surplus: int = 0  # how much longer the engine's prompt is than the one that we render to count
+    note_tokens: int = len(NOTE)
+    origins: Origins = Origins()
+    warnings: tuple[str, ...] = ()  # what could not be found, each with the flag to set
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        geometry: Geometry = self.measured or self.profile.geometry
+        for bug in self.bugs:
+            geometry = geometry.changed(bug.geometry)
+        return geometry
+
+    def is_clip(self, visual: Visual) -> bool:
+        """Whether its frames go to the engine as one video, rather than as images."""
+        if not visual.is_video or visual.as_images:
+            return False
+        takes = self.prompting.video
+        if len(visual.sources) == 1 and not visual.is_thinned:
+            return takes.files  # it has not been loaded, and one source is most likely a file
+        if visual.timeline.file:
+            return takes.files and visual.timeline.length > 1
+        return takes.lists and visual.frame_count > 1
+
+    def image_slots(self, visual: Visual) -> int:
+        """How much it takes of the engine's limit on images."""
+        return 0 if self.is_clip(visual) else visual.frame_count
+
+    def paid_frames(self, visual: Visual) -> int:
+        """How many times it costs what one of its frames would as an image."""
+        if self.profile.video and self.is_clip(visual):
+            return -(-visual.frame_count // self.profile.video.frames_per_step)
+        return visual.frame_count

@@ -1,0 +1,113 @@
+"""`/v1/chat/completions`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from proxy.core.conversation import COUNTING, GENERATING, Batch, Conversation, Json, Message, Route, Text, parts_of
+from proxy.core.fixes import Fix, FixCode
+from proxy.formats.parts import PartReader
+from proxy.formats.schema import HintFields, MessageFields, SamplingFields, malformed, validate
+
+_COERCED = ("stream", "n", "max_tokens", "max_completion_tokens", "ignore_eos", "include_stop_str_in_output")
+_HINTS = HintFields.model_fields.keys() - {"detail"}
+
+
+def parse(
+    body: Any, max_media_parts: int, fixes: list[Fix], route: Route = Route.CHAT, key: str = "messages"
+) -> Conversation:
+    """`key` is the field that holds the messages."""
+    fields = fields_beside(body, key)
+    messages = _read_messages(body.get(key), key, route, part_reader(fields, max_media_parts, fixes))
+    return Conversation(messages, fields, tuple(fixes), route)
+
+
+def parse_batch(
+    body: Any, max_media_parts: int, fixes: list[Fix], route: Route = Route.CHAT_BATCH, key: str = "messages"
+) -> Batch:
+    """A list of conversations, which share all other fields."""
+    fields = fields_beside(body, key)
+    if not isinstance(listed := body.get(key), list) or not listed:
+        raise malformed(key, "Expected a list of conversations")
+    reader = part_reader(fields, max_media_parts, fixes)
+    first, *rest = [_read_messages(each, f"{key}[{i}]", route, reader) for i, each in enumerate(listed)]
+    items = [
+        Conversation(first, fields, tuple(fixes), route),
+        *(Conversation(each, fields, (), route) for each in rest),
+    ]
+    return Batch(tuple(items), lambda bodies: bodies[0] | {"messages": [each["messages"] for each in bodies]})
+
+
+def fields_beside(body: Any, *keys: str) -> Json:
+    if not isinstance(body, dict):
+        raise malformed("", "Expected a JSON object")
+    return checked_fields({name: value for name, value in body.items() if name not in keys})
+
+
+def _read_messages(listed: Any, path: str, route: Route, reader: PartReader) -> tuple[Message, ...]:
+    if not isinstance(listed, list) or not listed:
+        raise malformed(path, "Expected a list of at least one message")
+    roles = [validate(MessageFields, message, f"{path}[{i}]").role for i, message in enumerate(listed)]
+    # A vector or a label stands for all of its input, so there none of it is history that could be evicted.
+    newest = newest_turn(roles) if route in GENERATING or route in COUNTING else 0
+    return tuple(read_message(raw, f"{path}[{i}]", i < newest, reader) for i, raw in enumerate(listed))
+
+
+def checked_fields(fields: Json) -> Json:
+    known = validate(SamplingFields, fields, "")
+    return {key: getattr(known, key) if key in _COERCED else value for key, value in fields.items()}
+
+
+def newest_turn(roles: Sequence[str]) -> int:
+    """It follows the last assistant message. A prefill at the very end belongs to it."""
+    return max((i + 1 for i, role in enumerate(roles[:-1]) if role == "assistant"), default=0)
+
+
+def read_message(raw: Json, path: str, in_history: bool, reader: PartReader, key: str = "content") -> Message:
+    role, content, place = raw["role"], raw.get(key), f"{path}.{key}".lstrip(".")
+    path = path or key
+    fields = {name: value for name, value in raw.items() if name not in ("role", key)}
+    if isinstance(content, str):
+        return Message(path, role, (Text(content),), "string", fields)
+    if isinstance(content, list):
+        parts = tuple(reader.read(part, f"{place}[{i}]", in_history) for i, part in enumerate(content))
+        return Message(path, role, parts, "list", fields)
+    if content is None and role != "user":
+        return Message(path, role, (), "null" if key in raw else "absent", fields)
+    raise malformed(place, "Expected a string or a list of parts")
+
+
+def part_reader(fields: Json, max_media_parts: int, fixes: list[Fix]) -> PartReader:
+    """Takes the size hints for all images out of `fields`. Most engines would refuse or ignore them."""
+    kwargs = dict(fields.get("mm_processor_kwargs") or {})
+    nested = dict(kwargs["image"]) if isinstance(kwargs.get("image"), dict) else {}
+    hints = {key: source.pop(key) for source in (kwargs, nested) for key in _HINTS & source.keys()}
+    if hints:
+        validate(HintFields, hints, "mm_processor_kwargs")
+        fixes.append(Fix(FixCode.FIELD_DROPPED, "mm_processor_kwargs", "the proxy sizes the images instead"))
+        del fields["mm_processor_kwargs"]
+        if rest := {key: value for key, value in (kwargs | {"image": nested}).items() if value != {}}:
+            fields["mm_processor_kwargs"] = rest
+    return PartReader(hints, max_media_parts, fixes)
+
+
+def function_tool(tool: Json, schema_key: str) -> Json:
+    """A tool of the flat formats, as the chat route wants it."""
+    function = {
+        key: tool[key] for key in ("name", "description", "strict", "defer_loading") if tool.get(key) is not None
+    }
+    return {"type": "function", "function": function | {"parameters": tool.get(schema_key) or {"type": "object"}}}
+
+
+def tool_call(call_id: str, name: str, arguments: str) -> Json:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def thinking(text: str) -> Json:
+    return {"reasoning": text, "reasoning_content": text}  # engines and releases differ on the name
+
+
+def ends_in_prefill(messages: Sequence[Message]) -> bool:
+    """Whether the last message is text of the assistant's, which could be continued."""
+    last = messages[-1]
+    has_text = any(part.text for part in parts_of([last], Text))
+    return last.role == "assistant" and has_text and not last.fields.get("tool_calls")

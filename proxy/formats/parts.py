@@ -1,0 +1,161 @@
+"""Content parts, in every spelling that a client or an engine knows.
+
+Whatever an engine could take for media must be recognised here, or it would get past the other stages.
+"""
+
+from typing import Any
+
+from proxy.core.conversation import Hints, Json, Opaque, Part, Recording, Text, Unreadable, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import Fix, FixCode
+from proxy.formats.schema import HintFields, malformed, validate
+from proxy.media import data_url
+from proxy.sanitize.stages.history import too_many_parts
+
+# By type, the keys that may hold the content.
+_TEXTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal", "thinking": "thinking"}
+_IMAGES = {
+    "image_url": ("image_url", "url"),
+    "input_image": ("image_url",),
+    "image": ("image", "source", "url", "image_url"),
+}
+_FILES = {"file": ("file",), "input_file": ("file_data", "file_url"), "document": ("source",)}
+_VIDEOS = {"video_url": ("video_url", "url"), "video": ("video", "video_url", "url"), "input_video": ("video_url",)}
+_SOUNDS = {"audio_url": ("audio_url", "url"), "audio": ("audio", "audio_url", "url")}
+_MEDIA = _IMAGES | _FILES | _VIDEOS | _SOUNDS
+_REFUSED = (
+    *("image_data", "image_pil", "image_embeds", "audio_embeds", "video_embeds", "prompt_embeds"),
+    *("time_series", "time_series_url"),
+)
+_SOURCE_KEYS = ("url", "data", "file_data")
+_LABELS = ("type", "media_type", "mime_type", "mimeType", "filename", "file_id")
+_MEDIA_KEYS = {key for keys in _MEDIA.values() for key in keys} | {*_SOURCE_KEYS, *_REFUSED, "input_audio"}
+_PLACED = ("image_url", "image", "video_url", "video", "audio_url", "audio", *_REFUSED)  # keys that mean media
+_UNTYPED = (*_PLACED, "input_audio", "text")
+_BOTH = "A part holds either text or media. Send them as two"
+
+
+class PartReader:
+    def __init__(self, shared_hints: Json, max_media_parts: int, fixes: list[Fix]) -> None:
+        self._shared_hints = shared_hints
+        self._most = max_media_parts
+        self._count = 0
+        self._fixes = fixes
+        self._is_chat = True
+
+    def for_own_spelling(self) -> "PartReader":
+        """For another route, whose parts are not wrong for being unlike the chat route's."""
+        self._is_chat = False
+        return self
+
+    def dropped(self, path: str, reason: str) -> None:
+        self._fixes.append(Fix(FixCode.FIELD_DROPPED, path, reason))
+
+    def rewritten(self, path: str, reason: str) -> None:
+        self._fixes.append(Fix(FixCode.PART_NORMALIZED, path, reason))
+
+    def read(self, raw: Any, path: str, in_history: bool) -> Part:
+        if isinstance(raw, str):
+            self._normalized(path)
+            return Text(raw)
+        if not isinstance(raw, dict):
+            raise malformed(path, "Expected an object with a type")
+        kind = raw.get("type") or next((key for key in _UNTYPED if raw.get(key) is not None), None)
+        if not isinstance(kind, str):
+            raise malformed(f"{path}.type", "Expected a string such as 'text' or 'image_url'")
+        if kind in _TEXTS:
+            return self._text(raw, kind, path)
+        try:
+            return self._media(raw, kind, path, in_history) if kind in _MEDIA else self._other(raw, kind, path)
+        except ProxyError as error:
+            if not in_history or self._count > self._most:
+                raise
+            return Unreadable(path, error.message)
+
+    def _other(self, raw: Json, kind: str, path: str) -> Opaque:
+        if kind in _REFUSED or _holds_media(raw):
+            message = "Media in a part of this type cannot be checked. Send it as an image_url part of its own."
+            raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at(path)
+        if not raw.get("type"):
+            self._normalized(path)
+        return Opaque({**raw, "type": kind})
+
+    def _text(self, raw: Json, kind: str, path: str) -> Text:
+        key = _TEXTS[kind]
+        if not isinstance(text := raw.get(key), str):
+            raise malformed(f"{path}.{key}", "Expected a string")
+        if _holds_media(raw):
+            raise malformed(path, _BOTH)
+        # Datasets give every part every key, as null. Templates ask only whether a key is there.
+        extra = {name: value for name, value in raw.items() if name not in ("type", key, *_PLACED)}
+        if raw.get("type") != key or len(raw) > len(extra) + 2:
+            self._normalized(path)
+        return Text(text, key, extra if self._is_chat else {})  # the other routes' annotations mean nothing there
+
+    def _media(self, raw: Json, kind: str, path: str, in_history: bool) -> Part:
+        key = next((key for key in (*_MEDIA[kind], "data") if raw.get(key)), _MEDIA[kind][0])
+        if raw.get("text"):
+            raise malformed(path, _BOTH)
+        holder = raw.get(key)
+        inner = holder if isinstance(holder, dict) else {"url": holder}
+        source_key = next((name for name in _SOURCE_KEYS if inner.get(name)), "url")
+        if not inner.get(source_key) and (raw.get("file_id") or inner.get("file_id")):
+            message = "The proxy stores no files, so a file_id means nothing to it. Send the data or a URL."
+            raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at(path)
+        if kind == "document" and inner.get("type") == "text" and isinstance(text := inner.get("data"), str):
+            self._normalized(path)
+            return Text(
+                "\n".join(piece for piece in (raw.get("title"), raw.get("context"), text) if isinstance(piece, str))
+            )
+        source_path = f"{path}.{key}" + (f".{source_key}" if isinstance(holder, dict) else "")
+        sources = self._sources(inner.get(source_key), source_path, kind in _VIDEOS)
+
+        beside = {
+            name: value for name, value in raw.items() if name not in _MEDIA_KEYS and name not in (*_LABELS, "text")
+        }
+        options = {name: value for name, value in inner.items() if name not in (*_SOURCE_KEYS, *_LABELS)}
+        moved = {name: beside.pop(name) for name in HintFields.model_fields if name in beside}
+        is_standard = raw.get("type") == key and key.endswith("_url") and isinstance(holder, dict) and "url" in holder
+        if moved or not is_standard or isinstance(inner[source_key], list) or len(raw) > len(beside) + 2:
+            self._normalized(path)
+        if kind in _SOUNDS:
+            return Recording(path, "audio_url", sources[0], in_history)
+        if not self._is_chat and any(beside.get(name) for name in ("title", "context")):
+            self.dropped(path, "a file's title and context are not shown to the model")
+        options = moved | options
+        given = validate(HintFields, self._shared_hints | options, f"{path}.{key}")
+        hints = Hints(
+            given.detail == "low",
+            given.max_dynamic_patch or given.max_patches,
+            given.min_pixels,
+            given.max_pixels,
+            bool(self._shared_hints),
+        )
+        return Visual(path, sources, kind in _VIDEOS, in_history, hints, options, beside if self._is_chat else {})
+
+    def _sources(self, value: Any, path: str, is_video: bool) -> tuple[str, ...]:
+        """Past its header, a data URL may be a stand-in here (see `lifting.py`), so only loading may judge its data."""
+        if is_video and isinstance(value, str) and data_url.declared_type(value) == "video/jpeg":
+            value = data_url.frame_sources(value, self._most)
+        sources = value if is_video and isinstance(value, list) else [value]
+        self._count += len(sources)
+        if self._count > self._most:
+            raise too_many_parts(self._count, self._most)
+        if not sources or not all(source and isinstance(source, str) for source in sources):
+            raise malformed(path, "Expected a URL or a data URL" + " or a list of them" * is_video)
+        return tuple(sources)
+
+    def _normalized(self, path: str) -> None:
+        if self._is_chat:
+            self.rewritten(path, "rewritten in the chat route's standard form")
+
+
+def is_known_part(kind: str) -> bool:
+    """Whether a part of this type is text or media, be it media that is refused."""
+    return kind in _TEXTS or kind in _MEDIA or kind in _REFUSED or kind == "input_audio"
+
+
+def _holds_media(value: Any) -> bool:
+    if isinstance(value, dict):
+        return value.get("type") in _PLACED or any(map(value.get, _PLACED)) or any(map(_holds_media, value.values()))
+    return isinstance(value, list) and any(map(_holds_media, value))

@@ -1,0 +1,120 @@
+"""A chat reply as a run of blocks (reasoning, text, calls), which is how the other formats think of one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic_core import from_json, to_json
+
+from proxy.core.conversation import Json
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.reply import events
+from proxy.reply.channel import CUT_FIELD
+
+
+@dataclass
+class Block:
+    kind: Literal["reasoning", "text", "call"]
+    index: int
+    call_id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+
+class Writer(ABC):
+    """Writes one reply. Subclasses give the events for each step, and the whole."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self.id = self.model = ""
+        self.usage: Json = {}
+        self.last_choice: Json = {}  # the one with the finish reason
+        self._calls: dict[int, Block] = {}
+
+    @abstractmethod
+    def started(self) -> Iterator[Json]: ...
+    @abstractmethod
+    def opened(self, block: Block) -> Iterator[Json]: ...
+    @abstractmethod
+    def grew(self, block: Block, piece: str) -> Iterator[Json]: ...
+    @abstractmethod
+    def closed(self, block: Block) -> Iterator[Json]: ...
+    @abstractmethod
+    def ended(self) -> Iterator[Json]: ...
+    @abstractmethod
+    def failed(self, failure: ProxyError) -> Iterator[Json]: ...
+    @abstractmethod
+    def result(self) -> Json: ...
+
+    @property
+    def cut(self) -> Json:
+        return {CUT_FIELD: self.last_choice[CUT_FIELD]} if CUT_FIELD in self.last_choice else {}
+
+    def whole(self, content: bytes) -> bytes:
+        for _ in self._take(from_json(content)):
+            pass
+        return to_json(self.result())
+
+    async def stream(self, chat: AsyncIterator[bytes], prompt_tokens: int) -> AsyncIterator[bytes]:
+        """`prompt_tokens` is the proxy's own count, which stands until the engine gives its."""
+        self.usage = {"prompt_tokens": prompt_tokens}
+        async for batch in events.split(chat):
+            out = []
+            for event in batch:
+                if not (data := events.data_of(event)):
+                    out.append(event + b"\n\n")
+                elif data == events.DONE:
+                    out += map(events.named, [*(self.closed(self.blocks[-1]) if self.blocks else ()), *self.ended()])
+                elif error := (chunk := from_json(data)).get("error"):
+                    failure = ProxyError(ErrorCode(error["code"]), error["message"], error["param"])
+                    yield b"".join([*out, *map(events.named, self.failed(failure))])
+                    return
+                else:
+                    out += map(events.named, self._take(chunk))
+            yield b"".join(out)
+
+    def _take(self, chunk: Json) -> Iterator[Json]:
+        self.usage = chunk.get("usage") or self.usage
+        if not self.id:
+            self.id, self.model = str(chunk.get("id") or "0").removeprefix("chatcmpl-"), chunk.get("model", "")
+            yield from self.started()
+        for choice in (chunk.get("choices") or ())[:1]:
+            if choice.get("finish_reason"):
+                self.last_choice = choice
+            said = choice.get("message") or choice.get("delta") or {}
+            if thought := said.get("reasoning") or said.get("reasoning_content"):
+                yield from self._prose("reasoning", thought)
+            if text := said.get("content") or said.get("refusal"):
+                yield from self._prose("text", text)
+            for position, call in enumerate(said.get("tool_calls") or ()):
+                yield from self._call(call.get("index", position), call)
+
+    def _prose(self, kind: Literal["reasoning", "text"], piece: str) -> Iterator[Json]:
+        if not self.blocks or self.blocks[-1].kind != kind:
+            yield from self._open(Block(kind, len(self.blocks)))
+        yield from self._grow(self.blocks[-1], piece)
+
+    def _call(self, index: int, call: Json) -> Iterator[Json]:
+        function = call.get("function") or {}
+        if index not in self._calls:
+            self._calls[index] = Block(
+                "call", len(self.blocks), call.get("id") or f"call_{index}", function.get("name") or ""
+            )
+            yield from self._open(self._calls[index])
+        if function.get("arguments"):
+            yield from self._grow(self._calls[index], function["arguments"])
+
+    def _open(self, block: Block) -> Iterator[Json]:
+        if self.blocks:
+            yield from self.closed(self.blocks[-1])
+        self.blocks.append(block)
+        yield from self.opened(block)
+
+    def _grow(self, block: Block, piece: str) -> Iterator[Json]:
+        block.pieces.append(piece)
+        yield from self.grew(block, piece)

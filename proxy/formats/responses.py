@@ -1,0 +1,181 @@
+"""`/v1/responses`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from proxy.core.conversation import Conversation, Features, Json, Message, Opaque, Route, Text, Unreadable
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import Fix
+from proxy.engines.responses import OWN_ROUTE_ONLY, TOOL_SEARCH_OUTPUT, flat_name
+from proxy.formats import chat
+from proxy.formats.parts import PartReader
+from proxy.formats.schema import Count, MessageFields, malformed, validate
+
+_NOT_FOR_CHAT = (
+    *OWN_ROUTE_ONLY,
+    *("input", "instructions", "max_output_tokens", "tools", "tool_choice", "text", "reasoning", "stream_options"),
+    *("store", "include", "metadata", "truncation", "service_tier", "max_tool_calls"),
+)
+
+
+class _Body(BaseModel):
+    instructions: str | None = None
+    max_output_tokens: Count | None = None
+    tools: list[Json] | None = None
+    text: Json | None = None
+    metadata: Json | None = None
+    previous_response_id: str | None = None
+    reasoning: Json | None = None
+
+
+class _Call(BaseModel):
+    call_id: str
+    name: str
+    arguments: str
+    namespace: str | None = None
+
+
+class _Output(BaseModel):
+    call_id: str
+
+
+class _Thought(BaseModel):
+    text: str
+
+
+class _Reasoning(BaseModel):
+    content: list[_Thought] | None = None
+    summary: list[_Thought] = Field([])
+
+
+def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
+    known = validate(_Body, body, "")
+    if body.get("previous_input_messages"):
+        raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, "Send them as input.").at("previous_input_messages")
+    fields = chat.checked_fields({key: value for key, value in body.items() if key not in _NOT_FOR_CHAT})
+    fields |= dict(_translated(body, known))
+    reader = chat.part_reader(fields, max_media_parts, fixes).for_own_spelling()
+
+    messages = [Message("instructions", "system", (Text(known.instructions),), "string")] if known.instructions else []
+    if isinstance(items := body.get("input"), str):
+        messages.append(Message("input", "user", (Text(items),), "string"))
+    elif isinstance(items, list) and items:
+        messages += _messages(items, reader)
+    else:
+        raise malformed("input", "Expected a string or a list of items")
+
+    is_unfinished = isinstance(items, list) and items[-1].get("status") in ("incomplete", "in_progress")
+    features = Features(prefill=is_unfinished and chat.ends_in_prefill(messages))
+    native = {key: value for key, value in body.items() if key not in ("input", "chat_template")}
+    return Conversation(tuple(messages), fields, tuple(fixes), Route.RESPONSES, native, features)
+
+
+def functions(tools: list[Json]) -> Iterator[tuple[str | None, Json]]:
+    """The tools that are functions, each with its namespace if it is in one."""
+    for tool in tools:
+        match tool:
+            case {"type": "function"}:
+                yield None, tool
+            case {"type": "namespace", "name": str(namespace), "tools": list(members)}:
+                for member in members:
+                    if isinstance(member, dict) and member.get("type") == "function":
+                        yield namespace, member
+
+
+def _translated(body: Json, known: _Body) -> Iterator[tuple[str, Any]]:
+    if known.max_output_tokens:
+        yield "max_tokens", known.max_output_tokens
+    if body.get("stream"):
+        yield "stream_options", {"include_usage": True}
+    tools = [
+        chat.function_tool(tool | {"name": flat_name(namespace, tool.get("name"))}, "parameters")
+        for namespace, tool in functions(known.tools or [])
+    ]
+    if tools:
+        yield "tools", tools
+        match body.get("tool_choice"):
+            case {"type": "function", "name": name}:
+                yield "tool_choice", {"type": "function", "function": {"name": name}}
+            case choice if choice:
+                yield "tool_choice", choice
+    match (known.text or {}).get("format"):
+        case {"type": "json_schema", **schema}:
+            yield "response_format", {"type": "json_schema", "json_schema": schema}
+        case {"type": "json_object"}:
+            yield "response_format", {"type": "json_object"}
+    if effort := (known.reasoning or {}).get("effort"):
+        yield "reasoning_effort", effort
+
+
+def _messages(items: list[Any], reader: PartReader) -> list[Message]:
+    newest = chat.newest_turn([_role(item, f"input[{index}]") for index, item in enumerate(items)])
+    turns: list[list[Message]] = []  # reasoning, text and calls are items of their own here, and one message in chat
+    has_text = False
+    for index, item in enumerate(items):
+        message = _message(item, f"input[{index}]", index < newest, reader)
+        if not (turns and message.role == turns[-1][0].role == "assistant") or (has_text and message.parts):
+            turns.append([])
+            has_text = False
+        turns[-1].append(message)
+        has_text |= bool(message.parts)
+    return list(map(_as_one, turns))
+
+
+def _as_one(turn: list[Message]) -> Message:
+    fields = {key: value for message in turn for key, value in message.fields.items()}
+    if calls := [call for message in turn for call in message.fields.get("tool_calls", ())]:
+        fields["tool_calls"] = calls
+    return replace(next((message for message in turn if message.parts), turn[0]), fields=fields)
+
+
+def _role(item: Any, path: str) -> str:
+    if not isinstance(item, dict) or item.get("type") in (None, "message"):
+        return validate(MessageFields, item, path).role
+    return "tool" if str(item["type"]).endswith("_output") else "assistant"
+
+
+def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Message:
+    match item.get("type"):
+        case None | "message":
+            return chat.read_message({"role": item["role"], "content": item.get("content")}, path, in_history, reader)
+        case "function_call" | "custom_tool_call":
+            is_custom = item["type"] == "custom_tool_call"  # engines show it to the model as a function of one string
+            arguments = (
+                json.dumps({"input": item.get("input")}, ensure_ascii=False) if is_custom else item.get("arguments")
+            )
+            known = validate(_Call, item | {"arguments": arguments}, path)
+            call = chat.tool_call(known.call_id, known.name, known.arguments)
+            call["function"] |= {"namespace": known.namespace} if known.namespace else {}
+            return Message(path, "assistant", (), "null", {"tool_calls": [call]})
+        case "function_call_output" | "custom_tool_call_output":
+            raw = {
+                "role": "tool",
+                "output": item.get("output") or "",
+                "tool_call_id": validate(_Output, item, path).call_id,
+            }
+            return chat.read_message(raw, path, in_history, reader, "output")
+        case "tool_search_call" if isinstance(item.get("call_id"), str):
+            arguments = item.get("arguments") or {}
+            text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+            call = chat.tool_call(item["call_id"], "tool_search", text)
+            return Message(path, "assistant", (), "null", {"tool_calls": [call]})
+        case "tool_search_output" if isinstance(item.get("call_id"), str):
+            found = Opaque({"type": TOOL_SEARCH_OUTPUT, "call_id": item["call_id"], "tools": item.get("tools") or []})
+            return Message(path, "tool", (found,), "list", {"tool_call_id": item["call_id"]})
+        case "reasoning":
+            thoughts = validate(_Reasoning, item, path)
+            return Message(
+                path,
+                "assistant",
+                (),
+                "null",
+                chat.thinking("".join(t.text for t in thoughts.content or thoughts.summary)),
+            )
+    problem = "Only messages, reasoning, tool calls and their outputs can be checked."
+    if not in_history:
+        raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, problem).at(f"{path}.type")
+    return Message(path, "assistant", (Unreadable(path, problem),), "string")

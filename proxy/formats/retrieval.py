@@ -1,0 +1,122 @@
+"""Score, rerank and Cohere's embed. Their inputs are not conversations, but strings and lists of parts.
+
+Each input with parts becomes a conversation of its own, so that its images are checked and fitted. The rest of the
+body, with the plain strings, is the batch's first item.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from proxy.core.conversation import Batch, Conversation, Json, Message, Route, Text, parts_of
+from proxy.core.fixes import Fix
+from proxy.formats import chat
+from proxy.formats.parts import PartReader
+from proxy.formats.schema import malformed
+from proxy.sanitize.stages.scoring import DOCUMENT_FIELDS, QUERY_FIELDS
+
+
+class _Place(NamedTuple):
+    """Where an input is in the body: a field, and an index if the field is a list."""
+
+    key: str
+    position: int | None
+
+    def __str__(self) -> str:
+        return self.key if self.position is None else f"{self.key}[{self.position}]"
+
+
+def parse_scoring(body: Any, max_media_parts: int, fixes: list[Fix], route: Route) -> Batch:
+    fields = chat.fields_beside(body)
+    reader = chat.part_reader(fields, max_media_parts, fixes)
+    queries, documents = (dict(_inputs(fields, keys, reader)) for keys in (QUERY_FIELDS, DOCUMENT_FIELDS))
+    prompts: dict[_Place, tuple[Message, ...]] = {}
+    for side, other_side in ((queries, documents), (documents, queries)):
+        # A cross-encoder reads a query and a document in one prompt, so images must leave room for the other's text.
+        longest = max(map(_text_of, other_side.values()), key=len, default="")
+        for place, message in side.items():
+            if message.form == "list":
+                prompts[place] = (Message(str(place), "user", (Text(longest),)), message)
+    return _batch(fields, prompts, route, fixes)
+
+
+def parse_cohere_embed(body: Any, max_media_parts: int, fixes: list[Fix]) -> Batch:
+    fields = chat.fields_beside(body)
+    reader = chat.part_reader(fields, max_media_parts, fixes)
+    prompts: dict[_Place, tuple[Message, ...]] = {
+        place: (message,) for place, message in _inputs(fields, ("inputs",), reader)
+    }
+    for place, url in _entries(fields, "images"):
+        image = reader.read({"type": "image_url", "image_url": {"url": url}}, str(place), in_history=False)
+        prompts[place] = (Message(str(place), "user", (image,)),)
+    return _batch(fields, prompts, Route.COHERE_EMBED, fixes)
+
+
+def with_clients_documents(request: Json, content: bytes) -> bytes:
+    """A rerank reply repeats each document, which must be the one that the client sent."""
+    reply, documents = from_json(content), [value for _, value in _entries(request, "documents")]
+    for result in reply.get("results") or ():
+        if result.get("document"):
+            sent = documents[result["index"]]
+            result["document"] |= {"text": sent} if isinstance(sent, str) else {"multi_modal": sent["content"]}
+    return to_json(reply)
+
+
+def with_clients_texts(request: Json, content: bytes) -> bytes:
+    """Cohere's reply repeats the texts."""
+    return to_json(from_json(content) | {"texts": request["texts"]}) if request.get("texts") else content
+
+
+def _entries(fields: Json, key: str) -> Iterator[tuple[_Place, Any]]:
+    value = fields.get(key)
+    if isinstance(value, list):
+        yield from ((_Place(key, index), item) for index, item in enumerate(value))
+    elif value is not None:
+        yield _Place(key, None), value
+
+
+def _inputs(fields: Json, keys: tuple[str, ...], reader: PartReader) -> Iterator[tuple[_Place, Message]]:
+    for key in keys:
+        for place, value in _entries(fields, key):
+            if isinstance(value, dict) and isinstance(value.get("content"), list):
+                content = value["content"]
+            elif isinstance(value, str) and key != "inputs":
+                content = value
+            else:
+                raise malformed(str(place), "Expected a string, or an object with a list of parts as its content")
+            yield place, chat.read_message({"role": "user", "content": content}, str(place), False, reader)
+
+
+def _text_of(message: Message) -> str:
+    return "".join(part.text for part in parts_of([message], Text))
+
+
+def _batch(fields: Json, prompts: dict[_Place, tuple[Message, ...]], route: Route, fixes: list[Fix]) -> Batch:
+    # The options that change what an image costs are all that an input needs to know of the body.
+    shared: Json = {
+        key: fields[key] for key in ("model", "mm_processor_kwargs", "truncate_prompt_tokens") if key in fields
+    }
+    items = [Conversation(messages, shared, (), route) for messages in prompts.values()]
+    return Batch((Conversation((), fields, tuple(fixes), route), *items), partial(_joined, list(prompts)))
+
+
+def _joined(places: list[_Place], bodies: list[Json]) -> Json:
+    whole = {key: list(value) if isinstance(value, list) else value for key, value in bodies[0].items()}
+    for place, body in zip(places, bodies[1:], strict=True):
+        content = body["messages"][-1]["content"]
+        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        value = _only_url(parts, place) if place.key == "images" else {"content": parts}
+        if place.position is None:
+            whole[place.key] = value
+        else:
+            whole[place.key][place.position] = value
+    return whole
+
+
+def _only_url(parts: list[Json], place: _Place) -> Any:
+    urls = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+    if len(urls) != 1:
+        raise malformed(str(place), "Expected one image. Send a document of several pages under inputs")
+    return urls[0]

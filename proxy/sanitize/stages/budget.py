@@ -1,0 +1,199 @@
+"""Fit the images into what the text and the answer leave of the context: shrink, then evict, then refuse."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import replace
+
+from proxy.core.conversation import Route, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import FixCode
+from proxy.sanitize.plan import Certainty, Plan
+from proxy.sanitize.stages import history, shapes, video_hints
+
+_DEFAULT_ANSWER = 1024
+_SEAM_TOKENS = 2  # the line break that engines put after an image, and the text token that it may split
+_TIMESTAMP_TOKENS = 10  # the most that engines write between the frames of a clip
+_LABEL_TOKENS = 14  # what the proxy writes before a frame that goes as an image
+_SOUND_TOKENS = 25  # a second, for the costliest of the models that hear
+
+
+def room(plan: Plan) -> int:
+    """The tokens that the images may take."""
+    assert plan.limits.context
+    # A huge max_tokens is no reason to blur a picture.
+    answer = min(plan.max_tokens or _DEFAULT_ANSWER, plan.limits.context // 4) if plan.leaves_room_for_answer else 1
+    left = plan.limits.context - plan.text.tokens - answer
+    return min(left, plan.limits.media_tokens or left)
+
+
+def need(plan: Plan, visuals: list[Visual]) -> int:
+    return plan.cost(visuals) + sum(_beside(plan, visual) for visual in visuals if plan.is_priced(visual))
+
+
+def _beside(plan: Plan, visual: Visual) -> int:
+    """The tokens that come with a visual, however small its frames are made."""
+    frames = plan.model.paid_frames(visual)
+    if not visual.is_video:
+        return _SEAM_TOKENS * frames
+    if not plan.model.is_clip(visual):
+        return (_SEAM_TOKENS + _LABEL_TOKENS) * frames
+    is_heard = visual.timeline.has_sound and video_hints.wants_sound(plan)
+    sound = math.ceil(_SOUND_TOKENS * visual.timeline.seconds) if is_heard else 0
+    return _TIMESTAMP_TOKENS * frames + sound
+
+
+def fits_untouched(plan: Plan) -> bool:
+    """Whether the stages that follow would change nothing with this much text, and so with any less."""
+    if plan.limits.context is None or "budget" in plan.settings.disable:
+        return True
+    images = need(plan, plan.visuals)
+    return images <= room(plan) * plan.room_share and (plan.max_tokens or 0) <= _left(plan, images)
+
+
+def fit_images(plan: Plan) -> None:
+    if plan.limits.context is None:
+        return
+    visuals = plan.visuals
+    if _left(plan, 0) < 1:
+        _refuse(plan, [])
+    elif visuals and need(plan, visuals) > room(plan) * plan.room_share:
+        _refuse_to_shrink(plan)
+        if need(plan, floor := at_floor(plan, visuals)) <= room(plan):
+            plan.swap_visuals(_largest_within(plan, visuals, floor, room(plan) * plan.room_share))
+        else:
+            _evict(plan)
+
+
+def clamp_answer(plan: Plan) -> None:
+    # The conversations of a batch share one max_tokens, so a long one must not cut the others' answers short.
+    if plan.limits.context is None or plan.may_overflow or plan.route is Route.CHAT_BATCH:
+        return
+    left = _left(plan, need(plan, plan.visuals))
+    for name in ("max_tokens", "max_completion_tokens"):
+        if 0 < left < (plan.fields.get(name) or 0):
+            plan.report(FixCode.MAX_TOKENS_CLAMPED, name, f"{plan.fields[name]} to {left}, what the context has left")
+            plan.fields[name] = left
+
+
+def at_floor(plan: Plan, visuals: list[Visual]) -> list[Visual]:
+    return _capped(plan, visuals, 0)
+
+
+def _left(plan: Plan, images: int) -> int:
+    assert plan.limits.context
+    return plan.limits.context - plan.text.tokens - images
+
+
+def _capped(plan: Plan, visuals: list[Visual], cap: int) -> list[Visual]:
+    images = plan.slots(visuals)
+    return [_shrunk(plan, visual, cap, images) for visual in visuals]
+
+
+def _shrunk(plan: Plan, visual: Visual, cap: int, images: int) -> Visual:
+    if shapes.must_not_shrink(plan, visual) or not plan.is_priced(visual):
+        return visual
+    profile = plan.model.profile
+    floor = profile.video.floor_tokens if profile.video and visual.is_video else profile.floor_tokens
+    return shapes.shrunk(plan, visual, max(cap, floor), images)
+
+
+def _steps(top: int) -> Iterator[int]:
+    """Caps that fall by the root of two. They are the same for every request, so an old image seldom changes."""
+    return (round(2 ** (half / 2)) + 2 for half in range(math.ceil(2 * math.log2(top)), 11, -1))
+
+
+def _largest_within(plan: Plan, visuals: list[Visual], floor: list[Visual], limit: float) -> list[Visual]:
+    """One cap for all, so the costliest shrink first."""
+    images = plan.slots(visuals)
+    ladder = (_capped(plan, visuals, cap) for cap in _steps(max(plan.frame_cost(v, images) for v in visuals)))
+    chosen = next((step for step in ladder if need(plan, step) <= limit), floor)
+
+    # Where the geometry's steps are coarse, the newest images take up the slack.
+    used = need(plan, chosen)
+    for index in reversed(range(len(chosen))):
+        if 2 * used >= limit:
+            break
+        weight = plan.model.paid_frames(chosen[index]) * plan.limits.cost_factor
+        now = plan.frame_cost(chosen[index], images)
+        larger = _shrunk(plan, visuals[index], now + int((limit - used) / weight), images)
+        gain = math.ceil(weight * (plan.frame_cost(larger, images) - now))
+        if gain > 0 and used + gain <= limit:
+            chosen[index], used = larger, used + gain
+    return chosen
+
+
+def _evict(plan: Plan) -> None:
+    """What stays is kept at the floor, since growing into the freed room would change it again on the next turn."""
+    visuals = plan.visuals
+    old = [i for i, visual in enumerate(visuals) if visual.in_history and "history" not in plan.settings.disable]
+    note = plan.model.note_tokens + _SEAM_TOKENS
+
+    # Each as if it were alone: where the cost depends on their number, a size must not change with every eviction.
+    smallest = [_shrunk(plan, visual, 0, 1) for visual in visuals]
+
+    def kept(count: int) -> list[Visual]:
+        gone = set(old[:count])
+        return [visual for index, visual in enumerate(smallest) if index not in gone]
+
+    def fits(count: int) -> bool:
+        return need(plan, kept(count)) + count * note <= room(plan)
+
+    fewest = bisect_left(range(len(old)), True, key=fits)
+    count = min(len(old), history.rounded_up(fewest, _block(len(visuals) - fewest)))
+    floor = kept(count)
+    history.evict(plan, old[:count], "the context is full")
+    plan.swap_visuals(floor)
+    plan.text = replace(plan.text, tokens=plan.text.tokens + count * note)
+    if _left(plan, need(plan, floor)) < 1:  # short of that, a brief answer is better than none
+        _refuse(plan, floor)
+
+
+def _block(fitting: int) -> int:
+    """How many are evicted at a time: a power of two, so that it holds while the text grows.
+
+    It is about half of those that fit. Where few fit it is more, or every other turn would lose its prefix.
+    """
+    return 1 << (max(1, fitting // 2, min(fitting * 3 // 4, 8), min(fitting, 4)).bit_length() - 1)
+
+
+def _refuse_to_shrink(plan: Plan) -> None:
+    """With `--oversize reject`: if the newest turn's images are too much even with the history's gone."""
+    newest = [visual for visual in plan.visuals if not visual.in_history]
+    pinned = [visual for visual in newest if shapes.must_not_shrink(plan, visual)]
+    if not pinned or need(plan, at_floor(plan, newest)) <= room(plan):
+        return
+    lenient = replace(plan, settings=plan.settings.model_copy(update={"oversize": "resize"}))
+    if need(lenient, floor := at_floor(lenient, newest)) > room(plan):
+        if _left(plan, need(plan, at_floor(plan, newest))) > 0 or _left(plan, need(plan, floor)) < 1:
+            return  # it is the text that leaves no room
+        fitting = floor
+    else:
+        fitting = _largest_within(lenient, newest, floor, room(plan))
+    images = plan.slots(newest)
+    pairs = [pair for pair in zip(newest, fitting, strict=True) if shapes.must_not_shrink(plan, pair[0])]
+    worst, smaller = max(pairs, key=lambda pair: plan.frame_cost(pair[0], images) - plan.frame_cost(pair[1], images))
+    others = f" ({plan.cost(newest)} with the others of its turn, which may have to shrink too)" * (len(newest) > 1)
+    problem = (
+        f"costs {plan.frame_cost(worst, images)} tokens{others}, "
+        f"and there is room for {max(0, room(plan))} in the context of {plan.limits.context}"
+    )
+    raise shapes.too_large(worst, problem, smaller.size)
+
+
+def _refuse(plan: Plan, visuals: list[Visual]) -> None:
+    """Only on figures that we are sure of. Otherwise the engine decides."""
+    text = plan.text
+    unsure = text.certainty is Certainty.ESTIMATED or plan.limits.context_is_guess
+    if unsure or (visuals and plan.model.profile.is_generic) or any(visual.is_video for visual in visuals):
+        return
+    if plan.may_overflow or (plan.fields.get("truncate_prompt_tokens") and not plan.visuals):
+        return
+    images = f" and {plan.slots(visuals) or len(visuals)} image(s) take {need(plan, visuals)} at their smallest"
+    raise ProxyError(
+        ErrorCode.CONTEXT_LENGTH_EXCEEDED,
+        f"This model's maximum context length is {plan.limits.context} tokens. "
+        f"The text takes {'at least ' * (text.certainty is Certainty.AT_LEAST)}{text.tokens}{images * bool(visuals)}, "
+        f"which leaves none for an answer. Shorten the messages{' or send fewer images' * bool(visuals)}.",
+        "messages",
+    )

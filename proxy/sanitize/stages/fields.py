@@ -1,0 +1,80 @@
+"""Fields that would go around the other stages, or let one client affect another."""
+
+from dataclasses import replace
+from typing import Any
+
+from proxy.core.conversation import COUNTING, RENDERED_FIELDS, Features, Opaque, Part, Text, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import FixCode
+from proxy.sanitize.plan import Plan
+
+_REFUSED = {
+    "input_ids": "raw token ids cannot be checked. Send messages",
+    "prompt_embeds": "embeddings cannot be checked. Send text",
+    "image_data": "send images as image_url parts of a message",
+    **dict.fromkeys(
+        (
+            "kv_transfer_params",
+            "ec_transfer_params",
+            "migration_request",
+            "with_cache",
+            "preserve_cache",
+            "session_params",
+        ),
+        "it steers the engine's cache. Put the router that sets it behind the proxy",
+    ),
+}
+
+
+def guard(plan: Plan) -> None:
+    for name, reason in _REFUSED.items():
+        if plan.fields.get(name):
+            raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, f"{name} is not accepted: {reason}.", name)
+
+    def without_uuid(part: Part) -> Part:
+        # With a uuid, vLLM disregards a part's type and goes by its other keys.
+        if isinstance(part, Text) and "uuid" in part.extra:
+            plan.report(FixCode.FIELD_DROPPED, "messages", "a uuid on a part that is no image")
+            return replace(part, extra={key: value for key, value in part.extra.items() if key != "uuid"})
+        if isinstance(part, Opaque) and "uuid" in part.raw:
+            plan.report(FixCode.FIELD_DROPPED, "messages", "a uuid on a part that is no image")
+            return Opaque({key: value for key, value in part.raw.items() if key != "uuid"})
+        return part
+
+    plan.map_parts(without_uuid)
+
+
+def apply_defaults(plan: Plan) -> None:
+    for name, default in plan.settings.defaults.items():
+        changes_the_prompt = name in (*RENDERED_FIELDS, "max_tokens")
+        if not (plan.generates or (plan.route in COUNTING and changes_the_prompt)):
+            continue
+        given: Any = plan.max_tokens if name == "max_tokens" else plan.fields.get(name)
+        if isinstance(default, dict) and isinstance(given, dict):
+            value = default | given
+        else:
+            value = default if given is None else given
+        if value != given and plan.fields.get(name) != 0:
+            plan.fields[name] = value
+            plan.report(FixCode.DEFAULT_APPLIED, name, "the operator's default")
+
+
+def translate_features(plan: Plan) -> None:
+    """Thinking, effort and a prefill become the fields that this engine has for them."""
+    if plan.features != Features():
+        plan.fields = plan.model.dialect.with_features(plan.fields, plan.features, plan.model.prompting, plan.fixes)
+
+
+def settle_uuids(plan: Plan) -> None:
+    """vLLM caches by uuid across clients, and would answer from whichever pixels it saw first."""
+
+    def settled(visual: Visual) -> Visual:
+        if "uuid" not in visual.extra:
+            return visual
+        same_pixels = not visual.is_video and visual.frames[0].format != "PDF" and not visual.is_resized
+        if plan.settings.allow_image_uuid and same_pixels:
+            return visual
+        plan.report(FixCode.FIELD_DROPPED, f"{visual.path}.uuid", "it is a cache key that all clients share")
+        return replace(visual, extra={key: value for key, value in visual.extra.items() if key != "uuid"})
+
+    plan.swap_visuals(map(settled, plan.visuals))

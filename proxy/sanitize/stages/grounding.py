@@ -1,0 +1,79 @@
+"""Some models answer in pixels of the image that they saw. A resize must not turn into a silently wrong click."""
+
+from dataclasses import replace
+
+from proxy.core.conversation import Json, Message, Part, Size, Text, Visual
+from proxy.core.fixes import FixCode
+from proxy.discovery.model_info import ServedModel
+from proxy.reply.coordinates import Scale, mapped
+from proxy.sanitize.plan import Plan
+from proxy.settings.schema import Settings
+
+
+def maps_pixels(model: ServedModel, settings: Settings) -> bool:
+    """Whether the model answers in pixels, as the operator says or else as its profile does, and they are mapped."""
+    if "coordinates" in settings.disable:
+        return False
+    if settings.coordinates:
+        return settings.coordinates == "pixels"
+    return model.profile.pixel_coordinates
+
+
+def sizes_relied_on(plan: Plan) -> set[Size]:
+    """Mapping is right only if the engine treats images of these sizes as predicted."""
+    if not (plan.generates and maps_pixels(plan.model, plan.settings)):
+        return set()
+    return {visual.size for visual in plan.visuals if not visual.is_video and _scale(plan, visual)}
+
+
+def map_coordinates(plan: Plan) -> None:
+    """Each message is taken to speak of the newest image up to and including it."""
+    has_images = plan.came_with_media or plan.stored_sizes
+    if not (has_images and plan.leaves_room_for_answer and maps_pixels(plan.model, plan.settings)):
+        return
+    visuals, newest = plan.visuals, ""
+    # Where an old turn's image is gone, the next one's size is the best guess: an agent's screen seldom changes.
+    lost_some = any(fix.code in (FixCode.IMAGE_EVICTED, FixCode.MEDIA_UNREADABLE) for fix in plan.fixes)
+    scale = _scale(plan, visuals[0]) if visuals and lost_some else None
+    if plan.stored_sizes:
+        scale, newest = Scale(*plan.stored_sizes, plan.model.profile.coordinate_forms), "previous_response_id"
+    for index, message in enumerate(plan.messages):
+        for visual in message.visuals:
+            scale, newest = _scale(plan, visual), visual.path
+        if scale and message.role not in ("system", "developer") and not plan.limits.counts_disagree:
+            plan.messages[index] = changed = _in_pixels_sent(message, scale.reversed())
+            if changed != message:
+                plan.report(FixCode.COORDINATES_MAPPED, message.path, f"from {scale.target} to {scale.source}")
+    if scale:
+        plan.coordinates = (newest, scale)
+
+
+def _scale(plan: Plan, visual: Visual) -> Scale | None:
+    """From what the model sees to what it would have seen without the proxy."""
+    geometry, unaided = plan.model.geometry, visual.original
+    if plan.model.dialect.reads_detail or visual.hints.for_all:  # then the engine would have followed the hints
+        unaided = geometry.hinted(unaided, visual.hints)
+    scale = Scale(geometry.seen(visual.size), geometry.seen(unaided), plan.model.profile.coordinate_forms)
+    return scale if scale.source != scale.target else None
+
+
+def _in_pixels_sent(message: Message, scale: Scale) -> Message:
+    if message.role != "assistant":  # a tool's result such as [120, 45] is no answer to "where?"
+        scale = replace(scale, forms=scale.forms.model_copy(update={"bare": False}))
+
+    def part(old: Part) -> Part:
+        return replace(old, text=mapped(old.text, scale)) if isinstance(old, Text) else old
+
+    def call(old: Json) -> Json:
+        match old:
+            case {"function": {"name": str(name), "arguments": str(arguments)} as function}:
+                return old | {"function": {**function, "arguments": mapped(arguments, scale, name)}}
+        return old
+
+    fields = dict(message.fields)
+    for key in ("reasoning", "reasoning_content"):
+        if isinstance(fields.get(key), str):
+            fields[key] = mapped(fields[key], scale)
+    if fields.get("tool_calls"):
+        fields["tool_calls"] = list(map(call, fields["tool_calls"]))
+    return replace(message, parts=tuple(map(part, message.parts)), fields=fields)

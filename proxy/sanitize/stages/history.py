@@ -1,0 +1,90 @@
+"""Old images give way to notes. Clients resend their history, so refusing it would end the conversation for good."""
+
+from collections.abc import Callable, Collection
+
+from proxy.core.conversation import Part, Text, Unreadable, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import FixCode
+from proxy.discovery.model_info import NOTE
+from proxy.sanitize.plan import Plan
+
+UNREADABLE_NOTE = "[attachment could not be read]\n"
+
+
+def note_unreadable(plan: Plan) -> None:
+    def noted(part: Part) -> Part:
+        if not isinstance(part, Unreadable):
+            return part
+        plan.report(FixCode.MEDIA_UNREADABLE, part.path, part.reason)
+        return Text(UNREADABLE_NOTE)
+
+    plan.map_parts(noted)
+
+
+def bound_frames(plan: Plan) -> None:
+    """Files have become frames and pages, which the client could not count."""
+    most = plan.settings.max_media_parts
+
+    def parts(visual: Visual) -> int:
+        return 1 if visual.timeline.file and plan.model.is_clip(visual) else visual.frame_count
+
+    if (newest := sum(parts(visual) for visual in plan.visuals if not visual.in_history)) > most:
+        raise too_many_parts(newest, most)
+    _evict_down_to(plan, most, parts, f"a request may hold {most} images and frames")
+
+
+def evict_over_limit(plan: Plan) -> None:
+    visuals = plan.visuals
+    limit, total = plan.limits.images, plan.slots(visuals)
+    if limit is None or total <= limit:
+        return
+    newest = [visual for visual in visuals if not visual.in_history]
+    if (count := plan.slots(newest)) > limit:
+        raise ProxyError(
+            ErrorCode.TOO_MANY_IMAGES,
+            f"The newest turn has {count} images, and a prompt may hold {limit}. "
+            f"Send fewer, or raise {plan.model.dialect.image_limit_flag} and the proxy's --max-images.",
+            newest[min(limit, len(newest) - 1)].path,
+        )
+    _evict_down_to(plan, limit, plan.model.image_slots, f"a prompt may hold {limit} image(s)")
+    plan.room_share = max(plan.slots(plan.visuals), 1) / max(limit, 1)
+
+
+def evict_clips_over_limit(plan: Plan) -> None:
+    if (limit := plan.limits.clips) is not None:
+        _evict_down_to(plan, limit, plan.model.is_clip, f"a prompt may hold {limit} video(s)")
+
+
+def _evict_down_to(plan: Plan, limit: int, weigh: Callable[[Visual], int], reason: str) -> None:
+    visuals = plan.visuals
+    # Half the limit at a time: the turns in between then keep the prefix that the engine has cached.
+    wanted = rounded_up(sum(map(weigh, visuals)) - limit, (limit + 1) // 2 or 1)
+    doomed = []
+    for index, visual in enumerate(visuals):
+        if wanted > 0 and visual.in_history and weigh(visual):
+            doomed.append(index)
+            wanted -= weigh(visual)
+    if doomed:
+        evict(plan, doomed, reason)
+
+
+def evict(plan: Plan, indexes: Collection[int], reason: str) -> None:
+    """`indexes` are into `plan.visuals`."""
+    doomed = set(indexes)
+
+    def successor(index: int, visual: Visual) -> Part:
+        if index not in doomed:
+            return visual
+        plan.report(FixCode.IMAGE_EVICTED, visual.path, reason)
+        return Text(NOTE)
+
+    plan.swap_visuals([successor(index, visual) for index, visual in enumerate(plan.visuals)])
+
+
+def rounded_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def too_many_parts(count: int, limit: int) -> ProxyError:
+    message = f"The request has {count} or more images and frames; the limit is {limit} (--max-media-parts)."
+    return ProxyError(ErrorCode.TOO_MANY_IMAGES, message, "messages")

@@ -1,0 +1,124 @@
+"""Markers typed into a user's text say where its images go."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+from proxy.core.conversation import Message, Part, Text, Visual, is_prose
+from proxy.core.fixes import FixCode
+from proxy.discovery.model_info import ServedModel
+from proxy.engines.prompting import Prompting, Typing
+from proxy.models.markers import markers
+from proxy.sanitize.plan import Plan
+
+_LINE_END = re.compile(r"[ \t]*(?:\r?\n|\Z)")
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A marker, and where it stands in a message's text."""
+
+    part: int
+    start: int
+    end: int
+    text: str
+    is_own: bool  # this model or engine would read it
+
+
+def position_images(plan: Plan) -> None:
+    for index, message in enumerate(plan.messages):
+        if marks := positions(message, plan.model):
+            plan.messages[index] = message.with_parts(_placed(message, marks, plan.prompting))
+            plan.report(FixCode.IMAGE_POSITIONED, message.path, f"{len(marks)} image(s) put where their markers were")
+
+
+def positions(message: Message, model: ServedModel) -> list[Mark]:
+    """The markers of a user message, if there are as many as it has images."""
+    if not (images := _images(message)):
+        return []
+    every = list(_marks(message, model))
+    own = [mark for mark in every if mark.is_own]
+    readings = (own, _runs_as_one(own), every, _runs_as_one(every))
+    return next((marks for marks in readings if len(marks) == images), [])
+
+
+def unused(message: Message, model: ServedModel) -> list[Mark]:
+    """The markers of a user message, if there are no more than it has images."""
+    every = list(_marks(message, model)) if _images(message) else []
+    return every if len(_runs(every)) <= _images(message) else []
+
+
+def _images(message: Message) -> int:
+    return sum(map(_is_image, message.parts)) if message.role == "user" else 0
+
+
+def _marks(message: Message, model: ServedModel) -> Iterator[Mark]:
+    for index, part in enumerate(message.parts):
+        if not isinstance(part, Text):
+            continue
+        matches = _any_marker(model.profile.placeholder).finditer(part.text)
+        found = [Mark(index, m.start(), m.end(), m[0], bool(model.control.search(m[0]))) for m in matches]
+        for run in _runs(found):
+            if run[0].is_own or not _could_be_prose(run[0].text) or _at_line_edge(part.text, run[0].start, run[-1].end):
+                yield from run
+
+
+def _runs(marks: list[Mark]) -> list[list[Mark]]:
+    runs: list[list[Mark]] = []
+    for mark in marks:
+        last = runs[-1][-1] if runs else None
+        if last and (last.part, last.end, last.text) == (mark.part, mark.start, mark.text):
+            runs[-1].append(mark)
+        else:
+            runs.append([mark])
+    return runs
+
+
+def _runs_as_one(marks: list[Mark]) -> list[Mark]:
+    """A placeholder that was already expanded is a run of one token."""
+    return [replace(run[0], end=run[-1].end) for run in _runs(marks)]
+
+
+def _at_line_edge(text: str, start: int, end: int) -> bool:
+    return start == 0 or text[start - 1] == "\n" or bool(_LINE_END.match(text, end))
+
+
+def _placed(message: Message, marks: list[Mark], how: Prompting) -> Iterator[Part]:
+    images = (replace(visual, was_typed=True) for visual in message.visuals if _is_image(visual))
+    by_part: dict[int, list[Mark]] = {}
+    for mark in marks:
+        by_part.setdefault(mark.part, []).append(mark)
+    # Where a message becomes one text, a newline joins its text parts. An empty piece keeps that seam beside a marker.
+    retypes_markers = how.typing in (Typing.INTERLEAVED, Typing.ALWAYS) and bool(how.marker)
+    keeps_seams = retypes_markers and sum(map(is_prose, message.parts)) > 1
+    for index, part in enumerate(message.parts):
+        if isinstance(part, Text) and index in by_part:
+            start = 0
+            for mark in by_part[index]:
+                if mark.start > start or keeps_seams:
+                    yield Text(part.text[start : mark.start], part.kind)
+                yield next(images)
+                start = mark.end
+                if how.adds_newline and part.text.startswith("\n", start):
+                    start += 1  # The template writes this newline itself.
+            if start < len(part.text) or keeps_seams:
+                yield replace(part, text=part.text[start:])
+        elif not _is_image(part):
+            yield part
+
+
+def _is_image(part: Part) -> bool:
+    return isinstance(part, Visual) and not part.is_video
+
+
+@cache
+def _any_marker(own: str | None) -> re.Pattern[str]:
+    patterns = [marker.pattern.pattern for marker in markers()]
+    if own and not any(marker.pattern.fullmatch(own.replace("{n}", "1")) for marker in markers()):
+        patterns.insert(0, r"\d+".join(map(re.escape, own.split("{n}"))))
+    return re.compile("|".join(patterns))
+
+
+def _could_be_prose(text: str) -> bool:
+    return any(marker.prose and marker.pattern.fullmatch(text) for marker in markers())

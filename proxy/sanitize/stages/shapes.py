@@ -1,0 +1,101 @@
+"""The size of each image on its own, before the budget looks at them together."""
+
+import math
+from dataclasses import replace
+
+from proxy.core.conversation import Size, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import FixCode
+from proxy.discovery.model_info import CAUTIOUS_PIXELS
+from proxy.sanitize.plan import Plan
+
+_PIXEL_HINTS = ("max_dynamic_patch", "min_pixels", "max_pixels", "resized_width", "resized_height")
+_STANDARD_DETAILS = ("auto", "low", "high")
+_MOST_HINTED_PIXELS = 1 << 24  # a hint must not make the proxy allocate without bound
+
+
+def shrunk(plan: Plan, visual: Visual, cap: int, images: int = 1) -> Visual:
+    """The visual with each frame within `cap` tokens, or as near as the geometry allows."""
+    if plan.frame_cost(visual, images) <= cap:
+        return visual
+    geometry = plan.model.geometry
+    smaller = visual.sized(geometry.in_range(geometry.shrink(visual.size, cap, images)))
+    return smaller if plan.frame_cost(smaller, images) < plan.frame_cost(visual, images) else visual
+
+
+def bring_into_range(plan: Plan) -> None:
+    def in_range(visual: Visual) -> Visual:
+        size = plan.model.geometry.in_range(visual.size)
+        if plan.model.bugs and size != plan.model.profile.geometry.in_range(visual.size):
+            plan.report(FixCode.ENGINE_BUG_AVOIDED, visual.path, "; ".join(bug.reason for bug in plan.model.bugs))
+        return visual.sized(size)
+
+    plan.swap_visuals(map(in_range, plan.visuals))
+
+
+def apply_hints(plan: Plan) -> None:
+    """In pixels, since engines ignore most hints. Those that they do read are removed, or the cost would be theirs."""
+    model = plan.model
+
+    def hinted(visual: Visual) -> Visual:
+        hints = visual.hints
+        if (hints.min_pixels or 0) > _MOST_HINTED_PIXELS:
+            hints = replace(hints, min_pixels=_MOST_HINTED_PIXELS)
+        is_unknown = model.profile.is_generic and not model.measured
+        if is_unknown and not model.is_clip(visual) and visual.size.area > CAUTIOUS_PIXELS:
+            visual = visual.sized(visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area)))
+        visual = visual.sized(model.geometry.in_range(model.geometry.hinted(visual.size, hints)))
+        if hints.low_detail:
+            visual = shrunk(plan, visual, model.profile.floor_tokens)
+        details = ("auto",) if model.dialect.reads_detail else _STANDARD_DETAILS
+        spent = [k for k, v in visual.options.items() if k in _PIXEL_HINTS or (k == "detail" and v not in details)]
+        if not spent:
+            return visual
+        plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(spent)}: the proxy sizes the image instead")
+        return replace(visual, options={key: value for key, value in visual.options.items() if key not in spent})
+
+    plan.swap_visuals(map(hinted, plan.visuals))
+
+
+def apply_cap(plan: Plan) -> None:
+    """The operator's cap is per image or frame; the engine's is per image or whole clip."""
+    images = plan.slots(plan.visuals)
+
+    def capped(visual: Visual) -> Visual:
+        per_item = plan.model.paid_frames(visual) if plan.model.is_clip(visual) else 1
+        caps = [plan.settings.max_image_tokens]
+        if plan.limits.item_tokens and plan.is_priced(visual):
+            caps.append(max(1, plan.limits.item_tokens // per_item))
+        if not (cap := min(filter(None, caps), default=None)) or plan.frame_cost(visual, images) <= cap:
+            return visual
+        # Sized as if it were alone, since it may be once the budget has evicted others.
+        smaller = shrunk(plan, visual, cap)
+        if smaller is not visual and must_not_shrink(plan, visual):
+            cost = plan.frame_cost(visual, images)
+            raise too_large(visual, f"costs {cost} tokens, and one image may cost {cap}", smaller.size)
+        return smaller
+
+    plan.swap_visuals(map(capped, plan.visuals))
+
+
+def avoid_engine_bugs(plan: Plan) -> None:
+    for bug in plan.model.bugs:
+        if bug.fit_within and plan.slots(plan.visuals) >= bug.from_images:
+            steered = []
+            for visual in plan.visuals:
+                if (size := plan.model.geometry.fitted_in(visual.size, bug.fit_within)) != visual.size:
+                    plan.report(FixCode.ENGINE_BUG_AVOIDED, visual.path, bug.reason)
+                steered.append(visual.sized(size))
+            plan.swap_visuals(steered)
+
+
+def must_not_shrink(plan: Plan, visual: Visual) -> bool:
+    """`reject` is for what the client can still change: an image that it has just sent, at a cost that we know."""
+    chosen_by_client = not visual.is_video and visual.frames[0].format != "PDF"
+    rejecting = plan.settings.oversize == "reject" and not plan.model.profile.is_generic
+    return rejecting and chosen_by_client and not visual.in_history
+
+
+def too_large(visual: Visual, problem: str, would_fit: Size) -> ProxyError:
+    message = f"The image, {visual.original}, {problem}. At {would_fit} it would fit."
+    return ProxyError(ErrorCode.IMAGE_TOO_LARGE, message).at(visual.path)

@@ -1,0 +1,174 @@
+"""Text that would be read as a control token gets a zero-width space after its first character.
+
+It then reads the same, tokenizes as plain text, and can be restored where a reply repeats it.
+"""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from proxy.core.conversation import RENDERED_FIELDS, Json, Opaque, Part, Recording, Text
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import FixCode
+from proxy.sanitize.plan import Plan
+from proxy.sanitize.stages import placeholders
+
+BREAK = "\u200b"
+
+
+def spelling(token: str) -> str:
+    return token[0] + BREAK + token[1:]
+
+
+def defuse_tokens(plan: Plan) -> None:
+    for index, message in enumerate(plan.messages):
+        control = _control_in(plan, index)
+        if (text := message.only_text) is not None and not control.search(text):
+            continue
+        defuser = _Defuser(plan, control)
+        parts, fields = tuple(defuser.parts(message.parts)), defuser.message_fields(message.fields)
+        plan.messages[index] = replace(message, parts=parts, fields=fields)
+        defuser.report(message.path)
+    for name in (*RENDERED_FIELDS, "tool_choice"):  # it must name a tool as the tool is now spelled
+        if name in plan.fields:
+            defuser = _Defuser(plan)
+            plan.fields[name] = defuser.value(plan.fields[name], keep="chat_template")
+            defuser.report(name)
+
+
+def _control_in(plan: Plan, index: int) -> re.Pattern[str]:
+    """The tokens that the text of this message must not hold."""
+    message, by_place = plan.messages[index], plan.model.control_in
+    if message.role in ("tool", "function"):
+        return by_place.tool_data
+    if message.role == "assistant" and index < len(plan.messages) - 1:  # A prefill may leave a tag open.
+        return by_place.past_answer
+    if any(map(_is_sound, message.parts)):
+        return by_place.beside_sound
+    return plan.model.control
+
+
+def _is_sound(part: Part) -> bool:
+    if isinstance(part, Opaque):
+        return "input_audio" in part.raw
+    return isinstance(part, Recording) and part.kind == "audio_url"
+
+
+def defuse_vision_tokens(plan: Plan) -> None:
+    """In a raw prompt there is no image that they could stand for, and one is enough to kill an older vLLM."""
+    for name in ("prompt", "suffix", "input"):
+        if name in plan.fields:
+            if any(token in plan.model.vision_ids for token in _token_ids(plan.fields[name])):
+                raise ProxyError(ErrorCode.INVALID_REQUEST, "It holds the id of a vision token, and no image.").at(name)
+            defuser = _Defuser(plan, plan.model.vision)
+            plan.fields[name] = defuser.value(plan.fields[name])
+            defuser.report(name)
+
+
+def _token_ids(value: Any) -> Iterator[int]:
+    if isinstance(value, int):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _token_ids(item)
+
+
+def defuse_leftover_markers(plan: Plan) -> None:
+    """Foreign markers that match the images in number, now or once some are evicted, must not pass for positions."""
+    for index, message in enumerate(plan.messages):
+        while marks := placeholders.unused(message, plan.model):
+            parts = list(message.parts)
+            for place, group in groupby(marks, lambda mark: mark.part):
+                part = parts[place]
+                assert isinstance(part, Text)
+                parts[place] = replace(part, text=_broken(part.text, [mark.start + 1 for mark in group]))
+            plan.defused |= {mark.text for mark in marks}
+            plan.messages[index] = message = message.with_parts(parts)
+            plan.report(FixCode.TOKEN_DEFUSED, message.path, "a marker that gives no image's position")
+
+
+class _Defuser:
+    def __init__(self, plan: Plan, control: re.Pattern[str] | None = None) -> None:
+        self._plan = plan
+        self._control = control or plan.model.control
+        self._pad = plan.model.profile.pad
+        self._found: set[str] = set()
+        self._collapsed = False
+
+    def report(self, path: str) -> None:
+        self._plan.defused |= self._found
+        if self._collapsed:
+            self._plan.report(FixCode.PADS_COLLAPSED, path, f"a run of {self._pad} cut to one")
+        if self._found:
+            self._plan.report(FixCode.TOKEN_DEFUSED, path, ", ".join(sorted(self._found)))
+
+    def parts(self, parts: Iterable[Part]) -> Iterator[Part]:
+        for is_text, group in groupby(parts, lambda part: isinstance(part, Text)):
+            if is_text:
+                texts = [part for part in group if isinstance(part, Text)]
+                for part, text in zip(texts, self._texts([part.text for part in texts]), strict=True):
+                    yield Text(text, part.kind, self.value(part.extra))
+            else:
+                yield from (Opaque(self.value(p.raw)) if isinstance(p, Opaque) else p for p in group)
+
+    def message_fields(self, fields: Mapping[str, Any]) -> Json:
+        """What a message has beside its content. Its tool calls are data, as their results are."""
+        in_calls = _Defuser(self._plan, self._plan.model.control_in.tool_data)
+        defused = {}
+        for key, value in fields.items():
+            defuser = in_calls if key == "tool_calls" else self
+            defused[self.value(key)] = defuser.value(value)
+        self._found |= in_calls._found
+        self._collapsed |= in_calls._collapsed
+        return defused
+
+    def value(self, value: Any, keep: str | None = None) -> Any:
+        if isinstance(value, str):
+            return self._texts([value])[0]
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if isinstance(value, dict):
+            return {self.value(key): item if key == keep else self._entry(key, item) for key, item in value.items()}
+        return value
+
+    def _entry(self, key: str, value: Any) -> Any:
+        # Engines parse a call's arguments before rendering them, so an escape such as \u003c hides nothing.
+        if key == "arguments" and isinstance(value, str) and "\\" in value:
+            try:
+                parsed = json.loads(value)
+                if (defused := self.value(parsed)) != parsed:
+                    return json.dumps(defused)
+            except (ValueError, RecursionError):
+                pass
+        return self.value(value)
+
+    def _texts(self, texts: list[str]) -> list[str]:
+        """Neighbouring texts are searched as one, since a template may join them with nothing between."""
+        if not self._control.search("".join(texts)):
+            return texts
+        texts = [self._collapse(text) for text in texts]
+        cuts = []
+        for match in self._control.finditer("".join(texts)):
+            cuts.append(match.start())
+            self._found.add(match[0])
+        results, offset = [], 0
+        for text in texts:
+            inside = cuts[bisect_left(cuts, offset) : bisect_left(cuts, offset + len(text))]
+            results.append(_broken(text, [cut - offset + 1 for cut in inside]))
+            offset += len(text)
+        return results
+
+    def _collapse(self, text: str) -> str:
+        """As plain text, the hundreds of pads of an expanded placeholder would cost thousands of tokens."""
+        if not self._pad or self._pad * 3 not in text:
+            return text
+        self._collapsed = True
+        return re.sub(f"(?:{re.escape(self._pad)}){{3,}}", lambda _: self._pad or "", text)
+
+
+def _broken(text: str, cuts: list[int]) -> str:
+    return BREAK.join(text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True))

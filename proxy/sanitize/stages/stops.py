@@ -1,0 +1,58 @@
+"""Make the model stop at the end of its turn, and make the client's own stops work."""
+
+from proxy.core.fixes import FixCode
+from proxy.discovery.model_info import Stop
+from proxy.sanitize.plan import Plan
+
+
+def add(plan: Plan) -> None:
+    if not plan.generates:
+        return
+    dialect, fields = plan.model.dialect, plan.fields
+    given = fields.get("stop") or []
+    given = [given] if isinstance(given, str) else given
+    if "" in given or fields.get("stop") == "":
+        plan.report(FixCode.FIELD_DROPPED, "stop", "an empty stop string")
+        fields["stop"] = [text for text in given if text]
+    clients = list(dict.fromkeys(filter(None, given)))
+    ours = () if fields.get("ignore_eos") else plan.model.stops
+
+    texts = [stop.text for stop in ours if _goes_as_text(plan, stop)]
+    sent = list(dict.fromkeys(clients + texts))[: dialect.max_stops]
+    if sent != given:
+        fields["stop"] = sent
+    added = [text for text in sent if text not in clients]
+
+    if dialect.takes_stop_ids:  # a special token is stripped before text is matched, so only its id works
+        ids = fields.get("stop_token_ids") or []
+        special = [Stop(text, plan.model.added_ids.get(text)) for text in clients]
+        wanted = {stop.id: stop for stop in (*ours, *special)}.values()
+        if missing := [stop for stop in wanted if stop.id is not None and stop.id not in ids]:
+            fields["stop_token_ids"] = [*ids, *(stop.id for stop in missing)]
+            added += [stop.text for stop in missing]
+    if added:
+        plan.report(FixCode.STOP_TOKENS_ADDED, "stop", ", ".join(dict.fromkeys(added)))
+
+    if fields.get("echo"):
+        return  # the reply begins with the prompt, which may hold any of them
+    plan.end_of_turn = [stop.text for stop in ours if not stop.could_be_prose]
+    plan.enforced_stops = [text for text in clients if text not in sent or not dialect.matches_stop_text]
+    plan.enforced_stops += [
+        stop.text for stop in ours if stop.from_operator and stop.id is None and stop.text not in sent
+    ]
+    if plan.enforced_stops:
+        plan.report(FixCode.STOP_ENFORCED, "stop", "the proxy watches the reply for stops that the engine may miss")
+
+
+def _goes_as_text(plan: Plan, stop: Stop) -> bool:
+    """Whether one of our stops is sent as a string. LMDeploy needs them beside the client's, which replace its own."""
+    dialect = plan.model.dialect
+    if dialect.takes_stop_ids and plan.engine_streams:
+        # While a string might still match, vLLM holds text back but not token ids, and its reasoning and tool
+        # parsers lose step. The reply filter sees the stream, so it does the matching instead.
+        return False
+    if stop.from_operator:
+        return True
+    if stop.could_be_prose and dialect.matches_stop_text:
+        return False
+    return dialect.stops_are_safe or plan.model.runs_on

@@ -1,0 +1,146 @@
+"""What every route that reaches an engine shares: the key check, the record, errors, and sending the reply."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from proxy.core.conversation import GENERATING, Json
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.observe import Observer
+from proxy.observe.record import Record
+from proxy.reply import events
+from proxy.server import headers
+from proxy.server.connection import STALLED
+from proxy.upstreams.forwarding import Reply
+from proxy.upstreams.router import Router
+from proxy.upstreams.service import Service
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+KEEP_ALIVE_SECONDS = 10.0  # Gateways give up on a silent connection after 15 to 60 s.
+KEEP_ALIVE = b": keep-alive\n\n"
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    headers: Mapping[str, str]
+    router: Router  # the one in force when the request came
+    scope: AsyncExitStack
+    record: Record
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    service: Service
+    observer: Observer
+    handler: Callable[[Visit], Awaitable[Reply]]
+    error_body: Callable[[ProxyError], Json] = ProxyError.body
+    label: str | None = None  # for logs and metrics, where the path is the client's choice
+    needs_key: bool = True
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.service.take_turn()
+        received, router = headers.of(scope), self.service.router
+        with self.observer.watching(self.label or scope["path"], received) as record, suppress(ClientDisconnect):
+            async with AsyncExitStack() as opened:
+                try:
+                    if self.needs_key:
+                        headers.check_key(received, router.settings)
+                    reply = await self.handler(Visit(Request(scope, receive), received, router, opened, record))
+                except ClientDisconnect:
+                    raise
+                except Exception as error:
+                    failure = _as_proxy_error(error)
+                    record.status, record.error = failure.status, failure.code
+                    response = error_response(failure, self.error_body)
+                    response.headers.update(headers.for_client(record))
+                else:
+                    record.status = reply.status
+                    if reply.rest is not None:
+                        opened.callback(_note_stall, scope, record)
+                        await while_connected(receive, self._stream(reply, record, send))
+                        return
+                    kind = reply.headers.get("content-type", "application/json")
+                    if reply.route in GENERATING:
+                        kind = "application/json"
+                    response = Response(reply.content, reply.status, headers.for_client(record, reply), kind)
+            await response(scope, receive, send)
+
+    async def _stream(self, reply: Reply, record: Record, send: Send) -> None:
+        assert reply.rest is not None
+        head = headers.for_client(record, reply) | {"content-type": "text/event-stream; charset=utf-8"}
+        raw = [(name.encode(), value.encode()) for name, value in head.items()]
+        await send({"type": "http.response.start", "status": reply.status, "headers": raw})
+        await send({"type": "http.response.body", "body": reply.content, "more_body": True})
+        ending, last_sent = b"", time.monotonic()
+
+        async def keep_alive() -> None:
+            while True:
+                await asyncio.sleep(KEEP_ALIVE_SECONDS / 2)
+                if time.monotonic() - last_sent >= KEEP_ALIVE_SECONDS / 2:
+                    await send({"type": "http.response.body", "body": KEEP_ALIVE, "more_body": True})
+
+        # A stream that is passed on unread can pause in the middle of an event, where a comment would break it.
+        comments = asyncio.ensure_future(keep_alive()) if reply.route else None
+        try:
+            async for piece in reply.rest:
+                last_sent = time.monotonic()
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+        except Exception as error:
+            failure = _as_proxy_error(error)
+            record.error, ending = failure.code, b"\n\nevent: error\n" + events.of(self.error_body(failure))
+        finally:
+            if comments:
+                comments.cancel()
+        await send({"type": "http.response.body", "body": ending})
+
+
+async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
+    """Cancels `work` if the client leaves. That closes the upstream connection, which is the engines' abort signal."""
+    task = asyncio.current_task()
+    assert task is not None
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        task.cancel()
+
+    watcher = asyncio.ensure_future(watch())
+    try:
+        return await work
+    except asyncio.CancelledError:
+        if watcher.done() and not task.uncancel():
+            raise ClientDisconnect from None
+        raise
+    finally:
+        watcher.cancel()
+
+
+def error_response(error: ProxyError, body: Callable[[ProxyError], Json] = ProxyError.body) -> Response:
+    wait = error.retry_after if error.retry_after and error.retry_after.isascii() else "2" * (error.status == 503)
+    return JSONResponse(body(error), error.status, {"retry-after": wait} if wait else None)
+
+
+def _note_stall(scope: Scope, record: Record) -> None:
+    if STALLED in scope.get("state", ()):
+        record.error = ErrorCode.CLIENT_TIMEOUT
+
+
+def _as_proxy_error(error: Exception) -> ProxyError:
+    if isinstance(error, ProxyError):
+        return error.without_frames()
+    # Where it happened, but not its message, which may quote the request.
+    log.error(
+        "A request failed inside the proxy.",
+        exc_info=(type(error), Exception(type(error).__name__), error.__traceback__),
+    )
+    return ProxyError(ErrorCode.INTERNAL_ERROR, "The proxy failed; see its log.")

@@ -1,0 +1,85 @@
+"""Lifts the files out of a body while it arrives, so that what is left to parse is small.
+
+Any long run of base64 between two quotes is decoded, and leaves a random stand-in. That takes no knowledge of JSON or
+of a format, so it is only a guess: unless every stand-in turns out to be a media part's source, `document.py` has the
+body put back together, and parses it whole.
+"""
+
+import re
+import secrets
+from dataclasses import replace
+from typing import NamedTuple
+
+from proxy.core.conversation import Conversation, Part, Recording, Source, Visual
+from proxy.core.inline_files import Inline
+
+SHORTEST = 4096  # characters
+_SMALLEST_PIECE = 1024  # bytes
+_JOINED = re.compile(r"data:(?P<mime>[\w/+.-]{1,100});base64,(?P<data>[0-9a-f]{32})", re.ASCII)
+
+
+class _Lifted(NamedTuple):
+    at: int
+    stand_in: str
+    file: Inline
+
+
+class Body:
+    def __init__(self, lifts: bool = True) -> None:
+        self.json = bytearray()
+        self.lifted: list[_Lifted] = []
+        self._lifts = lifts
+        self._run: list[bytes] = []  # what has come since the last quote
+
+    def add(self, piece: bytes) -> None:
+        if not self._lifts:
+            self.json += piece
+            return
+        start = 0
+        while (quote := piece.find(b'"', start)) >= 0:
+            self._run.append(piece[start:quote])
+            self.end_run()
+            start = piece.rfind(b'"', quote, quote + SHORTEST) + 1  # no long run lies between the two
+            self.json += piece[quote:start]
+        # An object for each piece of a trickle would take many times what the client is charged.
+        small = self._run.pop() if self._run and len(self._run[-1]) < _SMALLEST_PIECE else b""
+        self._run.append(small + piece[start:])
+
+    def end_run(self) -> None:
+        """At a quote, and at the body's end."""
+        run, self._run = b"".join(self._run), []
+        if len(run) >= SHORTEST and (file := Inline.read(run)):
+            self.lifted.append(_Lifted(len(self.json), file.header + secrets.token_hex(16), file))
+            run = self.lifted[-1].stand_in.encode()
+        self.json += run
+
+    def put_back(self) -> None:
+        """Makes `json` the bytes that came."""
+        whole, start = bytearray(), 0
+        for at, stand_in, file in self.lifted:
+            whole += self.json[start:at]
+            for piece in file:
+                whole += piece
+            start = at + len(stand_in)
+        whole += self.json[start:]
+        self.json, self.lifted = whole, []
+
+    def put_into(self, parsed: Conversation) -> Conversation | None:
+        """With the files where their stand-ins are. None if one of those is anything but a source."""
+        left: dict[str, Inline] = {stand_in: file for _, stand_in, file in self.lifted}
+
+        def filled(source: Source) -> Source:
+            if not isinstance(source, str):
+                return source
+            # Anthropic's format has the type beside bare base64, and its parser joins the two into a data URL.
+            if (joined := _JOINED.fullmatch(source)) and joined["data"] in left:
+                return Inline(joined["mime"], *left.pop(joined["data"]).files)
+            return left.pop(source, source)
+
+        def with_files(part: Part) -> Part:
+            if isinstance(part, Visual):
+                return replace(part, sources=tuple(map(filled, part.sources)))
+            return replace(part, url=filled(part.url)) if isinstance(part, Recording) else part
+
+        messages = tuple(message.with_parts(map(with_files, message.parts)) for message in parsed.messages)
+        return None if left else replace(parsed, messages=messages)

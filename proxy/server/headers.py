@@ -1,0 +1,76 @@
+"""Which headers cross the proxy, who may pass, and the headers that report what was changed."""
+
+import hmac
+from collections.abc import Mapping
+
+from starlette.datastructures import Headers
+from starlette.types import Scope
+
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.observe.record import Record
+from proxy.settings.schema import Settings
+from proxy.upstreams.forwarding import Reply
+
+OURS = [f"x-vlm-proxy-{name}" for name in ("fixes", "images", "coordinates", "would-fix", "would-refuse")] + [
+    "x-request-id"
+]
+_PASSED = ("traceparent", "tracestate", "baggage", "user-agent", "anthropic-version", "endpoint-load-metrics-format")
+_RETURNED = ("endpoint-load-metrics", "metadata")  # The second describes embeddings that come as raw bytes.
+_LONGEST_REPORT = 1024  # proxies in front of us allow 4 KiB for all headers
+
+
+def of(scope: Scope) -> dict[str, str]:
+    """Of a header that is repeated, the first counts."""
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
+
+
+def check_key(received: Mapping[str, str], settings: Settings) -> None:
+    if not settings.api_key:
+        return
+    scheme, _, bearer = received.get("authorization", "").partition(" ")
+    offered = [bearer.strip() if scheme.lower() == "bearer" else "", received.get("x-api-key", "")]
+    # Every pair is compared, so the time taken tells nothing of which key came close.
+    if not sum(
+        hmac.compare_digest(each.encode("latin-1"), key.encode()) for each in offered for key in settings.api_key
+    ):
+        raise ProxyError(ErrorCode.INVALID_API_KEY, "Send the proxy's key as `Authorization: Bearer KEY`.")
+
+
+def for_engine(received: Headers, settings: Settings, record: Record) -> dict[str, str]:
+    """Here the last of a repeated header counts: it is the one that the nearest proxy added."""
+    headers = {name: value for name, value in received.items() if name in _PASSED or name.startswith("x-")}
+    key = headers.pop("x-api-key", None)  # the Anthropic client's, which engines know only as a bearer token
+    if not (settings.api_key or settings.upstream_api_key):
+        headers["authorization"] = received.get("authorization") or (f"Bearer {key}" if key else "")
+    plain = {name: value for name, value in headers.items() if _is_plain(value)}
+    return plain | record.trace_headers | {"x-request-id": record.request_id}
+
+
+def for_client(record: Record, reply: Reply | None = None) -> dict[str, str]:
+    ours = {
+        "x-request-id": record.request_id,
+        "x-vlm-proxy-fixes": ",".join(record.fixes),
+        "x-vlm-proxy-would-fix": ",".join(record.would_fix),
+        "x-vlm-proxy-would-refuse": record.would_refuse or "",
+    }
+    theirs = {}
+    if reply:
+        theirs = {name: value for name, value in reply.headers.items() if name.startswith("x-") or name in _RETURNED}
+        ours |= {"x-vlm-proxy-images": _sizes(record.resized), "x-vlm-proxy-coordinates": record.coordinates}
+        if reply.rest is not None:
+            ours |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
+    return {name: value for source in (theirs, ours) for name, value in source.items() if _is_plain(value)}
+
+
+def _sizes(resized: list[str]) -> str:
+    entries: list[str] = []
+    for entry in reversed(resized):  # if not all fit, the newest matter most
+        entries.append(entry)
+        if sum(map(len, entries)) + len(entries) > _LONGEST_REPORT - 16:
+            entries[-1] = f"+{len(resized) - len(entries) + 1}"
+            break
+    return ",".join(reversed(entries))
+
+
+def _is_plain(value: str) -> bool:
+    return bool(value) and value.isascii() and value.isprintable()

@@ -1,0 +1,50 @@
+"""What happens to a running proxy from outside: its files change, or it is told to end."""
+
+import asyncio
+import logging
+import signal
+import threading
+from types import FrameType
+
+from proxy.settings.schema import NEED_A_RESTART
+from proxy.settings.sources import Sources
+from proxy.upstreams.service import Service
+
+log = logging.getLogger(__name__)
+POLL_SECONDS = 1.0
+
+
+async def reload_on_change(service: Service, sources: Sources) -> None:
+    started_with = service.router.settings
+    applied = seen = await asyncio.to_thread(sources.fingerprint, started_with)
+    complaint = None
+    while True:
+        await asyncio.sleep(POLL_SECONDS)
+        before, seen = seen, await asyncio.to_thread(sources.fingerprint, service.router.settings)
+        if seen == applied or seen != before:  # a file that is still being written must not be applied
+            continue
+        try:
+            settings = await asyncio.to_thread(sources.load)
+        except Exception as error:  # whatever it is, the watch must go on; and a file that it names may yet appear
+            if complaint != (complaint := (seen, str(error))):
+                log.error("The configuration is not reloaded, and the old one stays in force. %s", error)
+            continue
+        applied = seen
+        if stale := [name for name in NEED_A_RESTART if getattr(settings, name) != getattr(started_with, name)]:
+            log.warning("A change of %s takes a restart.", ", ".join(stale))
+        await service.reconfigure(settings)
+        log.info("The configuration is reloaded.")
+
+
+def drain_on_sigterm(service: Service) -> None:
+    """Turns unready at once, and only later lets uvicorn stop listening: load balancers are slow to notice."""
+    shut_down = signal.getsignal(signal.SIGTERM)
+    if threading.current_thread() is not threading.main_thread() or not callable(shut_down):
+        return
+    loop = asyncio.get_running_loop()
+
+    def drain(number: int, _: FrameType | None) -> None:
+        service.draining = True
+        loop.call_soon_threadsafe(loop.call_later, service.router.settings.shutdown_delay, shut_down, number, None)
+
+    signal.signal(signal.SIGTERM, drain)

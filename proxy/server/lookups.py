@@ -1,0 +1,58 @@
+"""The routes that name no model, and so ask every engine."""
+
+import asyncio
+import re
+
+from pydantic_core import to_json
+
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.formats.schema import malformed
+from proxy.reply import stored
+from proxy.server import headers
+from proxy.server.endpoint import Visit, while_connected
+from proxy.upstreams import listing
+from proxy.upstreams.forwarding import Call, Reply
+from proxy.upstreams.service import Service
+
+
+async def models(visit: Visit) -> Reply:
+    forwarded = headers.for_engine(visit.request.headers, visit.router.settings, visit.record)
+    return Reply(to_json(await listing.merged(visit.router, forwarded)))
+
+
+async def load(visit: Visit) -> Reply:
+    """vLLM's count of open requests, summed over the engines that give one."""
+    clients = {upstream.client.root: upstream.client for upstream in visit.router.upstreams}
+    answers = await asyncio.gather(*(client.ask("/load", {}) for client in clients.values()), return_exceptions=True)
+    bodies = [answer[1] for answer in answers if isinstance(answer, tuple) and isinstance(answer[1], dict)]
+    if loads := [body["server_load"] for body in bodies if "server_load" in body]:
+        return Reply(to_json({"server_load": sum(loads)}))
+    failure = next((answer for answer in answers if isinstance(answer, ProxyError)), None)
+    raise failure or ProxyError(ErrorCode.NOT_FOUND, "The engine has no /load route.")
+
+
+async def stored_response(service: Service, visit: Visit) -> Reply:
+    """Retrieves or cancels a response, on whichever engine has it."""
+    request = visit.request
+    failure = ProxyError(ErrorCode.NOT_FOUND, "No engine has stored a response with this id.", "response_id")
+    if not stored.RESPONSE_ID.fullmatch(request.path_params["response_id"]):
+        raise failure
+    after = request.query_params.get("starting_after", "-1")
+    if not re.fullmatch("-1|[0-9]{1,9}", after):
+        raise malformed("starting_after", "Expected the number of an event")
+    # A stream is always read from its start, since a filter needs the text that came before.
+    path = request.url.path
+    if request.query_params.get("stream", "").lower() in ("true", "1"):
+        path += "?stream=true"
+
+    for pool in visit.router.pools:
+        forwarded = headers.for_engine(request.headers, pool.settings, visit.record)
+        call = Call(pool, forwarded, service.allowance.lease(), visit.scope, visit.record)
+        try:
+            return await while_connected(request.receive, service.fetch_stored(call, request.method, path, int(after)))
+        except ProxyError as error:
+            if error.code is ErrorCode.ENGINE_REJECTED:  # It has the response, which cannot be cancelled.
+                raise
+            if error.status != 404:  # This may be the engine that has it.
+                failure = error
+    raise failure

@@ -1,0 +1,49 @@
+"""What a client sent, parsed: without its files where that gives the same result, and otherwise whole."""
+
+from contextlib import suppress
+from typing import Any
+
+from proxy.core.conversation import Batch, Conversation
+from proxy.core.errors import ProxyError
+from proxy.core.fixes import Fix
+from proxy.formats import Format
+from proxy.server import body
+from proxy.server.extraction import Body
+
+
+class Document:
+    def __init__(self, received: Body, max_depth: int) -> None:
+        self.body = received
+        self._max_depth = max_depth
+        self._parse()
+        if self.unreadable:  # the message gives a position
+            self.make_whole()
+
+    def make_whole(self) -> None:
+        """Afterwards `body.json` and `value` hold no stand-ins."""
+        if self.body.lifted:
+            self.body.put_back()
+            self._parse()
+
+    def conversation(self, wire: Format, max_media_parts: int) -> Conversation | Batch:
+        def read() -> Conversation | Batch:
+            if self.unreadable:
+                raise self.unreadable
+            return wire.parse(self.value, max_media_parts, [*self._fixes])
+
+        if self.body.lifted:
+            with suppress(ProxyError):  # a refusal, too, must rest on what the client sent
+                request = read()
+                if isinstance(request, Conversation) and (complete := self.body.put_into(request)):
+                    return complete
+            self.make_whole()
+        return read()
+
+    def _parse(self) -> None:
+        self.value: Any = None
+        self.unreadable: ProxyError | None = None  # kept for later, since a route that is passed on need not be JSON
+        self._fixes: list[Fix] = []
+        try:
+            self.value = body.parse(self.body.json, self._max_depth, self._fixes)
+        except ProxyError as error:
+            self.unreadable = error.without_frames()

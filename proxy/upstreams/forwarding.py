@@ -1,0 +1,154 @@
+"""The second half of a request's way: send it to the engine, and filter the reply."""
+
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass, field
+
+from pydantic_core import to_json
+
+from proxy.core.conversation import Json, Route
+from proxy.core.fixes import FixCode
+from proxy.core.inline_files import Spliced, spliced_json
+from proxy.core.memory import Lease
+from proxy.engines.failures import EngineError
+from proxy.observe.record import Record
+from proxy.reply import assembly, native
+from proxy.reply.channel import Rules
+from proxy.reply.choices import ReplyFilter
+from proxy.reply.native import NativeRelay
+from proxy.sanitize.plan import Plan
+from proxy.sanitize.prediction import Prediction, image_tokens_saved
+from proxy.sanitize.sanitizer import Prepared
+from proxy.upstreams import client
+from proxy.upstreams.relay import Relay, checked_completion
+from proxy.upstreams.router import Pool
+from proxy.upstreams.upstream import Served, Upstream
+
+
+@dataclass(frozen=True)
+class Call:
+    """One client's request, apart from its content."""
+
+    pool: Pool
+    headers: Mapping[str, str]  # those for the engine
+    lease: Lease
+    scope: AsyncExitStack  # ends when the reply has been sent, or the client has left
+    record: Record
+
+
+@dataclass
+class Reply:
+    content: bytes  # all of it, or the opening of a stream
+    rest: AsyncIterator[bytes] | None = None
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)  # the engine's
+    route: Route | None = None  # whose format it is in; None if it was passed on unread
+    prompt_tokens: int = 0  # as the proxy expects them to be
+
+
+async def forward(call: Call, upstream: Upstream, served: Served, prepared: Prepared) -> Reply:
+    try:
+        return await _send(call, upstream, served, prepared)
+    except EngineError as error:
+        if not (any(plan.visuals for plan in prepared.plans) and served.model.dialect.asks_to_resend(error)):
+            raise
+    return await _send(call, upstream, served, prepared)
+
+
+async def pass_on(call: Call, upstream: Upstream, method: str, path: str, body: bytes) -> Reply:
+    """Unchecked, both ways."""
+    response = await _open(call, upstream, path, [body], method)
+    call.scope.callback(response.close)
+    if response.is_stream:
+        return Reply(b"", response.chunks(), response.status, response.headers)
+    return Reply(await response.read(), None, response.status, response.headers)
+
+
+async def fetch_stored(call: Call, upstream: Upstream, served: Served, method: str, path: str, after: int) -> Reply:
+    """A response that the engine has stored, or its events with a number above `after`."""
+    response = await _open(call, upstream, path, [], method)
+    call.scope.callback(response.close)
+    if response.status != 200:
+        raise served.model.dialect.error_from(response.status, client.parsed(await response.read()))
+    relay = NativeRelay(call.record, served.model.profile.coordinate_forms)
+    if response.is_stream:
+        return Reply(b"", relay.stream(response.chunks(), after), headers=response.headers, route=Route.RESPONSES)
+    return Reply(relay.whole(await response.read()), headers=response.headers, route=Route.RESPONSES)
+
+
+def note_plan(record: Record, prepared: Prepared) -> None:
+    record.fixes = sorted({fix.code for fix in prepared.fixes})
+    visuals = [visual for plan in prepared.plans for visual in plan.visuals]
+    record.images, record.image_tokens_saved = len(visuals), sum(map(image_tokens_saved, prepared.plans))
+    record.resized = [f"{visual.path}={visual.original}->{visual.size}" for visual in visuals if visual.is_resized]
+
+
+async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepared) -> Reply:
+    plan, record = prepared.plan, call.record
+    note_plan(record, prepared)
+    prediction = Prediction.of(plan)
+    record.predicted_tokens = prediction.exact if len(prepared.plans) == 1 else None
+    relay: Relay | NativeRelay | None = None
+    if prepared.route in (Route.CHAT, Route.COMPLETIONS):
+        relay = Relay(plan, prediction, served, record)
+    elif prepared.route is Route.RESPONSES:
+        relay = NativeRelay(record, plan.model.profile.coordinate_forms, Rules.of(plan), prediction.likely)
+    _note_coordinates(record, prepared, not plan.limits.counts_disagree)  # A slow stream's headers cannot wait.
+
+    async with AsyncExitStack() as attempt:
+        response = await _open(call, upstream, prepared.route, spliced_json(prepared.body))
+        attempt.callback(response.close)
+        if response.status != 200:
+            error = served.model.dialect.error_from(response.status, client.parsed(await response.read()))
+            error.retry_after = response.headers.get("retry-after")
+            raise error
+        reply = Reply(b"", headers=response.headers, route=prepared.route, prompt_tokens=prediction.likely)
+        if relay and response.is_stream:
+            stream: AsyncGenerator[bytes, None] = relay.stream(response.chunks())
+            await attempt.enter_async_context(aclosing(stream))
+            if plan.assembles:
+                assemble = assembly.assembled if isinstance(relay, Relay) else native.assembled
+                reply.content = to_json(await assemble(stream))
+            else:
+                # Older engines report an overflow as the first event, so the client's status waits for that.
+                reply.content, reply.rest = await anext(stream), stream
+                record.first_token = time.perf_counter()
+                call.scope.push_async_exit(attempt.pop_all())
+        elif relay:
+            reply.content = relay.whole(await response.read())
+        elif prepared.route is Route.CHAT_BATCH:
+            reply.content = _filtered_batch(await response.read(), prepared.plans, record)
+        else:
+            reply.content = await response.read()
+
+    if isinstance(relay, Relay):
+        _note_coordinates(record, prepared, relay.filter.scale is not None)
+    return reply
+
+
+def _note_coordinates(record: Record, prepared: Prepared, are_mapped: bool) -> None:
+    found = [plan.coordinates for plan in prepared.plans if plan.coordinates and plan.generates]
+    if not found:
+        return
+    path, scale = found[-1]
+    code = FixCode.COORDINATES_MAPPED if are_mapped else FixCode.COORDINATES_UNMAPPED
+    record.fixes = sorted({code, *(fix.code for fix in prepared.fixes)})
+    record.coordinates = f"{path}={scale.source}->{scale.target}" if are_mapped else ""
+
+
+def _filtered_batch(content: bytes, plans: tuple[Plan, ...], record: Record) -> bytes:
+    """Each choice answers the conversation of its index, and is filtered by that one's plan."""
+    reply: Json = checked_completion(content)
+    for choice in reply.get("choices") or ():
+        filtered = ReplyFilter(plans[choice["index"]])
+        filtered.apply({"choices": [choice]}, whole=True)
+        if filtered.looped:
+            record.cut = "loop"
+    return to_json(reply)
+
+
+def _open(call: Call, upstream: Upstream, path: str, body: Spliced, method: str = "POST") -> Awaitable[client.Response]:
+    """Not a coroutine, which would hold on to the body until the engine answers."""
+    call.record.forwarded = call.record.forwarded or time.perf_counter()
+    return upstream.client.open(path, call.headers, body, call.pool.settings.engine_timeout, method)

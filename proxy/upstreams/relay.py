@@ -1,0 +1,149 @@
+"""An engine's reply, checked and filtered. Bytes that need no change are passed on as they came."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from pydantic_core import from_json, to_json
+
+from proxy.core.conversation import Json
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.observe.record import Record
+from proxy.reply import events
+from proxy.reply.choices import ReplyFilter
+from proxy.sanitize.plan import Plan
+from proxy.sanitize.prediction import Prediction
+from proxy.upstreams.upstream import Served
+
+_CHUNKS_AWAITED = 32
+
+
+class Relay:
+    """For chat and text completions. It keeps none of the plan's images, which a long stream would hold on to."""
+
+    def __init__(self, plan: Plan, prediction: Prediction, served: Served, record: Record) -> None:
+        self.filter = ReplyFilter(plan)
+        self._served, self._record = served, record
+        self._prediction = prediction
+        self._scale = plan.coordinates and plan.coordinates[1]
+        self._usage_wanted = plan.stream_options.get("include_usage")
+        self._usage_throughout = not self._scale or plan.stream_options.get("continuous_usage_stats")
+        self._unlimited = plan.max_tokens is None
+        self._last: Json = {}
+        self._chunks = self._discarded = 0
+        self._begun = False  # there has been more than the role, which engines send even before a failure
+
+    def whole(self, content: bytes) -> bytes:
+        reply = self._checked(content)
+        return to_json(reply) if self._apply(reply, whole=True) else content
+
+    async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+        """Raises a failure that comes before any output. After that, it ends the stream with an error event."""
+        out: list[bytes] = []
+        try:
+            async for batch in events.split(chunks):
+                for event in batch:
+                    data = events.data_of(event)
+                    self._begun |= not data  # a comment is there to keep the client's connection alive
+                    if data != events.DONE:
+                        out.append(self._filtered(event, data) if data else event + b"\n\n")
+                    if data == events.DONE or self._should_leave():
+                        yield b"".join([*out, self._ending(early=data != events.DONE)])
+                        return
+                if self._begun and any(out):
+                    yield b"".join(out)
+                    out = []
+            if not self.filter.finished:
+                raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream ended before the answer did.")
+            yield b"".join([*out, self._ending(early=False)])
+        except ProxyError as error:
+            if not self._begun:
+                raise
+            self._record.error = error.code
+            yield b"".join([*out, self._held_back(), events.of(error.body()), events.of(events.DONE)])
+
+    def _should_leave(self) -> bool:
+        """Leaving frees the GPU. But usage comes at the engine's own end, so that is awaited for a little."""
+        if not self.filter.cut_short:
+            return False
+        self._discarded += 1
+        return self.filter.looped or not self._usage_wanted or self._discarded > _CHUNKS_AWAITED
+
+    def _filtered(self, event: bytes, data: bytes) -> bytes:
+        self._last = chunk = self._checked(data, opening=not self._begun)
+        self._chunks += 1
+        self._begun = self._begun or any(map(_says_something, chunk.get("choices") or ()))
+        changed = self._apply(chunk, whole=False)
+        if (
+            self._scale
+            and chunk.get("usage")
+            and not (self._usage_wanted and (self._usage_throughout or not chunk.get("choices")))
+        ):
+            chunk["usage"], changed = None, True  # it was the proxy that asked for it
+        if not changed:
+            return event + b"\n\n"
+        return events.of(chunk) if chunk.get("choices") or chunk.get("usage") else b""
+
+    def _apply(self, reply: Json, whole: bool) -> bool:
+        changed = self.filter.apply(reply, whole)
+        if self.filter.looped:
+            self._record.cut = "loop"
+        return changed
+
+    def _ending(self, early: bool) -> bytes:
+        usage = b""
+        if early and self._usage_wanted:  # the engine will never say, and clients expect the chunk
+            prompt = self._record.prompt_tokens or self._prediction.likely
+            counts = {"prompt_tokens": prompt, "completion_tokens": self._chunks, "total_tokens": prompt + self._chunks}
+            usage = events.of({**self._last, "choices": [], "usage": counts | {"estimated": True}})
+        return self._held_back() + usage + events.of(events.DONE)
+
+    def _held_back(self) -> bytes:
+        choices = self.filter.held_back()
+        return events.of({**self._last, "choices": choices, "usage": None}) if choices else b""
+
+    def _checked(self, content: bytes, opening: bool = False) -> Json:
+        reply = checked_completion(content)
+        if failure := self._served.model.dialect.failure_in(reply, unlimited_opening=opening and self._unlimited):
+            raise failure
+        tokens = (reply.get("usage") or {}).get("prompt_tokens")
+        if isinstance(tokens, int) and tokens > 0 and self._record.prompt_tokens is None:
+            self._record.prompt_tokens = tokens
+            agree = self._prediction.compare(self._served, tokens, decides_coordinates=bool(self._scale))
+            if self._prediction.is_whole:
+                self.filter.rescale(self._scale if agree else None)
+        return reply
+
+
+def checked_completion(content: bytes) -> Json:
+    """A completion or one of its chunks, parsed."""
+    try:
+        reply = from_json(content)
+    except ValueError:
+        reply = None
+    if not _is_completion(reply):
+        raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's answer is not a completion.")
+    assert isinstance(reply, dict)
+    return reply
+
+
+def _says_something(choice: Json) -> bool:
+    said = (value for key, value in choice.get("delta", {}).items() if key != "role")
+    return bool(choice.get("finish_reason") or choice.get("text") or any(said))
+
+
+def _is_completion(reply: object) -> bool:
+    """Only as far as the filters rely on it."""
+    if not isinstance(reply, dict) or not isinstance(reply.get("usage") or {}, dict):
+        return False
+    if not isinstance(choices := reply.get("choices") or [], list):
+        return False
+    for choice in choices:
+        said = choice.get("message", choice.get("delta", {})) if isinstance(choice, dict) else None
+        if not isinstance(said, dict) or not isinstance(said.get("content") or "", str):
+            return False
+        if (calls := said.get("tool_calls")) and not _are_objects(calls):
+            return False
+    return True
+
+
+def _are_objects(items: object) -> bool:
+    return isinstance(items, list) and all(isinstance(item, dict) for item in items)
