@@ -15,7 +15,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks import model
-from benchmarks.harness import Rig
+from benchmarks.harness import Harness
 from benchmarks.parts import cache, faults, gains, gaps, growth, overhead, resizing, workers
 
 PARTS = {
@@ -25,7 +25,7 @@ PARTS = {
 
 async def run(name: str, folder: Path, model_folder: Path) -> None:
     with ExitStack() as stack:
-        async for table in PARTS[name].run(Rig(folder, model_folder, stack)):
+        async for table in PARTS[name].run(Harness(folder, model_folder, stack)):
             print(table, end="\n\n", flush=True)
 
 

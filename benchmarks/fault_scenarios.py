@@ -11,29 +11,31 @@ from dataclasses import dataclass
 
 from benchmarks import pictures
 from benchmarks.client import ROUTE, Answer, Question, connected, require, user
-from benchmarks.harness import Rig
+from benchmarks.harness import Harness
 from benchmarks.load import leave_midway
 from benchmarks.script import Fault, Script
 from benchmarks.server import Server
 
-_PATIENCE = 30  # seconds
+_TIMEOUT = 30  # seconds
 _PADDED = pictures.photo((64, 48)) + bytes(100_000)  # large enough to count towards the bytes in flight
 
 
 @dataclass
-class Scene:
-    rig: Rig
+class Scenario:
+    harness: Harness
     engine: Server
     proxy: Server
-    count: int  # of clients in each mishap
+    count: int  # of clients in each fault
     files_at_rest: int
 
     @classmethod
-    async def set_up(cls, rig: Rig, count: int, client_timeout: float = 2, engine_timeout: float = 4) -> "Scene":
-        engine = await rig.engine()
+    async def set_up(
+        cls, harness: Harness, count: int, client_timeout: float = 2, engine_timeout: float = 4
+    ) -> "Scenario":
+        engine = await harness.engine()
         timeouts = ("--client-timeout", client_timeout, "--engine-timeout", engine_timeout)
-        proxy = await rig.proxy(engine, "--max-inflight-mib", 4, *timeouts)
-        return cls(rig, engine, proxy, count, proxy.open_files())
+        proxy = await harness.proxy(engine, "--max-inflight-mib", 4, *timeouts)
+        return cls(harness, engine, proxy, count, proxy.open_files())
 
     async def send(self, script: Script, file: bytes = _PADDED) -> list[Answer]:
         body = Question.of(user("Hi", file), script=script).body
@@ -42,16 +44,16 @@ class Scene:
 
     def connect(self, opening: bytes) -> list[socket.socket]:
         """Clients that send this much, and stay connected to the end whatever the proxy does."""
-        clients = [self.rig.stack.enter_context(socket.socket()) for _ in range(self.count)]
+        clients = [self.harness.stack.enter_context(socket.socket()) for _ in range(self.count)]
         for client in clients:
             client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-            client.settimeout(_PATIENCE)
+            client.settimeout(_TIMEOUT)
             client.connect(("127.0.0.1", self.proxy.port))
             client.sendall(opening)
         return clients
 
     async def engine_has(self, requests: int) -> None:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while (found := json.loads(await self.engine.get("/health") or "")["open_requests"]) != requests:
             require(time.monotonic() < deadline, f"the engine has {found} requests open, not {requests}")
             await asyncio.sleep(0.02)
@@ -59,52 +61,52 @@ class Scene:
     async def require_no_leak(self) -> None:
         """Ends the proxy."""
         await self.engine_has(0)
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while (extra := self.proxy.open_files() - self.files_at_rest) > 0:
             require(time.monotonic() < deadline, f"{extra} more files are open than at rest")
             await asyncio.sleep(0.1)
         async with connected(self.proxy) as client:  # more than the allowance passes only if none of it is held
             await client.ask(Question.of(user("Hi", _PADDED + bytes(4 << 20))))
         self.proxy.process.terminate()  # it waits for every request's task
-        await asyncio.to_thread(self.proxy.process.wait, _PATIENCE)
+        await asyncio.to_thread(self.proxy.process.wait, _TIMEOUT)
 
 
-async def engine_killed(scene: Scene) -> str:
-    streams = asyncio.ensure_future(scene.send(Script(chunks=2000, gap=0.01)))
-    await scene.engine_has(scene.count)
+async def engine_killed(scenario: Scenario) -> str:
+    streams = asyncio.ensure_future(scenario.send(Script(chunks=2000, gap=0.01)))
+    await scenario.engine_has(scenario.count)
     await asyncio.sleep(0.5)
-    scene.engine.kill()
+    scenario.engine.kill()
     during = _ending(await streams, 200, "engine_unavailable")
-    meanwhile = _ending(await scene.send(Script()), 503, "engine_unavailable")
-    scene.engine = await scene.rig.engine(scene.engine.port)
-    await scene.proxy.ready("/readyz", _PATIENCE)
-    return f"{during}, then {meanwhile}, then {_ending(await scene.send(Script()), 200, None)}"
+    meanwhile = _ending(await scenario.send(Script()), 503, "engine_unavailable")
+    scenario.engine = await scenario.harness.engine(scenario.engine.port)
+    await scenario.proxy.ready("/readyz", _TIMEOUT)
+    return f"{during}, then {meanwhile}, then {_ending(await scenario.send(Script()), 200, None)}"
 
 
-async def engine_frozen(scene: Scene) -> str:
+async def engine_frozen(scenario: Scenario) -> str:
     """It does not even read, and the body is more than the sockets hold."""
     body = Question.of(user("Hi", _PADDED + bytes(12 << 20))).body
-    scene.engine.process.send_signal(signal.SIGSTOP)
+    scenario.engine.process.send_signal(signal.SIGSTOP)
     try:
-        async with connected(scene.proxy) as client, asyncio.timeout(_PATIENCE):
+        async with connected(scenario.proxy) as client, asyncio.timeout(_TIMEOUT):
             return _ending([await client.send(body)], 504, "engine_timeout")
     finally:
-        scene.engine.process.send_signal(signal.SIGCONT)
+        scenario.engine.process.send_signal(signal.SIGCONT)
 
 
-def engine_fault(fault: Fault, chunks: int, status: int, code: str) -> Callable[[Scene], Awaitable[str]]:
-    async def mishap(scene: Scene) -> str:
-        return _ending(await scene.send(Script(chunks, fault=fault)), status, code)
+def engine_fault(fault: Fault, chunks: int, status: int, code: str) -> Callable[[Scenario], Awaitable[str]]:
+    async def run(scenario: Scenario) -> str:
+        return _ending(await scenario.send(Script(chunks, fault=fault)), status, code)
 
-    return mishap
+    return run
 
 
-async def client_trickles_body(scene: Scene) -> str:
-    clients = scene.connect(_head(1 << 20) + bytes(100_000))
+async def client_trickles_body(scenario: Scenario) -> str:
+    clients = scenario.connect(_head(1 << 20) + bytes(100_000))
     statuses: dict[socket.socket, bytes] = {}
     for client in clients:
         client.setblocking(False)
-    for _ in range(10 * _PATIENCE):
+    for _ in range(10 * _TIMEOUT):
         for client in set(clients) - statuses.keys():
             with suppress(BlockingIOError):
                 client.send(b" ")
@@ -116,31 +118,31 @@ async def client_trickles_body(scene: Scene) -> str:
     return "408"
 
 
-async def client_stalls_in_headers(scene: Scene) -> str:
-    for client in scene.connect(_head(2)[:-10]):
+async def client_stalls_in_headers(scenario: Scenario) -> str:
+    for client in scenario.connect(_head(2)[:-10]):
         require(await asyncio.to_thread(client.recv, 1) == b"", "half a request was answered")
     return "disconnected"
 
 
-async def client_stops_reading(scene: Scene) -> str:
+async def client_stops_reading(scenario: Scenario) -> str:
     # The chunks must not be a loop, or the proxy would cut the reply for that.
     body = Question.of(user("Hi"), script=Script(chunks=10_000, padding=2000, fault="hang")).body
-    logged = scene.proxy.log.read_text().count("client_timeout")
-    scene.connect(_head(len(body)) + body)
-    deadline = time.monotonic() + _PATIENCE
-    while scene.proxy.log.read_text().count("client_timeout") < logged + scene.count:
+    logged = scenario.proxy.log.read_text().count("client_timeout")
+    scenario.connect(_head(len(body)) + body)
+    deadline = time.monotonic() + _TIMEOUT
+    while scenario.proxy.log.read_text().count("client_timeout") < logged + scenario.count:
         require(time.monotonic() < deadline, "the proxy logged no timeout")
         await asyncio.sleep(0.05)
-    await scene.engine_has(0)
+    await scenario.engine_has(0)
     return "disconnected, and the engine's request closed"
 
 
-async def client_vanishes(scene: Scene) -> str:
-    for socket_ in scene.connect(_head(1 << 20) + bytes(100_000)):
+async def client_vanishes(scenario: Scenario) -> str:
+    for socket_ in scenario.connect(_head(1 << 20) + bytes(100_000)):
         socket_.close()
-    async with connected(scene.proxy) as client:
-        await asyncio.gather(*(leave_midway(client) for _ in range(scene.count)))
-    await scene.engine_has(0)
+    async with connected(scenario.proxy) as client:
+        await asyncio.gather(*(leave_midway(client) for _ in range(scenario.count)))
+    await scenario.engine_has(0)
     return "the engine's request closed"
 
 
@@ -158,11 +160,11 @@ _MISHAPS = {
 }
 
 
-async def all_of(rig: Rig, count: int) -> dict[str, str]:
-    """How each mishap ended, all on one proxy."""
-    scene = await Scene.set_up(rig, count)
-    endings = {name: await mishap(scene) for name, mishap in _MISHAPS.items()}
-    await scene.require_no_leak()
+async def all_of(harness: Harness, count: int) -> dict[str, str]:
+    """How each fault ended, all on one proxy."""
+    scenario = await Scenario.set_up(harness, count)
+    endings = {name: await fault(scenario) for name, fault in _MISHAPS.items()}
+    await scenario.require_no_leak()
     return endings
 
 

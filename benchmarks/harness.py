@@ -13,7 +13,7 @@ _FEW_FILES = ("sh", "-c", 'ulimit -Sn 128 && exec "$@"', "sh")  # the proxy must
 
 
 @dataclass(frozen=True)
-class Rig:
+class Harness:
     folder: Path  # for logs and configuration files
     model: Path
     stack: ExitStack

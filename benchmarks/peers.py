@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from benchmarks.client import KEY
-from benchmarks.harness import Rig
+from benchmarks.harness import Harness
 from benchmarks.script import MODEL
 from benchmarks.server import Server, free_port
 
@@ -34,12 +34,12 @@ http {
 """
 
 
-async def litellm(rig: Rig, engine: Server) -> Server:
+async def litellm(harness: Harness, engine: Server) -> Server:
     route = {"model": f"hosted_vllm/{MODEL}", "api_base": f"{engine.url}/v1", "api_key": KEY}
     settings = {"model_list": [{"model_name": MODEL, "litellm_params": route}], "general_settings": {"master_key": KEY}}
-    port, file = free_port(), rig.folder / "litellm.yaml"
+    port, file = free_port(), harness.folder / "litellm.yaml"
     file.write_text(json.dumps(settings))
-    return await rig.start(
+    return await harness.start(
         "litellm",
         [_program("litellm"), "--config", file, "--host", "127.0.0.1", "--port", port],
         port,
@@ -50,19 +50,21 @@ async def litellm(rig: Rig, engine: Server) -> Server:
     )
 
 
-async def vllm_router(rig: Rig, engine: Server) -> Server:
+async def vllm_router(harness: Harness, engine: Server) -> Server:
     port = free_port()
     command = [
         *(_program("vllm-router"), "--worker-urls", engine.url, "--policy", "round_robin", "--log-level", "warning"),
         *("--host", "127.0.0.1", "--port", port, "--prometheus-host", "127.0.0.1", "--prometheus-port", free_port()),
     ]
-    return await rig.start("vllm-router", command, port, "/health", VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
+    return await harness.start("vllm-router", command, port, "/health", VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
 
 
-async def nginx(rig: Rig, engine: Server) -> Server:
-    port, file = free_port(), rig.folder / "nginx.conf"
+async def nginx(harness: Harness, engine: Server) -> Server:
+    port, file = free_port(), harness.folder / "nginx.conf"
     file.write_text(_NGINX % (engine.port, port))
-    return await rig.start("nginx", [_program("nginx"), "-p", rig.folder, "-c", file, "-e", "stderr"], port, "/health")
+    return await harness.start(
+        "nginx", [_program("nginx"), "-p", harness.folder, "-c", file, "-e", "stderr"], port, "/health"
+    )
 
 
 def _program(name: str) -> Path:

@@ -6,20 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proxy.core import inline_files
-from proxy.core.inline_files import Inline
+from proxy.core.inline_files import InlineFile
 
 
 @given(st.sampled_from([None, "image/svg+xml"]), st.binary(max_size=20))
 def test_the_usual_spelling_is_read_and_written_back(mime, data):
     text = (f"data:{mime};base64," if mime else "") + base64.b64encode(data).decode()
-    file = Inline.read(text.encode())
-    assert (file, str(file), len(file)) == (Inline(mime, data), text, len(text))
+    file = InlineFile.read(text.encode())
+    assert (file, str(file), len(file)) == (InlineFile(mime, data), text, len(text))
 
 
 @pytest.mark.parametrize("text", ["QR==", "QUJ=", "QQ", "QUJD=", "QUJD====", "QQ==QUJD", "QU\nJD", "-_-_", "QUJé"])
 def test_a_spelling_that_would_come_back_otherwise_is_not_read(text):
-    assert Inline.read(text.encode()) is None
-    assert Inline.read(f"data:image/png;base64,{text}".encode()) is None
+    assert InlineFile.read(text.encode()) is None
+    assert InlineFile.read(f"data:image/png;base64,{text}".encode()) is None
 
 
 @pytest.mark.parametrize(
@@ -28,8 +28,8 @@ def test_a_spelling_that_would_come_back_otherwise_is_not_read(text):
 def test_spliced_json_spells_out_files_and_clips_in_bounded_pieces(size):
     data = (bytes(range(251)) * (size // 251 + 1))[:size]
     spelled = base64.b64encode(data).decode()
-    spliced = inline_files.spliced_json(
-        {"a": [Inline("image/png", data), "é" * size], "b": Inline("video/jpeg", data, b"A")}
+    spliced = inline_files.to_json_segments(
+        {"a": [InlineFile("image/png", data), "é" * size], "b": InlineFile("video/jpeg", data, b"A")}
     )
     pieces = list(inline_files.pieces(spliced))
     assert json.loads(b"".join(pieces)) == {

@@ -5,14 +5,14 @@ from statistics import median
 
 from benchmarks import pictures
 from benchmarks.client import Question, cpu_ms_each, dialogue, user
-from benchmarks.harness import ONE_MEGAPIXEL, Rig
+from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.table import Table
 
 _ROUNDS = 5
 
 
-async def run(rig: Rig) -> AsyncIterator[Table]:
-    proxy, rows = await rig.proxy(await rig.engine(), *ONE_MEGAPIXEL), list[list[str | float]]()
+async def run(harness: Harness) -> AsyncIterator[Table]:
+    proxy, rows = await harness.proxy(await harness.engine(), *ONE_MEGAPIXEL), list[list[str | float]]()
     for name, file in [("1920x1080 PNG screenshots", pictures.screenshot()), ("12 MP JPEG photos", pictures.photo())]:
         cold, warm = [], []
         for _ in range(_ROUNDS):

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from benchmarks import pictures
 from benchmarks.client import Answer, Json, connected, dialogue, require, user
-from benchmarks.harness import ONE_MEGAPIXEL, Rig
+from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.script import MODEL
 from benchmarks.server import ROOT, Server, free_port
 from benchmarks.table import Table
@@ -17,15 +17,15 @@ _TURNS, _MOST_IMAGES = 32, 8
 _SCREEN = (644, 364)
 
 
-async def run(rig: Rig) -> AsyncIterator[Table]:
+async def run(harness: Harness) -> AsyncIterator[Table]:
     port = free_port()
     command = [
         *(ROOT / "tests" / "real" / "bed" / "run", "vllm", "qwen", port, "--served-model-name", MODEL),
         *("--max-model-len", 20_000, "--max-num-batched-tokens", 20_000, "--enable-prefix-caching"),
         *("--limit-mm-per-prompt", json.dumps({"image": _MOST_IMAGES})),
     ]
-    engine = await rig.start("vllm", command, port, "/health")
-    proxy = await rig.proxy(engine, *ONE_MEGAPIXEL, "--max-images", _MOST_IMAGES)
+    engine = await harness.start("vllm", command, port, "/health")
+    proxy = await harness.proxy(engine, *ONE_MEGAPIXEL, "--max-images", _MOST_IMAGES)
     await _ask(proxy, [user("Warm up.", pictures.screenshot(_SCREEN))])
     yield Table(
         f"{_TURNS} turns with a screenshot each, where a prompt may hold {_MOST_IMAGES}",

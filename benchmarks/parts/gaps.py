@@ -7,15 +7,15 @@ from statistics import median, quantiles
 
 from benchmarks import pictures
 from benchmarks.client import Client, Question, connected, user
-from benchmarks.harness import ONE_MEGAPIXEL, Rig
+from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.script import Script
 from benchmarks.table import Table
 
 _STREAMS, _UPLOADERS, _MOST_UPLOADS = 4, 8, 1000
 
 
-async def run(rig: Rig) -> AsyncIterator[Table]:
-    proxy, photo = await rig.proxy(await rig.engine(), *ONE_MEGAPIXEL), pictures.photo()
+async def run(harness: Harness) -> AsyncIterator[Table]:
+    proxy, photo = await harness.proxy(await harness.engine(), *ONE_MEGAPIXEL), pictures.photo()
     async with connected(proxy) as client:
         idle = await _gaps(client)
         streaming = asyncio.ensure_future(_gaps(client))

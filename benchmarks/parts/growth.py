@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks import pictures
 from benchmarks.client import Question, connected, dialogue, user
-from benchmarks.harness import Rig
+from benchmarks.harness import Harness
 from benchmarks.prose import prose
 from benchmarks.server import Server
 from benchmarks.table import Table
@@ -37,16 +37,18 @@ _CASES = [
 ]
 
 
-async def run(rig: Rig) -> AsyncIterator[Table]:
-    engine, rows = await rig.engine(), list[list[str | float]]()
+async def run(harness: Harness) -> AsyncIterator[Table]:
+    engine, rows = await harness.engine(), list[list[str | float]]()
     for name, make, size, context in _CASES:
         flags = {n: ("--context-length", int(context * n)) for n in (size, 10 * size)}
-        proxies = {n: await rig.proxy(engine, *flags[n]) for n in flags}
+        proxies = {n: await harness.proxy(engine, *flags[n]) for n in flags}
         rounds = [[await _ms(proxy, make(n)) for n, proxy in proxies.items()] for _ in range(_ROUNDS)]
         few_ms, many_ms = map(median, zip(*rounds, strict=True))
         for proxy in proxies.values():
             proxy.kill()
-        few_mib, many_mib = [await _mib(await rig.proxy(engine, *flags[n], **_KEEP_NOTHING), make(n)) for n in flags]
+        few_mib, many_mib = [
+            await _mib(await harness.proxy(engine, *flags[n], **_KEEP_NOTHING), make(n)) for n in flags
+        ]
         rows.append([name, size, few_ms, many_ms, many_ms / few_ms, few_mib, many_mib, many_mib / few_mib])
     yield Table("Ten times the input", ["", "N", "ms at N", "at 10 N", "Ratio", "MiB at N", "at 10 N", "Ratio"], rows)
 

@@ -6,14 +6,14 @@ from statistics import median
 
 from benchmarks import peers, pictures
 from benchmarks.client import Question, cpu_ms_each, user
-from benchmarks.harness import Rig
+from benchmarks.harness import Harness
 from benchmarks.prose import prose
 from benchmarks.script import Script
 from benchmarks.server import Server
 from benchmarks.table import Table
 
-_STARTERS: dict[str, Callable[[Rig, Server], Awaitable[Server]]] = {
-    "vlm-proxy": Rig.proxy,
+_STARTERS: dict[str, Callable[[Harness, Server], Awaitable[Server]]] = {
+    "vlm-proxy": Harness.proxy,
     "LiteLLM": peers.litellm,
     "vllm-router": peers.vllm_router,
     "nginx": peers.nginx,
@@ -56,11 +56,11 @@ _WORKLOADS = [
 ]
 
 
-async def run(rig: Rig) -> AsyncIterator[Table]:
-    engine, servers = await rig.engine(), dict[str, Server]()
+async def run(harness: Harness) -> AsyncIterator[Table]:
+    engine, servers = await harness.engine(), dict[str, Server]()
     memory, cpu = list[float](), list[float]()
     for name, start in _STARTERS.items():
-        servers[name] = await start(rig, engine)
+        servers[name] = await start(harness, engine)
         await cpu_ms_each(servers[name], [_text()])
         memory.append(servers[name].resident_mib())
         cpu.append(servers[name].cpu_seconds())

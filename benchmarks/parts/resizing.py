@@ -10,17 +10,17 @@ from unittest import mock
 from PIL import Image, ImageChops, ImageStat
 
 from benchmarks import pictures
-from benchmarks.harness import Rig
+from benchmarks.harness import Harness
 from benchmarks.table import Table
-from proxy.core.conversation import Picture, Size
+from proxy.core.conversation import EncodedImage, Size
 from proxy.media import render
 
 _TARGET = Size(1148, 868)
 _ROUNDS = 15
 
 
-async def run(_: Rig) -> AsyncIterator[Table]:
-    photo = Picture(pictures.photo(), b"", "JPEG", Size(*pictures.TWELVE_MEGAPIXELS))
+async def run(_: Harness) -> AsyncIterator[Table]:
+    photo = EncodedImage(pictures.photo(), b"", "JPEG", Size(*pictures.TWELVE_MEGAPIXELS))
 
     def plainly() -> Image.Image:
         image = Image.open(io.BytesIO(photo.data)).resize(_TARGET, Image.Resampling.LANCZOS)

@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks import pictures
 from benchmarks.client import Question, cpu_ms_each, user
-from benchmarks.harness import ONE_MEGAPIXEL, Rig
+from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.prose import prose
 from benchmarks.server import Server
 from benchmarks.table import Table
@@ -14,9 +14,9 @@ from benchmarks.table import Table
 _ROUNDS = 3
 
 
-async def run(rig: Rig) -> AsyncIterator[Table]:
-    engine, rows = await rig.engine(), list[list[str | float]]()
-    proxies = [await rig.proxy(engine, *ONE_MEGAPIXEL, "--workers", count) for count in (1, 2)]
+async def run(harness: Harness) -> AsyncIterator[Table]:
+    engine, rows = await harness.engine(), list[list[str | float]]()
+    proxies = [await harness.proxy(engine, *ONE_MEGAPIXEL, "--workers", count) for count in (1, 2)]
     for proxy in proxies:
         await _per_second(proxy, _texts(), 64)
     for name, make, at_once in [("1 KB of text", _texts, 64), ("12 MP photos never seen", _photos, 8)]:

@@ -21,19 +21,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from proxy.cli.diagnostics.checks import examine_all
-    from proxy.cli.diagnostics.finding import Verdict
+    from proxy.cli.diagnostics.checks import check_all
+    from proxy.cli.diagnostics.finding import Severity
     from proxy.cli.terminal import plain, quiet_log, section, table
 
     settings = options.sources(arguments).load()
     quiet_log()
-    examinations = asyncio.run(examine_all(settings))
-    for each in examinations:
+    reports = asyncio.run(check_all(settings))
+    for each in reports:
         if each.facts:
             section(f"Detected at {each.url}", table([f.name, f.value, plain(f.origin, "dim")] for f in each.facts))
-        rows = ([plain(f.verdict, _COLOURS[f.verdict]), f.subject, f.text] for f in each.findings)
+        rows = ([plain(f.severity, _COLOURS[f.severity]), f.subject, f.text] for f in each.findings)
         section("Checks" if each.facts else f"Checks of {each.url}", table(rows))
         if remedies := [f"  {f.subject}: {remedy}" for f in each.findings for remedy in f.remedies]:
             section("To mend", plain("\n".join(remedies)))
-    if any(finding.verdict is Verdict.PROBLEM for each in examinations for finding in each.findings):
+    if any(finding.severity is Severity.PROBLEM for each in reports for finding in each.findings):
         sys.exit(1)

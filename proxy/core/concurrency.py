@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-async def together(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+async def gather_or_cancel(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
     jobs = list(jobs)
     if len(jobs) <= 1:
         return [await job() for job in jobs]

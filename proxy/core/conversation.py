@@ -6,10 +6,10 @@ from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from proxy.core.fixes import Fix
-from proxy.core.inline_files import Inline
+from proxy.core.inline_files import InlineFile
 
 Json = dict[str, Any]
-Source = str | Inline  # of media: a URL of any kind, or a data URL that is decoded already
+Source = str | InlineFile  # of media: a URL of any kind, or a data URL that is decoded already
 T = TypeVar("T")
 RENDERED_FIELDS = ("tools", "functions", "documents", "chat_template_kwargs")  # into the prompt
 
@@ -86,7 +86,7 @@ class Hints:
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class EncodedImage:
     """An encoded image, or a page of a PDF, of which only the header has been read."""
 
     data: bytes = field(repr=False)
@@ -105,7 +105,7 @@ class Timeline:
     rate: float = 1.0  # frames a second
     is_timed: bool = False  # the rate is the file's or the client's, and not an assumption
     has_sound: bool = False
-    file: Inline | None = field(default=None, repr=False)  # None for a list of frames
+    file: InlineFile | None = field(default=None, repr=False)  # None for a list of frames
 
     @property
     def seconds(self) -> float:
@@ -126,9 +126,9 @@ class Visual:
     hints: Hints = Hints()
     options: Mapping[str, Any] = field(default_factory=dict)  # the keys beside `url`
     extra: Mapping[str, Any] = field(default_factory=dict)  # the keys beside `type`
-    frames: tuple[Picture, ...] = ()
+    frames: tuple[EncodedImage, ...] = ()
     size: Size = Size(0, 0)  # noqa: RUF009 (a tuple) - the size to send
-    urls: tuple[Inline, ...] = field(default=(), repr=False)
+    urls: tuple[InlineFile, ...] = field(default=(), repr=False)
     was_typed: bool = False  # a marker in the client's text gave its place
     # The rest is for videos. A file's frames are decoded last of all, so its first stands in for each in `frames`.
     timeline: Timeline = Timeline()
@@ -164,7 +164,7 @@ class Visual:
 
 
 @dataclass(frozen=True, slots=True)
-class Recording:
+class UninspectedMedia:
     """Media that is made inline but not looked into: audio, and video files that cannot be decoded here."""
 
     path: str
@@ -188,7 +188,7 @@ class Unreadable:
     reason: str
 
 
-Part = Text | Visual | Recording | Opaque | Unreadable
+Part = Text | Visual | UninspectedMedia | Opaque | Unreadable
 
 
 @dataclass(frozen=True, slots=True)

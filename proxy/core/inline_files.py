@@ -17,7 +17,7 @@ _HEADER = re.compile(rb"data:([\w/+.-]{1,100});base64,")
 _GAP = secrets.token_hex(16)  # it never leaves the process, so no request can hold it
 
 
-class Inline:
+class InlineFile:
     """A data URL, or without a type bare base64. Several files are the frames of a clip, with commas between.
 
     It is no dataclass, since `to_json` would write one out by itself.
@@ -29,7 +29,7 @@ class Inline:
         self.mime, self.files = mime, files
 
     @classmethod
-    def read(cls, text: bytes) -> "Inline | None":
+    def read(cls, text: bytes) -> "InlineFile | None":
         """Only the one spelling that would be written back the same."""
         header = _HEADER.match(text)
         try:
@@ -61,17 +61,17 @@ class Inline:
         return b"".join(self).decode()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Inline) and (self.mime, self.files) == (other.mime, other.files)
+        return isinstance(other, InlineFile) and (self.mime, self.files) == (other.mime, other.files)
 
 
-Spliced = list[bytes | Inline]
+JsonSegments = list[bytes | InlineFile]
 
 
-def spliced_json(value: Any) -> Spliced:
-    """JSON in which each `Inline` of the value is still to be spelled out."""
-    files: list[Inline] = []
+def to_json_segments(value: Any) -> JsonSegments:
+    """JSON in which each `InlineFile` of the value is still to be spelled out."""
+    files: list[InlineFile] = []
 
-    def set_aside(file: Inline) -> str:
+    def set_aside(file: InlineFile) -> str:
         files.append(file)
         return _GAP
 
@@ -79,13 +79,15 @@ def spliced_json(value: Any) -> Spliced:
     if not files:
         return [written]
     first, *rest = written.split(_GAP.encode())
-    spliced: Spliced = [first]
+    spliced: JsonSegments = [first]
     for file, after in zip(files, rest, strict=True):
         spliced += [file, after]
     return spliced
 
 
-def pieces(spliced: Iterable[bytes | Inline]) -> Iterator[bytes]:
+def pieces(spliced: Iterable[bytes | InlineFile]) -> Iterator[bytes]:
     """The text, at most `PIECE` bytes at a time."""
     for part in spliced:
-        yield from part if isinstance(part, Inline) else (part[at : at + PIECE] for at in range(0, len(part), PIECE))
+        yield from (
+            part if isinstance(part, InlineFile) else (part[at : at + PIECE] for at in range(0, len(part), PIECE))
+        )

@@ -6,53 +6,53 @@ from typing import Self
 from proxy.core.errors import ErrorCode, ProxyError
 
 
-class Allowance:
-    def __init__(self, total: int, patience: float = 2.0, exempt: int = 1 << 16) -> None:
+class MemoryLimiter:
+    def __init__(self, total: int, timeout: float = 2.0, exempt: int = 1 << 16) -> None:
         self.exempt = exempt  # of each request, so that text is still served while uploads hold all the rest
         self.free = self.total = total
-        self._patience = patience
+        self._patience = timeout
         self._released = asyncio.Event()
-        self._waiting: list[Lease] = []
+        self._waiting: list[Reservation] = []
 
-    def lease(self) -> "Lease":
-        return Lease(self)
+    def reserve(self) -> "Reservation":
+        return Reservation(self)
 
-    async def take(self, amount: int, lease: "Lease") -> None:
-        if not self._has_room(amount, lease):
-            await self._wait(amount, lease)
+    async def acquire(self, amount: int, reservation: "Reservation") -> None:
+        if not self._has_room(amount, reservation):
+            await self._wait(amount, reservation)
         self.free -= amount
 
-    def give_back(self, amount: int) -> None:
+    def release(self, amount: int) -> None:
         self.free += amount
         self._released.set()
 
-    def _has_room(self, amount: int, lease: "Lease") -> bool:
+    def _has_room(self, amount: int, reservation: "Reservation") -> bool:
         # A request that is alone always goes on: it has limits of its own, and waiting would free nothing.
-        return amount <= self.free or self.free + lease.held >= self.total
+        return amount <= self.free or self.free + reservation.held >= self.total
 
-    async def _wait(self, amount: int, lease: "Lease") -> None:
+    async def _wait(self, amount: int, reservation: "Reservation") -> None:
         # Half-read bodies that filled the allowance would all wait for one another, and all fail.
-        waiting = {*self._waiting, lease}
-        if lease.held and len(waiting) > 1 and sum(each.held for each in waiting) > self.total // 2:
+        waiting = {*self._waiting, reservation}
+        if reservation.held and len(waiting) > 1 and sum(each.held for each in waiting) > self.total // 2:
             raise _overloaded()
-        self._waiting.append(lease)
+        self._waiting.append(reservation)
         try:
             async with asyncio.timeout(self._patience):
-                while not self._has_room(amount, lease):
+                while not self._has_room(amount, reservation):
                     self._released.clear()
                     await self._released.wait()
         except TimeoutError:
             raise _overloaded() from None
         finally:
-            self._waiting.remove(lease)
+            self._waiting.remove(reservation)
 
 
-class Lease:
+class Reservation:
     """One request's share. It grows as bytes arrive, so a declared length reserves nothing."""
 
-    def __init__(self, allowance: Allowance) -> None:
-        self._allowance = allowance
-        self._exempt = allowance.exempt
+    def __init__(self, limiter: MemoryLimiter) -> None:
+        self._limiter = limiter
+        self._exempt = limiter.exempt
         self.held = 0
 
     def __enter__(self) -> Self:
@@ -61,15 +61,15 @@ class Lease:
     def __exit__(self, *_: object) -> None:
         self.release()
 
-    async def grow(self, amount: int) -> None:
+    async def add(self, amount: int) -> None:
         amount, self._exempt = max(0, amount - self._exempt), max(0, self._exempt - amount)
         if amount:
-            await self._allowance.take(amount, self)
+            await self._limiter.acquire(amount, self)
         self.held += amount
 
     def release(self) -> None:
         if self.held:
-            self._allowance.give_back(self.held)
+            self._limiter.release(self.held)
         self.held = 0
 
 

@@ -1,4 +1,4 @@
-"""From an engine's model card to a `ServedModel`. What cannot be found is a warning that names the flag to set."""
+"""From an engine's model card to a `ModelInfo`. What cannot be found is a warning that names the flag to set."""
 
 import asyncio
 import logging
@@ -8,11 +8,11 @@ from packaging.version import Version
 
 from proxy.core.conversation import Json
 from proxy.discovery import measuring, vocabulary
-from proxy.discovery.model_info import CAUTIOUS_PIXELS, NOTE, Origins, ServedModel, Stop
+from proxy.discovery.model_info import CAUTIOUS_PIXELS, NOTE, ModelInfo, Origins, Stop
 from proxy.discovery.vocabulary import Encode
 from proxy.engines import DIALECTS, Dialect, bugs
-from proxy.engines.base import Ask
-from proxy.engines.prompting import ONE_TURN, Prompting, Templates, attempt, locally
+from proxy.engines.base import EngineQuery
+from proxy.engines.prompting import ONE_TURN, TemplateBehavior, Templates, attempt, locally
 from proxy.models import files, profile, template, tokenizer
 from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
@@ -21,21 +21,21 @@ from proxy.settings.schema import Settings
 log = logging.getLogger(__name__)
 
 
-async def find_dialect(ask: Ask, settings: Settings, card: Json, url: str) -> Dialect:
+async def find_dialect(query: EngineQuery, settings: Settings, card: Json, url: str) -> Dialect:
     kind = DIALECTS.get(settings.engine or str(card.get("owned_by")), Dialect)
-    if kind.assumed_release is None:
+    if kind.assumed_version is None:
         log.info("Engine:   %s at %s", kind.title, url)
         return kind()
-    release = Version(settings.engine_release) if settings.engine_release else await kind.find_release(ask)
-    dialect = kind(release or kind.assumed_release)
-    log.info("Engine:   %s %s at %s", kind.title, dialect.release_in_words, url)
-    if release is None:
+    version = Version(settings.engine_release) if settings.engine_release else await kind.find_version(query)
+    dialect = kind(version or kind.assumed_version)
+    log.info("Engine:   %s %s at %s", kind.title, dialect.version_label, url)
+    if version is None:
         log.warning("The engine does not tell its release, so that one is assumed. Set --engine-release.")
     return dialect
 
 
-async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json) -> ServedModel:
-    names = [str(name) for name in (settings.model_source, await dialect.find_source(ask, card), card["id"]) if name]
+async def find_model(query: EngineQuery, settings: Settings, dialect: Dialect, card: Json) -> ModelInfo:
+    names = [str(name) for name in (settings.model_source, await dialect.find_source(query, card), card["id"]) if name]
     found = await asyncio.to_thread(files.read, names[0])
     family, reason = await asyncio.to_thread(
         profile.choose, found, names, settings.profile, settings.processor_kwargs, settings.profiles_dir
@@ -43,7 +43,7 @@ async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json)
     local = await asyncio.to_thread(tokenizer.load, found)
 
     async def encode(text: str) -> list[int] | None:
-        return await dialect.encode(ask, text) or (local.encode(text) if local else None)
+        return await dialect.encode(query, text) or (local.encode(text) if local else None)
 
     operator = None
     if settings.chat_template:
@@ -51,31 +51,31 @@ async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json)
     templates, measured = Templates.of(found, family, operator), None
     if local:  # newer files list their added tokens only in the tokenizer itself
         found = found.with_tokens(local.added_ids, local.special_tokens)
-    faults = bugs.affecting(dialect.name, dialect.release, family.family)
+    faults = bugs.affecting(dialect.name, dialect.version, family.family)
     if family.is_generic:
-        placeholder = await measuring.find_placeholder(ask, dialect, operator or templates.own)
+        placeholder = await measuring.find_placeholder(query, dialect, operator or templates.own)
         family = family.model_copy(update={"placeholder": placeholder})
         if not settings.profile and not found.config.get("model_type"):  # Nothing rules any family out.
-            faults = bugs.of_release(dialect.name, dialect.release)
+            faults = bugs.of_version(dialect.name, dialect.version)
         if sizing := next((bug for bug in faults if bug.geometry), None):
             # Only that family's geometry can tell which sizes are fatal, so all images are planned by it.
             family = family.model_copy(update={"geometry": profile.named(sizing.profile).geometry})
         else:
-            measured, oracle = await measuring.measure(ask, dialect, found, settings.processor_kwargs)
+            measured, oracle = await measuring.measure(query, dialect, found, settings.processor_kwargs)
             if measured:
                 reason += f"; image cost measured by {oracle}"
-    how = await dialect.try_prompting(ask, family, templates)
-    how = replace(how, video=await dialect.try_video(ask, family, how))
-    our_turn = await encode(await attempt(locally(how.template), ONE_TURN) or "")
+    behavior = await dialect.probe_template(query, family, templates)
+    behavior = replace(behavior, video=await dialect.probe_video(query, family, behavior))
+    our_turn = await encode(await attempt(locally(behavior.template), ONE_TURN) or "")
     note = await encode(NOTE)
     context, context_origin = _context_length(settings, card, found)
-    stops = await _stops(encode, found, family, how)
-    tokens = await vocabulary.patterns(encode, found, family, dialect, how, stops)
-    model = ServedModel(
+    stops = await _stops(encode, found, family, behavior)
+    tokens = await vocabulary.patterns(encode, found, family, dialect, behavior, stops)
+    model = ModelInfo(
         name=card["id"],
         dialect=dialect,
         profile=family,
-        prompting=how,
+        prompting=behavior,
         stops=(*stops, *[await _operators_stop(encode, text) for text in settings.stop]),
         control=tokens.control,
         vision=tokens.media,
@@ -85,12 +85,12 @@ async def find_model(ask: Ask, settings: Settings, dialect: Dialect, card: Json)
         measured=measured,
         context_length=context,
         context_is_guess=context_origin == "config.json",
-        runs_on=bool(stops) and found.named_tokens.get("eos_token") not in (None, stops[0].text),
+        eos_is_not_end_of_turn=bool(stops) and found.named_tokens.get("eos_token") not in (None, stops[0].text),
         bugs=faults,
         tokenizer=local,
-        one_turn_tokens=max(how.one_turn_tokens or 0, len(our_turn or ())) or ServedModel.one_turn_tokens,
-        template_surplus=max(0, (how.one_turn_tokens or 0) - len(our_turn)) if our_turn else 0,
-        note_tokens=len(note) if note else ServedModel.note_tokens,
+        one_turn_tokens=max(behavior.one_turn_tokens or 0, len(our_turn or ())) or ModelInfo.one_turn_tokens,
+        template_overhead_tokens=max(0, (behavior.one_turn_tokens or 0) - len(our_turn)) if our_turn else 0,
+        note_tokens=len(note) if note else ModelInfo.note_tokens,
         origins=Origins(names[0] if found.documents else "", reason, context_origin),
     )
     return replace(model, warnings=tuple(_warnings(model, settings, found, can_count=note is not None)))
@@ -109,11 +109,11 @@ def _context_length(settings: Settings, card: Json, found: ModelFiles) -> tuple[
     return next(((value, origin) for origin, value in sources.items() if isinstance(value, int)), (None, ""))
 
 
-async def _stops(encode: Encode, found: ModelFiles, family: Profile, how: Prompting) -> tuple[Stop, ...]:
+async def _stops(encode: Encode, found: ModelFiles, family: Profile, behavior: TemplateBehavior) -> tuple[Stop, ...]:
     """Only what is one token in this very vocabulary can be a stop token. The end of turn comes first."""
     named = found.named_tokens
     # In some formats, what closes a message does not end the reply.
-    by_template = None if how.end_of_turn in family.turns.tokens else how.end_of_turn
+    by_template = None if behavior.end_of_turn in family.turns.tokens else behavior.end_of_turn
     candidates = [by_template, *family.turns.stops, named.get("eos_token"), named.get("eot_token")]
     stops = []
     for text in dict.fromkeys(filter(None, candidates)):
@@ -132,15 +132,19 @@ async def _operators_stop(encode: Encode, text: str) -> Stop:
     return Stop(text, ids[0] if len(ids) == 1 else None, from_operator=True)
 
 
-def report(model: ServedModel) -> None:
-    how, context_origin = model.prompting, model.origins.context
+def report(model: ModelInfo) -> None:
+    behavior, context_origin = model.prompting, model.origins.context
     log.info("Model:    %s, profile %s (%s)", model.name, model.profile.name, model.origins.profile)
     log.info("Context:  %s", f"{model.context_length} tokens (from {context_origin})" if context_origin else "unknown")
     stops = [stop.text if stop.id is None else f"{stop.text} ({stop.id})" for stop in model.stops]
     log.info("Stops:    %s", ", ".join(stops) or "none found")
     log.info(
         "Template: %s",
-        f"injecting {how.template.origin}" if how.injection else "none" if how.cannot_chat else "the engine's",
+        f"injecting {behavior.template.origin}"
+        if behavior.injection
+        else "none"
+        if behavior.cannot_chat
+        else "the engine's",
     )
     for bug in model.bugs:
         log.info("Avoiding: %s", bug.reason)
@@ -148,7 +152,7 @@ def report(model: ServedModel) -> None:
         log.warning("%s", warning)
 
 
-def _warnings(model: ServedModel, settings: Settings, found: ModelFiles, can_count: bool) -> list[str]:
+def _warnings(model: ModelInfo, settings: Settings, found: ModelFiles, can_count: bool) -> list[str]:
     warnings = [f"Model files: {problem}. Set --model-source." for problem in found.problems]
     if model.profile.is_generic and not model.measured:
         warnings.append(

@@ -16,10 +16,10 @@ from PIL import Image
 
 from proxy.core.conversation import Message, Part, Route, Size, Text, Visual
 from proxy.core.errors import ProxyError
-from proxy.core.inline_files import Inline
+from proxy.core.inline_files import InlineFile
 from proxy.discovery.limits import LEARNED_SECONDS
-from proxy.discovery.model_info import ServedModel
-from proxy.engines.base import Ask
+from proxy.discovery.model_info import ModelInfo
+from proxy.engines.base import EngineQuery
 from proxy.models.geometry.base import dig
 
 log = logging.getLogger(__name__)
@@ -50,17 +50,17 @@ class ImageCosts:
         self._measured: TTLCache[Size, _Measurement] = TTLCache(_SIZES_KEPT, LEARNED_SECONDS, clock)
         self._warned = False
 
-    async def agree(self, model: ServedModel, ask: Ask, sizes: Iterable[Size]) -> bool | None:
+    async def agree(self, model: ModelInfo, query: EngineQuery, sizes: Iterable[Size]) -> bool | None:
         """Whether images of these sizes cost what is predicted. None if the engine does not tell."""
         ordered = sorted(sizes, key=lambda size: _predicted(model, size))
         if not ordered:
             return None
         for size in (ordered[-1], ordered[0]):
-            if not (agrees := await self._agrees(model, ask, size)):
+            if not (agrees := await self._agrees(model, query, size)):
                 return agrees
         return True
 
-    async def _agrees(self, model: ServedModel, ask: Ask, size: Size) -> bool | None:
+    async def _agrees(self, model: ModelInfo, query: EngineQuery, size: Size) -> bool | None:
         predicted = _predicted(model, size)
         # A processor has a lower and an upper limit, so it also leaves alone what lies between two confirmed sizes.
         confirmed = [each.predicted for each in map(self._measured.get, list(self._measured)) if each and each.agrees]
@@ -71,7 +71,7 @@ class ImageCosts:
             if measurement.is_done:
                 return measurement.agrees
             try:
-                actual = await _cost(model, ask, size)
+                actual = await _cost(model, query, size)
             except _KeyRefused:
                 return None
             measurement.is_done = True
@@ -89,23 +89,23 @@ class ImageCosts:
             return measurement.agrees
 
 
-def _predicted(model: ServedModel, size: Size) -> int:
+def _predicted(model: ModelInfo, size: Size) -> int:
     return model.geometry.tokens(size) or 0
 
 
-async def _cost(model: ServedModel, ask: Ask, size: Size) -> int | None:
+async def _cost(model: ModelInfo, query: EngineQuery, size: Size) -> int | None:
     """From the engine's tokenizer if that expands images, and otherwise from two answers of one token each."""
     try:
         # A tokenizer that failed on messages at discovery would fail again, and drop the connection as it does.
         if model.prompting.one_turn_tokens:
-            tokens = await model.dialect.image_tokens(ask, size)
+            tokens = await model.dialect.image_tokens(query, size)
             if tokens is not None and tokens >= _FEWEST_PLAUSIBLE:
                 return tokens
-        without = await _prompt_tokens(model, ask, Text(QUESTION))
+        without = await _prompt_tokens(model, query, Text(QUESTION))
         if without is None:
             return None
         image = Visual("image", (), size=size, urls=(await asyncio.to_thread(_blank, size),))
-        with_image = await _prompt_tokens(model, ask, image, Text(QUESTION))
+        with_image = await _prompt_tokens(model, query, image, Text(QUESTION))
     except ProxyError:  # whether the engine is down is for the client's own request to find out
         return None
     if with_image is None or with_image - without < _FEWEST_PLAUSIBLE:
@@ -113,17 +113,17 @@ async def _cost(model: ServedModel, ask: Ask, size: Size) -> int | None:
     return with_image - without
 
 
-async def _prompt_tokens(model: ServedModel, ask: Ask, *parts: Part) -> int | None:
+async def _prompt_tokens(model: ModelInfo, query: EngineQuery, *parts: Part) -> int | None:
     body = model.dialect.write([Message("messages[0]", "user", parts, "list")], {"max_tokens": 1}, model.prompting, [])
-    status, reply = await ask(Route.CHAT, body)
+    status, reply = await query(Route.CHAT, body)
     if status in (401, 403):
         raise _KeyRefused
     tokens = dig(reply, "usage", "prompt_tokens")
     return tokens if status == 200 and isinstance(tokens, int) and tokens > 0 else None
 
 
-def _blank(size: Size) -> Inline:
+def _blank(size: Size) -> InlineFile:
     """Its shade varies, since an engine's cache of images can be wrong about one that it has refused before."""
     out = io.BytesIO()
     Image.new("L", size, secrets.randbelow(256)).save(out, "JPEG")
-    return Inline("image/jpeg", out.getvalue())
+    return InlineFile("image/jpeg", out.getvalue())

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from cachetools import TTLCache
 
-from proxy.discovery.model_info import ServedModel
-from proxy.engines.failures import Complaint, Limit
+from proxy.discovery.model_info import ModelInfo
+from proxy.engines.failures import Limit, ReportedLimit
 from proxy.settings.schema import Settings
 
 log = logging.getLogger(__name__)
 LEARNED_SECONDS = 600
-_IN_WORDS = {
+_DESCRIPTIONS = {
     Limit.CONTEXT: "a context of %d tokens. Set --context-length to spare the retry.",
     Limit.IMAGES: "at most %d image(s) in a prompt. Set --max-images to spare the retry.",
     Limit.CLIPS: "at most %d video(s) in a prompt.",
@@ -42,12 +42,12 @@ class LearnedLimits:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._learned: TTLCache[Limit, int] = TTLCache(len(Limit), LEARNED_SECONDS, clock)
 
-    def learn(self, complaint: Complaint) -> None:
-        if self._learned.get(complaint.kind) != complaint.limit:
-            log.warning("The engine reports " + _IN_WORDS[complaint.kind], complaint.limit)
-        self._learned[complaint.kind] = complaint.limit
+    def learn(self, reported: ReportedLimit) -> None:
+        if self._learned.get(reported.kind) != reported.limit:
+            log.warning("The engine reports " + _DESCRIPTIONS[reported.kind], reported.limit)
+        self._learned[reported.kind] = reported.limit
 
-    def in_force(self, model: ServedModel, settings: Settings, counts_disagree: bool = False) -> Limits:
+    def in_force(self, model: ModelInfo, settings: Settings, counts_disagree: bool = False) -> Limits:
         learned: Mapping[Limit, int] = self._learned or {}  # usually nothing is, and a dict is faster to ask
         context = learned.get(Limit.CONTEXT)
         images = (settings.max_images, model.dialect.max_images, learned.get(Limit.IMAGES))

@@ -10,7 +10,7 @@ from PIL import Image
 
 from proxy.core.conversation import Json, Size
 from proxy.engines import Dialect, prompting, vllm_probe
-from proxy.engines.base import Ask
+from proxy.engines.base import EngineQuery
 from proxy.engines.vllm import Vllm
 from proxy.models.files import ModelFiles
 from proxy.models.geometry.measured import SAMPLES, Measured
@@ -20,11 +20,11 @@ log = logging.getLogger(__name__)
 _FEWEST_PLAUSIBLE = 8  # with less, the placeholder was not expanded
 
 
-async def find_placeholder(ask: Ask, dialect: Dialect, template: ChatTemplate | None) -> str | None:
+async def find_placeholder(query: EngineQuery, dialect: Dialect, template: ChatTemplate | None) -> str | None:
     """What stands for an image in the prompt. Either the template writes it, or the engine does."""
     placeholder = await _written_by(template) if template else None
     if placeholder is None and isinstance(dialect, Vllm):
-        return await vllm_probe.find_placeholder(ask)
+        return await vllm_probe.find_placeholder(query)
     return placeholder
 
 
@@ -39,9 +39,9 @@ async def _written_by(template: ChatTemplate) -> str | None:
     return added_span(bare, full)
 
 
-async def measure(ask: Ask, dialect: Dialect, files: ModelFiles, kwargs: Json) -> tuple[Measured | None, str]:
+async def measure(query: EngineQuery, dialect: Dialect, files: ModelFiles, kwargs: Json) -> tuple[Measured | None, str]:
     """The geometry, and who was asked. The engine comes first, since it knows its own processor arguments."""
-    if geometry := await _sampled(partial(dialect.image_tokens, ask)):
+    if geometry := await _sampled(partial(dialect.image_tokens, query)):
         return geometry, "the engine"
     if processor := await asyncio.to_thread(_load_processor, files):
         geometry = await _sampled(lambda size: asyncio.to_thread(_by_processor, processor, kwargs, size))

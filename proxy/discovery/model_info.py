@@ -8,7 +8,7 @@ from functools import cached_property
 from proxy.core.conversation import Visual
 from proxy.engines import Dialect
 from proxy.engines.bugs import Bug
-from proxy.engines.prompting import Prompting
+from proxy.engines.prompting import TemplateBehavior
 from proxy.models.control import ControlByPlace
 from proxy.models.geometry import Geometry
 from proxy.models.profile import Profile
@@ -41,25 +41,25 @@ class Origins:
 
 
 @dataclass(frozen=True)
-class ServedModel:
+class ModelInfo:
     name: str
     dialect: Dialect
     profile: Profile
-    prompting: Prompting
+    prompting: TemplateBehavior
     stops: tuple[Stop, ...]
     control: re.Pattern[str]  # text that this model or engine would read as a vision or turn token
     vision: re.Pattern[str]  # the vision tokens among it
     control_in: ControlByPlace
     context_length: int | None
     context_is_guess: bool = False  # it is from the files, and the engine may have been started with another
-    runs_on: bool = False  # its files show that its EOS is not its end of turn
+    eos_is_not_end_of_turn: bool = False  # its files show that its EOS is not its end of turn
     added_ids: Mapping[str, int] = field(default_factory=dict)  # of the special tokens that its files list
     vision_ids: frozenset[int] = frozenset()
     measured: Geometry | None = None  # for a model without a profile
     bugs: tuple[Bug, ...] = ()
     tokenizer: LocalTokenizer | None = None
     one_turn_tokens: int = 256  # the prompt around a one-word question
-    template_surplus: int = 0  # how much longer the engine's prompt is than the one that we render to count
+    template_overhead_tokens: int = 0  # how much longer the engine's prompt is than the one that we render to count
     note_tokens: int = len(NOTE)
     origins: Origins = Origins()
     warnings: tuple[str, ...] = ()  # what could not be found, each with the flag to set
@@ -82,11 +82,11 @@ class ServedModel:
             return takes.files and visual.timeline.length > 1
         return takes.lists and visual.frame_count > 1
 
-    def image_slots(self, visual: Visual) -> int:
+    def image_count(self, visual: Visual) -> int:
         """How much it takes of the engine's limit on images."""
         return 0 if self.is_clip(visual) else visual.frame_count
 
-    def paid_frames(self, visual: Visual) -> int:
+    def billed_frames(self, visual: Visual) -> int:
         """How many times it costs what one of its frames would as an image."""
         if self.profile.video and self.is_clip(visual):
             return -(-visual.frame_count // self.profile.video.frames_per_step)

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from proxy.core.conversation import Json
 from proxy.discovery.model_info import Stop
 from proxy.engines import Dialect
-from proxy.engines.prompting import FIRST, SECOND, Prompting, Render, Typing, attempt, locally
+from proxy.engines.prompting import FIRST, SECOND, PlaceholderMode, Render, TemplateBehavior, attempt, locally
 from proxy.models import profile
 from proxy.models.control import ControlByPlace
 from proxy.models.files import ModelFiles
@@ -50,11 +50,16 @@ class Patterns:
 
 
 async def patterns(
-    encode: Encode, files: ModelFiles, family: Profile, dialect: Dialect, how: Prompting, stops: Iterable[Stop]
+    encode: Encode,
+    files: ModelFiles,
+    family: Profile,
+    dialect: Dialect,
+    behavior: TemplateBehavior,
+    stops: Iterable[Stop],
 ) -> Patterns:
-    render = locally(how.template)
+    render = locally(behavior.template)
     around_turns = await _real_tokens(encode, files, await _plain_prompts(render))
-    written = around_turns | await _real_tokens(encode, files, how.template.source)
+    written = around_turns | await _real_tokens(encode, files, behavior.template.source)
     # Some tokenizers list HTML tags such as <img> as ordinary added tokens. Those are text.
     reserved = written | files.special_tokens | {token for token in files.added_tokens if re.search("[|｜]", token)}
     reserved = {token for token in reserved if TOKEN.fullmatch(token) and not _GROUNDING_NAME.search(token)}
@@ -76,7 +81,7 @@ async def patterns(
     own = [pattern.pattern for pattern in family.vision_tokens]
     everywhere = vision | sounds | turns
     tags = (written & reserved) - everywhere
-    template_places_media = how.typing is Typing.NEVER and bool(how.marker)
+    template_places_media = behavior.typing is PlaceholderMode.NEVER and bool(behavior.marker)
     return Patterns(
         control=_either(own, everywhere),
         media=_either(own, vision | sounds),

@@ -13,13 +13,13 @@ from proxy.core.errors import ErrorCode
 from proxy.core.fixes import Fix, FixCode
 from proxy.engines import failures, prompting, wire
 from proxy.engines.failures import EngineError, Limit
-from proxy.engines.prompting import Injection, Prompting, Templates, Typing, VideoSupport
+from proxy.engines.prompting import Injection, PlaceholderMode, TemplateBehavior, Templates, VideoSupport
 from proxy.models.profile import Profile
 
 _version = cache(Version)
 
 
-class Ask(Protocol):
+class EngineQuery(Protocol):
     """A small request to the engine about the model in question: a GET, or with `body` a POST."""
 
     async def __call__(self, path: str, body: Json | None = None) -> tuple[int, Any]: ...
@@ -29,9 +29,9 @@ class Ask(Protocol):
 class Dialect:
     name: ClassVar[str] = "openai"
     title: ClassVar[str] = "an OpenAI-compatible server"
-    assumed_release: ClassVar[Version | None] = None  # when the engine does not tell
-    tells_adapters: ClassVar[bool] = True  # or else every name that it lists is taken for its first model
-    stops_are_safe: ClassVar[bool] = False  # `transformers serve` answers 500 to any `stop` for a vision model
+    assumed_version: ClassVar[Version | None] = None  # when the engine does not tell
+    lists_adapters: ClassVar[bool] = True  # or else every name that it lists is taken for its first model
+    accepts_stop: ClassVar[bool] = False  # `transformers serve` answers 500 to any `stop` for a vision model
     takes_stop_ids: ClassVar[bool] = False
     matches_stop_text: ClassVar[bool] = True
     markers: ClassVar[tuple[str, ...]] = ()  # text that the engine itself takes for a placeholder
@@ -43,13 +43,13 @@ class Dialect:
         (Limit.CONTEXT, r"This model's maximum context length is (?P<limit>\d{1,9}) tokens"),
     )
 
-    release: Version = Version("0")  # noqa: RUF009 (immutable)
+    version: Version = Version("0")  # noqa: RUF009 (immutable)
 
-    def is_before(self, release: str) -> bool:
-        return self.release < _version(release)
+    def is_before(self, version: str) -> bool:
+        return self.version < _version(version)
 
-    def is_at_least(self, release: str) -> bool:
-        return not self.is_before(release)
+    def is_at_least(self, version: str) -> bool:
+        return not self.is_before(version)
 
     @property
     def max_stops(self) -> int | None:
@@ -68,10 +68,10 @@ class Dialect:
         """Whether its /tokenize gives the true size of a chat prompt, images included."""
         return False
 
-    def with_features(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+    def with_features(self, fields: Json, features: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
         """The request's fields, with those that ask this engine for the features. What it lacks is reported."""
         if features.thinking is not None:
-            fields = self._with_thinking(fields, features, how, fixes)
+            fields = self._with_thinking(fields, features, behavior, fixes)
         if features.effort:
             fields = self._with_effort(fields, features.effort, fixes)
         if features.prefill:
@@ -80,7 +80,7 @@ class Dialect:
             fields = fields | {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}
         return fields
 
-    def _with_thinking(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+    def _with_thinking(self, fields: Json, features: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
         fixes.append(Fix(FixCode.FIELD_DROPPED, "thinking", "this server has no field for it"))
         return fields
 
@@ -97,69 +97,71 @@ class Dialect:
         return {}
 
     @property
-    def release_in_words(self) -> str:
-        return str(self.release)
+    def version_label(self) -> str:
+        return str(self.version)
 
     @classmethod
-    async def find_release(cls, ask: Ask) -> Version | None:
+    async def find_version(cls, query: EngineQuery) -> Version | None:
         return None
 
-    async def find_source(self, ask: Ask, card: Json) -> str | None:
+    async def find_source(self, query: EngineQuery, card: Json) -> str | None:
         """The folder or hub id that the engine was started with."""
         return card.get("root")
 
-    async def image_tokens(self, ask: Ask, size: Size) -> int | None:
+    async def image_tokens(self, query: EngineQuery, size: Size) -> int | None:
         """What an image of this size costs, if the engine will tell."""
         return None
 
-    async def _tokens(self, ask: Ask, path: str, body: Json, key: str) -> list[int] | None:
-        status, reply = await ask(path, body)
+    async def _tokens(self, query: EngineQuery, path: str, body: Json, key: str) -> list[int] | None:
+        status, reply = await query(path, body)
         return reply.get(key) if status == 200 and isinstance(reply, dict) else None
 
-    async def encode(self, ask: Ask, text: str) -> list[int] | None:
+    async def encode(self, query: EngineQuery, text: str) -> list[int] | None:
         """The engine's own tokens for a text, if it will tell."""
         return None
 
-    async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
+    async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
         advice = "--chat-template is not applied: this server takes none in a request. Give it to the server."
         return await self._as_files_say(templates, advice if templates.operator else None)
 
-    async def try_video(self, ask: Ask, profile: Profile, how: Prompting) -> VideoSupport:
+    async def probe_video(self, query: EngineQuery, profile: Profile, behavior: TemplateBehavior) -> VideoSupport:
         """OpenAI's own API has no video part."""
         return VideoSupport()
 
-    async def _as_files_say(self, templates: Templates, advice: str | None = None) -> Prompting:
+    async def _as_files_say(self, templates: Templates, advice: str | None = None) -> TemplateBehavior:
         """For an engine whose template we cannot try: it presumably uses the one in the model's files."""
         if not templates.own:
-            return Prompting(templates.stand_in, skipped=bool(advice), advice=advice)
+            return TemplateBehavior(templates.stand_in, skipped=bool(advice), advice=advice)
         render = prompting.locally(templates.own)
-        roles, end = await prompting.try_roles(render), await prompting.try_end_of_turn(render)
-        return Prompting(templates.own, roles=roles, end_of_turn=end, skipped=bool(advice), advice=advice)
+        roles, end = await prompting.probe_roles(render), await prompting.probe_end_of_turn(render)
+        return TemplateBehavior(templates.own, roles=roles, end_of_turn=end, skipped=bool(advice), advice=advice)
 
-    def write(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting, fixes: list[Fix]) -> Json:
+    def write(
+        self, messages: Sequence[Message], fields: Mapping[str, Any], behavior: TemplateBehavior, fixes: list[Fix]
+    ) -> Json:
         """The request's body, in the form that gives one placeholder per image, in the client's order."""
-        written, markers = [], wire.numbered(how.marker)
+        written, markers = [], wire.numbered(behavior.marker)
         for message in messages:
             before, own = wire.write(message), list(islice(markers, wire.image_count(message)))
-            after = wire.write(wire.in_one_text(message, own)) if self._needs_one_text(message, how) else before
-            is_as_typed = how.typing is Typing.INTERLEAVED and wire.has_typed_marker(message)
+            after = wire.write(wire.in_one_text(message, own)) if self._needs_one_text(message, behavior) else before
+            is_as_typed = behavior.typing is PlaceholderMode.INTERLEAVED and wire.has_typed_marker(message)
             if after != before and not is_as_typed:
                 fixes.append(Fix(FixCode.PARTS_MERGED, message.path, "the engine needs the text in one piece"))
             written.append(after)
         body = {**fields, "messages": written}
-        if how.injection is Injection.FIELD:
-            body["chat_template"] = how.template.source
-        elif how.injection is Injection.KWARGS:
+        if behavior.injection is Injection.FIELD:
+            body["chat_template"] = behavior.template.source
+        elif behavior.injection is Injection.KWARGS:
             body["chat_template_kwargs"] = {
                 **(fields.get("chat_template_kwargs") or {}),
-                "chat_template": how.template.source,
+                "chat_template": behavior.template.source,
             }
         return body
 
-    def _needs_one_text(self, message: Message, how: Prompting) -> bool:
-        if how.typing is Typing.INTERLEAVED:
+    def _needs_one_text(self, message: Message, behavior: TemplateBehavior) -> bool:
+        if behavior.typing is PlaceholderMode.INTERLEAVED:
             return wire.has_text_before_an_image(message) or wire.has_typed_marker(message)
-        return how.typing is Typing.ALWAYS and bool(message.visuals)
+        return behavior.typing is PlaceholderMode.ALWAYS and bool(message.visuals)
 
     def error_from(self, status: int, body: Any) -> EngineError:
         error = failures.from_body(status, body, self.limit_errors)
@@ -195,7 +197,7 @@ def with_continuation(fields: Json, fixes: list[Fix]) -> Json:
     return fields | {"continue_final_message": True, "add_generation_prompt": False}
 
 
-def release_in(reply: Any) -> Version | None:
+def version_in(reply: Any) -> Version | None:
     try:
         return Version(Version(reply["version"]).base_version)
     except (InvalidVersion, KeyError, TypeError):

@@ -25,12 +25,12 @@ class Bug(BaseModel):
     fit_within: Size | None = None
 
 
-def of_release(engine: str, release: Version) -> tuple[Bug, ...]:
-    return tuple(bug for bug in _known() if bug.engine == engine and release in SpecifierSet(bug.releases))
+def of_version(engine: str, version: Version) -> tuple[Bug, ...]:
+    return tuple(bug for bug in _known() if bug.engine == engine and version in SpecifierSet(bug.releases))
 
 
-def affecting(engine: str, release: Version, profile: str) -> tuple[Bug, ...]:
-    return tuple(bug for bug in of_release(engine, release) if bug.profile == profile)
+def affecting(engine: str, version: Version, profile: str) -> tuple[Bug, ...]:
+    return tuple(bug for bug in of_version(engine, version) if bug.profile == profile)
 
 
 @cache

@@ -36,7 +36,7 @@ _BY_LIMIT = {
 
 
 @dataclass(frozen=True)
-class Complaint:
+class ReportedLimit:
     """A limit that an engine's error states, and the size of the prompt if it says that too."""
 
     kind: Limit
@@ -45,7 +45,7 @@ class Complaint:
 
 
 class EngineError(ProxyError):
-    complaint: Complaint | None = None
+    reported: ReportedLimit | None = None
 
 
 def from_body(status: int, body: Any, limits: Iterable[tuple[Limit, str]]) -> EngineError:
@@ -57,7 +57,7 @@ def from_body(status: int, body: Any, limits: Iterable[tuple[Limit, str]]) -> En
         if match := re.match(pattern, message):
             error = EngineError(_BY_LIMIT[kind], _scrubbed(message), "messages")
             used = match.groupdict().get("used")
-            error.complaint = Complaint(kind, int(match["limit"]), int(used) if used else None)
+            error.reported = ReportedLimit(kind, int(match["limit"]), int(used) if used else None)
             return error
     message = _scrubbed(message) or f"The engine answered {status} and gave no reason."
     if status in _BY_STATUS:

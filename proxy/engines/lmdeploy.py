@@ -10,9 +10,9 @@ from proxy.core.conversation import Features, Json, Message, Part, Text, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
 from proxy.engines import video_probe, wire
-from proxy.engines.base import Ask, Dialect, silent_overflow, with_thinking_switch
+from proxy.engines.base import Dialect, EngineQuery, silent_overflow, with_thinking_switch
 from proxy.engines.failures import EngineError, Limit
-from proxy.engines.prompting import FIRST, Injection, Prompting, Templates, Typing, VideoSupport
+from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, Templates, VideoSupport
 from proxy.models.geometry.base import dig
 from proxy.models.profile import Profile
 from proxy.models.template import TemplateError
@@ -27,9 +27,9 @@ _FIRST_WITH = (("input_ids", "0.14"), ("media_io_kwargs", "0.12.3"), ("chat_temp
 class LMDeploy(Dialect):
     name = "lmdeploy"
     title = "LMDeploy"
-    assumed_release = Version("0.10")  # its form of request works on every later one
-    tells_adapters = False
-    stops_are_safe = True
+    assumed_version = Version("0.10")  # its form of request works on every later one
+    lists_adapters = False
+    accepts_stop = True
     matches_stop_text = False  # it turns stops into token ids, and drops those of several tokens
     markers = (_MARKER,)
     reads_detail = True
@@ -45,8 +45,8 @@ class LMDeploy(Dialect):
         return None
 
     @property
-    def release_in_words(self) -> str:
-        return _RANGES.get(str(self.release), f"{self.release} or later")
+    def version_label(self) -> str:
+        return _RANGES.get(str(self.version), f"{self.version} or later")
 
     def takes_response(self, messages: Sequence[Message], native: Mapping[str, Any]) -> bool:
         """Its own route knows only text and plain functions."""
@@ -55,61 +55,61 @@ class LMDeploy(Dialect):
         has_namespace = any(tool.get("type") == "namespace" for tool in native.get("tools") or ())
         return self.is_at_least("0.18") and is_text and not (has_reasoning or has_namespace)
 
-    def _with_thinking(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+    def _with_thinking(self, fields: Json, features: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
         if self.is_before("0.11.1"):
-            return super()._with_thinking(fields, features, how, fixes)
+            return super()._with_thinking(fields, features, behavior, fixes)
         return with_thinking_switch(fields, bool(features.thinking), fixes)
 
     def _with_prefill(self, fields: Json, fixes: list[Fix]) -> Json:
         return fields  # It always continues a last assistant message.
 
     @classmethod
-    async def find_release(cls, ask: Ask) -> Version | None:
-        _, schema = await ask("/openapi.json")
+    async def find_version(cls, query: EngineQuery) -> Version | None:
+        _, schema = await query("/openapi.json")
         fields = dig(schema, "components", "schemas", "ChatCompletionRequest", "properties")
         if not fields:
             return None
         if "input_ids" in fields and "do_preprocess" not in fields:
             return Version("0.18")
-        return Version(next((release for field, release in _FIRST_WITH if field in fields), "0.10"))
+        return Version(next((version for field, version in _FIRST_WITH if field in fields), "0.10"))
 
-    async def encode(self, ask: Ask, text: str, templated: bool = False) -> list[int] | None:
+    async def encode(self, query: EngineQuery, text: str, templated: bool = False) -> list[int] | None:
         body = {"input": text, "add_bos": templated, "do_preprocess": templated}
-        return await self._tokens(ask, "/v1/encode", body, "input_ids")
+        return await self._tokens(query, "/v1/encode", body, "input_ids")
 
-    async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
-        bare, one_turn = await self.encode(ask, FIRST), await self.encode(ask, FIRST, templated=True)
+    async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
+        bare, one_turn = await self.encode(query, FIRST), await self.encode(query, FIRST, templated=True)
         # Without a template, LMDeploy joins the messages and adds at most a BOS.
         has_none = bool(bare and one_turn and len(one_turn) <= len(bare) + 1)
         ours = templates.operator or (templates.own or templates.shipped if has_none else None)
         injection = self._injection(profile, has_none) if ours else None
 
         if ours and injection:
-            how = replace(await self._as_files_say(replace(templates, own=ours)), injection=injection)
+            behavior = replace(await self._as_files_say(replace(templates, own=ours)), injection=injection)
         elif ours:
-            how = await self._as_files_say(
+            behavior = await self._as_files_say(
                 templates,
                 "LMDeploy takes no template in a request for this model. Give it one with its own --chat-template.",
             )
         else:
             advice = "The engine has no chat template and the proxy has none for it. Set --chat-template."
-            how = await self._as_files_say(templates)
-            how = replace(how, one_turn_tokens=len(one_turn or ()), advice=advice if has_none else None)
+            behavior = await self._as_files_say(templates)
+            behavior = replace(behavior, one_turn_tokens=len(one_turn or ()), advice=advice if has_none else None)
 
         by_template = profile.lmdeploy == "template"
         keeps_order = by_template or (profile.lmdeploy == "ordered" and self.is_at_least("0.11.1"))
         if profile.is_generic and self.is_before("0.11.1"):
             keeps_order = False
-        typing = Typing.AS_CLIENT if profile.lmdeploy_newline else Typing.NEVER
+        typing = PlaceholderMode.AS_CLIENT if profile.lmdeploy_newline else PlaceholderMode.NEVER
         return replace(
-            how,
-            typing=typing if keeps_order and injection is not Injection.RENDERED else Typing.ALWAYS,
+            behavior,
+            typing=typing if keeps_order and injection is not Injection.RENDERED else PlaceholderMode.ALWAYS,
             marker={"template": profile.placeholder or "", "prepended": ""}.get(profile.lmdeploy, _MARKER),
-            roles=replace(how.roles, tool_beside_images=self.is_at_least("0.12.3"), developer=False),
+            roles=replace(behavior.roles, tool_beside_images=self.is_at_least("0.12.3"), developer=False),
         )
 
-    async def try_video(self, ask: Ask, profile: Profile, how: Prompting) -> VideoSupport:
-        return VideoSupport() if self.is_before("0.12.3") else await video_probe.on_lmdeploy(ask, profile, how)
+    async def probe_video(self, query: EngineQuery, profile: Profile, behavior: TemplateBehavior) -> VideoSupport:
+        return VideoSupport() if self.is_before("0.12.3") else await video_probe.on_lmdeploy(query, profile, behavior)
 
     def _injection(self, profile: Profile, has_none: bool) -> Injection | None:
         if profile.lmdeploy == "prepended":  # its images would stand before the whole of a rendered prompt
@@ -118,28 +118,32 @@ class LMDeploy(Dialect):
             return Injection.RENDERED
         return None if profile.lmdeploy == "first_text" else Injection.KWARGS
 
-    def write(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting, fixes: list[Fix]) -> Json:
-        if how.injection is Injection.RENDERED:
-            return self._rendered(messages, fields, how)
+    def write(
+        self, messages: Sequence[Message], fields: Mapping[str, Any], behavior: TemplateBehavior, fixes: list[Fix]
+    ) -> Json:
+        if behavior.injection is Injection.RENDERED:
+            return self._rendered(messages, fields, behavior)
         # With an image in the request, content that is null or absent fails in the engine or in the template.
         if any(message.visuals for message in messages):
             messages = [m if m.parts else replace(m, form="list") for m in messages]
-        if how.typing is Typing.ALWAYS and all(map(_opens_with_its_image, messages)):
-            how = replace(how, typing=Typing.NEVER)  # The engine then writes the placeholders, with its own spacing.
-        if how.typing is Typing.AS_CLIENT and any(map(wire.has_typed_marker, messages)):
+        if behavior.typing is PlaceholderMode.ALWAYS and all(map(_opens_with_its_image, messages)):
+            behavior = replace(
+                behavior, typing=PlaceholderMode.NEVER
+            )  # The engine then writes the placeholders, with its own spacing.
+        if behavior.typing is PlaceholderMode.AS_CLIENT and any(map(wire.has_typed_marker, messages)):
             messages = [message.with_parts(_with_markers(message.parts)) for message in messages]
-        return super().write(messages, fields, how, fixes)
+        return super().write(messages, fields, behavior, fixes)
 
-    def _needs_one_text(self, message: Message, how: Prompting) -> bool:
+    def _needs_one_text(self, message: Message, behavior: TemplateBehavior) -> bool:
         if not isinstance(wire.write(message).get("content"), list):
             return False
-        return message.role != "user" or how.typing is Typing.ALWAYS or not message.parts
+        return message.role != "user" or behavior.typing is PlaceholderMode.ALWAYS or not message.parts
 
-    def _rendered(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting) -> Json:
-        markers = wire.numbered(how.marker)
+    def _rendered(self, messages: Sequence[Message], fields: Mapping[str, Any], behavior: TemplateBehavior) -> Json:
+        markers = wire.numbered(behavior.marker)
         flat = [{"role": m.role, "content": wire.joined(m.parts, markers), **m.fields} for m in messages]
         try:
-            prompt = how.template.render(flat, fields, prefill=messages[-1].role == "assistant")
+            prompt = behavior.template.render(flat, fields, prefill=messages[-1].role == "assistant")
         except TemplateError as error:
             raise ProxyError(
                 ErrorCode.INVALID_REQUEST, f"The chat template refuses these messages: {error}", "messages"

@@ -28,7 +28,7 @@ class Injection(Enum):
     RENDERED = auto()  # the proxy renders the prompt, and sends it as one message
 
 
-class Typing(Enum):
+class PlaceholderMode(Enum):
     """When the proxy types the placeholders into the text, instead of sending parts in order."""
 
     NEVER = auto()
@@ -61,10 +61,10 @@ class VideoSupport:
 
 
 @dataclass(frozen=True)
-class Prompting:
+class TemplateBehavior:
     template: ChatTemplate  # the one in force, or our best stand-in for counting
     injection: Injection | None = None
-    typing: Typing = Typing.NEVER
+    typing: PlaceholderMode = PlaceholderMode.NEVER
     marker: str = ""
     adds_newline: bool = False  # the template writes one after each image
     roles: RoleRules = RoleRules()
@@ -107,25 +107,25 @@ async def attempt(render: Render, messages: list[Json]) -> str | None:
         return None
 
 
-async def try_roles(render: Render) -> RoleRules:
-    def said(role: str, text: str = "Hello") -> Json:
+async def probe_roles(render: Render) -> RoleRules:
+    def message(role: str, text: str = "Hello") -> Json:
         return {"role": role, "content": text}
 
     async def shows(*messages: Json) -> bool:
         return SECOND in (await attempt(render, list(messages)) or "")
 
-    if not await shows(said("user", SECOND)):
+    if not await shows(message("user", SECOND)):
         return RoleRules()  # nothing can be learned from a template that fails on anything
     return RoleRules(
-        system=await shows(said("system", SECOND), said("user")),
-        later_system=await shows(said("user"), said("assistant"), said("system", SECOND), said("user")),
-        developer=await shows(said("developer", SECOND), said("user")),
-        tool=await shows(said("user"), TOOL_CALL, TOOL_RESULT),
-        any_order=await shows(said("user", SECOND), said("user")),
+        system=await shows(message("system", SECOND), message("user")),
+        later_system=await shows(message("user"), message("assistant"), message("system", SECOND), message("user")),
+        developer=await shows(message("developer", SECOND), message("user")),
+        tool=await shows(message("user"), TOOL_CALL, TOOL_RESULT),
+        any_order=await shows(message("user", SECOND), message("user")),
     )
 
 
-async def try_end_of_turn(render: Render) -> str | None:
+async def probe_end_of_turn(render: Render) -> str | None:
     """The token that the template writes after an answer: the model was trained to end with it."""
     prompt = await attempt(render, [*ONE_TURN, {"role": "assistant", "content": SECOND}, *ONE_TURN])
     match = _TOKEN_AFTER.search(prompt or "")

@@ -6,9 +6,9 @@ from packaging.version import Version
 
 from proxy.core.conversation import Features, Json
 from proxy.core.fixes import Fix
-from proxy.engines.base import Ask, Dialect, release_in, with_continuation, with_thinking_switch
+from proxy.engines.base import Dialect, EngineQuery, version_in, with_continuation, with_thinking_switch
 from proxy.engines.failures import LIMIT, USED, Limit
-from proxy.engines.prompting import ONE_TURN, Injection, Prompting, Templates
+from proxy.engines.prompting import ONE_TURN, Injection, TemplateBehavior, Templates
 from proxy.models.profile import Profile
 
 _TRUST = "--trust-request-chat-template"
@@ -31,8 +31,8 @@ _CONTEXT_ERRORS = (
 class SgLang(Dialect):
     name = "sglang"
     title = "SGLang"
-    assumed_release = Version("1.0.1")
-    stops_are_safe = True
+    assumed_version = Version("1.0.1")
+    accepts_stop = True
     takes_stop_ids = True
     health_route = "/ready"  # /health can generate a token
     image_limit_flag = "SGLang's --limit-mm-data-per-request"
@@ -46,27 +46,27 @@ class SgLang(Dialect):
     def max_stops(self) -> int | None:
         return 32
 
-    def _with_thinking(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+    def _with_thinking(self, fields: Json, features: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
         return with_thinking_switch(fields, bool(features.thinking), fixes)
 
     def _with_prefill(self, fields: Json, fixes: list[Fix]) -> Json:
         return with_continuation(fields, fixes)
 
     @classmethod
-    async def find_release(cls, ask: Ask) -> Version | None:
-        return release_in((await ask("/server_info"))[1])
+    async def find_version(cls, query: EngineQuery) -> Version | None:
+        return version_in((await query("/server_info"))[1])
 
-    async def find_source(self, ask: Ask, card: Json) -> str | None:
-        _, info = await ask("/model_info")
+    async def find_source(self, query: EngineQuery, card: Json) -> str | None:
+        _, info = await query("/model_info")
         return info.get("model_path") if isinstance(info, dict) else None
 
-    async def encode(self, ask: Ask, text: str) -> list[int] | None:
-        return await self._tokens(ask, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
+    async def encode(self, query: EngineQuery, text: str) -> list[int] | None:
+        return await self._tokens(query, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
 
-    async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
+    async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
         if not (ours := templates.operator):
             return await self._as_files_say(templates)
-        status, _ = await ask(
+        status, _ = await query(
             "/tokenize", {"messages": ONE_TURN, "chat_template_kwargs": {"chat_template": ours.source}}
         )
         if status != 200:

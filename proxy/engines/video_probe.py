@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from PIL import Image
 
 from proxy.core.conversation import Json, Size
-from proxy.core.inline_files import Inline
+from proxy.core.inline_files import InlineFile
 from proxy.engines import prompting
-from proxy.engines.base import Ask
-from proxy.engines.prompting import FIRST, Injection, Prompting, Typing, VideoSupport
+from proxy.engines.base import EngineQuery
+from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, VideoSupport
 from proxy.media import render, video, video_writer
 from proxy.models.geometry.base import dig
 from proxy.models.profile import Profile
@@ -20,16 +20,16 @@ _FRAMES = 4
 _VLLM_LIST = 32  # unless it is told otherwise, vLLM silently drops the rest of a longer list
 
 
-async def on_vllm(ask: Ask, profile: Profile, how: Prompting, is_old: bool) -> VideoSupport:
+async def on_vllm(query: EngineQuery, profile: Profile, behavior: TemplateBehavior, is_old: bool) -> VideoSupport:
     """`is_old` says that the release's /tokenize may fail on any conversation, so that the chat route is tried."""
-    if how.typing is Typing.ALWAYS or how.cannot_chat or how.cannot_place_images:
+    if behavior.typing is PlaceholderMode.ALWAYS or behavior.cannot_chat or behavior.cannot_place_images:
         return VideoSupport()
-    can_tokenize = how.one_turn_tokens is not None
-    if not (can_tokenize or await _is_made_for_video(profile, how)):
+    can_tokenize = behavior.one_turn_tokens is not None
+    if not (can_tokenize or await _is_made_for_video(profile, behavior)):
         return VideoSupport()
     if not (can_tokenize or is_old):
         return VideoSupport(files=True, lists=True, longest_list=_VLLM_LIST)  # something in between hides /tokenize
-    probe = _Probe(ask, how, by_chat=not can_tokenize)
+    probe = _Probe(query, behavior, by_chat=not can_tokenize)
     files, lists = await probe.forms()
     longest_list = None
     if lists and can_tokenize:
@@ -39,23 +39,25 @@ async def on_vllm(ask: Ask, profile: Profile, how: Prompting, is_old: bool) -> V
     return VideoSupport(files, lists, longest_list=longest_list)
 
 
-async def on_lmdeploy(ask: Ask, profile: Profile, how: Prompting) -> VideoSupport:
+async def on_lmdeploy(query: EngineQuery, profile: Profile, behavior: TemplateBehavior) -> VideoSupport:
     """Only the models whose placeholders come from their template can take video, and only the chat route tells."""
-    if profile.lmdeploy != "template" or how.typing is Typing.ALWAYS:
+    if profile.lmdeploy != "template" or behavior.typing is PlaceholderMode.ALWAYS:
         return VideoSupport()
-    if not await _is_made_for_video(profile, how):  # another model's code might take the frames for a batch of images
+    if not await _is_made_for_video(
+        profile, behavior
+    ):  # another model's code might take the frames for a batch of images
         return VideoSupport()
-    files, lists = await _Probe(ask, how, by_chat=True).forms()
+    files, lists = await _Probe(query, behavior, by_chat=True).forms()
     return VideoSupport(files, lists, list_rate=2)
 
 
-async def _is_made_for_video(profile: Profile, how: Prompting) -> bool:
+async def _is_made_for_video(profile: Profile, behavior: TemplateBehavior) -> bool:
     """Whether its profile says so, or its template has a placeholder for a video that is not the one for an image."""
     if profile.video:
         return True
     text = {"type": "text", "text": FIRST}
     bare, with_image, with_video = [
-        await prompting.attempt(prompting.locally(how.template), [{"role": "user", "content": parts}])
+        await prompting.attempt(prompting.locally(behavior.template), [{"role": "user", "content": parts}])
         for parts in ([text], [{"type": "image"}, text], [{"type": "video"}, text])
     ]
     # A template that takes only strings prints the parts, keys and all.
@@ -64,8 +66,8 @@ async def _is_made_for_video(profile: Profile, how: Prompting) -> bool:
 
 @dataclass(frozen=True)
 class _Probe:
-    ask: Ask
-    how: Prompting
+    query: EngineQuery
+    behavior: TemplateBehavior
     by_chat: bool
 
     async def forms(self) -> tuple[bool, bool]:
@@ -78,25 +80,27 @@ class _Probe:
             return lists, lists
         return await self.tokens(await asyncio.to_thread(_file)) > bare, lists
 
-    async def tokens(self, url: Inline | None) -> int:
+    async def tokens(self, url: InlineFile | None) -> int:
         """The length of a prompt with this video, or 0 if it is refused."""
         parts: list[Json] = [{"type": "video_url", "video_url": {"url": str(url)}}] if url else []
         body: Json = {"messages": [{"role": "user", "content": [*parts, {"type": "text", "text": FIRST}]}]}
-        if self.how.injection is Injection.FIELD:
-            body["chat_template"] = self.how.template.source
-        elif self.how.injection is Injection.KWARGS:
-            body["chat_template_kwargs"] = {"chat_template": self.how.template.source}
+        if self.behavior.injection is Injection.FIELD:
+            body["chat_template"] = self.behavior.template.source
+        elif self.behavior.injection is Injection.KWARGS:
+            body["chat_template_kwargs"] = {"chat_template": self.behavior.template.source}
         if self.by_chat:
-            _, reply = await self.ask("/v1/chat/completions", body | {"max_tokens": 1})
+            _, reply = await self.query("/v1/chat/completions", body | {"max_tokens": 1})
             return int(dig(reply, "usage", "prompt_tokens") or 0)
-        _, reply = await self.ask("/tokenize", body)
+        _, reply = await self.query("/tokenize", body)
         return len(dig(reply, "tokens") or ())
 
 
-def _list(length: int) -> Inline:
+def _list(length: int) -> InlineFile:
     frame = render.encode(Image.new("RGB", _SIZE, _COLOUR), lossless=False).data or b""
-    return Inline("video/jpeg", *[frame] * length)
+    return InlineFile("video/jpeg", *[frame] * length)
 
 
-def _file() -> Inline:
-    return Inline(video_writer.MIME, video_writer.write([Image.new("RGB", _SIZE, _COLOUR)] * _FRAMES, _SIZE, rate=2))
+def _file() -> InlineFile:
+    return InlineFile(
+        video_writer.MIME, video_writer.write([Image.new("RGB", _SIZE, _COLOUR)] * _FRAMES, _SIZE, rate=2)
+    )

@@ -12,9 +12,9 @@ from packaging.version import Version
 from proxy.core.conversation import Features, Json, Message, Size
 from proxy.core.fixes import Fix, FixCode
 from proxy.engines import video_probe, vllm_errors, vllm_probe, vllm_strict
-from proxy.engines.base import Ask, Dialect, release_in, with_continuation, with_thinking_switch
+from proxy.engines.base import Dialect, EngineQuery, version_in, with_continuation, with_thinking_switch
 from proxy.engines.failures import EngineError
-from proxy.engines.prompting import Prompting, Templates, VideoSupport
+from proxy.engines.prompting import TemplateBehavior, Templates, VideoSupport
 from proxy.models.profile import Profile
 
 
@@ -22,8 +22,8 @@ from proxy.models.profile import Profile
 class Vllm(Dialect):
     name = "vllm"
     title = "vLLM"
-    assumed_release = Version("0.35.0")
-    stops_are_safe = True
+    assumed_version = Version("0.35.0")
+    accepts_stop = True
     takes_stop_ids = True
     streams_usage = True
     image_limit_flag = "vLLM's --limit-mm-per-prompt"
@@ -44,15 +44,15 @@ class Vllm(Dialect):
     def counts_prompts(self) -> bool:
         return self.is_at_least("0.35")
 
-    def _with_thinking(self, fields: Json, features: Features, how: Prompting, fixes: list[Fix]) -> Json:
+    def _with_thinking(self, fields: Json, features: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
         if features.thinking_budget:
             fields = fields | {"thinking_token_budget": features.thinking_budget}
         # With Mistral's tokenizer, vLLM refuses any chat_template_kwargs, so they go only where they are read.
-        source = how.template.source
+        source = behavior.template.source
         if "enable_thinking" in source:
             return with_thinking_switch(fields, bool(features.thinking), fixes)
         if self.is_before("0.35"):
-            return super()._with_thinking(fields, features, how, fixes)
+            return super()._with_thinking(fields, features, behavior, fixes)
         if features.thinking:
             return fields
         always_reasons = "reasoning_effort" in source and not re.search("['\"]none['\"]", source)
@@ -80,40 +80,42 @@ class Vllm(Dialect):
         return {"repetition_detection": pattern}
 
     @classmethod
-    async def find_release(cls, ask: Ask) -> Version | None:
-        release = release_in((await ask("/version"))[1])
+    async def find_version(cls, query: EngineQuery) -> Version | None:
+        version = version_in((await query("/version"))[1])
         return (
-            release if release and release >= Version("0.5") else None
+            version if version and version >= Version("0.5") else None
         )  # a build from a shallow clone calls itself 0.1.dev
 
-    async def encode(self, ask: Ask, text: str) -> list[int] | None:
-        return await self._tokens(ask, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
+    async def encode(self, query: EngineQuery, text: str) -> list[int] | None:
+        return await self._tokens(query, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
 
-    async def image_tokens(self, ask: Ask, size: Size) -> int | None:
+    async def image_tokens(self, query: EngineQuery, size: Size) -> int | None:
         text = {"type": "text", "text": "Hello"}
         image = {"type": "image_url", "image_url": {"url": await asyncio.to_thread(vllm_probe.jpeg_url, size)}}
         bare, full = [
-            await self._tokens(ask, "/tokenize", {"messages": [{"role": "user", "content": parts}]}, "tokens")
+            await self._tokens(query, "/tokenize", {"messages": [{"role": "user", "content": parts}]}, "tokens")
             for parts in ([text], [image, text])
         ]
         return len(full) - len(bare) + 1 if bare and full else None  # the image may have taken a space's place
 
-    async def try_prompting(self, ask: Ask, profile: Profile, templates: Templates) -> Prompting:
+    async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
         assumed = await self._as_files_say(templates)
-        return await vllm_probe.try_prompting(ask, self.release, profile, templates, assumed)
+        return await vllm_probe.probe_template(query, self.version, profile, templates, assumed)
 
-    async def try_video(self, ask: Ask, profile: Profile, how: Prompting) -> VideoSupport:
+    async def probe_video(self, query: EngineQuery, profile: Profile, behavior: TemplateBehavior) -> VideoSupport:
         if self.is_before("0.6.4"):
             return VideoSupport()
-        return await video_probe.on_vllm(ask, profile, how, is_old=self.is_before("0.11"))
+        return await video_probe.on_vllm(query, profile, behavior, is_old=self.is_before("0.11"))
 
     def asks_to_resend(self, error: EngineError) -> bool:
         # After refusing a request, the front end wrongly believes that the core has cached its images. The next
         # request with one of them fails like this, before generating, and that puts the cache right.
         return error.status >= 500 and error.message == "Internal server error"
 
-    def write(self, messages: Sequence[Message], fields: Mapping[str, Any], how: Prompting, fixes: list[Fix]) -> Json:
-        body = super().write(messages, fields, how, fixes)
+    def write(
+        self, messages: Sequence[Message], fields: Mapping[str, Any], behavior: TemplateBehavior, fixes: list[Fix]
+    ) -> Json:
+        body = super().write(messages, fields, behavior, fixes)
         if self.is_before("0.6.4") and "max_completion_tokens" in body:
             body["max_tokens"] = body.pop("max_completion_tokens") or body.get("max_tokens")
             fixes.append(Fix(FixCode.FIELD_RENAMED, "max_completion_tokens", "this release knows only max_tokens"))

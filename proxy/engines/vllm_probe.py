@@ -11,10 +11,10 @@ from packaging.version import Version
 from PIL import Image
 
 from proxy.core.conversation import Json, Size
-from proxy.core.inline_files import Inline
+from proxy.core.inline_files import InlineFile
 from proxy.engines import failures, prompting
-from proxy.engines.base import Ask
-from proxy.engines.prompting import FIRST, ONE_TURN, SECOND, Injection, Prompting, Templates, Typing
+from proxy.engines.base import EngineQuery
+from proxy.engines.prompting import FIRST, ONE_TURN, SECOND, Injection, PlaceholderMode, TemplateBehavior, Templates
 from proxy.models.profile import Profile
 from proxy.models.template import TOKEN, ChatTemplate, TemplateError, added_span
 
@@ -30,32 +30,34 @@ _UNTRUSTED = "--trust-request-chat-template"
 _CURE = f"Start vLLM with {_UNTRUSTED}, so that the proxy can send one, or with its own --chat-template."
 
 
-async def try_prompting(
-    ask: Ask, release: Version, profile: Profile, templates: Templates, assumed: Prompting
-) -> Prompting:
+async def probe_template(
+    query: EngineQuery, version: Version, profile: Profile, templates: Templates, assumed: TemplateBehavior
+) -> TemplateBehavior:
     """`assumed` is what our copy of the model's files says; it stands where the engine shows nothing."""
     assumed = replace(assumed, marker=profile.placeholder or "")
-    if release < Version("0.6") and assumed.marker:
-        assumed = replace(assumed, typing=Typing.INTERLEAVED)  # these flatten every message
-    served = await _Probe(ask, profile).findings(assumed)
+    if version < Version("0.6") and assumed.marker:
+        assumed = replace(assumed, typing=PlaceholderMode.INTERLEAVED)  # these flatten every message
+    served = await _Probe(query, profile).findings(assumed)
     is_unseen = served.one_turn_tokens is None and not served.cannot_chat
-    if is_unseen and served.marker and release >= Version("0.6"):
-        served = await _without_seeing_prompts(ask, profile, templates.own, served)
-    lacking = served.cannot_chat or served.cannot_place_images or served.typing is Typing.ALWAYS
+    if is_unseen and served.marker and version >= Version("0.6"):
+        served = await _without_seeing_prompts(query, profile, templates.own, served)
+    lacking = served.cannot_chat or served.cannot_place_images or served.typing is PlaceholderMode.ALWAYS
     ours = templates.operator or (templates.shipped if lacking else None)
 
-    if ours and await _trusts_templates(ask, release, ours):
+    if ours and await _trusts_templates(query, version, ours):
         render = prompting.locally(ours)
-        injected = Prompting(
+        injected = TemplateBehavior(
             ours,
             Injection.FIELD,
-            Typing.NEVER if not assumed.marker or await _places_parts(ours, release) else Typing.ALWAYS,
+            PlaceholderMode.NEVER
+            if not assumed.marker or await _places_parts(ours, version)
+            else PlaceholderMode.ALWAYS,
             assumed.marker,
-            roles=await prompting.try_roles(render),
-            end_of_turn=await prompting.try_end_of_turn(render),
+            roles=await prompting.probe_roles(render),
+            end_of_turn=await prompting.probe_end_of_turn(render),
         )
         # Older releases' /tokenize would reject or ignore the template.
-        return await _Probe(ask, profile, ours).findings(injected) if release >= Version("0.7") else injected
+        return await _Probe(query, profile, ours).findings(injected) if version >= Version("0.7") else injected
     if templates.operator:
         return replace(served, skipped=True, advice=f"--chat-template is not applied until vLLM has {_UNTRUSTED}.")
     if lacking:
@@ -65,11 +67,11 @@ async def try_prompting(
     return served
 
 
-async def find_placeholder(ask: Ask) -> str | None:
+async def find_placeholder(query: EngineQuery) -> str | None:
     """The placeholder that vLLM itself puts before a message's text, if typing it gives the very same prompt."""
 
     async def prompt_for(*parts: Json) -> str:
-        return await prompting.attempt(partial(_render, ask, None), [{"role": "user", "content": list(parts)}]) or ""
+        return await prompting.attempt(partial(_render, query, None), [{"role": "user", "content": list(parts)}]) or ""
 
     bare, full = await prompt_for(_text(FIRST)), await prompt_for(_image(), _text(FIRST))
     placeholder = added_span(bare, _RUN.sub(r"\1", full))
@@ -78,7 +80,9 @@ async def find_placeholder(ask: Ask) -> str | None:
     return None
 
 
-async def _without_seeing_prompts(ask: Ask, profile: Profile, own: ChatTemplate | None, found: Prompting) -> Prompting:
+async def _without_seeing_prompts(
+    query: EngineQuery, profile: Profile, own: ChatTemplate | None, found: TemplateBehavior
+) -> TemplateBehavior:
     """Where images go on an engine that shows no prompt, as 0.7.3 does not: its `/tokenize` fails on messages.
 
     It fails late, however. If vLLM writes the placeholders, it has refused a surplus of them by then.
@@ -87,11 +91,11 @@ async def _without_seeing_prompts(ask: Ask, profile: Profile, own: ChatTemplate 
 
     async def refuses_a_surplus(**fields: str) -> bool:
         messages = [{"role": "user", "content": [_text(placeholder * 2), _image()]}]
-        status, reply = await ask("/tokenize", {"messages": messages, **fields})
+        status, reply = await query("/tokenize", {"messages": messages, **fields})
         return bool(_SURPLUS.search(failures.from_body(status, reply, ()).message))
 
     if await refuses_a_surplus():
-        return replace(found, typing=Typing.INTERLEAVED)
+        return replace(found, typing=PlaceholderMode.INTERLEAVED)
     if own:
         parts = [_text(FIRST), {"type": "image"}, _text(SECOND)]
         prompt = await prompting.attempt(prompting.locally(own), [{"role": "user", "content": parts}]) or ""
@@ -100,7 +104,7 @@ async def _without_seeing_prompts(ask: Ask, profile: Profile, own: ChatTemplate 
     if await refuses_a_surplus(chat_template=_STRING_TEMPLATE):
         return found  # The engine would have told, so it was started with a template that places images.
     if own:
-        return replace(found, typing=Typing.INTERLEAVED)
+        return replace(found, typing=PlaceholderMode.INTERLEAVED)
     log.warning("Neither the engine nor the model's files show where images go, so they may move before their text.")
     return found
 
@@ -116,32 +120,32 @@ def _adds_newline(prompt: str) -> bool:
     return f"\n{SECOND}" in prompt and f"{FIRST}\n{SECOND}" not in prompt
 
 
-async def _trusts_templates(ask: Ask, release: Version, template: ChatTemplate) -> bool:
-    if release < Version("0.11"):
+async def _trusts_templates(query: EngineQuery, version: Version, template: ChatTemplate) -> bool:
+    if version < Version("0.11"):
         return True
     body: Json = {"messages": ONE_TURN, "chat_template": template.source}
-    if release in SpecifierSet("<0.11.2"):  # here only the chat route has the gate
-        _, reply = await ask("/v1/chat/completions", body | {"max_tokens": 1})
+    if version in SpecifierSet("<0.11.2"):  # here only the chat route has the gate
+        _, reply = await query("/v1/chat/completions", body | {"max_tokens": 1})
     else:
-        _, reply = await ask("/tokenize", body)
+        _, reply = await query("/tokenize", body)
     return _UNTRUSTED not in str(reply)
 
 
-async def _places_parts(template: ChatTemplate, release: Version) -> bool:
+async def _places_parts(template: ChatTemplate, version: Version) -> bool:
     parts = [_text(FIRST), {"type": "image"}, _text(SECOND)]
     prompt = await prompting.attempt(prompting.locally(template), [{"role": "user", "content": parts}]) or ""
-    return release >= Version("0.6") and bool(_TOKEN_BETWEEN.search(prompt))
+    return version >= Version("0.6") and bool(_TOKEN_BETWEEN.search(prompt))
 
 
 @dataclass(frozen=True)
 class _Probe:
-    ask: Ask
+    query: EngineQuery
     profile: Profile
     template: ChatTemplate | None = None
 
-    async def findings(self, assumed: Prompting) -> Prompting:
+    async def findings(self, assumed: TemplateBehavior) -> TemplateBehavior:
         try:
-            tokens = await _tokens(self.ask, self.template, ONE_TURN)
+            tokens = await _tokens(self.query, self.template, ONE_TURN)
         except TemplateError as error:
             return replace(assumed, cannot_chat=bool(_NO_TEMPLATE.search(str(error))))
         if FIRST not in (await prompting.attempt(self._render, ONE_TURN) or ""):
@@ -149,12 +153,12 @@ class _Probe:
         found = replace(
             assumed,
             one_turn_tokens=len(tokens),
-            end_of_turn=await prompting.try_end_of_turn(self._render),
-            roles=await prompting.try_roles(self._render),
+            end_of_turn=await prompting.probe_end_of_turn(self._render),
+            roles=await prompting.probe_roles(self._render),
         )
         return await self._with_images(found) if self.profile.placeholder else found
 
-    async def _with_images(self, found: Prompting) -> Prompting:
+    async def _with_images(self, found: TemplateBehavior) -> TemplateBehavior:
         image = _image()
         try:
             as_parts = await self._render([{"role": "user", "content": [_text(FIRST), image, _text(SECOND)]}])
@@ -163,20 +167,20 @@ class _Probe:
                 return found
             as_parts = FIRST + SECOND
         if self._places(as_parts) == [False, True, False]:
-            found = replace(found, typing=Typing.NEVER, adds_newline=_adds_newline(as_parts))
+            found = replace(found, typing=PlaceholderMode.NEVER, adds_newline=_adds_newline(as_parts))
         else:
             bare = await prompting.attempt(self._render, [{"role": "user", "content": FIRST + SECOND}]) or ""
             dropped = "".join(as_parts.split()) in ("".join(bare.split()), FIRST + SECOND)
             typed = [{"role": "user", "content": [_text(FIRST + self.profile.placeholder_for(1) + SECOND), image]}]
             if self._places(await prompting.attempt(self._render, typed) or "") != [False, True, False]:
-                return replace(found, typing=Typing.NEVER, cannot_place_images=dropped)
-            found = replace(found, typing=Typing.ALWAYS if dropped else Typing.INTERLEAVED)
+                return replace(found, typing=PlaceholderMode.NEVER, cannot_place_images=dropped)
+            found = replace(found, typing=PlaceholderMode.ALWAYS if dropped else PlaceholderMode.INTERLEAVED)
         return replace(found, roles=replace(found.roles, image_roles=await self._image_roles(found, image)))
 
-    async def _image_roles(self, found: Prompting, image: Json) -> frozenset[str]:
+    async def _image_roles(self, found: TemplateBehavior, image: Json) -> frozenset[str]:
         content = (
             [_text(FIRST + self.profile.placeholder_for(1)), image]
-            if found.typing is Typing.ALWAYS
+            if found.typing is PlaceholderMode.ALWAYS
             else [image, _text(FIRST)]
         )
         hello = {"role": "user", "content": "Hello"}
@@ -193,19 +197,19 @@ class _Probe:
         return [_has_placeholder(self.profile, piece) for piece in re.split(f"{FIRST}|{SECOND}", prompt)]
 
     async def _render(self, messages: list[Json]) -> str:
-        return await _render(self.ask, self.template, messages)
+        return await _render(self.query, self.template, messages)
 
 
-async def _tokens(ask: Ask, template: ChatTemplate | None, messages: list[Json]) -> list[int]:
+async def _tokens(query: EngineQuery, template: ChatTemplate | None, messages: list[Json]) -> list[int]:
     extra = {"chat_template": template.source} if template else {}
-    status, reply = await ask("/tokenize", {"messages": messages, **extra})
+    status, reply = await query("/tokenize", {"messages": messages, **extra})
     if status != 200 or not isinstance(reply, dict) or "tokens" not in reply:
         raise TemplateError(failures.from_body(status, reply, ()).message)
     return list(reply["tokens"])
 
 
-async def _render(ask: Ask, template: ChatTemplate | None, messages: list[Json]) -> str:
-    _, reply = await ask("/detokenize", {"tokens": await _tokens(ask, template, messages)})
+async def _render(query: EngineQuery, template: ChatTemplate | None, messages: list[Json]) -> str:
+    _, reply = await query("/detokenize", {"tokens": await _tokens(query, template, messages)})
     return str(reply.get("prompt", "")) if isinstance(reply, dict) else ""
 
 
@@ -221,4 +225,4 @@ def jpeg_url(size: Size = _SMALL) -> str:
     """An image that no client is likely to send, lest the engine's front end think that its core has seen it."""
     out = io.BytesIO()
     Image.new("RGB", size, (23, 171, 94)).save(out, "JPEG")
-    return str(Inline("image/jpeg", out.getvalue()))
+    return str(InlineFile("image/jpeg", out.getvalue()))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count, zip_longest
 
-from proxy.core.conversation import Json, Message, Opaque, Part, Recording, Text, Visual, is_prose
+from proxy.core.conversation import Json, Message, Opaque, Part, Text, UninspectedMedia, Visual, is_prose
 
 
 def write(message: Message) -> Json:
@@ -34,7 +34,7 @@ def _write_part(part: Part) -> list[Json]:
                     written.append({"type": "text", "text": label})
                 written.append({"type": "image_url", "image_url": {"url": url, **part.options}, **part.extra})
             return written
-        case Recording():
+        case UninspectedMedia():
             return [{"type": part.kind, part.kind: {"url": part.url}}]
         case Opaque():
             return [dict(part.raw)]

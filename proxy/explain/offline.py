@@ -9,7 +9,7 @@ from proxy.media.fetch import system_resolver
 from proxy.observe.record import Record
 from proxy.settings.schema import Settings
 from proxy.upstreams.client import Connections, EngineClient
-from proxy.upstreams.forwarding import Call
+from proxy.upstreams.forwarding import RequestContext
 from proxy.upstreams.router import Router
 from proxy.upstreams.service import Service
 
@@ -21,17 +21,17 @@ class _AbsentEngine(EngineClient):
         super().__init__(URL, None, Connections())
         self._card = card
 
-    async def ask(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
+    async def query(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
         return (200, {"data": [self._card]}) if path == "/v1/models" else (404, "")
 
 
 @asynccontextmanager
-async def calling(settings: Settings, model: object) -> AsyncIterator[tuple[Service, Call]]:
+async def calling(settings: Settings, model: object) -> AsyncIterator[tuple[Service, RequestContext]]:
     """`model` is what the request names."""
     # Without a root, the client's name for the model would be looked up on the hub.
     card = {"id": model if isinstance(model, str) else "model", "owned_by": "vllm", "root": "(no files)"}
 
     pool = Router(settings, lambda *_: _AbsentEngine(card)).pool_for(model)
     async with aclosing(Service(settings, system_resolver, lambda _: None)) as service, AsyncExitStack() as scope:
-        lease = scope.enter_context(service.allowance.lease())
-        yield service, Call(pool, {}, lease, scope, Record.begin("explain", None))
+        reservation = scope.enter_context(service.limiter.reserve())
+        yield service, RequestContext(pool, {}, reservation, scope, Record.begin("explain", None))

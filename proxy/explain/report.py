@@ -6,19 +6,19 @@ from typing import Any
 
 from proxy.core.conversation import Json, Size, Visual
 from proxy.core.errors import ProxyError
-from proxy.core.inline_files import Inline
+from proxy.core.inline_files import InlineFile
 from proxy.engines import wire
 from proxy.explain.reasons import REASONS
 from proxy.media import formats
 from proxy.sanitize import text_size
 from proxy.sanitize.plan import Certainty, Plan
-from proxy.sanitize.sanitizer import Prepared
+from proxy.sanitize.sanitizer import EngineCall
 
 _INLINE = re.compile(r"data:[\w/+.;=-]{0,100};base64,|(?=[A-Za-z0-9+/]{256})")
 _MEDIA_KEYS = ("url", "data", "file_data", "image_embeds", "audio_embeds")
 
 
-def of(prepared: Prepared | None, refusal: ProxyError | None, with_data: bool) -> Json:
+def build(prepared: EngineCall | None, refusal: ProxyError | None, with_data: bool) -> Json:
     report: Json = {
         "model": None,
         "refusal": refusal and {"code": refusal.code.value, "param": refusal.param, "message": refusal.message},
@@ -31,7 +31,7 @@ def of(prepared: Prepared | None, refusal: ProxyError | None, with_data: bool) -
     if prepared is None:
         return report
     plan, model = prepared.plan, prepared.plan.model
-    slots = plan.slots(plan.visuals)
+    slots = plan.image_count(plan.visuals)
     report |= {
         "model": {
             "name": model.name,
@@ -60,7 +60,7 @@ def _image(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: boo
     if with_data:
         first = visual.frames[0]
         mime = formats.IMAGES.get(first.format)  # a PDF is no image, and would be repeated for each page
-        received["url"] = mime and str(Inline(mime, first.data))
+        received["url"] = mime and str(InlineFile(mime, first.data))
         url = visual.urls[0]
         sent["url"] = received["url"] if is_clip else str(url)  # a clip is shown by its first frame
     return {
@@ -81,7 +81,7 @@ def _view(plan: Plan, visual: Visual, size: Size, slots: int) -> Json:
 
 def _tokens(plan: Plan, visual: Visual, size: Size, slots: int) -> int | None:
     each = plan.model.geometry.tokens(size, slots)
-    return each and each * plan.model.paid_frames(visual)
+    return each and each * plan.model.billed_frames(visual)
 
 
 def _budget(plan: Plan) -> Json:
@@ -109,10 +109,12 @@ def _prompt(plan: Plan, slots: int) -> str:
             )
             about = "about " if plan.model.is_clip(visual) else ""
             folds.append(f"⟦{name or 'image'} {about}{_tokens(plan, visual, visual.size, slots)} tokens⟧")
-            number += plan.model.image_slots(visual)
+            number += plan.model.image_count(visual)
         # A video, too, takes one fold.
         parts = (
-            replace(part, is_video=False, labels=(), urls=(Inline(None, b""),)) if isinstance(part, Visual) else part
+            replace(part, is_video=False, labels=(), urls=(InlineFile(None, b""),))
+            if isinstance(part, Visual)
+            else part
             for part in message.parts
         )
         messages.append(wire.in_one_text(message.with_parts(parts), folds) if folds else message)
@@ -124,7 +126,7 @@ def _shown(value: Any, with_data: bool, key: str = "") -> Any:
         return {name: _shown(item, with_data, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_shown(item, with_data, key) for item in value]
-    if isinstance(value, Inline):
+    if isinstance(value, InlineFile):
         return str(value) if with_data else f"{value.header}[{len(value) - len(value.header)} characters]"
     if isinstance(value, str) and not with_data and key in _MEDIA_KEYS and (match := _INLINE.match(value)):
         return f"{match[0]}[{len(value) - match.end()} characters]"

@@ -31,27 +31,27 @@ class MessagesWriter(Writer):
         super().__init__()
         self._stops = request.get("stop_sequences") or []
 
-    def started(self) -> Iterator[Json]:
+    def on_start(self) -> Iterator[Json]:
         yield {"type": "message_start", "message": self.result() | {"content": [], "stop_reason": None}}
 
-    def opened(self, block: Block) -> Iterator[Json]:
+    def on_block_start(self, block: Block) -> Iterator[Json]:
         yield {"type": "content_block_start", "index": block.index, "content_block": self._content(block)}
 
-    def grew(self, block: Block, piece: str) -> Iterator[Json]:
+    def on_delta(self, block: Block, piece: str) -> Iterator[Json]:
         kind, key = _DELTAS[block.kind]
         yield {"type": "content_block_delta", "index": block.index, "delta": {"type": kind, key: piece}}
 
-    def closed(self, block: Block) -> Iterator[Json]:
+    def on_block_end(self, block: Block) -> Iterator[Json]:
         if block.kind == "reasoning":
             delta = {"type": "signature_delta", "signature": self.id}
             yield {"type": "content_block_delta", "index": block.index, "delta": delta}
         yield {"type": "content_block_stop", "index": block.index}
 
-    def ended(self) -> Iterator[Json]:
+    def on_end(self) -> Iterator[Json]:
         yield {"type": "message_delta", "delta": self._ending(), "usage": self._usage()}
         yield {"type": "message_stop"}
 
-    def failed(self, failure: ProxyError) -> Iterator[Json]:
+    def on_error(self, failure: ProxyError) -> Iterator[Json]:
         yield error(failure)
 
     def result(self) -> Json:

@@ -5,7 +5,7 @@ Whatever an engine could take for media must be recognised here, or it would get
 
 from typing import Any
 
-from proxy.core.conversation import Hints, Json, Opaque, Part, Recording, Text, Unreadable, Visual
+from proxy.core.conversation import Hints, Json, Opaque, Part, Text, UninspectedMedia, Unreadable, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.formats.schema import HintFields, malformed, validate
@@ -119,7 +119,7 @@ class PartReader:
         if moved or not is_standard or isinstance(inner[source_key], list) or len(raw) > len(beside) + 2:
             self._normalized(path)
         if kind in _SOUNDS:
-            return Recording(path, "audio_url", sources[0], in_history)
+            return UninspectedMedia(path, "audio_url", sources[0], in_history)
         if not self._is_chat and any(beside.get(name) for name in ("title", "context")):
             self.dropped(path, "a file's title and context are not shown to the model")
         options = moved | options

@@ -37,17 +37,17 @@ class Writer(ABC):
         self._calls: dict[int, Block] = {}
 
     @abstractmethod
-    def started(self) -> Iterator[Json]: ...
+    def on_start(self) -> Iterator[Json]: ...
     @abstractmethod
-    def opened(self, block: Block) -> Iterator[Json]: ...
+    def on_block_start(self, block: Block) -> Iterator[Json]: ...
     @abstractmethod
-    def grew(self, block: Block, piece: str) -> Iterator[Json]: ...
+    def on_delta(self, block: Block, piece: str) -> Iterator[Json]: ...
     @abstractmethod
-    def closed(self, block: Block) -> Iterator[Json]: ...
+    def on_block_end(self, block: Block) -> Iterator[Json]: ...
     @abstractmethod
-    def ended(self) -> Iterator[Json]: ...
+    def on_end(self) -> Iterator[Json]: ...
     @abstractmethod
-    def failed(self, failure: ProxyError) -> Iterator[Json]: ...
+    def on_error(self, failure: ProxyError) -> Iterator[Json]: ...
     @abstractmethod
     def result(self) -> Json: ...
 
@@ -69,10 +69,12 @@ class Writer(ABC):
                 if not (data := events.data_of(event)):
                     out.append(event + b"\n\n")
                 elif data == events.DONE:
-                    out += map(events.named, [*(self.closed(self.blocks[-1]) if self.blocks else ()), *self.ended()])
+                    out += map(
+                        events.named, [*(self.on_block_end(self.blocks[-1]) if self.blocks else ()), *self.on_end()]
+                    )
                 elif error := (chunk := from_json(data)).get("error"):
                     failure = ProxyError(ErrorCode(error["code"]), error["message"], error["param"])
-                    yield b"".join([*out, *map(events.named, self.failed(failure))])
+                    yield b"".join([*out, *map(events.named, self.on_error(failure))])
                     return
                 else:
                     out += map(events.named, self._take(chunk))
@@ -82,16 +84,16 @@ class Writer(ABC):
         self.usage = chunk.get("usage") or self.usage
         if not self.id:
             self.id, self.model = str(chunk.get("id") or "0").removeprefix("chatcmpl-"), chunk.get("model", "")
-            yield from self.started()
+            yield from self.on_start()
         for choice in (chunk.get("choices") or ())[:1]:
             if choice.get("finish_reason"):
                 self.last_choice = choice
-            said = choice.get("message") or choice.get("delta") or {}
-            if thought := said.get("reasoning") or said.get("reasoning_content"):
+            message = choice.get("message") or choice.get("delta") or {}
+            if thought := message.get("reasoning") or message.get("reasoning_content"):
                 yield from self._prose("reasoning", thought)
-            if text := said.get("content") or said.get("refusal"):
+            if text := message.get("content") or message.get("refusal"):
                 yield from self._prose("text", text)
-            for position, call in enumerate(said.get("tool_calls") or ()):
+            for position, call in enumerate(message.get("tool_calls") or ()):
                 yield from self._call(call.get("index", position), call)
 
     def _prose(self, kind: Literal["reasoning", "text"], piece: str) -> Iterator[Json]:
@@ -111,10 +113,10 @@ class Writer(ABC):
 
     def _open(self, block: Block) -> Iterator[Json]:
         if self.blocks:
-            yield from self.closed(self.blocks[-1])
+            yield from self.on_block_end(self.blocks[-1])
         self.blocks.append(block)
-        yield from self.opened(block)
+        yield from self.on_block_start(block)
 
     def _grow(self, block: Block, piece: str) -> Iterator[Json]:
         block.pieces.append(piece)
-        yield from self.grew(block, piece)
+        yield from self.on_delta(block, piece)

@@ -36,21 +36,21 @@ class ResponsesWriter(Writer):
         self._created = int(time.time())
         self._numbers = count()
 
-    def started(self) -> Iterator[Json]:
+    def on_start(self) -> Iterator[Json]:
         response = self.result() | {"status": "in_progress", "usage": None}
         yield self._event("response.created", response=response)
         yield self._event("response.in_progress", response=response)
 
-    def opened(self, block: Block) -> Iterator[Json]:
+    def on_block_start(self, block: Block) -> Iterator[Json]:
         item: Json = self._item(block) | {"status": "in_progress"} | ({} if block.kind == "call" else {"content": []})
         yield self._event("response.output_item.added", output_index=block.index, item=item)
         if block.kind != "call":
             yield self._event("response.content_part.added", **self._place(block), part=_part(block))
 
-    def grew(self, block: Block, piece: str) -> Iterator[Json]:
+    def on_delta(self, block: Block, piece: str) -> Iterator[Json]:
         yield self._event(f"{_EVENTS[block.kind]}.delta", **self._place(block), delta=piece, logprobs=[])
 
-    def closed(self, block: Block) -> Iterator[Json]:
+    def on_block_end(self, block: Block) -> Iterator[Json]:
         done, place = f"{_EVENTS[block.kind]}.done", self._place(block)
         if block.kind == "call":
             yield self._event(done, **place, name=self._name(block)["name"], arguments=block.text)
@@ -59,10 +59,10 @@ class ResponsesWriter(Writer):
             yield self._event("response.content_part.done", **place, part=_part(block))
         yield self._event("response.output_item.done", output_index=block.index, item=self._item(block))
 
-    def ended(self) -> Iterator[Json]:
+    def on_end(self) -> Iterator[Json]:
         yield self._event(f"response.{self._status}", response=self.result())
 
-    def failed(self, failure: ProxyError) -> Iterator[Json]:
+    def on_error(self, failure: ProxyError) -> Iterator[Json]:
         # The official client raises only on a nested error.
         yield self._event("error", code=failure.code, message=failure.message, param=failure.param, **failure.body())
 

@@ -89,12 +89,12 @@ class Fetcher:
             message = f"{host[:255]} is not a public host. Send the data inline, or see --allow-media-host."
             raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, message)
 
-        async def connect(address: str, patience: float | None) -> httpx.Response:
+        async def connect(address: str, seconds: float | None) -> httpx.Response:
             request = httpx.Request(
                 "GET",
                 url.copy_with(host=address, userinfo=b"", fragment=None),
                 headers=_HEADERS | {"host": url.netloc.decode("ascii")},
-                extensions={"sni_hostname": host if url.scheme == "https" else None, "timeout": {"connect": patience}},
+                extensions={"sni_hostname": host if url.scheme == "https" else None, "timeout": {"connect": seconds}},
             )
             return await self._transport.handle_async_request(request)
 

@@ -80,7 +80,7 @@ def could_be_video(kind: str) -> bool:
     return kind in VIDEOS or kind in ("GIF", "OGG", _UNKNOWN)
 
 
-def in_words(kind: str) -> str:
+def describe(kind: str) -> str:
     if kind in VIDEOS:
         return "a video file (send it as a video_url part)"
     if kind in SOUNDS:

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from proxy.core.concurrency import together
-from proxy.core.conversation import Part, Picture, Recording, Source, Timeline, Visual
+from proxy.core.concurrency import gather_or_cancel
+from proxy.core.conversation import EncodedImage, Part, Source, Timeline, UninspectedMedia, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
-from proxy.core.inline_files import Inline
-from proxy.core.memory import Lease
+from proxy.core.inline_files import InlineFile
+from proxy.core.memory import Reservation
 from proxy.media import data_url, formats, probe, video
 from proxy.media.fetch import Fetcher, too_many_bytes
-from proxy.media.workers import Workshop
+from proxy.media.workers import MediaWorkers
 from proxy.settings.schema import MIB, Settings
 
 FETCHES_AT_ONCE = 16
@@ -25,7 +25,7 @@ _VIDEO_TYPE = re.compile(r"video/[a-z0-9.+-]{1,60}")
 _MIME_TYPES = formats.IMAGES | formats.VIDEOS | formats.SOUNDS
 
 
-def is_remote(part: Visual | Recording) -> bool:
+def is_remote(part: Visual | UninspectedMedia) -> bool:
     sources = part.sources if isinstance(part, Visual) else [part.url]
     return any(isinstance(source, str) and _HTTP.match(source) for source in sources)
 
@@ -33,66 +33,66 @@ def is_remote(part: Visual | Recording) -> bool:
 class _File(NamedTuple):
     data: bytes
     kind: str
-    picture: Picture | None = None  # if its header has been read already
+    picture: EncodedImage | None = None  # if its header has been read already
     declared: str | None = None  # the type in its data URL
 
 
 class Loader:
     """For one request."""
 
-    def __init__(self, settings: Settings, fetcher: Fetcher, workshop: Workshop, lease: Lease) -> None:
+    def __init__(self, settings: Settings, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation) -> None:
         self.fetched: dict[str, int] = {}  # bytes, by the part's path
         self._settings = settings
         self._fetcher = fetcher
-        self._workshop = workshop
-        self._lease = lease
+        self._workers = workers
+        self._reservation = reservation
         self._fetch_slots = asyncio.Semaphore(FETCHES_AT_ONCE)
         self._newest_bytes = 0
 
-    async def load(self, part: Visual | Recording, fixes: list[Fix]) -> list[Part]:
+    async def load(self, part: Visual | UninspectedMedia, fixes: list[Fix]) -> list[Part]:
         """A visual gets its frames, a PDF becomes one visual per page, and a recording is made inline."""
         return await (self._visual(part, fixes) if isinstance(part, Visual) else self._recording(part, fixes))
 
-    async def _recording(self, part: Recording, fixes: list[Fix]) -> list[Part]:
+    async def _recording(self, part: UninspectedMedia, fixes: list[Fix]) -> list[Part]:
         data, kind, *_ = await self._file(part.url, part, fixes)
         if not (mime := (formats.SOUNDS | formats.VIDEOS).get(kind)):
-            message = f"This is not WAV, MP3, Ogg, FLAC or MP4: it is {formats.in_words(kind)}."
+            message = f"This is not WAV, MP3, Ogg, FLAC or MP4: it is {formats.describe(kind)}."
             raise ProxyError(ErrorCode.INVALID_MEDIA, message)
-        return [replace(part, url=Inline(mime, data))]
+        return [replace(part, url=InlineFile(mime, data))]
 
     async def _visual(self, part: Visual, fixes: list[Fix]) -> list[Part]:
-        files = await together(partial(self._file, source, part, fixes) for source in part.sources)
+        files = await gather_or_cancel(partial(self._file, source, part, fixes) for source in part.sources)
         data, kind, picture, _ = files[0]
         if len(files) == 1 and kind == "PDF":
             pages = await self._pages(data)
             fixes.append(Fix(FixCode.PDF_RENDERED, part.path, f"{len(pages)} page(s) sent as images"))
             return [replace(part, is_video=False, sources=(), frames=(page,), size=page.size) for page in pages]
         if len(files) == 1 and picture:
-            frames: tuple[Picture, ...] = (picture,)
+            frames: tuple[EncodedImage, ...] = (picture,)
         elif len(files) == 1 and part.is_video and formats.could_be_video(kind) and video.available():
             return [await self._video(part, files[0])]
         elif len(files) == 1 and part.is_video and kind in formats.VIDEOS:
             fixes.append(Fix(FixCode.VIDEO_UNBUDGETED, part.path, "the proxy lacks the `video` extra"))
-            return [Recording(part.path, "video_url", Inline(_video_type(files[0]), data), part.in_history)]
+            return [UninspectedMedia(part.path, "video_url", InlineFile(_video_type(files[0]), data), part.in_history)]
         else:
-            frames = await self._workshop.inspect(lambda: tuple(self._picture(file.data, file.kind) for file in files))
+            frames = await self._workers.run_probe(lambda: tuple(self._picture(file.data, file.kind) for file in files))
         return [replace(part, sources=(), frames=frames, size=frames[0].size)]
 
-    async def _file(self, source: Source, part: Visual | Recording, fixes: list[Fix]) -> _File:
-        if isinstance(source, Inline) or not _HTTP.match(source):
+    async def _file(self, source: Source, part: Visual | UninspectedMedia, fixes: list[Fix]) -> _File:
+        if isinstance(source, InlineFile) or not _HTTP.match(source):
             return await self._inline_file(source, part, fixes)
         async with self._fetch_slots:
             data = await self._fetcher.fetch(source.strip(), self._settings, partial(self._meter, part))
         fixes.append(Fix(FixCode.MEDIA_FETCHED, part.path, "fetched and sent inline"))
         return _File(data, formats.sniff(data))
 
-    async def _inline_file(self, source: Source, part: Visual | Recording, fixes: list[Fix]) -> _File:
-        is_still, recent = isinstance(part, Visual) and not part.is_video, self._workshop.recent
-        if is_still and isinstance(source, Inline) and (picture := recent.find(source.files[0], self._settings)):
+    async def _inline_file(self, source: Source, part: Visual | UninspectedMedia, fixes: list[Fix]) -> _File:
+        is_still, recent = isinstance(part, Visual) and not part.is_video, self._workers.recent
+        if is_still and isinstance(source, InlineFile) and (picture := recent.find(source.files[0], self._settings)):
             file = _File(picture.data, picture.format, picture, source.mime)
         else:
-            file = await self._workshop.inspect(partial(self._decoded, source, is_still))
-            if file.picture and isinstance(source, Inline):
+            file = await self._workers.run_probe(partial(self._decoded, source, is_still))
+            if file.picture and isinstance(source, InlineFile):
                 recent.keep(file.picture, self._settings)
         is_video = isinstance(part, Visual) and part.is_video and formats.could_be_video(file.kind)
         if file.kind != "PDF" and file.declared != (_video_type(file) if is_video else _MIME_TYPES.get(file.kind)):
@@ -108,31 +108,33 @@ class Loader:
         picture = self._picture(data, kind) if is_still and kind in formats.IMAGES else None
         return _File(data, kind, picture, declared)
 
-    async def _meter(self, part: Visual | Recording, amount: int) -> None:
+    async def _meter(self, part: Visual | UninspectedMedia, amount: int) -> None:
         self.fetched[part.path] = self.fetched.get(part.path, 0) + amount
         self._newest_bytes += 0 if part.in_history else amount
         if max(self._newest_bytes, self.fetched[part.path]) > self._settings.max_body_mib * MIB:
             raise over_body_limit(self._settings)
-        await self._lease.grow(amount)
+        await self._reservation.add(amount)
 
-    def _picture(self, data: bytes, kind: str) -> Picture:
+    def _picture(self, data: bytes, kind: str) -> EncodedImage:
         if kind not in formats.IMAGES:
             message = (
-                f"This is not a JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC image: it is {formats.in_words(kind)}."
+                f"This is not a JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC image: it is {formats.describe(kind)}."
             )
             raise ProxyError(ErrorCode.INVALID_MEDIA, message)
-        return Picture(data, _digest(data), kind, probe.upright_size(data, kind, self._settings.max_image_megapixels))
-
-    async def _pages(self, data: bytes) -> list[Picture]:
-        digest, most = await self._workshop.inspect(partial(_digest, data)), self._settings.max_pdf_pages
-        sizes = await self._workshop.make(
-            (digest, most), 0, partial(self._workshop.pdf.page_sizes, data, most), len, is_pdf=True
+        return EncodedImage(
+            data, _digest(data), kind, probe.upright_size(data, kind, self._settings.max_image_megapixels)
         )
-        return [Picture(data, digest, "PDF", size, page) for page, size in enumerate(sizes)]
+
+    async def _pages(self, data: bytes) -> list[EncodedImage]:
+        digest, most = await self._workers.run_probe(partial(_digest, data)), self._settings.max_pdf_pages
+        sizes = await self._workers.run_cached(
+            (digest, most), 0, partial(self._workers.pdf.page_sizes, data, most), len, is_pdf=True
+        )
+        return [EncodedImage(data, digest, "PDF", size, page) for page, size in enumerate(sizes)]
 
     async def _video(self, part: Visual, file: _File) -> Visual:
-        digest, limit = await self._workshop.inspect(partial(_digest, file.data)), self._settings.max_image_megapixels
-        summary = await self._workshop.make(
+        digest, limit = await self._workers.run_probe(partial(_digest, file.data)), self._settings.max_image_megapixels
+        summary = await self._workers.run_cached(
             ("summary", digest, limit),
             video.DECODER_PIXELS,
             partial(video.summarize, file.data, limit),
@@ -144,9 +146,9 @@ class Loader:
             rate=summary.rate,
             is_timed=True,
             has_sound=summary.has_sound,
-            file=Inline(_video_type(file), file.data),
+            file=InlineFile(_video_type(file), file.data),
         )
-        first = Picture(summary.preview, digest, "JPEG", summary.size)
+        first = EncodedImage(summary.preview, digest, "JPEG", summary.size)
         return replace(part, sources=(), frames=(first,), size=summary.size, timeline=timeline)
 
 
@@ -168,9 +170,9 @@ def _digest(data: bytes) -> bytes:
 
 
 def _inline(source: Source) -> tuple[bytes, str | None]:
-    labelled = source.mime if isinstance(source, Inline) else data_url.is_data_url(source)
+    labelled = source.mime if isinstance(source, InlineFile) else data_url.is_data_url(source)
     try:
-        data, declared = (source.files[0], source.mime) if isinstance(source, Inline) else data_url.decode(source)
+        data, declared = (source.files[0], source.mime) if isinstance(source, InlineFile) else data_url.decode(source)
         # Bare base64 can look like a path, as JPEG's "/9j/" does: only the bytes tell.
         if labelled or formats.is_media(formats.sniff(data)):
             return data, declared

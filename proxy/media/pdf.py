@@ -13,7 +13,7 @@ from PIL import Image
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
 
-PATIENCE = 10.0  # seconds for one page
+PAGE_TIMEOUT = 10.0  # seconds for one page
 _PIXELS_PER_POINT = 150 / 72
 _LARGEST = Size(2560, 2560)
 
@@ -52,14 +52,14 @@ class PdfReader:
         process = self._process
         assert process.stdin
         assert process.stdout
-        (deadline := threading.Timer(PATIENCE, process.kill)).start()
+        (deadline := threading.Timer(PAGE_TIMEOUT, process.kill)).start()
         try:
             pickle.dump(question, process.stdin)
             process.stdin.flush()
             answer = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             self.close()
-            answer = f"could not be drawn within {PATIENCE:g} s"
+            answer = f"could not be drawn within {PAGE_TIMEOUT:g} s"
         finally:
             deadline.cancel()
         if isinstance(answer, str):

@@ -4,22 +4,22 @@ from collections.abc import Hashable
 
 from cachetools import LRUCache
 
-from proxy.core.conversation import Picture
+from proxy.core.conversation import EncodedImage
 from proxy.settings.schema import Settings
 
 _ENTRY_BYTES = 1024  # what the objects themselves take
 _FEWEST_ENTRIES = 16  # so that one photo does not push out a conversation's screenshots
 
 
-class RecentPictures:
+class RecentImages:
     def __init__(self, size: int) -> None:
-        self._entries: LRUCache[Hashable, Picture] = LRUCache(size, getsizeof=_weight)
+        self._entries: LRUCache[Hashable, EncodedImage] = LRUCache(size, getsizeof=_weight)
 
-    def find(self, data: bytes, settings: Settings) -> Picture | None:
+    def find(self, data: bytes, settings: Settings) -> EncodedImage | None:
         picture = self._entries.get(_key(data, settings))
         return picture if picture and picture.data == data else None
 
-    def keep(self, picture: Picture, settings: Settings) -> None:
+    def keep(self, picture: EncodedImage, settings: Settings) -> None:
         if _weight(picture) * _FEWEST_ENTRIES <= self._entries.maxsize:
             self._entries[_key(picture.data, settings)] = picture
 
@@ -29,5 +29,5 @@ def _key(data: bytes, settings: Settings) -> Hashable:
     return len(data), data[-96:], settings.max_image_mib, settings.max_image_megapixels
 
 
-def _weight(picture: Picture) -> int:
+def _weight(picture: EncodedImage) -> int:
     return _ENTRY_BYTES + len(picture.data)

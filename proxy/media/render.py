@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from PIL import ExifTags, Image
 
-from proxy.core.conversation import Picture, Size
+from proxy.core.conversation import EncodedImage, Size
 from proxy.media import colour, formats, probe
 
 _READ_EVERYWHERE = ("JPEG", "PNG", "WEBP", "GIF")
@@ -28,7 +28,7 @@ class Rendered:
     conversions: tuple[str, ...] = ()
 
 
-def render(picture: Picture, size: Size, jpeg_only: bool = False) -> Rendered:
+def render(picture: EncodedImage, size: Size, jpeg_only: bool = False) -> Rendered:
     try:
         return _render_image(picture, size, jpeg_only)
     except MemoryError:
@@ -47,7 +47,7 @@ def encode(image: Image.Image, *, lossless: bool, conversions: tuple[str, ...] =
     return Rendered("image/jpeg", out.getvalue(), conversions)
 
 
-def _render_image(picture: Picture, size: Size, jpeg_only: bool) -> Rendered:
+def _render_image(picture: EncodedImage, size: Size, jpeg_only: bool) -> Rendered:
     with probe.open_image(picture.data, picture.format) as source:
         turn = probe.orientation(source)
         stored = Size(size.height, size.width) if turn >= 5 else size
@@ -87,7 +87,7 @@ def _late_orientation(decoded: Image.Image) -> bool:
         return True
 
 
-def _is_lossless(picture: Picture) -> bool:
+def _is_lossless(picture: EncodedImage) -> bool:
     if picture.format == "WEBP":
         return b"VP8L" in picture.data[:8192]
     return picture.format in ("PNG", "GIF", "BMP", "TIFF")

@@ -9,30 +9,30 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from proxy.core.concurrency import together
-from proxy.core.conversation import Message, Part, Picture, Recording, Unreadable, Visual
+from proxy.core.concurrency import gather_or_cancel
+from proxy.core.conversation import EncodedImage, Message, Part, UninspectedMedia, Unreadable, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
-from proxy.core.inline_files import Inline
-from proxy.core.memory import Lease
+from proxy.core.inline_files import InlineFile
+from proxy.core.memory import Reservation
 from proxy.media import loading, render, video, video_render
 from proxy.media.fetch import Fetcher
 from proxy.media.render import Rendered
-from proxy.media.workers import Workshop
+from proxy.media.workers import MediaWorkers
 from proxy.settings.schema import MIB, Settings
 
-Media = Visual | Recording
+Media = Visual | UninspectedMedia
 Outcome = tuple[list[Part], list[Fix]]
 Work = Callable[[Media], Awaitable[Outcome]]
 
 
 class RequestMedia:
-    def __init__(self, settings: Settings, fetcher: Fetcher, workshop: Workshop, lease: Lease) -> None:
+    def __init__(self, settings: Settings, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation) -> None:
         self._settings = settings
-        self._workshop = workshop
-        self._lease = lease
-        self._loader = loading.Loader(settings, fetcher, workshop, lease)
-        self._render_slots = asyncio.Semaphore(workshop.threads)  # so that other requests get their turn
+        self._workers = workers
+        self._reservation = reservation
+        self._loader = loading.Loader(settings, fetcher, workers, reservation)
+        self._render_slots = asyncio.Semaphore(workers.threads)  # so that other requests get their turn
         self._loaded: dict[tuple[str, tuple[int, ...]], Outcome] = {}
         self._broken: dict[str, Unreadable] = {}
 
@@ -64,7 +64,7 @@ class RequestMedia:
                     raise error.at(part.path) from None
                 return [self._give_up(part, error.message)], []
 
-        return await together(partial(attempt, part) for part in media)
+        return await gather_or_cancel(partial(attempt, part) for part in media)
 
     def _give_up(self, part: Media, reason: str) -> Unreadable:
         return self._broken.setdefault(part.path, Unreadable(part.path, reason))
@@ -92,9 +92,10 @@ class RequestMedia:
     async def _render(self, visual: Visual, as_clip: bool) -> Outcome:
         if visual.timeline.file:
             return await self._render_file(visual, visual.timeline.file, as_clip)
-        results = await together(partial(self._render_frame, frame, visual, as_clip) for frame in visual.frames)
+        results = await gather_or_cancel(partial(self._render_frame, frame, visual, as_clip) for frame in visual.frames)
         urls = [
-            Inline(result.mime, result.data or frame.data) for frame, result in zip(visual.frames, results, strict=True)
+            InlineFile(result.mime, result.data or frame.data)
+            for frame, result in zip(visual.frames, results, strict=True)
         ]
         if as_clip:
             urls = [await self._joined(visual, [url.files[0] for url in urls])]
@@ -106,24 +107,24 @@ class RequestMedia:
             fixes.append(Fix(FixCode.VIDEO_CONVERTED, visual.path, f"sent as {len(urls)} image(s)"))
         return [replace(visual, urls=tuple(urls))], fixes
 
-    async def _joined(self, visual: Visual, jpegs: list[bytes]) -> Inline:
+    async def _joined(self, visual: Visual, jpegs: list[bytes]) -> InlineFile:
         if not (visual.as_file and video.available()):
-            return Inline("video/jpeg", *jpegs)
+            return InlineFile("video/jpeg", *jpegs)
         async with self._render_slots:
-            file = await video_render.list_as_file(self._workshop, visual, jpegs)
-        await self._lease.grow(len(file.files[0]))
+            file = await video_render.list_as_file(self._workers, visual, jpegs)
+        await self._reservation.add(len(file.files[0]))
         return file
 
-    async def _render_file(self, visual: Visual, file: Inline, as_clip: bool) -> Outcome:
+    async def _render_file(self, visual: Visual, file: InlineFile, as_clip: bool) -> Outcome:
         if as_clip and not (visual.is_thinned or visual.is_resized):
             return [replace(visual, urls=(file,))], []
         limit, length = self._settings.max_image_megapixels, visual.timeline.length
         async with self._render_slots:
             if as_clip:
-                urls = [await video_render.file_as_video(self._workshop, visual, file, limit)]
+                urls = [await video_render.file_as_video(self._workers, visual, file, limit)]
             else:
-                urls = await video_render.file_as_images(self._workshop, visual, file, limit)
-        await self._lease.grow(sum(len(url.files[0]) for url in urls))
+                urls = await video_render.file_as_images(self._workers, visual, file, limit)
+        await self._reservation.add(sum(len(url.files[0]) for url in urls))
         fixes = []
         if visual.frame_count < length and not visual.is_thinned:  # or else the plan has reported it
             fixes.append(Fix(FixCode.VIDEO_SAMPLED, visual.path, f"{visual.frame_count} of {length} frames kept"))
@@ -134,20 +135,20 @@ class RequestMedia:
             fixes.append(Fix(FixCode.VIDEO_CONVERTED, visual.path, f"sent as {len(urls)} image(s){sound}"))
         return [replace(visual, urls=tuple(urls))], fixes
 
-    async def _render_frame(self, frame: Picture, visual: Visual, as_clip: bool) -> Rendered:
+    async def _render_frame(self, frame: EncodedImage, visual: Visual, as_clip: bool) -> Rendered:
         def page() -> Rendered:
-            return render.encode(self._workshop.pdf.draw(frame.data, frame.page, visual.size), lossless=True)
+            return render.encode(self._workers.pdf.draw(frame.data, frame.page, visual.size), lossless=True)
 
         is_pdf = frame.format == "PDF"
         async with self._render_slots:
-            rendered = await self._workshop.make(
+            rendered = await self._workers.run_cached(
                 (frame.digest, frame.page, visual.size, as_clip),
                 max(frame.size.area, visual.size.area),
                 page if is_pdf else partial(render.render, frame, visual.size, as_clip),
                 lambda result: len(result.data or b""),
                 is_pdf,
             )
-        await self._lease.grow(len(rendered.data or b""))
+        await self._reservation.add(len(rendered.data or b""))
         return rendered
 
 

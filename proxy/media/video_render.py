@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from proxy.core.conversation import Visual
-from proxy.core.inline_files import Inline
+from proxy.core.inline_files import InlineFile
 from proxy.media import probe, video, video_writer
-from proxy.media.workers import Workshop
+from proxy.media.workers import MediaWorkers
 
 
-async def file_as_video(workshop: Workshop, visual: Visual, file: Inline, max_megapixels: int) -> Inline:
+async def file_as_video(workers: MediaWorkers, visual: Visual, file: InlineFile, max_megapixels: int) -> InlineFile:
     """A new file with the planned frames and size, and with the old one's duration and sound."""
     data, size, seconds = file.files[0], video_writer.encodable(visual.size), visual.timeline.seconds
     rate = visual.frame_count / seconds
@@ -19,20 +19,22 @@ async def file_as_video(workshop: Workshop, visual: Visual, file: Inline, max_me
             return video_writer.write(video.frames(data, times, size, max_megapixels), size, rate, source)
 
     key = ("video", visual.frames[0].digest, visual.frame_count, size)
-    return Inline(video_writer.MIME, await workshop.make(key, video.DECODER_PIXELS, encode, len))
+    return InlineFile(video_writer.MIME, await workers.run_cached(key, video.DECODER_PIXELS, encode, len))
 
 
-async def file_as_images(workshop: Workshop, visual: Visual, file: Inline, max_megapixels: int) -> list[Inline]:
+async def file_as_images(
+    workers: MediaWorkers, visual: Visual, file: InlineFile, max_megapixels: int
+) -> list[InlineFile]:
     def decode() -> list[bytes]:
         times = [visual.timeline.time_of(position) for position in visual.positions]
         return video.jpegs(file.files[0], times, visual.size, max_megapixels)
 
     key = ("images", visual.frames[0].digest, visual.positions, visual.size)
-    frames = await workshop.make(key, video.DECODER_PIXELS, decode, lambda made: sum(map(len, made)))
-    return [Inline("image/jpeg", frame) for frame in frames]
+    frames = await workers.run_cached(key, video.DECODER_PIXELS, decode, lambda made: sum(map(len, made)))
+    return [InlineFile("image/jpeg", frame) for frame in frames]
 
 
-async def list_as_file(workshop: Workshop, visual: Visual, jpegs: Sequence[bytes]) -> Inline:
+async def list_as_file(workers: MediaWorkers, visual: Visual, jpegs: Sequence[bytes]) -> InlineFile:
     """An engine times a list by counting its frames, so one that has lost some keeps its duration only as a file."""
     size, rate = video_writer.encodable(visual.size), len(jpegs) / visual.timeline.seconds
 
@@ -41,4 +43,4 @@ async def list_as_file(workshop: Workshop, visual: Visual, jpegs: Sequence[bytes
         return video_writer.write(images, size, rate)
 
     key = ("list", tuple(frame.digest for frame in visual.frames), visual.size, rate)
-    return Inline(video_writer.MIME, await workshop.make(key, video.DECODER_PIXELS, encode, len))
+    return InlineFile(video_writer.MIME, await workers.run_cached(key, video.DECODER_PIXELS, encode, len))

@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.media.pdf import PdfReader
-from proxy.media.recent import RecentPictures
+from proxy.media.recent import RecentImages
 
 T = TypeVar("T")
 QUEUE_SECONDS = 30.0
@@ -20,7 +20,7 @@ _ENTRY_BYTES = 512  # so that entries without data count too
 _MOST_THREADS = 8
 
 
-class Workshop:
+class MediaWorkers:
     def __init__(self, cache_bytes: int, pixels: int, count_lookup: Callable[[bool], None]) -> None:
         self.threads = min(os.cpu_count() or 1, _MOST_THREADS)
         self.pdf = PdfReader()  # for jobs made with `is_pdf` only
@@ -28,11 +28,11 @@ class Workshop:
         self._headers = ThreadPoolExecutor(self.threads, "headers")
         self._pictures = ThreadPoolExecutor(self.threads, "pictures")
         self._documents = ThreadPoolExecutor(1, "documents")
-        self.recent = RecentPictures(cache_bytes // 4)
+        self.recent = RecentImages(cache_bytes // 4)
         self._cache: LRUCache[Hashable, tuple[Any, int]] = LRUCache(
             cache_bytes * 3 // 4, getsizeof=lambda entry: entry[1]
         )
-        self._under_way: dict[Hashable, asyncio.Future[Any]] = {}
+        self._in_flight: dict[Hashable, asyncio.Future[Any]] = {}
         self._count_lookup = count_lookup
         self._free = self._pixels = pixels
         self._freed = threading.Condition()
@@ -42,10 +42,10 @@ class Workshop:
             pool.shutdown(wait=False, cancel_futures=True)
         self.pdf.close()
 
-    async def inspect(self, job: Callable[[], T]) -> T:
+    async def run_probe(self, job: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._headers, job)
 
-    async def make(
+    async def run_cached(
         self, key: Hashable, pixels: int, job: Callable[[], T], weigh: Callable[[T], int], is_pdf: bool = False
     ) -> T:
         """The result of `job`, which decodes `pixels`. `key` must hold all that the result depends on.
@@ -53,18 +53,18 @@ class Workshop:
         A refusal is remembered too: a broken file in a conversation's history comes back on every turn.
         """
         entry = self._cache.get(key)
-        self._count_lookup(entry is not None or key in self._under_way)
-        if entry is None and key not in self._under_way:
+        self._count_lookup(entry is not None or key in self._in_flight)
+        if entry is None and key not in self._in_flight:
             pool, loop = self._documents if is_pdf else self._pictures, asyncio.get_running_loop()
-            self._under_way[key] = loop.run_in_executor(pool, self._outcome, pixels, job, time.monotonic())
-            self._under_way[key].add_done_callback(lambda done: self._keep(key, done, weigh))
-        outcome = entry[0] if entry else await asyncio.shield(self._under_way[key])
+            self._in_flight[key] = loop.run_in_executor(pool, self._outcome, pixels, job, time.monotonic())
+            self._in_flight[key].add_done_callback(lambda done: self._keep(key, done, weigh))
+        outcome = entry[0] if entry else await asyncio.shield(self._in_flight[key])
         if isinstance(outcome, ProxyError):
             raise ProxyError(outcome.code, outcome.message)
         return cast(T, outcome)
 
     def _keep(self, key: Hashable, done: asyncio.Future[Any], weigh: Callable[[Any], int]) -> None:
-        del self._under_way[key]
+        del self._in_flight[key]
         if done.cancelled() or done.exception():
             return
         failed = isinstance(outcome := done.result(), ProxyError)
@@ -78,8 +78,8 @@ class Workshop:
             ProxyError(ErrorCode.OVERLOADED, "Too many images are waiting. Retry shortly."),
         )
         with self._freed:
-            patience = queued + QUEUE_SECONDS - time.monotonic()
-            if patience < 0 or not self._freed.wait_for(lambda: self._free >= share, patience):
+            timeout = queued + QUEUE_SECONDS - time.monotonic()
+            if timeout < 0 or not self._freed.wait_for(lambda: self._free >= share, timeout):
                 return overloaded
             self._free -= share
         try:

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from proxy.core.conversation import Json
 
-HUB_PATIENCE = 20.0  # seconds
+HUB_TIMEOUT = 20.0  # seconds
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 _IMAGE_SETTINGS = ("config.json", "preprocessor_config.json", "processor_config.json")
 _DOCUMENTS = (*_IMAGE_SETTINGS, "tokenizer_config.json", "added_tokens.json", "chat_template.json")
@@ -98,7 +98,7 @@ def is_source(source: str) -> bool:
 
 
 def read(source: str) -> ModelFiles:
-    """Never fails: what goes wrong is listed in `problems`. Blocks for at most `HUB_PATIENCE` on the hub."""
+    """Never fails: what goes wrong is listed in `problems`. Blocks for at most `HUB_TIMEOUT` on the hub."""
     if not is_source(source):
         return ModelFiles(problems=(f"{source} is neither a folder here nor a hub id",))
     folder = Path(source).expanduser()
@@ -151,4 +151,4 @@ def _download(repository: str, revision: str | None) -> Path:
 
     # A daemon thread, since the client's own time-outs and retries can add up to minutes behind a firewall.
     threading.Thread(target=download, daemon=True).start()
-    return Path(result.result(HUB_PATIENCE))
+    return Path(result.result(HUB_TIMEOUT))

@@ -198,7 +198,7 @@ def _validated(file: ProfileFile) -> Profile:
         if steps[0] == "geometry":  # pydantic's second step is the scheme's name, which is no key
             steps[1:2] = ["scheme"] if first["type"].startswith("union_tag") else []
         problem = "there is no such key" if first["type"] == "extra_forbidden" else first["msg"]
-        raise file.mistake(".".join(steps), problem) from None
+        raise file.error(".".join(steps), problem) from None
 
 
 def _with_templates(profile: Profile, file: ProfileFile) -> Profile:

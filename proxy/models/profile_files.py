@@ -22,7 +22,7 @@ class ProfileFile:
     keys: Json
     family: str  # the name at the root of what it extends
 
-    def mistake(self, key: str, problem: str) -> ConfigError:
+    def error(self, key: str, problem: str) -> ConfigError:
         return ConfigError(f"{self.path}: {key}: {problem}")
 
     def template(self, key: str, name: str) -> str:
@@ -33,9 +33,9 @@ class ProfileFile:
                 _parse_template(path.read_text(encoding="utf-8-sig"))
                 return str(path)
         except (OSError, ValueError) as error:
-            raise self.mistake(key, f"{name}: {error}") from None
+            raise self.error(key, f"{name}: {error}") from None
         if not (CONFIGS / "templates" / name).is_file():
-            raise self.mistake(key, f"{name} is neither beside this file nor one of the proxy's templates")
+            raise self.error(key, f"{name} is neither beside this file nor one of the proxy's templates")
         return name
 
 
@@ -57,9 +57,9 @@ def read_folder(folder: Path, shipped: Mapping[str, ProfileFile]) -> dict[str, P
         if (parent := keys.pop("extends", None)) is None:
             return replace(file, keys=keys)
         if not isinstance(parent, str) or parent not in {*found, *shipped}:
-            raise file.mistake("extends", f"there is no {parent!r}; choose from {', '.join({**shipped, **found})}")
+            raise file.error("extends", f"there is no {parent!r}; choose from {', '.join({**shipped, **found})}")
         if parent in heirs or (parent == name and name not in shipped):
-            raise file.mistake("extends", f"{parent} leads back to this file")
+            raise file.error("extends", f"{parent} leads back to this file")
         base = whole(parent, (*heirs, name)) if parent in found and parent != name else shipped[parent]
         return ProfileFile(file.path, _merged(base.keys, keys), base.family)
 
@@ -76,10 +76,10 @@ def _read(path: Path) -> ProfileFile:
     file = ProfileFile(path, keys, path.stem)
     version = keys.pop("version", VERSION)
     if version != VERSION or isinstance(version, bool):
-        raise file.mistake("version", f"this release of the proxy reads version {VERSION}, not {version!r}")
+        raise file.error("version", f"this release of the proxy reads version {VERSION}, not {version!r}")
     for key in ("name", "family"):
         if key in keys:
-            raise file.mistake(key, "cannot be set; a profile is named after its file")
+            raise file.error(key, "cannot be set; a profile is named after its file")
     return file
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from proxy.reply.coordinates import Mapper, Scale
-from proxy.reply.text import Cutter, LoopDetector, Replacer
+from proxy.reply.text import LoopDetector, Replacer, StopMatcher
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.stages import special_tokens
 
@@ -24,19 +24,19 @@ class Kind(Enum):
 
 
 @dataclass
-class Rules:
+class ReplyRules:
     """What is to be done to the text of one reply."""
 
     end_of_turn: list[str] = field(default_factory=list)
     keeps_end_of_turn: bool = False  # The client asked for both stops and special tokens to stay in the text.
     enforced_stops: list[str] = field(default_factory=list)
     keeps_stop: bool = False  # The client asked for its own stop to stay in the text.
-    defused: list[str] = field(default_factory=list)
+    escaped: list[str] = field(default_factory=list)
     loop_chars: int | None = None
     scale: Scale | None = None
 
     @classmethod
-    def of(cls, plan: Plan) -> "Rules":
+    def of(cls, plan: Plan) -> "ReplyRules":
         keeps_stop = bool(plan.fields.get("include_stop_str_in_output"))
         return cls(
             # With a slow tokenizer, vLLM writes a space before a token that it should have skipped.
@@ -44,7 +44,7 @@ class Rules:
             keeps_end_of_turn=keeps_stop and plan.fields.get("skip_special_tokens") is False,
             enforced_stops=plan.enforced_stops,
             keeps_stop=keeps_stop,
-            defused=sorted(plan.defused),
+            escaped=sorted(plan.escaped),
             loop_chars=plan.loop_chars,
             scale=plan.coordinates[1] if plan.coordinates and not plan.limits.counts_disagree else None,
         )
@@ -53,7 +53,7 @@ class Rules:
 class Channel:
     """Filters text that arrives in pieces: it is cut at a stop, and tokens and coordinates become the client's."""
 
-    def __init__(self, rules: Rules, kind: Kind, tool: str = "") -> None:
+    def __init__(self, rules: ReplyRules, kind: Kind, tool: str = "") -> None:
         """`tool` is the function's name, if the text is its arguments."""
         stops: list[str] = []
         if kind in (Kind.ANSWER, Kind.REASONING):
@@ -61,11 +61,11 @@ class Channel:
         if kind is Kind.ANSWER:
             stops += rules.enforced_stops
         kept = rules.enforced_stops if rules.keeps_stop else []
-        self._cutter = Cutter(stops, stops if rules.keeps_end_of_turn else kept)
+        self._cutter = StopMatcher(stops, stops if rules.keeps_end_of_turn else kept)
         self._loop = LoopDetector(rules.loop_chars) if rules.loop_chars else None
         self._rewriters: list[Replacer | Mapper] = []
-        if rules.defused:
-            self._rewriters.append(Replacer(_originals(rules.defused)))
+        if rules.escaped:
+            self._rewriters.append(Replacer(_originals(rules.escaped)))
         if rules.scale:
             self._rewriters.append(Mapper(rules.scale, tool))
 
@@ -88,5 +88,5 @@ class Channel:
 
 def _originals(tokens: list[str]) -> dict[str, str]:
     """Each token by its inert spelling, both as it is and as JSON escapes it."""
-    spellings = {special_tokens.spelling(token): token for token in tokens}
+    spellings = {special_tokens.escape(token): token for token in tokens}
     return spellings | {key.replace(special_tokens.BREAK, "\\u200b"): token for key, token in spellings.items()}

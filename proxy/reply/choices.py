@@ -1,7 +1,7 @@
 """The text filters, applied to each choice of a completion or of its chunks."""
 
 from proxy.core.conversation import Json, Route
-from proxy.reply.channel import CUT_FIELD, Channel, Kind, Rules
+from proxy.reply.channel import CUT_FIELD, Channel, Kind, ReplyRules
 from proxy.reply.coordinates import Scale
 from proxy.sanitize.plan import Plan
 
@@ -10,7 +10,7 @@ _REASONING = ("reasoning", "reasoning_content")
 
 class ReplyFilter:
     def __init__(self, plan: Plan) -> None:
-        self._rules = Rules.of(plan)
+        self._rules = ReplyRules.of(plan)
         self._engine_cuts_loops = plan.engine_cuts_loops
         self._is_chat = plan.route is not Route.COMPLETIONS
         self._expected: int = (plan.fields.get("n") or 1) * (1 if self._is_chat else _prompts(plan.fields["prompt"]))
@@ -68,7 +68,7 @@ def _prompts(prompt: object) -> int:
 
 
 class _Choice:
-    def __init__(self, rules: Rules, is_chat: bool, engine_cuts_loops: bool) -> None:
+    def __init__(self, rules: ReplyRules, is_chat: bool, engine_cuts_loops: bool) -> None:
         self._rules = rules
         self._is_chat = is_chat
         self._engine_cuts_loops = engine_cuts_loops
@@ -77,17 +77,17 @@ class _Choice:
         self.finished = self.engine_goes_on = self.looped = False
 
     def apply(self, choice: Json, whole: bool, last: bool = False) -> bool:
-        said = choice.setdefault("message" if whole else "delta", {}) if self._is_chat else choice
+        message = choice.setdefault("message" if whole else "delta", {}) if self._is_chat else choice
         finish = choice.get("finish_reason")
         ended = last or whole or finish is not None
-        texts = self._texts(said, whole)
+        texts = self._texts(message, whole)
         repeats = [self._channels[key].loops_with(text) for key, text in texts.items()]
         # A reply that came to an end by itself was no endless loop.
         looping = (any(repeats) and finish in (None, "length")) or (finish == "repetition" and self._engine_cuts_loops)
 
         # Reasoning comes before the answer, and both before the calls. What was held back must keep that order.
         complete: tuple[str, ...] = ()
-        if said.get("tool_calls"):
+        if message.get("tool_calls"):
             complete = (*_REASONING, self._content)
         elif texts.get(self._content):
             complete = _REASONING
@@ -109,7 +109,7 @@ class _Choice:
 
         for key, text in filtered.items():
             if text != texts.get(key, ""):
-                _put(said, key, text)
+                _put(message, key, text)
                 changed = True
         return changed
 
@@ -127,15 +127,15 @@ class _Choice:
                 choice["stop_reason"] = None
         return False
 
-    def _texts(self, said: Json, whole: bool) -> dict[str | int, str]:
+    def _texts(self, message: Json, whole: bool) -> dict[str | int, str]:
         """The texts of a message or a delta. Each has a channel from here on."""
         texts: dict[str | int, str] = {}
         for key in (self._content, *_REASONING):
-            if isinstance(text := said.get(key), str):
+            if isinstance(text := message.get(key), str):
                 texts[key] = text
                 if key not in self._channels:
                     self._channels[key] = Channel(self._rules, _kind(key, whole))
-        for position, call in enumerate(said.get("tool_calls") or ()):
+        for position, call in enumerate(message.get("tool_calls") or ()):
             function, index = call.get("function") or {}, call.get("index", position)
             if isinstance(text := function.get("arguments") or "", str):
                 texts[index] = text
@@ -150,11 +150,11 @@ def _kind(key: str, whole: bool) -> Kind:
     return Kind.FINISHED_REASONING if whole else Kind.REASONING
 
 
-def _put(said: Json, key: str | int, text: str) -> None:
+def _put(message: Json, key: str | int, text: str) -> None:
     if isinstance(key, str):
-        said[key] = text
+        message[key] = text
         return
-    calls = said["tool_calls"] = said.get("tool_calls") or []
+    calls = message["tool_calls"] = message.get("tool_calls") or []
     call = next((call for position, call in enumerate(calls) if call.get("index", position) == key), None)
     if call is None:
         calls.append(call := {"index": key})

@@ -33,17 +33,17 @@ def data_of(event: bytes) -> bytes | None:
     return b"\n".join(lines) if lines else None
 
 
-def of(value: Any) -> bytes:
+def encode(value: Any) -> bytes:
     return b"data: " + (value if isinstance(value, bytes) else to_json(value)) + b"\n\n"
 
 
 def named(value: Json) -> bytes:
     """An event of the formats that repeat its type on a line of its own."""
-    return f"event: {value['type']}\n".encode() + of(value)
+    return f"event: {value['type']}\n".encode() + encode(value)
 
 
 async def parsed(stream: AsyncIterator[bytes]) -> AsyncIterator[Json]:
-    """The chunks of a stream that a `Relay` has checked."""
+    """The chunks of a stream that a `ReplyProcessor` has checked."""
     async for batch in split(stream):
         for event in batch:
             if (data := data_of(event)) and data != DONE:

@@ -9,7 +9,7 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.models.coordinate_forms import Forms
 from proxy.observe.record import Record
 from proxy.reply import events, stored
-from proxy.reply.channel import CUT_FIELD, Rules
+from proxy.reply.channel import CUT_FIELD, ReplyRules
 from proxy.reply.output_items import StreamedItem, filter_item
 from proxy.upstreams.client import parsed
 
@@ -17,13 +17,13 @@ _RESULTS = ("response.completed", "response.incomplete", "response.failed")
 _ENDINGS = (*_RESULTS, "error")
 
 
-class NativeRelay:
+class ResponsesProcessor:
     """Filters one response. Without `rules` it is a stored one, which brings its own."""
 
-    def __init__(self, record: Record, forms: Forms, rules: Rules | None = None, prompt_tokens: int = 0) -> None:
+    def __init__(self, record: Record, forms: Forms, rules: ReplyRules | None = None, prompt_tokens: int = 0) -> None:
         self._record = record
         self._forms = forms
-        self._rules = rules or Rules()
+        self._rules = rules or ReplyRules()
         self._is_stored = rules is None
         self._prompt_tokens = prompt_tokens  # the proxy's estimate, for a stream that it ends itself
         self._response: Json = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from proxy.core.conversation import Json
-from proxy.reply.channel import Channel, Kind, Rules
+from proxy.reply.channel import Channel, Kind, ReplyRules
 
 
 class _Shape(NamedTuple):
@@ -21,13 +21,13 @@ _SHAPES = {
 }
 
 
-def filter_item(item: Json, rules: Rules) -> str | None:
+def filter_item(item: Json, rules: ReplyRules) -> str | None:
     """Filters a finished item in place, and returns the stop at which it was cut."""
     stops = [_filter_text(holder, item, rules) for holder in (item, *(item.get("content") or ()))]
     return next(filter(None, stops), None)
 
 
-def _filter_text(holder: Json, item: Json, rules: Rules) -> str | None:
+def _filter_text(holder: Json, item: Json, rules: ReplyRules) -> str | None:
     shape = _SHAPES.get(item.get("type", ""))
     if not shape or not isinstance(holder.get(shape.key), str):
         return None
@@ -40,7 +40,7 @@ def _filter_text(holder: Json, item: Json, rules: Rules) -> str | None:
 class StreamedItem:
     """One output item while its events arrive. An item of a type that holds no text passes unchanged."""
 
-    def __init__(self, item: Json, index: int, rules: Rules) -> None:
+    def __init__(self, item: Json, index: int, rules: ReplyRules) -> None:
         self.item = item
         self.deltas = 0
         self.loops = False

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from proxy.core.conversation import Json, Route, Size
-from proxy.engines.base import Ask
+from proxy.engines.base import EngineQuery
 from proxy.models.coordinate_forms import Forms
 from proxy.models.geometry.base import dig
-from proxy.reply.channel import Rules
+from proxy.reply.channel import ReplyRules
 from proxy.reply.coordinates import Scale
 
 RESPONSE_ID = re.compile(r"\w[\w.:-]{0,255}", re.ASCII)  # An id becomes part of a URL of the engine's.
@@ -23,7 +23,7 @@ _KEY = "vlm_proxy"
 class _Note(BaseModel):
     stops: list[str] = []
     keeps_stop: bool = False
-    defused: list[str] = []
+    escaped: list[str] = []
     scale: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] | None = None
 
     @property
@@ -31,36 +31,36 @@ class _Note(BaseModel):
         return (Size(*self.scale[:2]), Size(*self.scale[2:])) if self.scale else None
 
 
-def with_rules(request: Json, rules: Rules) -> Json:
+def with_rules(request: Json, rules: ReplyRules) -> Json:
     """The request for the engine. Most need no note: their reply is the client's as it is."""
     scale = rules.scale and (*rules.scale.source, *rules.scale.target)
-    note = _Note(stops=rules.enforced_stops, keeps_stop=rules.keeps_stop, defused=rules.defused, scale=scale)
-    if request.get("store") is False or not (note.stops or note.defused or note.scale):
+    note = _Note(stops=rules.enforced_stops, keeps_stop=rules.keeps_stop, escaped=rules.escaped, scale=scale)
+    if request.get("store") is False or not (note.stops or note.escaped or note.scale):
         return request
     return request | {
         "metadata": {**(request.get("metadata") or {}), _KEY: note.model_dump_json(exclude_defaults=True)}
     }
 
 
-def take_rules(response: Json, forms: Forms) -> Rules | None:
+def take_rules(response: Json, forms: Forms) -> ReplyRules | None:
     """Removes the note from a response, and returns its rules."""
     if (note := _note_in(response)) is None:
         return None
     response["metadata"] = {key: value for key, value in response["metadata"].items() if key != _KEY} or None
-    return Rules(
+    return ReplyRules(
         enforced_stops=list(filter(None, note.stops)),
         keeps_stop=note.keeps_stop,
-        defused=list(filter(None, note.defused)),
+        escaped=list(filter(None, note.escaped)),
         scale=Scale(*note.sizes, forms) if note.sizes else None,
     )
 
 
-async def previous_sizes(request: Mapping[str, Any], ask: Ask) -> tuple[Size, Size] | None:
+async def previous_sizes(request: Mapping[str, Any], query: EngineQuery) -> tuple[Size, Size] | None:
     """If the request continues a stored conversation, the sizes that its last reply was mapped from and to."""
     previous = request.get("previous_response_id")
     if not previous or not RESPONSE_ID.fullmatch(previous):
         return None
-    _, response = await ask(f"{Route.RESPONSES}/{previous}")
+    _, response = await query(f"{Route.RESPONSES}/{previous}")
     note = _note_in(response)
     return note.sizes if note else None
 

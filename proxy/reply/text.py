@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 
-class _Needles:
+class _PrefixMatcher:
     def __init__(self, needles: Iterable[str]) -> None:
         self._sorted = sorted(set(needles))
         self._starts = re.compile("|".join({re.escape(needle[0]) for needle in self._sorted}) or "(?!)")
@@ -24,14 +24,14 @@ class _Needles:
         return len(text)
 
 
-_needles = lru_cache(32)(_Needles)  # most requests have the same
+_prefix_matcher = lru_cache(32)(_PrefixMatcher)  # most requests have the same
 
 
-class Cutter:
+class StopMatcher:
     """Ends the text at the first stop. Those in `kept` stay in it."""
 
     def __init__(self, stops: Iterable[str], kept: Iterable[str] = ()) -> None:
-        self._stops = _needles(frozenset(stops))
+        self._stops = _prefix_matcher(frozenset(stops))
         self._kept = set(kept)
         self._held = ""
         self.found: str | None = None
@@ -51,14 +51,14 @@ class Cutter:
 class Replacer:
     def __init__(self, replacements: Mapping[str, str]) -> None:
         self._replacements = replacements
-        self._needles = _needles(frozenset(replacements))
+        self._prefix_matcher = _prefix_matcher(frozenset(replacements))
         self._held = ""
 
     def feed(self, piece: str, last: bool) -> str:
         text = self._held + piece
-        safe = len(text) if last else self._needles.safe_length(text)
+        safe = len(text) if last else self._prefix_matcher.safe_length(text)
         self._held = text[safe:]
-        return self._needles.pattern.sub(lambda match: self._replacements[match[0]], text[:safe])
+        return self._prefix_matcher.pattern.sub(lambda match: self._replacements[match[0]], text[:safe])
 
 
 class LoopDetector:

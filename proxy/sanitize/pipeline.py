@@ -37,10 +37,10 @@ _TAKE_A_TEMPLATE = _TEMPLATED - {Route.COHERE_EMBED}
 
 
 BEFORE_LOADING = [
-    Stage(fields.guard),
+    Stage(fields.reject_unsafe),
     Stage(fields.apply_defaults),
     Stage(surrogates.repair_arguments),
-    Stage(template.drop_the_clients),
+    Stage(template.drop_client_template),
     Stage(template.choose, "template", routes=_TAKE_A_TEMPLATE),
     Stage(fields.translate_features),
     Stage(stops.add, "stops"),
@@ -60,10 +60,10 @@ AFTER_LOADING = [
     Stage(history.evict_over_limit, "history", for_media=True),
     Stage(history.evict_clips_over_limit, "history", for_media=True),
     Stage(roles.move_images, "roles", for_media=True, routes=_TEMPLATED),
-    Stage(roles.suit_template, "roles", routes=_TEMPLATED),
-    Stage(special_tokens.defuse_tokens, "placeholders", routes=_TEMPLATED),
-    Stage(special_tokens.defuse_leftover_markers, "placeholders", for_media=True, routes=_TEMPLATED),
-    Stage(scoring.defuse_surplus_markers, "placeholders", routes=SCORING),
+    Stage(roles.adapt_to_template, "roles", routes=_TEMPLATED),
+    Stage(special_tokens.escape_tokens, "placeholders", routes=_TEMPLATED),
+    Stage(special_tokens.escape_leftover_markers, "placeholders", for_media=True, routes=_TEMPLATED),
+    Stage(scoring.escape_surplus_markers, "placeholders", routes=SCORING),
     Stage(shapes.bring_into_range, for_media=True),
     Stage(shapes.apply_hints, "budget", for_media=True),
     Stage(videos.sample_to_item_limit, "budget", for_media=True),
@@ -77,21 +77,21 @@ AFTER_COUNTING = [
     Stage(videos.label_frames, for_media=True),
     Stage(video_hints.settle, for_media=True),
     Stage(grounding.map_coordinates, "coordinates"),
-    Stage(fields.settle_uuids, for_media=True),
+    Stage(fields.drop_uuids, for_media=True),
     Stage(budget.clamp_answer, "budget"),
-    Stage(loops.guard, "loops"),
+    Stage(loops.add_guard, "loops"),
 ]
 
 # For a prompt that the client has written itself, turn tokens and all.
 FOR_RAW_PROMPTS = [
-    Stage(fields.guard),
+    Stage(fields.reject_unsafe),
     Stage(fields.apply_defaults),
-    Stage(template.drop_the_clients, routes=frozenset(Route) - {Route.COMPLETIONS}),
+    Stage(template.drop_client_template, routes=frozenset(Route) - {Route.COMPLETIONS}),
     Stage(stops.add, "stops"),
     # Clients look up the ids of special tokens with /tokenize, and nothing that it gets reaches the model.
-    Stage(special_tokens.defuse_vision_tokens, "placeholders", routes=frozenset(Route) - {Route.TOKENIZE}),
-    Stage(scoring.defuse_plain_texts, "placeholders", routes=SCORING | {Route.COHERE_EMBED}),
-    Stage(loops.guard, "loops"),
+    Stage(special_tokens.escape_vision_tokens, "placeholders", routes=frozenset(Route) - {Route.TOKENIZE}),
+    Stage(scoring.escape_plain_texts, "placeholders", routes=SCORING | {Route.COHERE_EMBED}),
+    Stage(loops.add_guard, "loops"),
 ]
 
 

@@ -16,17 +16,17 @@ from proxy.core.conversation import (
     Message,
     Opaque,
     Part,
-    Recording,
     Route,
     Size,
     Text,
+    UninspectedMedia,
     Visual,
     parts_of,
 )
 from proxy.core.fixes import Fix, FixCode
 from proxy.discovery.limits import Limits
-from proxy.discovery.model_info import ServedModel
-from proxy.engines.prompting import Prompting
+from proxy.discovery.model_info import ModelInfo
+from proxy.engines.prompting import TemplateBehavior
 from proxy.reply.coordinates import Scale
 from proxy.settings.schema import Settings
 
@@ -48,10 +48,10 @@ class TextSize:
 
 @dataclass
 class Plan:
-    model: ServedModel
+    model: ModelInfo
     settings: Settings
     limits: Limits
-    prompting: Prompting
+    prompting: TemplateBehavior
     messages: list[Message]
     fields: Json
     fixes: list[Fix]
@@ -64,19 +64,19 @@ class Plan:
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
     enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them
-    defused: set[str] = field(default_factory=set)  # tokens whose inert spelling the reply may repeat
+    escaped: set[str] = field(default_factory=set)  # tokens whose inert spelling the reply may repeat
     coordinates: tuple[str, Scale] | None = None  # the newest image's path, and how to map the reply's pixels
     loop_chars: int | None = None
     engine_cuts_loops: bool = False
 
     @classmethod
-    def of(cls, request: Conversation, model: ServedModel, settings: Settings, limits: Limits) -> "Plan":
-        how = model.prompting
+    def of(cls, request: Conversation, model: ModelInfo, settings: Settings, limits: Limits) -> "Plan":
+        behavior = model.prompting
         return cls(
             model,
             settings,
             limits,
-            replace(how, injection=None) if how.injection else how,  # until the template stage says so
+            replace(behavior, injection=None) if behavior.injection else behavior,  # until the template stage says so
             [*request.messages],
             {**request.fields},
             [*request.fixes],
@@ -133,8 +133,8 @@ class Plan:
     def map_parts(self, change: Callable[[Part], Part]) -> None:
         self.messages = [message.with_parts(map(change, message.parts)) for message in self.messages]
 
-    def slots(self, visuals: Iterable[Visual]) -> int:
-        return sum(map(self.model.image_slots, visuals))
+    def image_count(self, visuals: Iterable[Visual]) -> int:
+        return sum(map(self.model.image_count, visuals))
 
     def frame_cost(self, visual: Visual, images: int) -> int:
         tokens = self.model.geometry.tokens(visual.size, images)
@@ -149,8 +149,8 @@ class Plan:
         """What the priced ones take from the context, if these are all of the prompt's visuals."""
         if not visuals:
             return 0
-        images = self.slots(visuals)
-        predicted = sum(self.model.paid_frames(v) * self.frame_cost(v, images) for v in visuals if self.is_priced(v))
+        images = self.image_count(visuals)
+        predicted = sum(self.model.billed_frames(v) * self.frame_cost(v, images) for v in visuals if self.is_priced(v))
         return math.ceil(predicted * self.limits.cost_factor)
 
     @property
@@ -159,7 +159,7 @@ class Plan:
             return True
         if any(visual.is_video for visual in self.visuals):
             return True  # the text between its frames is not counted
-        return any(isinstance(part, Recording | Opaque) for message in self.messages for part in message.parts)
+        return any(isinstance(part, UninspectedMedia | Opaque) for message in self.messages for part in message.parts)
 
     @property
     def max_tokens(self) -> int | None:

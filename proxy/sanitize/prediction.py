@@ -4,12 +4,12 @@ import logging
 from dataclasses import dataclass, replace
 
 from proxy.discovery.limits import Limits
-from proxy.engines.base import Ask
-from proxy.engines.failures import Complaint, Limit
+from proxy.engines.base import EngineQuery
+from proxy.engines.failures import Limit, ReportedLimit
 from proxy.sanitize import text_size
 from proxy.sanitize.plan import Certainty, Plan
 from proxy.sanitize.stages import budget, grounding
-from proxy.upstreams.upstream import Served
+from proxy.upstreams.upstream import ModelState
 
 log = logging.getLogger(__name__)
 _CHANGE_THE_COUNT = ("mm_processor_kwargs", "media_io_kwargs", "truncate_prompt_tokens", "chat_template")
@@ -39,8 +39,8 @@ class Prediction:
         visuals, text, between_frames = plan.visuals, plan.text, 0
         if any(visual.is_video for visual in visuals):
             plan = replace(plan, limits=replace(plan.limits, clips_overflow=True))  # clips count at their estimate
-            between_frames = budget.need(plan, visuals) - plan.cost(visuals)
-        images = plan.slots(visuals)
+            between_frames = budget.required_tokens(plan, visuals) - plan.cost(visuals)
+        images = plan.image_count(visuals)
         items = (plan.cost([v]) if plan.model.is_clip(v) else plan.frame_cost(v, images) for v in visuals)
         is_whole = not (plan.model.profile.is_generic or plan.has_unpriced_parts)
         return cls(
@@ -68,33 +68,33 @@ class Prediction:
     def likely(self) -> int:
         return self.image_tokens + (self.least_text or self.most_text // 4)
 
-    def exceeds(self, complaint: Complaint) -> bool:
+    def exceeds(self, reported: ReportedLimit) -> bool:
         """A limit is believed for other requests only if this one really was over it."""
         return (
-            complaint.limit
+            reported.limit
             < {
                 Limit.CONTEXT: self.image_tokens + self.most_text + self.answer,
                 Limit.IMAGES: self.images,
                 Limit.CLIPS: self.clips,
                 Limit.ITEM_TOKENS: self.costliest_item,
                 Limit.MEDIA_TOKENS: self.image_tokens,
-            }[complaint.kind]
+            }[reported.kind]
         )
 
-    def corrected(self, limits: Limits, complaint: Complaint) -> Limits:
+    def corrected(self, limits: Limits, reported: ReportedLimit) -> Limits:
         """The limits for this request's second try, should the engine have counted more than we did."""
-        if self.clips and complaint.kind is Limit.ITEM_TOKENS:
-            return replace(limits, item_tokens=complaint.limit, clips_overflow=True)
-        if self.clips and complaint.kind is Limit.CONTEXT:
-            limits = replace(limits, context=complaint.limit, context_is_guess=False, clips_overflow=True)
-        if complaint.kind is not Limit.CONTEXT or not complaint.used or not self.image_tokens:
+        if self.clips and reported.kind is Limit.ITEM_TOKENS:
+            return replace(limits, item_tokens=reported.limit, clips_overflow=True)
+        if self.clips and reported.kind is Limit.CONTEXT:
+            limits = replace(limits, context=reported.limit, context_is_guess=False, clips_overflow=True)
+        if reported.kind is not Limit.CONTEXT or not reported.used or not self.image_tokens:
             return limits
-        factor = max(1.0, (complaint.used - self.least_text - self.between_frames) / self.image_tokens)
-        if complaint.used <= self.image_tokens + self.most_text + 2 * self.images and not self.clips:
+        factor = max(1.0, (reported.used - self.least_text - self.between_frames) / self.image_tokens)
+        if reported.used <= self.image_tokens + self.most_text + 2 * self.images and not self.clips:
             factor = 1.0
-        return replace(limits, context=complaint.limit, context_is_guess=False, cost_factor=factor)
+        return replace(limits, context=reported.limit, context_is_guess=False, cost_factor=factor)
 
-    def compare(self, served: Served, actual: int, decides_coordinates: bool = False) -> bool:
+    def compare(self, served: ModelState, actual: int, decides_coordinates: bool = False) -> bool:
         """Whether the images cost what was predicted, given the engine's count of the whole prompt.
 
         If they do not, it warns, once per model. Where their cost was measured, the count has nothing to add.
@@ -124,11 +124,11 @@ class Prediction:
         return False
 
 
-async def with_measured_cost(plan: Plan, served: Served, ask: Ask) -> Limits:
+async def with_measured_cost(plan: Plan, served: ModelState, query: EngineQuery) -> Limits:
     """The plan's limits, with what the engine says of the images that the mapping of coordinates relies on."""
     if plan.model.profile.is_generic or plan.fields.get("mm_processor_kwargs"):
         return plan.limits
-    agrees = await served.image_costs.agree(plan.model, ask, grounding.sizes_relied_on(plan))
+    agrees = await served.image_costs.agree(plan.model, query, grounding.sizes_relied_on(plan))
     if agrees is None:
         return plan.limits
     served.counts_disagree = not agrees

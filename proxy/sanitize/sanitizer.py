@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from proxy.core.concurrency import together
+from proxy.core.concurrency import gather_or_cancel
 from proxy.core.conversation import COUNTING, SCORING, Batch, Conversation, Json, Route, Text, Unreadable, parts_of
 from proxy.core.fixes import Fix, FixCode
 from proxy.discovery.limits import Limits
-from proxy.discovery.model_info import ServedModel
+from proxy.discovery.model_info import ModelInfo
 from proxy.engines import responses, wire
-from proxy.engines.base import Ask
+from proxy.engines.base import EngineQuery
 from proxy.media.request import RequestMedia
 from proxy.reply import stored
-from proxy.reply.channel import Rules
+from proxy.reply.channel import ReplyRules
 from proxy.sanitize import pipeline, text_size
 from proxy.sanitize.plan import Certainty, Plan, TextSize
 from proxy.sanitize.stages import budget, grounding, special_tokens
@@ -25,7 +25,7 @@ _COUNTED_AT_ONCE = 100_000  # characters
 
 
 @dataclass(frozen=True)
-class Prepared:
+class EngineCall:
     """One call to an engine."""
 
     plans: tuple[Plan, ...]  # one for each prompt in it
@@ -46,28 +46,28 @@ class Prepared:
 
 async def prepare(
     request: Conversation | Batch,
-    model: ServedModel,
+    model: ModelInfo,
     settings: Settings,
     limits: Limits,
     media: RequestMedia,
-    ask: Ask,
+    query: EngineQuery,
     always_count: bool = False,
-) -> Prepared:
+) -> EngineCall:
     if isinstance(request, Conversation):
-        return _written(await _planned(request, model, settings, limits, media, ask, always_count))
-    plans = await together(
-        partial(_planned, item, model, settings, limits, media, ask, always_count) for item in request.items
+        return _written(await _planned(request, model, settings, limits, media, query, always_count))
+    plans = await gather_or_cancel(
+        partial(_planned, item, model, settings, limits, media, query, always_count) for item in request.items
     )
-    return Prepared(tuple(plans), plans[0].route, request.join([_written(plan).body for plan in plans]))
+    return EngineCall(tuple(plans), plans[0].route, request.join([_written(plan).body for plan in plans]))
 
 
 async def _planned(
     request: Conversation,
-    model: ServedModel,
+    model: ModelInfo,
     settings: Settings,
     limits: Limits,
     media: RequestMedia,
-    ask: Ask,
+    query: EngineQuery,
     always_count: bool,
 ) -> Plan:
     if not request.messages:
@@ -87,7 +87,7 @@ async def _planned(
         maps = grounding.maps_pixels(model, settings) and any(visual.is_resized for visual in plan.visuals)
         reports_size = plan.features.early_usage and not model.dialect.streams_usage
         if always_count or maps or reports_size or not budget.fits_untouched(plan):
-            plan.text = await _count(plan, ask)
+            plan.text = await _count(plan, query)
         await _run(pipeline.AFTER_COUNTING, plan, is_long)
         if plan.came_with_media:
             plan.messages = await media.render(plan.messages, plan.fixes, model.is_clip)
@@ -110,22 +110,22 @@ async def _run(stages: list[pipeline.Stage], plan: Plan, in_thread: bool) -> Non
         pipeline.run(stages, plan)
 
 
-def _written(plan: Plan) -> Prepared:
+def _written(plan: Plan) -> EngineCall:
     """The plan in the engine's dialect, on the route that it is to take."""
     route, fields = plan.route, _with_stream_fields(plan, plan.fields)
     if not plan.messages:
-        return Prepared((plan,), route, fields)
+        return EngineCall((plan,), route, fields)
     if route in SCORING or route is Route.COHERE_EMBED:  # These take parts, which need no dialect's form of a chat.
-        return Prepared((plan,), route, {"messages": list(map(wire.write, plan.messages))})
+        return EngineCall((plan,), route, {"messages": list(map(wire.write, plan.messages))})
     dialect = plan.model.dialect
     if route is Route.RESPONSES and (body := _for_responses_route(plan, fields)):
-        return Prepared((plan,), route, body)
+        return EngineCall((plan,), route, body)
     body = dialect.write(plan.messages, fields, plan.prompting, plan.fixes)
     if route in COUNTING:
-        return Prepared((plan,), Route.TOKENIZE, {key: value for key, value in body.items() if key != "max_tokens"})
+        return EngineCall((plan,), Route.TOKENIZE, {key: value for key, value in body.items() if key != "max_tokens"})
     if route is Route.RESPONSES:
         body = responses.for_chat_route(body, plan.native, plan.fixes)
-    return Prepared((plan,), Route.CHAT if route in (Route.MESSAGES, Route.RESPONSES) else route, body)
+    return EngineCall((plan,), Route.CHAT if route in (Route.MESSAGES, Route.RESPONSES) else route, body)
 
 
 def _for_responses_route(plan: Plan, fields: Json) -> Json | None:
@@ -143,11 +143,11 @@ def _for_responses_route(plan: Plan, fields: Json) -> Json | None:
         return None
     plan.fixes = fixes
     body = responses.written(chat, plan.native, plan.settings.defaults)
-    for key in {"tools", "tool_choice"} & body.keys() if plan.defused else ():
-        body[key] = _with_inert(body[key], plan.defused)
+    for key in {"tools", "tool_choice"} & body.keys() if plan.escaped else ():
+        body[key] = _with_inert(body[key], plan.escaped)
     if plan.assembles:
         body["stream"] = True
-    return stored.with_rules(body, Rules.of(plan))
+    return stored.with_rules(body, ReplyRules.of(plan))
 
 
 def _with_inert(value: Any, tokens: set[str]) -> Any:
@@ -157,7 +157,7 @@ def _with_inert(value: Any, tokens: set[str]) -> Any:
     if isinstance(value, list):
         return [_with_inert(item, tokens) for item in value]
     for token in sorted(tokens) if isinstance(value, str) else ():
-        value = value.replace(token, special_tokens.spelling(token))
+        value = value.replace(token, special_tokens.escape(token))
     return value
 
 
@@ -170,15 +170,15 @@ def _with_stream_fields(plan: Plan, fields: Json) -> Json:
     return {**fields, "stream": True, "stream_options": {**plan.stream_options, "include_usage": True, **early}}
 
 
-async def _count(plan: Plan, ask: Ask) -> TextSize:
+async def _count(plan: Plan, query: EngineQuery) -> TextSize:
     model, prompt = plan.model, await asyncio.to_thread(text_size.prompt, plan)
 
     async def encode(text: str) -> list[int] | None:
         if model.tokenizer:
             return await asyncio.to_thread(model.tokenizer.encode, text)
-        return await model.dialect.encode(ask, text)
+        return await model.dialect.encode(query, text)
 
-    total = model.template_surplus
+    total = model.template_overhead_tokens
     for start in range(0, len(prompt), _COUNTED_AT_ONCE):
         if plan.limits.context and total > plan.limits.context and plan.route not in COUNTING:
             return TextSize(total, Certainty.AT_LEAST)

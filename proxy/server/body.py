@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from proxy.core.decompress import InflateError, inflated
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
-from proxy.core.memory import Lease
+from proxy.core.memory import Reservation
 from proxy.sanitize.stages import surrogates
 from proxy.server.extraction import Body
 from proxy.settings.schema import MIB, Settings
@@ -25,13 +25,17 @@ _BLOCK = 1 << 16
 
 
 async def read(
-    chunks: AsyncIterator[bytes], headers: Mapping[str, str], settings: Settings, lease: Lease, lifts: bool
+    chunks: AsyncIterator[bytes],
+    headers: Mapping[str, str],
+    settings: Settings,
+    reservation: Reservation,
+    extracts: bool,
 ) -> Body:
     max_mib = settings.max_body_mib
     declared = headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > max_mib * MIB:
         raise _too_large(max_mib)
-    body, size, clock = Body(lifts), 0, asyncio.get_running_loop().time
+    body, size, clock = Body(extracts), 0, asyncio.get_running_loop().time
     postponed = clock()
     deadline = postponed + settings.client_timeout
     try:
@@ -42,7 +46,7 @@ async def read(
                     timeout.reschedule(min(deadline, postponed + _STALL_SECONDS))
                 if (size := size + len(piece)) > max_mib * MIB:
                     raise _too_large(max_mib)
-                await lease.grow(len(piece))
+                await reservation.add(len(piece))
                 body.add(piece)
     except TimeoutError:
         message = f"The body stalled, or took more than {settings.client_timeout:g} s to arrive (--client-timeout)."

@@ -76,5 +76,5 @@ class Connection(HttpToolsProtocol):
                 self.cycle.scope["state"][STALLED] = True
             self.transport.abort()
         else:
-            patience = self.app_state["service"].router.settings.client_timeout
-            self._next_look = self.loop.call_later(patience / _LOOKS_PER_TIMEOUT, self._watch, stall, looks)
+            timeout = self.app_state["service"].router.settings.client_timeout
+            self._next_look = self.loop.call_later(timeout / _LOOKS_PER_TIMEOUT, self._watch, stall, looks)

@@ -30,7 +30,7 @@ KEEP_ALIVE = b": keep-alive\n\n"
 
 
 @dataclass(frozen=True)
-class Visit:
+class HttpContext:
     request: Request
     headers: Mapping[str, str]
     router: Router  # the one in force when the request came
@@ -42,20 +42,20 @@ class Visit:
 class Endpoint:
     service: Service
     observer: Observer
-    handler: Callable[[Visit], Awaitable[Reply]]
+    handler: Callable[[HttpContext], Awaitable[Reply]]
     error_body: Callable[[ProxyError], Json] = ProxyError.body
     label: str | None = None  # for logs and metrics, where the path is the client's choice
     needs_key: bool = True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self.service.take_turn()
-        received, router = headers.of(scope), self.service.router
+        await self.service.throttle_admission()
+        received, router = headers.from_scope(scope), self.service.router
         with self.observer.watching(self.label or scope["path"], received) as record, suppress(ClientDisconnect):
             async with AsyncExitStack() as opened:
                 try:
                     if self.needs_key:
                         headers.check_key(received, router.settings)
-                    reply = await self.handler(Visit(Request(scope, receive), received, router, opened, record))
+                    reply = await self.handler(HttpContext(Request(scope, receive), received, router, opened, record))
                 except ClientDisconnect:
                     raise
                 except Exception as error:
@@ -97,7 +97,7 @@ class Endpoint:
                 await send({"type": "http.response.body", "body": piece, "more_body": True})
         except Exception as error:
             failure = _as_proxy_error(error)
-            record.error, ending = failure.code, b"\n\nevent: error\n" + events.of(self.error_body(failure))
+            record.error, ending = failure.code, b"\n\nevent: error\n" + events.encode(self.error_body(failure))
         finally:
             if comments:
                 comments.cancel()

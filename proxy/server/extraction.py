@@ -10,25 +10,25 @@ import secrets
 from dataclasses import replace
 from typing import NamedTuple
 
-from proxy.core.conversation import Conversation, Part, Recording, Source, Visual
-from proxy.core.inline_files import Inline
+from proxy.core.conversation import Conversation, Part, Source, UninspectedMedia, Visual
+from proxy.core.inline_files import InlineFile
 
 SHORTEST = 4096  # characters
 _SMALLEST_PIECE = 1024  # bytes
 _JOINED = re.compile(r"data:(?P<mime>[\w/+.-]{1,100});base64,(?P<data>[0-9a-f]{32})", re.ASCII)
 
 
-class _Lifted(NamedTuple):
+class _Extracted(NamedTuple):
     at: int
-    stand_in: str
-    file: Inline
+    sentinel: str
+    file: InlineFile
 
 
 class Body:
-    def __init__(self, lifts: bool = True) -> None:
+    def __init__(self, extracts: bool = True) -> None:
         self.json = bytearray()
-        self.lifted: list[_Lifted] = []
-        self._lifts = lifts
+        self.extracted: list[_Extracted] = []
+        self._lifts = extracts
         self._run: list[bytes] = []  # what has come since the last quote
 
     def add(self, piece: bytes) -> None:
@@ -48,38 +48,38 @@ class Body:
     def end_run(self) -> None:
         """At a quote, and at the body's end."""
         run, self._run = b"".join(self._run), []
-        if len(run) >= SHORTEST and (file := Inline.read(run)):
-            self.lifted.append(_Lifted(len(self.json), file.header + secrets.token_hex(16), file))
-            run = self.lifted[-1].stand_in.encode()
+        if len(run) >= SHORTEST and (file := InlineFile.read(run)):
+            self.extracted.append(_Extracted(len(self.json), file.header + secrets.token_hex(16), file))
+            run = self.extracted[-1].sentinel.encode()
         self.json += run
 
-    def put_back(self) -> None:
+    def restore(self) -> None:
         """Makes `json` the bytes that came."""
         whole, start = bytearray(), 0
-        for at, stand_in, file in self.lifted:
+        for at, sentinel, file in self.extracted:
             whole += self.json[start:at]
             for piece in file:
                 whole += piece
-            start = at + len(stand_in)
+            start = at + len(sentinel)
         whole += self.json[start:]
-        self.json, self.lifted = whole, []
+        self.json, self.extracted = whole, []
 
-    def put_into(self, parsed: Conversation) -> Conversation | None:
+    def attach_media(self, parsed: Conversation) -> Conversation | None:
         """With the files where their stand-ins are. None if one of those is anything but a source."""
-        left: dict[str, Inline] = {stand_in: file for _, stand_in, file in self.lifted}
+        left: dict[str, InlineFile] = {sentinel: file for _, sentinel, file in self.extracted}
 
         def filled(source: Source) -> Source:
             if not isinstance(source, str):
                 return source
             # Anthropic's format has the type beside bare base64, and its parser joins the two into a data URL.
             if (joined := _JOINED.fullmatch(source)) and joined["data"] in left:
-                return Inline(joined["mime"], *left.pop(joined["data"]).files)
+                return InlineFile(joined["mime"], *left.pop(joined["data"]).files)
             return left.pop(source, source)
 
         def with_files(part: Part) -> Part:
             if isinstance(part, Visual):
                 return replace(part, sources=tuple(map(filled, part.sources)))
-            return replace(part, url=filled(part.url)) if isinstance(part, Recording) else part
+            return replace(part, url=filled(part.url)) if isinstance(part, UninspectedMedia) else part
 
         messages = tuple(message.with_parts(map(with_files, message.parts)) for message in parsed.messages)
         return None if left else replace(parsed, messages=messages)

@@ -13,9 +13,9 @@ from proxy.core.conversation import Batch, Conversation, Route
 from proxy.core.errors import ProxyError
 from proxy.formats import FORMATS, Format, messages_reply
 from proxy.server import body, endpoint, headers
-from proxy.server.endpoint import Visit, while_connected
-from proxy.server.parsed_body import Document
-from proxy.upstreams.forwarding import Call, Reply
+from proxy.server.endpoint import HttpContext, while_connected
+from proxy.server.parsed_body import ParsedBody
+from proxy.upstreams.forwarding import Reply, RequestContext
 from proxy.upstreams.raw_request import RawRequest
 from proxy.upstreams.router import Pool
 from proxy.upstreams.service import Service
@@ -24,56 +24,62 @@ _PARSED_IN_PLACE = 2000  # values; more could be enough messages to keep the eve
 
 
 @dataclass(frozen=True)
-class Received:
-    call: Call
-    document: Document
+class ParsedRequest:
+    call: RequestContext
+    document: ParsedBody
 
     def conversation(self, wire: Format) -> Conversation | Batch:
         return self.document.conversation(wire, self.call.pool.settings.max_media_parts)
 
 
 @asynccontextmanager
-async def receiving(service: Service, visit: Visit, to_pass_on: bool = False) -> AsyncIterator[Received]:
+async def receiving(service: Service, http: HttpContext, to_pass_on: bool = False) -> AsyncIterator[ParsedRequest]:
     """The body counts towards the bytes in flight until the block ends."""
-    settings = visit.router.settings
-    with service.allowance.lease() as lease:
-        lifts = not (to_pass_on or settings.observe_only)  # it would only be undone
-        received = await body.read(visit.request.stream(), visit.headers, settings, lease, lifts)
-        visit.record.received = time.perf_counter()
-        document = Document(received, settings.max_json_depth)
-        pool = _pool_to_pass_to(visit, document) if to_pass_on else _pool_for(visit, document)
-        visit.record.model = pool.name or ""
-        forwarded = headers.for_engine(visit.request.headers, pool.settings, visit.record)
-        yield Received(Call(pool, forwarded, lease, visit.scope, visit.record), document)
+    settings = http.router.settings
+    with service.limiter.reserve() as reservation:
+        extracts = not (to_pass_on or settings.observe_only)  # it would only be undone
+        received = await body.read(http.request.stream(), http.headers, settings, reservation, extracts)
+        http.record.received = time.perf_counter()
+        document = ParsedBody(received, settings.max_json_depth)
+        pool = _pool_to_pass_to(http, document) if to_pass_on else _pool_for(http, document)
+        http.record.model = pool.name or ""
+        forwarded = headers.for_engine(http.request.headers, pool.settings, http.record)
+        yield ParsedRequest(RequestContext(pool, forwarded, reservation, http.scope, http.record), document)
 
 
-async def sanitize(service: Service, route: Route, visit: Visit) -> Reply:
+async def sanitize(service: Service, route: Route, http: HttpContext) -> Reply:
     """Serves one of the routes whose requests are sanitized."""
     wire = FORMATS[route]
-    async with receiving(service, visit) as got:
-        if got.call.pool.settings.observe_only:
-            await while_connected(visit.request.receive, service.observe(got.call, lambda: got.conversation(wire)))
-            return await _pass_on(service, visit, got)
-        large = body.has_more_values(got.document.body.json, _PARSED_IN_PLACE)
-        request = await asyncio.to_thread(got.conversation, wire) if large else got.conversation(wire)
-        got.document.body.json.clear()
+    async with receiving(service, http) as parsed_request:
+        if parsed_request.call.pool.settings.observe_only:
+            await while_connected(
+                http.request.receive, service.shadow(parsed_request.call, lambda: parsed_request.conversation(wire))
+            )
+            return await _pass_on(service, http, parsed_request)
+        large = body.has_more_values(parsed_request.document.body.json, _PARSED_IN_PLACE)
+        request = (
+            await asyncio.to_thread(parsed_request.conversation, wire) if large else parsed_request.conversation(wire)
+        )
+        parsed_request.document.body.json.clear()
         if route is Route.COUNT_TOKENS:
-            tokens = await while_connected(visit.request.receive, service.count_tokens(got.call, request))
+            tokens = await while_connected(http.request.receive, service.count_tokens(parsed_request.call, request))
             return Reply(to_json(messages_reply.token_count(tokens)))
-        answer = _answer(service, got.call, request, wire, got.document.value)
+        answer = _answer(service, parsed_request.call, request, wire, parsed_request.document.value)
         if isinstance(request, Conversation) and request.fields.get("stream"):
-            answer = _begun_in_time(answer, route, got.call)
-        return await while_connected(visit.request.receive, answer)
+            answer = _begun_in_time(answer, route, parsed_request.call)
+        return await while_connected(http.request.receive, answer)
 
 
-async def pass_on(service: Service, visit: Visit) -> Reply:
-    async with receiving(service, visit, to_pass_on=True) as got:
-        return await _pass_on(service, visit, got)
+async def pass_on(service: Service, http: HttpContext) -> Reply:
+    async with receiving(service, http, to_pass_on=True) as parsed_request:
+        return await _pass_on(service, http, parsed_request)
 
 
-async def _answer(service: Service, call: Call, request: Conversation | Batch, wire: Format, sent: Any) -> Reply:
+async def _answer(
+    service: Service, call: RequestContext, request: Conversation | Batch, wire: Format, sent: Any
+) -> Reply:
     """The engine's reply in the client's format. `sent` is the client's body."""
-    reply = await service.answer(call, request)
+    reply = await service.complete(call, request)
     if wire.restore and call.record.fixes:
         return replace(reply, content=wire.restore(sent, reply.content))
     if not wire.writer or reply.route is not Route.CHAT:
@@ -84,14 +90,14 @@ async def _answer(service: Service, call: Call, request: Conversation | Batch, w
     return replace(reply, content=b"", rest=writer.stream(_pieces(reply), reply.prompt_tokens))
 
 
-async def _begun_in_time(answer: Coroutine[Any, Any, Reply], route: Route, call: Call) -> Reply:
+async def _begun_in_time(answer: Coroutine[Any, Any, Reply], route: Route, call: RequestContext) -> Reply:
     """A stream's status waits for its first token, but not so long that a gateway in front would give up."""
     task = asyncio.ensure_future(answer)
 
     async def abandon() -> None:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
-        call.lease.release()
+        call.reservation.release()
 
     async def rest() -> AsyncIterator[bytes]:
         async for piece in _pieces(await task):
@@ -112,31 +118,31 @@ async def _pieces(reply: Reply) -> AsyncIterator[bytes]:
             yield piece
 
 
-def _pool_for(visit: Visit, document: Document) -> Pool:
+def _pool_for(http: HttpContext, document: ParsedBody) -> Pool:
     try:
-        return visit.router.pool_for(document.value.get("model") if isinstance(document.value, dict) else None)
+        return http.router.pool_for(document.value.get("model") if isinstance(document.value, dict) else None)
     except ProxyError as error:
         raise document.unreadable or error from None
 
 
-def _pool_to_pass_to(visit: Visit, document: Document) -> Pool:
+def _pool_to_pass_to(http: HttpContext, document: ParsedBody) -> Pool:
     """A request with neither a body nor a model, such as GET /version, goes to the first engine."""
-    request, router = _raw(visit, document), visit.router
+    request, router = _raw(http, document), http.router
     if request.model is None and not request.body:
         return router.fallback or router.pools[0]
     return router.pool_for(request.model)
 
 
-def _raw(visit: Visit, document: Document) -> RawRequest:
-    document.make_whole()
-    request, kind = visit.request, visit.headers.get("content-type", "")
+def _raw(http: HttpContext, document: ParsedBody) -> RawRequest:
+    document.reparse_full()
+    request, kind = http.request, http.headers.get("content-type", "")
     return RawRequest(
         request.method, request.url.path, request.url.query, kind, bytes(document.body.json), document.value
     )
 
 
-async def _pass_on(service: Service, visit: Visit, got: Received) -> Reply:
-    request, call = _raw(visit, got.document), got.call
+async def _pass_on(service: Service, http: HttpContext, parsed_request: ParsedRequest) -> Reply:
+    request, call = _raw(http, parsed_request.document), parsed_request.call
     if request.content_type and request.content_type.isascii():
         call = replace(call, headers={**call.headers, "content-type": request.content_type})
-    return await while_connected(visit.request.receive, service.pass_on(call, request))
+    return await while_connected(http.request.receive, service.pass_on(call, request))

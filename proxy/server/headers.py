@@ -19,7 +19,7 @@ _RETURNED = ("endpoint-load-metrics", "metadata")  # The second describes embedd
 _LONGEST_REPORT = 1024  # proxies in front of us allow 4 KiB for all headers
 
 
-def of(scope: Scope) -> dict[str, str]:
+def from_scope(scope: Scope) -> dict[str, str]:
     """Of a header that is repeated, the first counts."""
     return {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
 

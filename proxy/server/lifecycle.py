@@ -17,7 +17,7 @@ POLL_SECONDS = 1.0
 async def reload_on_change(service: Service, sources: Sources) -> None:
     started_with = service.router.settings
     applied = seen = await asyncio.to_thread(sources.fingerprint, started_with)
-    complaint = None
+    reported = None
     while True:
         await asyncio.sleep(POLL_SECONDS)
         before, seen = seen, await asyncio.to_thread(sources.fingerprint, service.router.settings)
@@ -26,7 +26,7 @@ async def reload_on_change(service: Service, sources: Sources) -> None:
         try:
             settings = await asyncio.to_thread(sources.load)
         except Exception as error:  # whatever it is, the watch must go on; and a file that it names may yet appear
-            if complaint != (complaint := (seen, str(error))):
+            if reported != (reported := (seen, str(error))):
                 log.error("The configuration is not reloaded, and the old one stays in force. %s", error)
             continue
         applied = seen

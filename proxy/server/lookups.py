@@ -9,21 +9,21 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.formats.schema import malformed
 from proxy.reply import stored
 from proxy.server import headers
-from proxy.server.endpoint import Visit, while_connected
+from proxy.server.endpoint import HttpContext, while_connected
 from proxy.upstreams import listing
-from proxy.upstreams.forwarding import Call, Reply
+from proxy.upstreams.forwarding import Reply, RequestContext
 from proxy.upstreams.service import Service
 
 
-async def models(visit: Visit) -> Reply:
-    forwarded = headers.for_engine(visit.request.headers, visit.router.settings, visit.record)
-    return Reply(to_json(await listing.merged(visit.router, forwarded)))
+async def models(http: HttpContext) -> Reply:
+    forwarded = headers.for_engine(http.request.headers, http.router.settings, http.record)
+    return Reply(to_json(await listing.merged(http.router, forwarded)))
 
 
-async def load(visit: Visit) -> Reply:
+async def load(http: HttpContext) -> Reply:
     """vLLM's count of open requests, summed over the engines that give one."""
-    clients = {upstream.client.root: upstream.client for upstream in visit.router.upstreams}
-    answers = await asyncio.gather(*(client.ask("/load", {}) for client in clients.values()), return_exceptions=True)
+    clients = {upstream.client.root: upstream.client for upstream in http.router.upstreams}
+    answers = await asyncio.gather(*(client.query("/load", {}) for client in clients.values()), return_exceptions=True)
     bodies = [answer[1] for answer in answers if isinstance(answer, tuple) and isinstance(answer[1], dict)]
     if loads := [body["server_load"] for body in bodies if "server_load" in body]:
         return Reply(to_json({"server_load": sum(loads)}))
@@ -31,9 +31,9 @@ async def load(visit: Visit) -> Reply:
     raise failure or ProxyError(ErrorCode.NOT_FOUND, "The engine has no /load route.")
 
 
-async def stored_response(service: Service, visit: Visit) -> Reply:
+async def stored_response(service: Service, http: HttpContext) -> Reply:
     """Retrieves or cancels a response, on whichever engine has it."""
-    request = visit.request
+    request = http.request
     failure = ProxyError(ErrorCode.NOT_FOUND, "No engine has stored a response with this id.", "response_id")
     if not stored.RESPONSE_ID.fullmatch(request.path_params["response_id"]):
         raise failure
@@ -45,9 +45,9 @@ async def stored_response(service: Service, visit: Visit) -> Reply:
     if request.query_params.get("stream", "").lower() in ("true", "1"):
         path += "?stream=true"
 
-    for pool in visit.router.pools:
-        forwarded = headers.for_engine(request.headers, pool.settings, visit.record)
-        call = Call(pool, forwarded, service.allowance.lease(), visit.scope, visit.record)
+    for pool in http.router.pools:
+        forwarded = headers.for_engine(request.headers, pool.settings, http.record)
+        call = RequestContext(pool, forwarded, service.limiter.reserve(), http.scope, http.record)
         try:
             return await while_connected(request.receive, service.fetch_stored(call, request.method, path, int(after)))
         except ProxyError as error:

@@ -11,18 +11,18 @@ from proxy.server import body
 from proxy.server.extraction import Body
 
 
-class Document:
+class ParsedBody:
     def __init__(self, received: Body, max_depth: int) -> None:
         self.body = received
         self._max_depth = max_depth
         self._parse()
         if self.unreadable:  # the message gives a position
-            self.make_whole()
+            self.reparse_full()
 
-    def make_whole(self) -> None:
+    def reparse_full(self) -> None:
         """Afterwards `body.json` and `value` hold no stand-ins."""
-        if self.body.lifted:
-            self.body.put_back()
+        if self.body.extracted:
+            self.body.restore()
             self._parse()
 
     def conversation(self, wire: Format, max_media_parts: int) -> Conversation | Batch:
@@ -31,12 +31,12 @@ class Document:
                 raise self.unreadable
             return wire.parse(self.value, max_media_parts, [*self._fixes])
 
-        if self.body.lifted:
+        if self.body.extracted:
             with suppress(ProxyError):  # a refusal, too, must rest on what the client sent
                 request = read()
-                if isinstance(request, Conversation) and (complete := self.body.put_into(request)):
+                if isinstance(request, Conversation) and (complete := self.body.attach_media(request)):
                     return complete
-            self.make_whole()
+            self.reparse_full()
         return read()
 
     def _parse(self) -> None:

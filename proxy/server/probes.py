@@ -26,7 +26,7 @@ async def health(service: Service, _: Request) -> Response:
     if problem := _problem(service):
         return _unavailable(problem)
     for upstream in service.router.upstreams:
-        if upstream.problem is None:
+        if upstream.unready_reason is None:
             with suppress(ProxyError):
                 response = await upstream.client.open("/health", {}, [], _HEALTH_TIMEOUT, "GET")
                 content = await response.read()
@@ -38,7 +38,7 @@ async def health(service: Service, _: Request) -> Response:
 
 
 def _problem(service: Service) -> str | None:
-    return "The proxy is shutting down." if service.draining else service.router.problem
+    return "The proxy is shutting down." if service.draining else service.router.unready_reason
 
 
 def _unavailable(problem: str) -> Response:

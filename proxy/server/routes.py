@@ -14,7 +14,7 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.formats import FORMATS
 from proxy.observe import Observer
 from proxy.server import explaining, handlers, inspector, lookups, probes, refused
-from proxy.server.endpoint import Endpoint, Visit
+from proxy.server.endpoint import Endpoint, HttpContext
 from proxy.upstreams.forwarding import Reply
 from proxy.upstreams.service import Service
 
@@ -84,8 +84,8 @@ class _ForMethods:
         await (self._served if scope["method"] in self._methods else self._otherwise)(scope, receive, send)
 
 
-async def _not_found(visit: Visit) -> Reply:
-    path = visit.record.path = visit.request.scope["path"][:_LONGEST_LOGGED_PATH]
+async def _not_found(http: HttpContext) -> Reply:
+    path = http.record.path = http.request.scope["path"][:_LONGEST_LOGGED_PATH]
     if reason := refused.reason_for(path):
         problem = f"The proxy does not serve this route, because {reason}."
     else:
@@ -93,6 +93,6 @@ async def _not_found(visit: Visit) -> Reply:
     raise ProxyError(ErrorCode.NOT_FOUND, f"{problem} To pass a route on to the engine unchecked, set --allow-route.")
 
 
-async def _wrong_method(visit: Visit) -> Reply:
-    visit.record.path = visit.request.scope["path"][:_LONGEST_LOGGED_PATH]
-    raise ProxyError(ErrorCode.NOT_FOUND, f"This route takes no {visit.request.method}.", status=405)
+async def _wrong_method(http: HttpContext) -> Reply:
+    http.record.path = http.request.scope["path"][:_LONGEST_LOGGED_PATH]
+    raise ProxyError(ErrorCode.NOT_FOUND, f"This route takes no {http.request.method}.", status=405)

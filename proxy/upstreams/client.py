@@ -13,11 +13,11 @@ from yarl import URL
 from proxy.core import inline_files
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.inline_files import Spliced
+from proxy.core.inline_files import JsonSegments
 
 _CONNECT_SECONDS = 5.0
-_QUESTION_SECONDS = 60.0
-_QUESTION_TRIES = 2
+_QUERY_TIMEOUT = 60.0
+_QUERY_TRIES = 2
 _KEEP_ALIVE_SECONDS = 4.0  # both engines close an idle connection after 5 s
 _FAILURES = (aiohttp.ClientError, OSError)
 
@@ -90,7 +90,7 @@ class EngineClient:
         self._connections = connections
 
     async def open(
-        self, path: str, headers: Mapping[str, str], body: Spliced, patience: float, method: str = "POST"
+        self, path: str, headers: Mapping[str, str], body: JsonSegments, read_timeout: float, method: str = "POST"
     ) -> Response:
         length = sum(map(len, body))
         described = {"content-type": "application/json", "content-length": str(length)} if length else {}
@@ -100,22 +100,22 @@ class EngineClient:
             headers={**described, **headers, **self._key},
             data=_in_pieces(body) if length > inline_files.PIECE else b"".join(inline_files.pieces(body)) or None,
             allow_redirects=False,
-            timeout=_timeout(patience),
+            timeout=_timeout(read_timeout),
         )
         del body  # the answer may take minutes, and what has been sent need not be kept for them
         try:
             # aiohttp's own clock starts only when all is sent, which an engine that does not read prevents.
-            async with asyncio.timeout(_CONNECT_SECONDS + patience):
+            async with asyncio.timeout(_CONNECT_SECONDS + read_timeout):
                 return Response(await request)
         except _FAILURES as error:
             raise _explained(error) from None
 
-    async def ask(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
+    async def query(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
         """After an unhandled error, uvicorn closes the connection unannounced. So one that breaks is tried again."""
-        content, method = ([], "GET") if body is None else (inline_files.spliced_json(body), "POST")
-        for _ in range(_QUESTION_TRIES):
+        content, method = ([], "GET") if body is None else (inline_files.to_json_segments(body), "POST")
+        for _ in range(_QUERY_TRIES):
             try:
-                response = await self.open(path, headers, content, _QUESTION_SECONDS, method)
+                response = await self.open(path, headers, content, _QUERY_TIMEOUT, method)
                 return response.status, parsed(await response.read())
             except Unreachable:
                 raise
@@ -142,11 +142,11 @@ def _url(text: str) -> URL:
 
 
 @lru_cache(16)
-def _timeout(patience: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=patience)
+def _timeout(timeout: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=timeout)
 
 
-async def _in_pieces(body: Spliced) -> AsyncIterator[bytes]:
+async def _in_pieces(body: JsonSegments) -> AsyncIterator[bytes]:
     for piece in inline_files.pieces(body):
         yield piece
 

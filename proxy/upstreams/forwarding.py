@@ -9,30 +9,30 @@ from pydantic_core import to_json
 
 from proxy.core.conversation import Json, Route
 from proxy.core.fixes import FixCode
-from proxy.core.inline_files import Spliced, spliced_json
-from proxy.core.memory import Lease
+from proxy.core.inline_files import JsonSegments, to_json_segments
+from proxy.core.memory import Reservation
 from proxy.engines.failures import EngineError
 from proxy.observe.record import Record
 from proxy.reply import assembly, native
-from proxy.reply.channel import Rules
+from proxy.reply.channel import ReplyRules
 from proxy.reply.choices import ReplyFilter
-from proxy.reply.native import NativeRelay
+from proxy.reply.native import ResponsesProcessor
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.prediction import Prediction, image_tokens_saved
-from proxy.sanitize.sanitizer import Prepared
+from proxy.sanitize.sanitizer import EngineCall
 from proxy.upstreams import client
-from proxy.upstreams.relay import Relay, checked_completion
+from proxy.upstreams.relay import ReplyProcessor, checked_completion
 from proxy.upstreams.router import Pool
-from proxy.upstreams.upstream import Served, Upstream
+from proxy.upstreams.upstream import ModelState, Upstream
 
 
 @dataclass(frozen=True)
-class Call:
+class RequestContext:
     """One client's request, apart from its content."""
 
     pool: Pool
     headers: Mapping[str, str]  # those for the engine
-    lease: Lease
+    reservation: Reservation
     scope: AsyncExitStack  # ends when the reply has been sent, or the client has left
     record: Record
 
@@ -47,7 +47,7 @@ class Reply:
     prompt_tokens: int = 0  # as the proxy expects them to be
 
 
-async def forward(call: Call, upstream: Upstream, served: Served, prepared: Prepared) -> Reply:
+async def forward(call: RequestContext, upstream: Upstream, served: ModelState, prepared: EngineCall) -> Reply:
     try:
         return await _send(call, upstream, served, prepared)
     except EngineError as error:
@@ -56,7 +56,7 @@ async def forward(call: Call, upstream: Upstream, served: Served, prepared: Prep
     return await _send(call, upstream, served, prepared)
 
 
-async def pass_on(call: Call, upstream: Upstream, method: str, path: str, body: bytes) -> Reply:
+async def pass_on(call: RequestContext, upstream: Upstream, method: str, path: str, body: bytes) -> Reply:
     """Unchecked, both ways."""
     response = await _open(call, upstream, path, [body], method)
     call.scope.callback(response.close)
@@ -65,39 +65,41 @@ async def pass_on(call: Call, upstream: Upstream, method: str, path: str, body: 
     return Reply(await response.read(), None, response.status, response.headers)
 
 
-async def fetch_stored(call: Call, upstream: Upstream, served: Served, method: str, path: str, after: int) -> Reply:
+async def fetch_stored(
+    call: RequestContext, upstream: Upstream, served: ModelState, method: str, path: str, after: int
+) -> Reply:
     """A response that the engine has stored, or its events with a number above `after`."""
     response = await _open(call, upstream, path, [], method)
     call.scope.callback(response.close)
     if response.status != 200:
         raise served.model.dialect.error_from(response.status, client.parsed(await response.read()))
-    relay = NativeRelay(call.record, served.model.profile.coordinate_forms)
+    relay = ResponsesProcessor(call.record, served.model.profile.coordinate_forms)
     if response.is_stream:
         return Reply(b"", relay.stream(response.chunks(), after), headers=response.headers, route=Route.RESPONSES)
     return Reply(relay.whole(await response.read()), headers=response.headers, route=Route.RESPONSES)
 
 
-def note_plan(record: Record, prepared: Prepared) -> None:
+def note_plan(record: Record, prepared: EngineCall) -> None:
     record.fixes = sorted({fix.code for fix in prepared.fixes})
     visuals = [visual for plan in prepared.plans for visual in plan.visuals]
     record.images, record.image_tokens_saved = len(visuals), sum(map(image_tokens_saved, prepared.plans))
     record.resized = [f"{visual.path}={visual.original}->{visual.size}" for visual in visuals if visual.is_resized]
 
 
-async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepared) -> Reply:
+async def _send(call: RequestContext, upstream: Upstream, served: ModelState, prepared: EngineCall) -> Reply:
     plan, record = prepared.plan, call.record
     note_plan(record, prepared)
     prediction = Prediction.of(plan)
     record.predicted_tokens = prediction.exact if len(prepared.plans) == 1 else None
-    relay: Relay | NativeRelay | None = None
+    relay: ReplyProcessor | ResponsesProcessor | None = None
     if prepared.route in (Route.CHAT, Route.COMPLETIONS):
-        relay = Relay(plan, prediction, served, record)
+        relay = ReplyProcessor(plan, prediction, served, record)
     elif prepared.route is Route.RESPONSES:
-        relay = NativeRelay(record, plan.model.profile.coordinate_forms, Rules.of(plan), prediction.likely)
+        relay = ResponsesProcessor(record, plan.model.profile.coordinate_forms, ReplyRules.of(plan), prediction.likely)
     _note_coordinates(record, prepared, not plan.limits.counts_disagree)  # A slow stream's headers cannot wait.
 
     async with AsyncExitStack() as attempt:
-        response = await _open(call, upstream, prepared.route, spliced_json(prepared.body))
+        response = await _open(call, upstream, prepared.route, to_json_segments(prepared.body))
         attempt.callback(response.close)
         if response.status != 200:
             error = served.model.dialect.error_from(response.status, client.parsed(await response.read()))
@@ -108,7 +110,7 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
             stream: AsyncGenerator[bytes, None] = relay.stream(response.chunks())
             await attempt.enter_async_context(aclosing(stream))
             if plan.assembles:
-                assemble = assembly.assembled if isinstance(relay, Relay) else native.assembled
+                assemble = assembly.assembled if isinstance(relay, ReplyProcessor) else native.assembled
                 reply.content = to_json(await assemble(stream))
             else:
                 # Older engines report an overflow as the first event, so the client's status waits for that.
@@ -122,12 +124,12 @@ async def _send(call: Call, upstream: Upstream, served: Served, prepared: Prepar
         else:
             reply.content = await response.read()
 
-    if isinstance(relay, Relay):
+    if isinstance(relay, ReplyProcessor):
         _note_coordinates(record, prepared, relay.filter.scale is not None)
     return reply
 
 
-def _note_coordinates(record: Record, prepared: Prepared, are_mapped: bool) -> None:
+def _note_coordinates(record: Record, prepared: EngineCall, are_mapped: bool) -> None:
     found = [plan.coordinates for plan in prepared.plans if plan.coordinates and plan.generates]
     if not found:
         return
@@ -148,7 +150,9 @@ def _filtered_batch(content: bytes, plans: tuple[Plan, ...], record: Record) -> 
     return to_json(reply)
 
 
-def _open(call: Call, upstream: Upstream, path: str, body: Spliced, method: str = "POST") -> Awaitable[client.Response]:
+def _open(
+    call: RequestContext, upstream: Upstream, path: str, body: JsonSegments, method: str = "POST"
+) -> Awaitable[client.Response]:
     """Not a coroutine, which would hold on to the body until the engine answers."""
     call.record.forwarded = call.record.forwarded or time.perf_counter()
     return upstream.client.open(path, call.headers, body, call.pool.settings.engine_timeout, method)

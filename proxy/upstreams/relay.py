@@ -11,15 +11,15 @@ from proxy.reply import events
 from proxy.reply.choices import ReplyFilter
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.prediction import Prediction
-from proxy.upstreams.upstream import Served
+from proxy.upstreams.upstream import ModelState
 
 _CHUNKS_AWAITED = 32
 
 
-class Relay:
+class ReplyProcessor:
     """For chat and text completions. It keeps none of the plan's images, which a long stream would hold on to."""
 
-    def __init__(self, plan: Plan, prediction: Prediction, served: Served, record: Record) -> None:
+    def __init__(self, plan: Plan, prediction: Prediction, served: ModelState, record: Record) -> None:
         self.filter = ReplyFilter(plan)
         self._served, self._record = served, record
         self._prediction = prediction
@@ -58,7 +58,7 @@ class Relay:
             if not self._begun:
                 raise
             self._record.error = error.code
-            yield b"".join([*out, self._held_back(), events.of(error.body()), events.of(events.DONE)])
+            yield b"".join([*out, self._held_back(), events.encode(error.body()), events.encode(events.DONE)])
 
     def _should_leave(self) -> bool:
         """Leaving frees the GPU. But usage comes at the engine's own end, so that is awaited for a little."""
@@ -80,7 +80,7 @@ class Relay:
             chunk["usage"], changed = None, True  # it was the proxy that asked for it
         if not changed:
             return event + b"\n\n"
-        return events.of(chunk) if chunk.get("choices") or chunk.get("usage") else b""
+        return events.encode(chunk) if chunk.get("choices") or chunk.get("usage") else b""
 
     def _apply(self, reply: Json, whole: bool) -> bool:
         changed = self.filter.apply(reply, whole)
@@ -93,12 +93,12 @@ class Relay:
         if early and self._usage_wanted:  # the engine will never say, and clients expect the chunk
             prompt = self._record.prompt_tokens or self._prediction.likely
             counts = {"prompt_tokens": prompt, "completion_tokens": self._chunks, "total_tokens": prompt + self._chunks}
-            usage = events.of({**self._last, "choices": [], "usage": counts | {"estimated": True}})
-        return self._held_back() + usage + events.of(events.DONE)
+            usage = events.encode({**self._last, "choices": [], "usage": counts | {"estimated": True}})
+        return self._held_back() + usage + events.encode(events.DONE)
 
     def _held_back(self) -> bytes:
         choices = self.filter.held_back()
-        return events.of({**self._last, "choices": choices, "usage": None}) if choices else b""
+        return events.encode({**self._last, "choices": choices, "usage": None}) if choices else b""
 
     def _checked(self, content: bytes, opening: bool = False) -> Json:
         reply = checked_completion(content)

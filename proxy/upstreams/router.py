@@ -23,7 +23,12 @@ class Pool:
         """Those that are up and have the model come first, and of those the least busy."""
         return sorted(
             self.replicas,
-            key=lambda replica: (replica.problem is not None, not replica.has_model, replica.busy, replica.last_chosen),
+            key=lambda replica: (
+                replica.unready_reason is not None,
+                not replica.has_model,
+                replica.busy,
+                replica.last_chosen,
+            ),
         )
 
 
@@ -58,9 +63,9 @@ class Router:
         )
 
     @property
-    def problem(self) -> str | None:
+    def unready_reason(self) -> str | None:
         """None if any engine is ready: one model's outage must not take the others off the load balancer."""
-        problems = [upstream.problem for upstream in self.upstreams]
+        problems = [upstream.unready_reason for upstream in self.upstreams]
         return problems[0] if all(problems) else None
 
     def start(self) -> None:

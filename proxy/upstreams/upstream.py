@@ -12,9 +12,9 @@ from proxy.core.errors import ConfigError, ErrorCode, ProxyError
 from proxy.discovery import discover
 from proxy.discovery.image_costs import ImageCosts
 from proxy.discovery.limits import LearnedLimits
-from proxy.discovery.model_info import ServedModel
+from proxy.discovery.model_info import ModelInfo
 from proxy.engines import Dialect, failures
-from proxy.engines.base import Ask
+from proxy.engines.base import EngineQuery
 from proxy.settings.schema import Settings
 from proxy.upstreams.cards import Cards, identity
 from proxy.upstreams.client import Connect, Unreachable
@@ -25,10 +25,10 @@ _UNLISTED = "(unlisted)"  # The name of the snapshot for models that the engine 
 
 
 @dataclass
-class Served:
+class ModelState:
     """A snapshot, and what has been learned of it since."""
 
-    model: ServedModel
+    model: ModelInfo
     learned: LearnedLimits = field(default_factory=LearnedLimits)
     image_costs: ImageCosts = field(default_factory=ImageCosts)
     warned_of_cost: bool = False
@@ -51,7 +51,7 @@ class Upstream:
         self, url: str, settings: Settings, connect: Connect, configured: ConfiguredModel | None = None
     ) -> None:
         self.client = connect(url, settings.upstream_api_key)
-        self.problem: str | None = "The engine has not been asked yet."  # None when ready
+        self.unready_reason: str | None = "The engine has not been asked yet."  # None when ready
         self.checked = asyncio.Event()
         self.busy = 0
         self.last_chosen = 0.0
@@ -62,26 +62,26 @@ class Upstream:
         self._cards_at = 0.0  # When the reading of the cards began.
         self._reading_cards = asyncio.Lock()
         self._logged_stand_in: str | None = None
-        self._locked_out = False  # only clients hold the engine's key
-        self._served: dict[str, Served] = {}
+        self._needs_client_key = False  # only clients hold the engine's key
+        self._served: dict[str, ModelState] = {}
         self._discovering = asyncio.Lock()
 
     async def watch(self) -> None:
         while True:
             await self._check()
             self.checked.set()
-            await asyncio.sleep(POLL_SECONDS[self.problem is None])
+            await asyncio.sleep(POLL_SECONDS[self.unready_reason is None])
 
-    def occupy(self) -> None:
+    def acquire(self) -> None:
         self.busy += 1
         self.last_chosen = time.monotonic()
 
-    def vacate(self) -> None:
+    def release(self) -> None:
         self.busy -= 1
 
-    async def served(self, name: str | None, headers: Mapping[str, str]) -> Served:
+    async def served(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
         """`headers` are the client's: its key may be the only one that the engine answers to."""
-        is_stale = self._locked_out and time.monotonic() > self._cards_at + POLL_SECONDS[True]
+        is_stale = self._needs_client_key and time.monotonic() > self._cards_at + POLL_SECONDS[True]
         if is_stale or not self._served or not self._cards.named(name):  # The model may have been loaded just now.
             await self._read_cards(headers)
         if self._dialect is None and not self._cards.named(name):
@@ -117,7 +117,7 @@ class Upstream:
         return self._cards.named(self.engine_name) is not None
 
     async def list_cards(self, headers: Mapping[str, str]) -> list[Json]:
-        status, reply = await self.client.ask("/v1/models", headers)
+        status, reply = await self.client.query("/v1/models", headers)
         if status in (401, 403):
             raise failures.from_body(401, reply, ())
         listed = reply.get("data") if status == 200 and isinstance(reply, dict) else None
@@ -126,39 +126,39 @@ class Upstream:
             raise Unreachable("/v1/models lists no model" if status == 200 else f"/v1/models answers {status}")
         return sorted(cards, key=lambda card: card.get("parent") is not None)  # adapters last
 
-    def asker(self, name: str, headers: Mapping[str, str]) -> Ask:
-        async def ask(path: str, body: Json | None = None) -> tuple[int, Any]:
-            status, reply = await self.client.ask(path, headers, body and {"model": name, **body})
+    def query_for(self, name: str, headers: Mapping[str, str]) -> EngineQuery:
+        async def query(path: str, body: Json | None = None) -> tuple[int, Any]:
+            status, reply = await self.client.query(path, headers, body and {"model": name, **body})
             if status in (502, 503, 504):  # an outage must not be taken for something that the engine lacks
                 raise Unreachable(f"it answers {status}")
             return status, reply
 
-        return ask
+        return query
 
-    def lost(self, reason: str) -> None:
-        if reason != self.problem:
+    def mark_down(self, reason: str) -> None:
+        if reason != self.unready_reason:
             log.warning("%s Waiting for %s.", reason, self.client.root)
-        self.problem, self._dialect, self._served = reason, None, {}
+        self.unready_reason, self._dialect, self._served = reason, None, {}
 
     async def _check(self) -> None:
         try:
-            status, _ = await self.client.ask(self._dialect.health_route if self._dialect else "/health", {})
+            status, _ = await self.client.query(self._dialect.health_route if self._dialect else "/health", {})
             if status >= 500:
                 raise Unreachable(f"its health check answers {status}")
             await self._read_cards({})
             await self._snapshot(self.engine_name if self.has_model else None, {})
         except ProxyError as error:
             if error.code is not ErrorCode.INVALID_API_KEY:
-                self.lost(error.message)
+                self.mark_down(error.message)
             elif self._settings.upstream_api_key or self._settings.api_key:
-                self.lost("The engine refuses the proxy. Set --upstream-api-key to its key.")
-            elif self.problem:
+                self.mark_down("The engine refuses the proxy. Set --upstream-api-key to its key.")
+            elif self.unready_reason:
                 log.warning("The engine wants a key: discovery waits for a client's. Or set --upstream-api-key.")
-                self.problem, self._locked_out = None, True
+                self.unready_reason, self._needs_client_key = None, True
         except Exception:  # the watch must outlive any surprise in an engine's answers
-            if self.problem != (reason := "Discovery failed; see the proxy's log."):
+            if self.unready_reason != (reason := "Discovery failed; see the proxy's log."):
                 log.exception("Discovery failed.")
-            self.lost(reason)
+            self.mark_down(reason)
 
     async def _read_cards(self, headers: Mapping[str, str]) -> None:
         """Brings the cards up to this moment. Requests that arrive together share one reading."""
@@ -191,7 +191,7 @@ class Upstream:
             )
         self._logged_stand_in = stand_in
 
-    async def _snapshot(self, name: str | None, headers: Mapping[str, str]) -> Served:
+    async def _snapshot(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
         """The snapshot for a name that the engine lists."""
         card = self._cards.base_of(name)
         if card and identity(card) in self._served:
@@ -202,10 +202,10 @@ class Upstream:
             if card is None:
                 return await self._discover(_UNLISTED, {"id": _UNLISTED}, Dialect(), headers)
             served = await self._discover(identity(card), card, dialect, headers)
-            self._dialect, self.problem = dialect, None
+            self._dialect, self.unready_reason = dialect, None
             return served
 
-    async def _snapshot_for_unlisted(self, name: str, headers: Mapping[str, str]) -> Served:
+    async def _snapshot_for_unlisted(self, name: str, headers: Mapping[str, str]) -> ModelState:
         """Some servers answer to any name with their only model. Otherwise nothing is known of what will answer."""
         if only_model := self._cards.only_model:
             served = await self._snapshot(only_model["id"], headers)
@@ -214,31 +214,31 @@ class Upstream:
         async with self._discovering:
             return await self._discover(_UNLISTED, {"id": _UNLISTED}, Dialect(), headers)
 
-    async def _refuses(self, name: str, model: ServedModel, headers: Mapping[str, str]) -> bool:
+    async def _refuses(self, name: str, model: ModelInfo, headers: Mapping[str, str]) -> bool:
         """Whether the engine tokenizes for its model, but not under this name."""
 
         async def tokenizes(asked_for: str) -> bool:
-            return await model.dialect.encode(self.asker(asked_for, headers), "Hello") is not None
+            return await model.dialect.encode(self.query_for(asked_for, headers), "Hello") is not None
 
         return not await tokenizes(name) and await tokenizes(model.name)
 
     async def _find_dialect(self, headers: Mapping[str, str]) -> Dialect:
         first = self._cards.listed[0]
-        ask = self.asker(first["id"], headers)
-        dialect = await discover.find_dialect(ask, self._settings, first, self.client.root)
-        self._take_cards(replace(self._cards, marks_adapters=dialect.tells_adapters))
+        query = self.query_for(first["id"], headers)
+        dialect = await discover.find_dialect(query, self._settings, first, self.client.root)
+        self._take_cards(replace(self._cards, marks_adapters=dialect.lists_adapters))
         return dialect
 
-    async def _discover(self, key: str, card: Json, dialect: Dialect, headers: Mapping[str, str]) -> Served:
+    async def _discover(self, key: str, card: Json, dialect: Dialect, headers: Mapping[str, str]) -> ModelState:
         """The caller holds the lock on discovery, and another may have done the work while it waited."""
         if key not in self._served:
             try:
-                model = await discover.find_model(self.asker(card["id"], headers), self._settings, dialect, card)
+                model = await discover.find_model(self.query_for(card["id"], headers), self._settings, dialect, card)
             except ConfigError as error:
                 raise ProxyError(ErrorCode.ENGINE_UNAVAILABLE, f"The proxy is misconfigured: {error}") from None
             if key == _UNLISTED:
                 log.warning("A request names a model that %s does not list, so it gets no profile.", self.client.root)
             else:
                 discover.report(model)
-            self._served[key] = Served(model)
+            self._served[key] = ModelState(model)
         return self._served[key]

@@ -69,7 +69,7 @@ def test_pdf_limits_and_faults(start):
 def test_a_pdf_that_takes_too_long_is_refused_and_the_next_one_works(start, monkeypatch):
     proxy, _ = start()
     with monkeypatch.context() as patched:
-        patched.setattr("proxy.media.pdf.PATIENCE", 0.001)
+        patched.setattr("proxy.media.pdf.PAGE_TIMEOUT", 0.001)
         assert "could not be drawn" in message_of(proxy.chat(user(file_part(files.pdf(BLUE)))))
     assert proxy.chat(user(file_part(PDF))).status_code == 200
 

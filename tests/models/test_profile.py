@@ -184,7 +184,7 @@ def test_a_broken_file_is_reported_and_the_rest_is_used(tmp_path):
 def test_a_hub_that_hangs_is_given_up_on(monkeypatch, stack):
     stack.callback((never := threading.Event()).set)
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: never.wait(30))
-    monkeypatch.setattr(files, "HUB_PATIENCE", 0.05)
+    monkeypatch.setattr(files, "HUB_TIMEOUT", 0.05)
     assert files.read("nobody/nothing").problems == ("nobody/nothing could not be had from the hub (TimeoutError)",)
 
 

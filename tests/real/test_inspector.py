@@ -27,9 +27,11 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a proxy's page. No script may fail, break the policy, or ask anything of another server."""
-    page, mishaps, asked, roots = browser.new_page(viewport={"width": 1200, "height": 700}), [], [], ["data:"]
-    page.on("pageerror", mishaps.append)
-    page.on("console", lambda message: "Content Security Policy" in message.text and mishaps.append(message.text))
+    page, fault_scenarios, asked, roots = browser.new_page(viewport={"width": 1200, "height": 700}), [], [], ["data:"]
+    page.on("pageerror", fault_scenarios.append)
+    page.on(
+        "console", lambda message: "Content Security Policy" in message.text and fault_scenarios.append(message.text)
+    )
     page.on("request", lambda request: asked.append(request.url))
 
     def go(client):
@@ -39,7 +41,7 @@ def visit(browser):
 
     yield go
     page.close()
-    assert (mishaps, [url for url in asked if not url.startswith(tuple(roots))]) == ([], [])
+    assert (fault_scenarios, [url for url in asked if not url.startswith(tuple(roots))]) == ([], [])
 
 
 def landscape(width=2400, height=1800):

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.reply.text import Cutter, Replacer
+from proxy.reply.text import Replacer, StopMatcher
 from tests.support.engine import chunk, completion, events_of, stream, streamed_text
 from tests.support.requests import tool_call, user
 from tests.support.servers import wait_for
@@ -19,7 +19,7 @@ def fed(text_filter, pieces):
 @given(pieces, st.lists(st.text("ab<", min_size=1, max_size=3), max_size=3))
 def test_a_cut_does_not_depend_on_how_the_text_is_split(pieces, stops):
     whole = "".join(pieces)
-    assert fed(Cutter(stops), pieces) == whole[: min((whole.index(s) for s in stops if s in whole), default=None)]
+    assert fed(StopMatcher(stops), pieces) == whole[: min((whole.index(s) for s in stops if s in whole), default=None)]
 
 
 @given(pieces)
@@ -28,7 +28,7 @@ def test_nor_does_a_replacement(pieces):
 
 
 def test_only_what_could_become_a_match_is_held_back():
-    cutter = Cutter(["<|im_end|>"])
+    cutter = StopMatcher(["<|im_end|>"])
     assert [cutter.feed(piece, False) for piece in ("a < b", " <|im", "age")] == ["a < b", " ", "<|image"]
 
 

@@ -17,6 +17,6 @@ def test_a_question_is_asked_again_if_the_engine_closes_the_connection_on_it():
     async def ask():
         async with await asyncio.start_server(serve, "127.0.0.1", 0) as server, aclosing(Connections()) as connections:
             client = connections.client(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", None)
-            return await client.ask("/tokenize", {}, {"prompt": "Hello"})
+            return await client.query("/tokenize", {}, {"prompt": "Hello"})
 
     assert asyncio.run(ask()) == (200, {})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from PIL import Image, ImageDraw
 
 from proxy.core.conversation import Json
-from proxy.core.inline_files import Inline
+from proxy.core.inline_files import InlineFile
 
 _QUESTION = "What color is the circle? Answer in one word."
 
@@ -36,7 +36,7 @@ def all_cases() -> list[Case]:
 
 
 def _user(text: str, image: bytes, mime: str = "image/png") -> Json:
-    picture = {"type": "image_url", "image_url": {"url": str(Inline(mime, image))}}
+    picture = {"type": "image_url", "image_url": {"url": str(InlineFile(mime, image))}}
     return {"role": "user", "content": [picture, {"type": "text", "text": text}]}
 
 

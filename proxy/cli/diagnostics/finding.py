@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 
-class Verdict(StrEnum):
+class Severity(StrEnum):
     OK = auto()
     NOTE = auto()  # worth knowing, or could not be checked
     PROBLEM = auto()
@@ -12,7 +12,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    verdict: Verdict
+    severity: Severity
     subject: str
     text: str
     remedies: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """Does an image cost what the proxy predicts, and how many does the engine take?"""
 
-from proxy.cli.diagnostics.finding import Finding, Verdict
-from proxy.cli.diagnostics.probe_client import Patient
+from proxy.cli.diagnostics.finding import Finding, Severity
+from proxy.cli.diagnostics.probe_client import ProbeClient
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.engines import bugs
@@ -11,65 +11,65 @@ _LARGE, _SMALL = Size(1280, 960), Size(224, 224)  # the first is over the caps t
 _USUAL, _MOST = 4, 16  # images to try, without and with --max-images
 
 
-def risk(patient: Patient, knows_release: bool) -> Finding | None:
+def risk(client: ProbeClient, knows_version: bool) -> Finding | None:
     """The proxy can steer around a fault only if it knows both the release and the family."""
-    dialect = patient.model.dialect
-    if not knows_release:
+    dialect = client.model.dialect
+    if not knows_version:
         text = "None was sent: some releases crash on some images, and this one is unknown."
-        return Finding(Verdict.NOTE, "images", text, ("Give the proxy --engine-release X.Y.Z.",))
-    if patient.model.profile.is_generic and bugs.of_release(dialect.name, dialect.release):
+        return Finding(Severity.NOTE, "images", text, ("Give the proxy --engine-release X.Y.Z.",))
+    if client.model.profile.is_generic and bugs.of_version(dialect.name, dialect.version):
         text = "None was sent: this release crashes on some families' images, and the family is unknown."
-        return Finding(Verdict.NOTE, "images", text, ("Give the proxy --profile NAME or --model-source DIR.",))
+        return Finding(Severity.NOTE, "images", text, ("Give the proxy --profile NAME or --model-source DIR.",))
     return None
 
 
-async def check_cost(patient: Patient) -> Finding:
-    question = patient.question(_LARGE)
-    actual = (await patient.ask(question)).prompt_tokens
-    prediction = await patient.predict(question)  # afterwards, so under any limit that the engine has just named
+async def check_cost(client: ProbeClient) -> Finding:
+    question = client.question(_LARGE)
+    actual = (await client.query(question)).prompt_tokens
+    prediction = await client.predict(question)  # afterwards, so under any limit that the engine has just named
     if not actual:
-        return Finding(Verdict.NOTE, "token count", "The engine takes an image, but does not tell what it cost.")
+        return Finding(Severity.NOTE, "token count", "The engine takes an image, but does not tell what it cost.")
     text = f"A prompt with one image took {actual} tokens; {prediction.likely} were predicted."
     if not prediction.is_sure:
-        return Finding(Verdict.NOTE, "token count", f"{text} Without a profile, that is only a guess.")
-    if prediction.compare(patient.served, actual):
-        return Finding(Verdict.OK, "token count", text)
+        return Finding(Severity.NOTE, "token count", f"{text} Without a profile, that is only a guess.")
+    if prediction.compare(client.served, actual):
+        return Finding(Severity.OK, "token count", text)
     remedies = (
         "If the engine has --mm-processor-kwargs JSON, give the proxy the same as --processor-kwargs JSON.",
         "Otherwise give it the very files that the engine runs as --model-source DIR.",
     )
-    return Finding(Verdict.PROBLEM, "token count", text, remedies)
+    return Finding(Severity.PROBLEM, "token count", text, remedies)
 
 
-async def check_number(patient: Patient) -> Finding:
-    model, wanted = patient.model, patient.pool.settings.max_images
+async def check_number(client: ProbeClient) -> Finding:
+    model, wanted = client.model, client.pool.settings.max_images
     count = min(wanted or _USUAL, _MOST, model.dialect.max_images or _MOST)
     while True:
         try:
-            await patient.ask(patient.question(*[_SMALL] * count))
+            await client.query(client.question(*[_SMALL] * count))
             break
         except ProxyError as error:
             if error.code is ErrorCode.TOO_MANY_IMAGES:
-                return _limited(patient, count)
+                return _limited(client, count)
             if error.code is not ErrorCode.CONTEXT_LENGTH_EXCEEDED or count == 1:
                 raise
             count //= 2
     if count == model.dialect.max_images:
         text = f"This release takes {count} image(s) in a prompt; the proxy evicts older ones."
-        return Finding(Verdict.NOTE, "image limit", text, (f"For more, upgrade {model.dialect.title}.",))
-    return Finding(Verdict.OK, "image limit", f"The engine takes {count} image(s) in a prompt; more were not tried.")
+        return Finding(Severity.NOTE, "image limit", text, (f"For more, upgrade {model.dialect.title}.",))
+    return Finding(Severity.OK, "image limit", f"The engine takes {count} image(s) in a prompt; more were not tried.")
 
 
-def _limited(patient: Patient, tried: int) -> Finding:
-    dialect, settings = patient.model.dialect, patient.pool.settings
-    limit = patient.served.learned.in_force(patient.model, settings).images
+def _limited(client: ProbeClient, tried: int) -> Finding:
+    dialect, settings = client.model.dialect, client.pool.settings
+    limit = client.served.learned.in_force(client.model, settings).images
     wanted = settings.max_images or tried
     flag = f"{dialect.image_limit_flag} to {wanted}"
     if isinstance(dialect, Vllm):  # the flag's syntax changed in between
-        value = f"image={wanted}" if dialect.release.release < (0, 9) else f"""'{{"image": {wanted}}}'"""
+        value = f"image={wanted}" if dialect.version.release < (0, 9) else f"""'{{"image": {wanted}}}'"""
         flag = f"the limit with {dialect.image_limit_flag} {value}"
     return Finding(
-        Verdict.PROBLEM if settings.max_images else Verdict.NOTE,
+        Severity.PROBLEM if settings.max_images else Severity.NOTE,
         "image limit",
         f"The engine takes only {limit} image(s) in a prompt.",
         (f"Give the proxy --max-images {limit}.", f"Or raise {flag}"),

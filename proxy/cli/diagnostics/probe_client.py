@@ -9,18 +9,18 @@ from typing import Any
 from PIL import Image
 
 from proxy.core.conversation import Conversation, Json, Size
-from proxy.core.inline_files import Inline
-from proxy.discovery.model_info import ServedModel
+from proxy.core.inline_files import InlineFile
+from proxy.discovery.model_info import ModelInfo
 from proxy.formats import chat
 from proxy.models.geometry.base import dig
 from proxy.observe.record import Record
 from proxy.sanitize.prediction import Prediction
 from proxy.settings.schema import StageName
 from proxy.upstreams.client import parsed
-from proxy.upstreams.forwarding import Call
+from proxy.upstreams.forwarding import RequestContext
 from proxy.upstreams.router import Pool
 from proxy.upstreams.service import Service
-from proxy.upstreams.upstream import Served
+from proxy.upstreams.upstream import ModelState
 
 _QUESTION = "What is the capital of France? Answer in one word."
 
@@ -46,13 +46,13 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Patient:
+class ProbeClient:
     service: Service
     pool: Pool  # of this replica alone
-    served: Served
+    served: ModelState
 
     @property
-    def model(self) -> ServedModel:
+    def model(self) -> ModelInfo:
         return self.served.model
 
     def question(self, *images: Size, max_tokens: int = 1) -> Conversation:
@@ -60,15 +60,15 @@ class Patient:
         body = {"model": self.model.name, "messages": [{"role": "user", "content": content}]}
         return chat.parse(body | {"max_tokens": max_tokens, "temperature": 0}, self.pool.settings.max_media_parts, [])
 
-    async def ask(self, question: Conversation, without: StageName | None = None) -> Answer:
+    async def query(self, question: Conversation, without: StageName | None = None) -> Answer:
         async with AsyncExitStack() as scope:
-            return Answer.of(parsed((await self.service.answer(self._call(scope, without), question)).content))
+            return Answer.of(parsed((await self.service.complete(self._call(scope, without), question)).content))
 
     async def predict(self, question: Conversation) -> Prediction:
         async with AsyncExitStack() as scope:
-            return Prediction.of((await self.service.rehearse(self._call(scope), question)).plan)
+            return Prediction.of((await self.service.dry_run(self._call(scope), question)).plan)
 
-    def _call(self, scope: AsyncExitStack, without: StageName | None = None) -> Call:
+    def _call(self, scope: AsyncExitStack, without: StageName | None = None) -> RequestContext:
         # Whatever the operator has turned off, a probe gets the stages that keep an engine alive.
         plain = {
             "disable": [without] if without else [],
@@ -77,11 +77,13 @@ class Patient:
             "assemble_replies": False,
         }
         pool = replace(self.pool, settings=self.pool.settings.model_copy(update=plain))
-        return Call(pool, {}, scope.enter_context(self.service.allowance.lease()), scope, Record.begin("doctor", None))
+        return RequestContext(
+            pool, {}, scope.enter_context(self.service.limiter.reserve()), scope, Record.begin("doctor", None)
+        )
 
 
 def _image_part(size: Size) -> Json:
     """Of a new colour each time: vLLM's cache of images can be wrong about one that it has refused before."""
     out = io.BytesIO()
     Image.new("RGB", size, f"#{secrets.token_hex(3)}").save(out, "PNG")
-    return {"type": "image_url", "image_url": {"url": str(Inline("image/png", out.getvalue()))}}
+    return {"type": "image_url", "image_url": {"url": str(InlineFile("image/png", out.getvalue()))}}

@@ -2,29 +2,29 @@
 
 import json
 
-from proxy.cli.diagnostics.detected import in_words
-from proxy.cli.diagnostics.finding import Finding, Verdict
-from proxy.cli.diagnostics.probe_client import Answer, Patient
-from proxy.discovery.model_info import ServedModel, Stop
+from proxy.cli.diagnostics.detected import describe
+from proxy.cli.diagnostics.finding import Finding, Severity
+from proxy.cli.diagnostics.probe_client import Answer, ProbeClient
+from proxy.discovery.model_info import ModelInfo, Stop
 from proxy.engines.vllm import Vllm
 
-_PATIENCE = 32  # tokens
+_MAX_TOKENS = 32  # tokens
 
 
-async def check(patient: Patient) -> Finding:
-    model, question = patient.model, patient.question(max_tokens=_PATIENCE)
-    alone, helped = await patient.ask(question, without="stops"), await patient.ask(question)
+async def check(client: ProbeClient) -> Finding:
+    model, question = client.model, client.question(max_tokens=_MAX_TOKENS)
+    alone, helped = await client.query(question, without="stops"), await client.query(question)
     if stop := _missed(model, alone, helped):
-        text = f"The engine does not stop at {in_words(stop)}, which ends this model's turn."
-        return Finding(Verdict.PROBLEM, "stopping", text, _remedies(model, stop))
+        text = f"The engine does not stop at {describe(stop)}, which ends this model's turn."
+        return Finding(Severity.PROBLEM, "stopping", text, _remedies(model, stop))
     if alone.finished:
-        return Finding(Verdict.OK, "stopping", f"The engine stops by itself, after {alone.tokens} token(s).")
-    text = f"Not shown: the model wrote {_PATIENCE} tokens, and none of the known stop tokens."
+        return Finding(Severity.OK, "stopping", f"The engine stops by itself, after {alone.tokens} token(s).")
+    text = f"Not shown: the model wrote {_MAX_TOKENS} tokens, and none of the known stop tokens."
     remedy = "If its replies run on past some token, give that to the proxy as --stop TOKEN."
-    return Finding(Verdict.NOTE, "stopping", text, (remedy,))
+    return Finding(Severity.NOTE, "stopping", text, (remedy,))
 
 
-def _missed(model: ServedModel, alone: Answer, helped: Answer) -> Stop | None:
+def _missed(model: ModelInfo, alone: Answer, helped: Answer) -> Stop | None:
     if printed := [stop for stop in model.stops if stop.text in alone.text]:
         return min(printed, key=lambda stop: alone.text.index(stop.text))
     # A special token is not printed. Two answers that differ from the start prove nothing, though.
@@ -35,7 +35,7 @@ def _missed(model: ServedModel, alone: Answer, helped: Answer) -> Stop | None:
     return next(named, model.stops[0])
 
 
-def _remedies(model: ServedModel, stop: Stop) -> tuple[str, ...]:
+def _remedies(model: ModelInfo, stop: Stop) -> tuple[str, ...]:
     by_proxy = f"Send requests through vlm-proxy serve, which ends every reply at {stop.text}."
     if stop.id is None:
         return (by_proxy,)

@@ -18,7 +18,7 @@ _LABEL_TOKENS = 14  # what the proxy writes before a frame that goes as an image
 _SOUND_TOKENS = 25  # a second, for the costliest of the models that hear
 
 
-def room(plan: Plan) -> int:
+def available_tokens(plan: Plan) -> int:
     """The tokens that the images may take."""
     assert plan.limits.context
     # A huge max_tokens is no reason to blur a picture.
@@ -27,13 +27,13 @@ def room(plan: Plan) -> int:
     return min(left, plan.limits.media_tokens or left)
 
 
-def need(plan: Plan, visuals: list[Visual]) -> int:
+def required_tokens(plan: Plan, visuals: list[Visual]) -> int:
     return plan.cost(visuals) + sum(_beside(plan, visual) for visual in visuals if plan.is_priced(visual))
 
 
 def _beside(plan: Plan, visual: Visual) -> int:
     """The tokens that come with a visual, however small its frames are made."""
-    frames = plan.model.paid_frames(visual)
+    frames = plan.model.billed_frames(visual)
     if not visual.is_video:
         return _SEAM_TOKENS * frames
     if not plan.model.is_clip(visual):
@@ -47,8 +47,8 @@ def fits_untouched(plan: Plan) -> bool:
     """Whether the stages that follow would change nothing with this much text, and so with any less."""
     if plan.limits.context is None or "budget" in plan.settings.disable:
         return True
-    images = need(plan, plan.visuals)
-    return images <= room(plan) * plan.room_share and (plan.max_tokens or 0) <= _left(plan, images)
+    images = required_tokens(plan, plan.visuals)
+    return images <= available_tokens(plan) * plan.room_share and (plan.max_tokens or 0) <= _left(plan, images)
 
 
 def fit_images(plan: Plan) -> None:
@@ -57,10 +57,10 @@ def fit_images(plan: Plan) -> None:
     visuals = plan.visuals
     if _left(plan, 0) < 1:
         _refuse(plan, [])
-    elif visuals and need(plan, visuals) > room(plan) * plan.room_share:
+    elif visuals and required_tokens(plan, visuals) > available_tokens(plan) * plan.room_share:
         _refuse_to_shrink(plan)
-        if need(plan, floor := at_floor(plan, visuals)) <= room(plan):
-            plan.swap_visuals(_largest_within(plan, visuals, floor, room(plan) * plan.room_share))
+        if required_tokens(plan, floor := at_floor(plan, visuals)) <= available_tokens(plan):
+            plan.swap_visuals(_largest_within(plan, visuals, floor, available_tokens(plan) * plan.room_share))
         else:
             _evict(plan)
 
@@ -69,7 +69,7 @@ def clamp_answer(plan: Plan) -> None:
     # The conversations of a batch share one max_tokens, so a long one must not cut the others' answers short.
     if plan.limits.context is None or plan.may_overflow or plan.route is Route.CHAT_BATCH:
         return
-    left = _left(plan, need(plan, plan.visuals))
+    left = _left(plan, required_tokens(plan, plan.visuals))
     for name in ("max_tokens", "max_completion_tokens"):
         if 0 < left < (plan.fields.get(name) or 0):
             plan.report(FixCode.MAX_TOKENS_CLAMPED, name, f"{plan.fields[name]} to {left}, what the context has left")
@@ -86,7 +86,7 @@ def _left(plan: Plan, images: int) -> int:
 
 
 def _capped(plan: Plan, visuals: list[Visual], cap: int) -> list[Visual]:
-    images = plan.slots(visuals)
+    images = plan.image_count(visuals)
     return [_shrunk(plan, visual, cap, images) for visual in visuals]
 
 
@@ -105,16 +105,16 @@ def _steps(top: int) -> Iterator[int]:
 
 def _largest_within(plan: Plan, visuals: list[Visual], floor: list[Visual], limit: float) -> list[Visual]:
     """One cap for all, so the costliest shrink first."""
-    images = plan.slots(visuals)
+    images = plan.image_count(visuals)
     ladder = (_capped(plan, visuals, cap) for cap in _steps(max(plan.frame_cost(v, images) for v in visuals)))
-    chosen = next((step for step in ladder if need(plan, step) <= limit), floor)
+    chosen = next((step for step in ladder if required_tokens(plan, step) <= limit), floor)
 
     # Where the geometry's steps are coarse, the newest images take up the slack.
-    used = need(plan, chosen)
+    used = required_tokens(plan, chosen)
     for index in reversed(range(len(chosen))):
         if 2 * used >= limit:
             break
-        weight = plan.model.paid_frames(chosen[index]) * plan.limits.cost_factor
+        weight = plan.model.billed_frames(chosen[index]) * plan.limits.cost_factor
         now = plan.frame_cost(chosen[index], images)
         larger = _shrunk(plan, visuals[index], now + int((limit - used) / weight), images)
         gain = math.ceil(weight * (plan.frame_cost(larger, images) - now))
@@ -137,7 +137,7 @@ def _evict(plan: Plan) -> None:
         return [visual for index, visual in enumerate(smallest) if index not in gone]
 
     def fits(count: int) -> bool:
-        return need(plan, kept(count)) + count * note <= room(plan)
+        return required_tokens(plan, kept(count)) + count * note <= available_tokens(plan)
 
     fewest = bisect_left(range(len(old)), True, key=fits)
     count = min(len(old), history.rounded_up(fewest, _block(len(visuals) - fewest)))
@@ -145,7 +145,7 @@ def _evict(plan: Plan) -> None:
     history.evict(plan, old[:count], "the context is full")
     plan.swap_visuals(floor)
     plan.text = replace(plan.text, tokens=plan.text.tokens + count * note)
-    if _left(plan, need(plan, floor)) < 1:  # short of that, a brief answer is better than none
+    if _left(plan, required_tokens(plan, floor)) < 1:  # short of that, a brief answer is better than none
         _refuse(plan, floor)
 
 
@@ -161,22 +161,25 @@ def _refuse_to_shrink(plan: Plan) -> None:
     """With `--oversize reject`: if the newest turn's images are too much even with the history's gone."""
     newest = [visual for visual in plan.visuals if not visual.in_history]
     pinned = [visual for visual in newest if shapes.must_not_shrink(plan, visual)]
-    if not pinned or need(plan, at_floor(plan, newest)) <= room(plan):
+    if not pinned or required_tokens(plan, at_floor(plan, newest)) <= available_tokens(plan):
         return
     lenient = replace(plan, settings=plan.settings.model_copy(update={"oversize": "resize"}))
-    if need(lenient, floor := at_floor(lenient, newest)) > room(plan):
-        if _left(plan, need(plan, at_floor(plan, newest))) > 0 or _left(plan, need(plan, floor)) < 1:
+    if required_tokens(lenient, floor := at_floor(lenient, newest)) > available_tokens(plan):
+        if (
+            _left(plan, required_tokens(plan, at_floor(plan, newest))) > 0
+            or _left(plan, required_tokens(plan, floor)) < 1
+        ):
             return  # it is the text that leaves no room
         fitting = floor
     else:
-        fitting = _largest_within(lenient, newest, floor, room(plan))
-    images = plan.slots(newest)
+        fitting = _largest_within(lenient, newest, floor, available_tokens(plan))
+    images = plan.image_count(newest)
     pairs = [pair for pair in zip(newest, fitting, strict=True) if shapes.must_not_shrink(plan, pair[0])]
     worst, smaller = max(pairs, key=lambda pair: plan.frame_cost(pair[0], images) - plan.frame_cost(pair[1], images))
     others = f" ({plan.cost(newest)} with the others of its turn, which may have to shrink too)" * (len(newest) > 1)
     problem = (
         f"costs {plan.frame_cost(worst, images)} tokens{others}, "
-        f"and there is room for {max(0, room(plan))} in the context of {plan.limits.context}"
+        f"and there is room for {max(0, available_tokens(plan))} in the context of {plan.limits.context}"
     )
     raise shapes.too_large(worst, problem, smaller.size)
 
@@ -189,11 +192,15 @@ def _refuse(plan: Plan, visuals: list[Visual]) -> None:
         return
     if plan.may_overflow or (plan.fields.get("truncate_prompt_tokens") and not plan.visuals):
         return
-    images = f" and {plan.slots(visuals) or len(visuals)} image(s) take {need(plan, visuals)} at their smallest"
+    taken = f"at least {text.tokens}" if text.certainty is Certainty.AT_LEAST else str(text.tokens)
+    remedy = "Shorten the messages"
+    if visuals:
+        count = plan.image_count(visuals) or len(visuals)
+        taken += f" and {count} image(s) take {required_tokens(plan, visuals)} at their smallest"
+        remedy += " or send fewer images"
     raise ProxyError(
         ErrorCode.CONTEXT_LENGTH_EXCEEDED,
         f"This model's maximum context length is {plan.limits.context} tokens. "
-        f"The text takes {'at least ' * (text.certainty is Certainty.AT_LEAST)}{text.tokens}{images * bool(visuals)}, "
-        f"which leaves none for an answer. Shorten the messages{' or send fewer images' * bool(visuals)}.",
+        f"The text takes {taken}, which leaves none for an answer. {remedy}.",
         "messages",
     )

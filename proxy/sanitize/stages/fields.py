@@ -26,7 +26,7 @@ _REFUSED = {
 }
 
 
-def guard(plan: Plan) -> None:
+def reject_unsafe(plan: Plan) -> None:
     for name, reason in _REFUSED.items():
         if plan.fields.get(name):
             raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, f"{name} is not accepted: {reason}.", name)
@@ -65,7 +65,7 @@ def translate_features(plan: Plan) -> None:
         plan.fields = plan.model.dialect.with_features(plan.fields, plan.features, plan.model.prompting, plan.fixes)
 
 
-def settle_uuids(plan: Plan) -> None:
+def drop_uuids(plan: Plan) -> None:
     """vLLM caches by uuid across clients, and would answer from whichever pixels it saw first."""
 
     def settled(visual: Visual) -> Visual:

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from proxy.core.conversation import Json, Message, Part, Size, Text, Visual
 from proxy.core.fixes import FixCode
-from proxy.discovery.model_info import ServedModel
+from proxy.discovery.model_info import ModelInfo
 from proxy.reply.coordinates import Scale, mapped
 from proxy.sanitize.plan import Plan
 from proxy.settings.schema import Settings
 
 
-def maps_pixels(model: ServedModel, settings: Settings) -> bool:
+def maps_pixels(model: ModelInfo, settings: Settings) -> bool:
     """Whether the model answers in pixels, as the operator says or else as its profile does, and they are mapped."""
     if "coordinates" in settings.disable:
         return False

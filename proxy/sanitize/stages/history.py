@@ -35,19 +35,19 @@ def bound_frames(plan: Plan) -> None:
 
 def evict_over_limit(plan: Plan) -> None:
     visuals = plan.visuals
-    limit, total = plan.limits.images, plan.slots(visuals)
+    limit, total = plan.limits.images, plan.image_count(visuals)
     if limit is None or total <= limit:
         return
     newest = [visual for visual in visuals if not visual.in_history]
-    if (count := plan.slots(newest)) > limit:
+    if (count := plan.image_count(newest)) > limit:
         raise ProxyError(
             ErrorCode.TOO_MANY_IMAGES,
             f"The newest turn has {count} images, and a prompt may hold {limit}. "
             f"Send fewer, or raise {plan.model.dialect.image_limit_flag} and the proxy's --max-images.",
             newest[min(limit, len(newest) - 1)].path,
         )
-    _evict_down_to(plan, limit, plan.model.image_slots, f"a prompt may hold {limit} image(s)")
-    plan.room_share = max(plan.slots(plan.visuals), 1) / max(limit, 1)
+    _evict_down_to(plan, limit, plan.model.image_count, f"a prompt may hold {limit} image(s)")
+    plan.room_share = max(plan.image_count(plan.visuals), 1) / max(limit, 1)
 
 
 def evict_clips_over_limit(plan: Plan) -> None:
@@ -59,21 +59,21 @@ def _evict_down_to(plan: Plan, limit: int, weigh: Callable[[Visual], int], reaso
     visuals = plan.visuals
     # Half the limit at a time: the turns in between then keep the prefix that the engine has cached.
     wanted = rounded_up(sum(map(weigh, visuals)) - limit, (limit + 1) // 2 or 1)
-    doomed = []
+    evicted = []
     for index, visual in enumerate(visuals):
         if wanted > 0 and visual.in_history and weigh(visual):
-            doomed.append(index)
+            evicted.append(index)
             wanted -= weigh(visual)
-    if doomed:
-        evict(plan, doomed, reason)
+    if evicted:
+        evict(plan, evicted, reason)
 
 
 def evict(plan: Plan, indexes: Collection[int], reason: str) -> None:
     """`indexes` are into `plan.visuals`."""
-    doomed = set(indexes)
+    evicted = set(indexes)
 
     def successor(index: int, visual: Visual) -> Part:
-        if index not in doomed:
+        if index not in evicted:
             return visual
         plan.report(FixCode.IMAGE_EVICTED, visual.path, reason)
         return Text(NOTE)

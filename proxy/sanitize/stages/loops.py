@@ -4,7 +4,7 @@ from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
 
 
-def guard(plan: Plan) -> None:
+def add_guard(plan: Plan) -> None:
     if plan.fields.get("ignore_eos") or plan.fields.get("echo") or not plan.generates:
         return
     plan.loop_chars = plan.settings.loop_chars

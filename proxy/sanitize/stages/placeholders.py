@@ -7,8 +7,8 @@ from functools import cache
 
 from proxy.core.conversation import Message, Part, Text, Visual, is_prose
 from proxy.core.fixes import FixCode
-from proxy.discovery.model_info import ServedModel
-from proxy.engines.prompting import Prompting, Typing
+from proxy.discovery.model_info import ModelInfo
+from proxy.engines.prompting import PlaceholderMode, TemplateBehavior
 from proxy.models.markers import markers
 from proxy.sanitize.plan import Plan
 
@@ -33,7 +33,7 @@ def position_images(plan: Plan) -> None:
             plan.report(FixCode.IMAGE_POSITIONED, message.path, f"{len(marks)} image(s) put where their markers were")
 
 
-def positions(message: Message, model: ServedModel) -> list[Mark]:
+def positions(message: Message, model: ModelInfo) -> list[Mark]:
     """The markers of a user message, if there are as many as it has images."""
     if not (images := _images(message)):
         return []
@@ -43,7 +43,7 @@ def positions(message: Message, model: ServedModel) -> list[Mark]:
     return next((marks for marks in readings if len(marks) == images), [])
 
 
-def unused(message: Message, model: ServedModel) -> list[Mark]:
+def unused(message: Message, model: ModelInfo) -> list[Mark]:
     """The markers of a user message, if there are no more than it has images."""
     every = list(_marks(message, model)) if _images(message) else []
     return every if len(_runs(every)) <= _images(message) else []
@@ -53,7 +53,7 @@ def _images(message: Message) -> int:
     return sum(map(_is_image, message.parts)) if message.role == "user" else 0
 
 
-def _marks(message: Message, model: ServedModel) -> Iterator[Mark]:
+def _marks(message: Message, model: ModelInfo) -> Iterator[Mark]:
     for index, part in enumerate(message.parts):
         if not isinstance(part, Text):
             continue
@@ -84,13 +84,13 @@ def _at_line_edge(text: str, start: int, end: int) -> bool:
     return start == 0 or text[start - 1] == "\n" or bool(_LINE_END.match(text, end))
 
 
-def _placed(message: Message, marks: list[Mark], how: Prompting) -> Iterator[Part]:
+def _placed(message: Message, marks: list[Mark], behavior: TemplateBehavior) -> Iterator[Part]:
     images = (replace(visual, was_typed=True) for visual in message.visuals if _is_image(visual))
     by_part: dict[int, list[Mark]] = {}
     for mark in marks:
         by_part.setdefault(mark.part, []).append(mark)
     # Where a message becomes one text, a newline joins its text parts. An empty piece keeps that seam beside a marker.
-    retypes_markers = how.typing in (Typing.INTERLEAVED, Typing.ALWAYS) and bool(how.marker)
+    retypes_markers = behavior.typing in (PlaceholderMode.INTERLEAVED, PlaceholderMode.ALWAYS) and bool(behavior.marker)
     keeps_seams = retypes_markers and sum(map(is_prose, message.parts)) > 1
     for index, part in enumerate(message.parts):
         if isinstance(part, Text) and index in by_part:
@@ -100,7 +100,7 @@ def _placed(message: Message, marks: list[Mark], how: Prompting) -> Iterator[Par
                     yield Text(part.text[start : mark.start], part.kind)
                 yield next(images)
                 start = mark.end
-                if how.adds_newline and part.text.startswith("\n", start):
+                if behavior.adds_newline and part.text.startswith("\n", start):
                     start += 1  # The template writes this newline itself.
             if start < len(part.text) or keeps_seams:
                 yield replace(part, text=part.text[start:])

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from proxy.core.conversation import Message, Part, Recording, Text, Visual, is_prose
+from proxy.core.conversation import Message, Part, Text, UninspectedMedia, Visual, is_prose
 from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
 
@@ -32,14 +32,14 @@ def move_images(plan: Plan) -> None:
             carried.clear()
         elif message.role not in ("tool", *_SYSTEM) and arranged:
             unload(arranged[-1].path)
-        media = [part for part in message.parts if isinstance(part, Visual | Recording)]
+        media = [part for part in message.parts if isinstance(part, Visual | UninspectedMedia)]
         if media and message.role not in rules.image_roles:
             source = message.fields.get("tool_call_id")
             carried += [
                 Text(f"From tool call {source}:\n" if source else f"From the {message.role} message:\n"),
                 *media,
             ]
-            rest = [part for part in message.parts if not isinstance(part, Visual | Recording)]
+            rest = [part for part in message.parts if not isinstance(part, Visual | UninspectedMedia)]
             message = replace(message, parts=tuple(rest or [Text(_POINTER)]), form="string")
             for part in media:
                 plan.report(FixCode.IMAGE_MOVED, part.path, f"from a {message.role} message to a user turn")
@@ -49,7 +49,7 @@ def move_images(plan: Plan) -> None:
     plan.messages = arranged + prefill
 
 
-def suit_template(plan: Plan) -> None:
+def adapt_to_template(plan: Plan) -> None:
     rules = plan.prompting.roles
     takes_tools = rules.tool and (rules.tool_beside_images or not plan.visuals)
     turns: list[list[Message]] = []  # the messages of each are to become one

@@ -12,20 +12,20 @@ QUERY_FIELDS = ("query", "queries", "text_1", "data_1")
 DOCUMENT_FIELDS = ("documents", "items", "text_2", "data_2")
 
 
-def defuse_plain_texts(plan: Plan) -> None:
+def escape_plain_texts(plan: Plan) -> None:
     """A query or a document that is a string has no image that a vision token could stand for."""
 
-    def defused(value: Any, path: str) -> Any:
+    def escaped(value: Any, path: str) -> Any:
         if isinstance(value, list):
-            return [defused(item, f"{path}[{index}]") for index, item in enumerate(value)]
-        return _defused(plan, value, path) if isinstance(value, str) else value
+            return [escaped(item, f"{path}[{index}]") for index, item in enumerate(value)]
+        return _escaped(plan, value, path) if isinstance(value, str) else value
 
     for name in (*QUERY_FIELDS, *DOCUMENT_FIELDS, "texts", "instruction"):
         if name in plan.fields:
-            plan.fields[name] = defused(plan.fields[name], name)
+            plan.fields[name] = escaped(plan.fields[name], name)
 
 
-def defuse_surplus_markers(plan: Plan) -> None:
+def escape_surplus_markers(plan: Plan) -> None:
     """On these routes the engine puts an image where its placeholder is typed, so only surplus ones do harm."""
     for index, message in enumerate(plan.messages):
         text = "".join(part.text for part in message.parts if isinstance(part, Text))
@@ -33,13 +33,13 @@ def defuse_surplus_markers(plan: Plan) -> None:
             text = text.replace(plan.model.profile.placeholder_for(number), "", 1)
         if plan.model.vision.search(text):
             parts: list[Part] = [
-                replace(part, text=_defused(plan, part.text, message.path)) if isinstance(part, Text) else part
+                replace(part, text=_escaped(plan, part.text, message.path)) if isinstance(part, Text) else part
                 for part in message.parts
             ]
             plan.messages[index] = message.with_parts(parts)
 
 
-def _defused(plan: Plan, text: str, path: str) -> str:
+def _escaped(plan: Plan, text: str, path: str) -> str:
     if found := {match[0] for match in plan.model.vision.finditer(text)}:
         plan.report(FixCode.TOKEN_DEFUSED, path, ", ".join(sorted(found)))
-    return plan.model.vision.sub(lambda match: special_tokens.spelling(match[0]), text)
+    return plan.model.vision.sub(lambda match: special_tokens.escape(match[0]), text)

@@ -59,10 +59,10 @@ def apply_hints(plan: Plan) -> None:
 
 def apply_cap(plan: Plan) -> None:
     """The operator's cap is per image or frame; the engine's is per image or whole clip."""
-    images = plan.slots(plan.visuals)
+    images = plan.image_count(plan.visuals)
 
     def capped(visual: Visual) -> Visual:
-        per_item = plan.model.paid_frames(visual) if plan.model.is_clip(visual) else 1
+        per_item = plan.model.billed_frames(visual) if plan.model.is_clip(visual) else 1
         caps = [plan.settings.max_image_tokens]
         if plan.limits.item_tokens and plan.is_priced(visual):
             caps.append(max(1, plan.limits.item_tokens // per_item))
@@ -80,7 +80,7 @@ def apply_cap(plan: Plan) -> None:
 
 def avoid_engine_bugs(plan: Plan) -> None:
     for bug in plan.model.bugs:
-        if bug.fit_within and plan.slots(plan.visuals) >= bug.from_images:
+        if bug.fit_within and plan.image_count(plan.visuals) >= bug.from_images:
             steered = []
             for visual in plan.visuals:
                 if (size := plan.model.geometry.fitted_in(visual.size, bug.fit_within)) != visual.size:

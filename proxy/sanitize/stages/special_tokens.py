@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from proxy.core.conversation import RENDERED_FIELDS, Json, Opaque, Part, Recording, Text
+from proxy.core.conversation import RENDERED_FIELDS, Json, Opaque, Part, Text, UninspectedMedia
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
@@ -20,24 +20,24 @@ from proxy.sanitize.stages import placeholders
 BREAK = "\u200b"
 
 
-def spelling(token: str) -> str:
+def escape(token: str) -> str:
     return token[0] + BREAK + token[1:]
 
 
-def defuse_tokens(plan: Plan) -> None:
+def escape_tokens(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
         control = _control_in(plan, index)
         if (text := message.only_text) is not None and not control.search(text):
             continue
-        defuser = _Defuser(plan, control)
-        parts, fields = tuple(defuser.parts(message.parts)), defuser.message_fields(message.fields)
+        escaper = _Escaper(plan, control)
+        parts, fields = tuple(escaper.parts(message.parts)), escaper.message_fields(message.fields)
         plan.messages[index] = replace(message, parts=parts, fields=fields)
-        defuser.report(message.path)
+        escaper.report(message.path)
     for name in (*RENDERED_FIELDS, "tool_choice"):  # it must name a tool as the tool is now spelled
         if name in plan.fields:
-            defuser = _Defuser(plan)
-            plan.fields[name] = defuser.value(plan.fields[name], keep="chat_template")
-            defuser.report(name)
+            escaper = _Escaper(plan)
+            plan.fields[name] = escaper.value(plan.fields[name], keep="chat_template")
+            escaper.report(name)
 
 
 def _control_in(plan: Plan, index: int) -> re.Pattern[str]:
@@ -55,18 +55,18 @@ def _control_in(plan: Plan, index: int) -> re.Pattern[str]:
 def _is_sound(part: Part) -> bool:
     if isinstance(part, Opaque):
         return "input_audio" in part.raw
-    return isinstance(part, Recording) and part.kind == "audio_url"
+    return isinstance(part, UninspectedMedia) and part.kind == "audio_url"
 
 
-def defuse_vision_tokens(plan: Plan) -> None:
+def escape_vision_tokens(plan: Plan) -> None:
     """In a raw prompt there is no image that they could stand for, and one is enough to kill an older vLLM."""
     for name in ("prompt", "suffix", "input"):
         if name in plan.fields:
             if any(token in plan.model.vision_ids for token in _token_ids(plan.fields[name])):
                 raise ProxyError(ErrorCode.INVALID_REQUEST, "It holds the id of a vision token, and no image.").at(name)
-            defuser = _Defuser(plan, plan.model.vision)
-            plan.fields[name] = defuser.value(plan.fields[name])
-            defuser.report(name)
+            escaper = _Escaper(plan, plan.model.vision)
+            plan.fields[name] = escaper.value(plan.fields[name])
+            escaper.report(name)
 
 
 def _token_ids(value: Any) -> Iterator[int]:
@@ -77,7 +77,7 @@ def _token_ids(value: Any) -> Iterator[int]:
             yield from _token_ids(item)
 
 
-def defuse_leftover_markers(plan: Plan) -> None:
+def escape_leftover_markers(plan: Plan) -> None:
     """Foreign markers that match the images in number, now or once some are evicted, must not pass for positions."""
     for index, message in enumerate(plan.messages):
         while marks := placeholders.unused(message, plan.model):
@@ -86,12 +86,12 @@ def defuse_leftover_markers(plan: Plan) -> None:
                 part = parts[place]
                 assert isinstance(part, Text)
                 parts[place] = replace(part, text=_broken(part.text, [mark.start + 1 for mark in group]))
-            plan.defused |= {mark.text for mark in marks}
+            plan.escaped |= {mark.text for mark in marks}
             plan.messages[index] = message = message.with_parts(parts)
             plan.report(FixCode.TOKEN_DEFUSED, message.path, "a marker that gives no image's position")
 
 
-class _Defuser:
+class _Escaper:
     def __init__(self, plan: Plan, control: re.Pattern[str] | None = None) -> None:
         self._plan = plan
         self._control = control or plan.model.control
@@ -100,7 +100,7 @@ class _Defuser:
         self._collapsed = False
 
     def report(self, path: str) -> None:
-        self._plan.defused |= self._found
+        self._plan.escaped |= self._found
         if self._collapsed:
             self._plan.report(FixCode.PADS_COLLAPSED, path, f"a run of {self._pad} cut to one")
         if self._found:
@@ -117,14 +117,14 @@ class _Defuser:
 
     def message_fields(self, fields: Mapping[str, Any]) -> Json:
         """What a message has beside its content. Its tool calls are data, as their results are."""
-        in_calls = _Defuser(self._plan, self._plan.model.control_in.tool_data)
-        defused = {}
+        in_calls = _Escaper(self._plan, self._plan.model.control_in.tool_data)
+        escaped = {}
         for key, value in fields.items():
-            defuser = in_calls if key == "tool_calls" else self
-            defused[self.value(key)] = defuser.value(value)
+            escaper = in_calls if key == "tool_calls" else self
+            escaped[self.value(key)] = escaper.value(value)
         self._found |= in_calls._found
         self._collapsed |= in_calls._collapsed
-        return defused
+        return escaped
 
     def value(self, value: Any, keep: str | None = None) -> Any:
         if isinstance(value, str):
@@ -140,8 +140,8 @@ class _Defuser:
         if key == "arguments" and isinstance(value, str) and "\\" in value:
             try:
                 parsed = json.loads(value)
-                if (defused := self.value(parsed)) != parsed:
-                    return json.dumps(defused)
+                if (escaped := self.value(parsed)) != parsed:
+                    return json.dumps(escaped)
             except (ValueError, RecursionError):
                 pass
         return self.value(value)

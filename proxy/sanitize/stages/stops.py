@@ -55,4 +55,4 @@ def _goes_as_text(plan: Plan, stop: Stop) -> bool:
         return True
     if stop.could_be_prose and dialect.matches_stop_text:
         return False
-    return dialect.stops_are_safe or plan.model.runs_on
+    return dialect.accepts_stop or plan.model.eos_is_not_end_of_turn

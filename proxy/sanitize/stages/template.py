@@ -6,7 +6,7 @@ from proxy.engines.prompting import Injection
 from proxy.sanitize.plan import Plan
 
 
-def drop_the_clients(plan: Plan) -> None:
+def drop_client_template(plan: Plan) -> None:
     """A template is a program that runs in the engine."""
     if plan.settings.allow_client_template and plan.model.prompting.injection is not Injection.RENDERED:
         return
@@ -20,11 +20,11 @@ def drop_the_clients(plan: Plan) -> None:
 def choose(plan: Plan) -> None:
     if plan.fields.get("chat_template") or (plan.fields.get("chat_template_kwargs") or {}).get("chat_template"):
         return
-    how = plan.prompting = plan.model.prompting
-    if how.cannot_chat or (how.cannot_place_images and plan.visuals):
-        message = how.advice or "The chat template cannot place images. Set --chat-template to one that can."
+    behavior = plan.prompting = plan.model.prompting
+    if behavior.cannot_chat or (behavior.cannot_place_images and plan.visuals):
+        message = behavior.advice or "The chat template cannot place images. Set --chat-template to one that can."
         raise ProxyError(ErrorCode.CHAT_TEMPLATE_MISSING, message, "messages")
-    if how.injection:
-        plan.report(FixCode.TEMPLATE_INJECTED, "messages", how.template.origin)
-    elif how.skipped:
-        plan.report(FixCode.TEMPLATE_SKIPPED, "messages", how.advice or "")
+    if behavior.injection:
+        plan.report(FixCode.TEMPLATE_INJECTED, "messages", behavior.template.origin)
+    elif behavior.skipped:
+        plan.report(FixCode.TEMPLATE_SKIPPED, "messages", behavior.advice or "")

@@ -108,11 +108,14 @@ def sample_to_budget(plan: Plan) -> None:
     """Halves the longest videos until the newest turn fits at the floor. An old video gets the room of a new one."""
     if plan.limits.context is None or not any(visual.is_video for visual in plan.visuals):
         return
-    room = budget.room(plan)
+    room = budget.available_tokens(plan)
 
     def most_frames(together: list[Visual]) -> int:
         most = max(visual.frame_count for visual in together)
-        while most > 1 and budget.need(plan, budget.at_floor(plan, [_fewer(plan, v, most) for v in together])) > room:
+        while (
+            most > 1
+            and budget.required_tokens(plan, budget.at_floor(plan, [_fewer(plan, v, most) for v in together])) > room
+        ):
             most //= 2
         return most
 

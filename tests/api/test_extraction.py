@@ -93,7 +93,7 @@ def test_no_one_can_tell_whether_files_were_lifted(engine_for, proxy_to, monkeyp
 
 def test_a_body_whose_files_are_all_media_is_not_put_back_together(start, monkeypatch):
     proxy, _ = start()
-    monkeypatch.delattr(extraction.Body, "put_back")
+    monkeypatch.delattr(extraction.Body, "restore")
     assert {proxy.post(route, content=body).status_code for route, body in MEDIA.values()} == {200}
 
 
@@ -106,7 +106,7 @@ def test_any_bytes_can_be_put_back_however_they_arrive(pieces, data):
         body.add(sent[start:end])
     body.end_run()
     assert URL.encode() not in body.json.split(b'"')
-    body.put_back()
+    body.restore()
     assert body.json == sent
 
 

@@ -8,9 +8,9 @@ import pytest
 # Prints the page faults of holding 64 MiB for the second time.
 PROGRAM = """
 from resource import RUSAGE_SELF, getrusage
-from proxy import heap
+from proxy.cli import malloc
 
-heap.keep_freed_memory()
+malloc.keep_freed_memory()
 for _ in range(2):
     before = getrusage(RUSAGE_SELF).ru_minflt
     len([b"x" * (4 << 20) for _ in range(16)])
