@@ -27,10 +27,10 @@ async def run(_: Harness) -> AsyncIterator[Table]:
         image.save(io.BytesIO(), "JPEG")
         return image
 
-    rounds = [(_cpu_ms(plainly), _cpu_ms(lambda: render.render(photo, _TARGET))) for _ in range(_ROUNDS)]
+    rounds = [(_cpu_ms(plainly), _cpu_ms(lambda: render.render(photo, _TARGET, ("JPEG",)))) for _ in range(_ROUNDS)]
     plain, ours = map(median, zip(*rounds, strict=True))
     with mock.patch.object(render, "encode", wraps=render.encode) as encode:
-        render.render(photo, _TARGET)
+        render.render(photo, _TARGET, ("JPEG",))
     yield Table(
         f"A 12 MP JPEG of {len(photo.data) / 1e6:.1f} MB to {_TARGET}",
         ["Pillow, CPU ms", "vlm-proxy, CPU ms", "vlm-proxy / Pillow", "PSNR before encoding, dB"],

@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 
-from proxy.settings.schema import MIB
+from proxy.core.memory import MIB
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 _OPTIONS = {

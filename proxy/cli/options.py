@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from proxy.engines import DIALECTS
 from proxy.settings.schema import FILE_ONLY, Settings
 from proxy.settings.sources import Sources, flag, variable
 
@@ -14,7 +15,7 @@ _METAVARS = {
     **dict.fromkeys(("processor_kwargs", "defaults"), "JSON"),
     **dict.fromkeys(("api_key", "upstream_api_key"), "KEY"),
     **dict.fromkeys(("host", "allow_media_host"), "HOST"),
-    "engine": "vllm|lmdeploy|sglang|openai",
+    "engine": "|".join(DIALECTS),
     "engine_release": "X.Y.Z",
     "model_source": "DIR_OR_HUB_ID",
     "profile": "NAME",

@@ -5,6 +5,8 @@ from typing import Self
 
 from proxy.core.errors import ErrorCode, ProxyError
 
+MIB = 1 << 20
+
 
 class MemoryLimiter:
     def __init__(self, total: int, timeout: float = 2.0, exempt: int = 1 << 16) -> None:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 async def find_dialect(query: EngineQuery, settings: Settings, card: Json, url: str) -> Dialect:
-    kind = DIALECTS.get(settings.engine or str(card.get("owned_by")), Dialect)
+    kind = DIALECTS[settings.engine] if settings.engine else await _recognized(query, card)
     if kind.assumed_version is None:
         log.info("Engine:   %s at %s", kind.title, url)
         return kind()
@@ -34,8 +34,16 @@ async def find_dialect(query: EngineQuery, settings: Settings, card: Json, url: 
     return dialect
 
 
+async def _recognized(query: EngineQuery, card: Json) -> type[Dialect]:
+    for kind in DIALECTS.values():
+        if await kind.recognizes(query, card):
+            return kind
+    return Dialect
+
+
 async def find_model(query: EngineQuery, settings: Settings, dialect: Dialect, card: Json) -> ModelInfo:
-    names = [str(name) for name in (settings.model_source, await dialect.find_source(query, card), card["id"]) if name]
+    facts = await dialect.describe_model(query, card)
+    names = [str(name) for name in (settings.model_source, facts.source, card["id"]) if name]
     found = await asyncio.to_thread(files.read, names[0])
     family, reason = await asyncio.to_thread(
         profile.choose, found, names, settings.profile, settings.processor_kwargs, settings.profiles_dir
@@ -65,10 +73,9 @@ async def find_model(query: EngineQuery, settings: Settings, dialect: Dialect, c
             if measured:
                 reason += f"; image cost measured by {oracle}"
     behavior = await dialect.probe_template(query, family, templates)
-    behavior = replace(behavior, video=await dialect.probe_video(query, family, behavior))
     our_turn = await encode(await attempt(locally(behavior.template), ONE_TURN) or "")
     note = await encode(NOTE)
-    context, context_origin = _context_length(settings, card, found)
+    context, context_origin = _context_length(settings, facts.context_length, found)
     stops = await _stops(encode, found, family, behavior)
     tokens = await vocabulary.patterns(encode, found, family, dialect, behavior, stops)
     model = ModelInfo(
@@ -100,10 +107,10 @@ def _blank_if_unknown(found: ModelFiles) -> dict[str, str]:
     return {"bos_token": "", "eos_token": ""} | found.named_tokens
 
 
-def _context_length(settings: Settings, card: Json, found: ModelFiles) -> tuple[int | None, str]:
+def _context_length(settings: Settings, stated: int | None, found: ModelFiles) -> tuple[int | None, str]:
     sources = {
         "--context-length": settings.context_length,
-        "the engine": card.get("max_model_len"),
+        "the engine": stated,
         "config.json": found.context_length,
     }
     return next(((value, origin) for origin, value in sources.items() if isinstance(value, int)), (None, ""))

@@ -50,7 +50,7 @@ class LearnedLimits:
     def in_force(self, model: ModelInfo, settings: Settings, counts_disagree: bool = False) -> Limits:
         learned: Mapping[Limit, int] = self._learned or {}  # usually nothing is, and a dict is faster to ask
         context = learned.get(Limit.CONTEXT)
-        images = (settings.max_images, model.dialect.max_images, learned.get(Limit.IMAGES))
+        images = (settings.max_images, model.dialect.capabilities.max_images, learned.get(Limit.IMAGES))
         return Limits(
             context=context or model.context_length,
             context_is_guess=model.context_is_guess and not context,

@@ -64,7 +64,7 @@ async def patterns(
     reserved = written | files.special_tokens | {token for token in files.added_tokens if re.search("[|｜]", token)}
     reserved = {token for token in reserved if TOKEN.fullmatch(token) and not _GROUNDING_NAME.search(token)}
 
-    vision = {*dialect.markers, *filter(_VISION_NAME.search, reserved)}
+    vision = {*dialect.capabilities.markers, *filter(_VISION_NAME.search, reserved)}
     sounds = set(filter(_SOUND_NAME.search, reserved))
     turns = {*family.turns.stops, *family.turns.tokens, *(stop.text for stop in stops)}
     turns.add(files.named_tokens.get("bos_token", ""))

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from packaging.version import InvalidVersion, Version
 
 from proxy.core.conversation import Features, Json, Message, Size
 from proxy.core.errors import ErrorCode
 from proxy.core.fixes import Fix, FixCode
-from proxy.engines import failures, prompting, wire
-from proxy.engines.failures import EngineError, Limit
-from proxy.engines.prompting import Injection, PlaceholderMode, TemplateBehavior, Templates, VideoSupport
+from proxy.engines import failures, features, prompting, wire
+from proxy.engines.capabilities import Capabilities
+from proxy.engines.failures import EngineError
+from proxy.engines.prompting import Injection, PlaceholderMode, TemplateBehavior, Templates
 from proxy.models.profile import Profile
 
 _version = cache(Version)
@@ -25,116 +26,74 @@ class EngineQuery(Protocol):
     async def __call__(self, path: str, body: Json | None = None) -> tuple[int, Any]: ...
 
 
+class ModelFacts(NamedTuple):
+    """What an engine tells about one of its models. None is what it does not tell."""
+
+    source: str | None  # The folder or hub id that it was started with.
+    context_length: int | None
+
+
 @dataclass(frozen=True)
 class Dialect:
+    """One version of one kind of engine. An engine overrides only what it does differently."""
+
     name: ClassVar[str] = "openai"
     title: ClassVar[str] = "an OpenAI-compatible server"
-    assumed_version: ClassVar[Version | None] = None  # when the engine does not tell
-    lists_adapters: ClassVar[bool] = True  # or else every name that it lists is taken for its first model
-    accepts_stop: ClassVar[bool] = False  # `transformers serve` answers 500 to any `stop` for a vision model
-    takes_stop_ids: ClassVar[bool] = False
-    matches_stop_text: ClassVar[bool] = True
-    markers: ClassVar[tuple[str, ...]] = ()  # text that the engine itself takes for a placeholder
-    reads_detail: ClassVar[bool] = False
-    streams_usage: ClassVar[bool] = False  # in every chunk, if asked
-    health_route: ClassVar[str] = "/health"
-    image_limit_flag: ClassVar[str] = "the engine's limit"
-    limit_errors: ClassVar[tuple[tuple[Limit, str], ...]] = (
-        (Limit.CONTEXT, r"This model's maximum context length is (?P<limit>\d{1,9}) tokens"),
-    )
+    assumed_version: ClassVar[Version | None] = None  # It counts when the engine does not tell its own.
 
     version: Version = Version("0")  # noqa: RUF009 (immutable)
 
-    def is_before(self, version: str) -> bool:
-        return self.version < _version(version)
-
-    def is_at_least(self, version: str) -> bool:
-        return not self.is_before(version)
-
-    @property
-    def max_stops(self) -> int | None:
-        return 4
-
-    @property
-    def max_images(self) -> int | None:
-        return None
-
-    def takes_response(self, messages: Sequence[Message], native: Mapping[str, Any]) -> bool:
-        """Whether its own Responses route can carry these messages, the stops and the rest of the client's body."""
-        return False
-
-    @property
-    def counts_prompts(self) -> bool:
-        """Whether its /tokenize gives the true size of a chat prompt, images included."""
-        return False
-
-    def with_features(self, fields: Json, features: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
-        """The request's fields, with those that ask this engine for the features. What it lacks is reported."""
-        if features.thinking is not None:
-            fields = self._with_thinking(fields, features, behavior, fixes)
-        if features.effort:
-            fields = self._with_effort(fields, features.effort, fixes)
-        if features.prefill:
-            fields = self._with_prefill(fields, fixes)
-        if features.early_usage and self.streams_usage:
-            fields = fields | {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}
-        return fields
-
-    def _with_thinking(self, fields: Json, features: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
-        fixes.append(Fix(FixCode.FIELD_DROPPED, "thinking", "this server has no field for it"))
-        return fields
-
-    def _with_effort(self, fields: Json, effort: str, fixes: list[Fix]) -> Json:
-        fixes.append(Fix(FixCode.FIELD_DROPPED, "output_config.effort", "this server has no field for it"))
-        return fields
-
-    def _with_prefill(self, fields: Json, fixes: list[Fix]) -> Json:
-        fixes.append(Fix(FixCode.FIELD_DROPPED, "messages", "this server cannot be told to continue the last message"))
-        return fields
-
-    def repetition_option(self, characters: int) -> Json:
-        """Fields that make the engine itself end a reply, but no sooner than it has repeated that much."""
-        return {}
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        return Capabilities()
 
     @property
     def version_label(self) -> str:
         return str(self.version)
 
+    def is_before(self, version: str) -> bool:
+        return self.version < _version(version)
+
+    # Discovery asks these questions once for each engine or model.
+
+    @classmethod
+    async def recognizes(cls, query: EngineQuery, card: Json) -> bool:
+        """Whether the server that lists this model in /v1/models is an engine of this kind."""
+        return card.get("owned_by") == cls.name
+
     @classmethod
     async def find_version(cls, query: EngineQuery) -> Version | None:
         return None
 
-    async def find_source(self, query: EngineQuery, card: Json) -> str | None:
-        """The folder or hub id that the engine was started with."""
-        return card.get("root")
+    async def describe_model(self, query: EngineQuery, card: Json) -> ModelFacts:
+        return ModelFacts(card.get("root"), card.get("max_model_len"))
 
-    async def image_tokens(self, query: EngineQuery, size: Size) -> int | None:
-        """What an image of this size costs, if the engine will tell."""
-        return None
-
-    async def _tokens(self, query: EngineQuery, path: str, body: Json, key: str) -> list[int] | None:
-        status, reply = await query(path, body)
-        return reply.get(key) if status == 200 and isinstance(reply, dict) else None
+    async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
+        """How this engine turns messages into a prompt, and in which forms it takes video."""
+        advice = "--chat-template is not applied: this server takes none in a request. Give it to the server."
+        return await prompting.as_files_say(templates, advice if templates.operator else None)
 
     async def encode(self, query: EngineQuery, text: str) -> list[int] | None:
         """The engine's own tokens for a text, if it will tell."""
         return None
 
-    async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
-        advice = "--chat-template is not applied: this server takes none in a request. Give it to the server."
-        return await self._as_files_say(templates, advice if templates.operator else None)
+    async def image_tokens(self, query: EngineQuery, size: Size) -> int | None:
+        """What an image of this size costs, if the engine will tell."""
+        return None
 
-    async def probe_video(self, query: EngineQuery, profile: Profile, behavior: TemplateBehavior) -> VideoSupport:
-        """OpenAI's own API has no video part."""
-        return VideoSupport()
+    # These put a request into the engine's form.
 
-    async def _as_files_say(self, templates: Templates, advice: str | None = None) -> TemplateBehavior:
-        """For an engine whose template we cannot try: it presumably uses the one in the model's files."""
-        if not templates.own:
-            return TemplateBehavior(templates.stand_in, skipped=bool(advice), advice=advice)
-        render = prompting.locally(templates.own)
-        roles, end = await prompting.probe_roles(render), await prompting.probe_end_of_turn(render)
-        return TemplateBehavior(templates.own, roles=roles, end_of_turn=end, skipped=bool(advice), advice=advice)
+    def translate(self, fields: Json, wanted: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
+        """The request's fields, with those that ask this engine for the features."""
+        return features.translated(fields, wanted, self.capabilities, fixes)
+
+    def repetition_option(self, characters: int) -> Json:
+        """Fields that make the engine itself end a reply, but no sooner than it has repeated that much."""
+        return {}
+
+    def takes_response(self, messages: Sequence[Message], native: Mapping[str, Any]) -> bool:
+        """Whether its own Responses route can carry these messages, the stops and the rest of the client's body."""
+        return False
 
     def write(
         self, messages: Sequence[Message], fields: Mapping[str, Any], behavior: TemplateBehavior, fixes: list[Fix]
@@ -163,15 +122,13 @@ class Dialect:
             return wire.has_text_before_an_image(message) or wire.has_typed_marker(message)
         return behavior.typing is PlaceholderMode.ALWAYS and bool(message.visuals)
 
+    # These read its failures.
+
     def error_from(self, status: int, body: Any) -> EngineError:
-        error = failures.from_body(status, body, self.limit_errors)
+        error = failures.from_body(status, body, self.capabilities.limit_errors)
         if status == 404 and (error.param == "response_id" or error.message == "Not Found"):
             error.code = ErrorCode.NOT_FOUND  # It is a stored response or a route that is missing, not the model.
         return error
-
-    def asks_to_resend(self, error: EngineError) -> bool:
-        """Whether the same request, which has media, is expected to work the next time."""
-        return False
 
     def failure_in(self, reply: Json, *, unlimited_opening: bool = False) -> EngineError | None:
         """The failure that a reply or chunk with status 200 may hide.
@@ -186,15 +143,10 @@ class Dialect:
         return None
 
 
-def with_thinking_switch(fields: Json, on: bool, fixes: list[Fix]) -> Json:
-    """Sets the variable by which chat templates turn thinking on and off, unless the client has set it."""
-    fixes.append(Fix(FixCode.FIELD_RENAMED, "thinking", "sent as chat_template_kwargs.enable_thinking"))
-    return fields | {"chat_template_kwargs": {"enable_thinking": on, **(fields.get("chat_template_kwargs") or {})}}
-
-
-def with_continuation(fields: Json, fixes: list[Fix]) -> Json:
-    fixes.append(Fix(FixCode.FIELD_RENAMED, "messages", "the prefill is sent with continue_final_message"))
-    return fields | {"continue_final_message": True, "add_generation_prompt": False}
+async def tokens_from(query: EngineQuery, path: str, body: Json, key: str) -> list[int] | None:
+    """The token ids under `key` in the answer of a tokenizing route, or None if it fails."""
+    status, reply = await query(path, body)
+    return reply.get(key) if status == 200 and isinstance(reply, dict) else None
 
 
 def version_in(reply: Any) -> Version | None:

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from packaging.version import Version
 
-from proxy.core.conversation import Features, Json, Message, Part, Text, Visual
+from proxy.core.conversation import Json, Message, Part, Text, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
-from proxy.engines import video_probe, wire
-from proxy.engines.base import Dialect, EngineQuery, silent_overflow, with_thinking_switch
-from proxy.engines.failures import EngineError, Limit
-from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, Templates, VideoSupport
+from proxy.engines import prompting, video_probe, wire
+from proxy.engines.base import Dialect, EngineQuery, silent_overflow, tokens_from
+from proxy.engines.capabilities import CACHE_FIELD, Capabilities, Prefill
+from proxy.engines.failures import LIMIT, USED, EngineError, Limit
+from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, Templates
 from proxy.models.geometry.base import dig
 from proxy.models.profile import Profile
 from proxy.models.template import TemplateError
@@ -25,24 +27,33 @@ _FIRST_WITH = (("input_ids", "0.14"), ("media_io_kwargs", "0.12.3"), ("chat_temp
 
 @dataclass(frozen=True)
 class LMDeploy(Dialect):
+    """LMDeploy's api_server. Its version is told from the fields of its chat route."""
+
     name = "lmdeploy"
     title = "LMDeploy"
     assumed_version = Version("0.10")  # its form of request works on every later one
-    lists_adapters = False
-    accepts_stop = True
-    matches_stop_text = False  # it turns stops into token ids, and drops those of several tokens
-    markers = (_MARKER,)
-    reads_detail = True
-    limit_errors = (
-        (
-            Limit.CONTEXT,
-            r"Input length \((?P<used>\d{1,9})\) must be smaller than the model context length \((?P<limit>\d{1,9})\)",
-        ),
-    )
 
-    @property
-    def max_stops(self) -> int | None:
-        return None
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            accepts_stop=True,
+            matches_stop_text=False,
+            max_stops=None,
+            markers=(_MARKER,),
+            reads_detail=True,
+            takes_template_kwargs=not self.is_before("0.11.1"),
+            prefill=Prefill.AUTOMATIC,
+            unwraps_tools=True,
+            refused_fields={
+                "input_ids": "raw token ids cannot be checked. Send messages",
+                "image_data": "send images as image_url parts of a message",
+                **dict.fromkeys(("migration_request", "with_cache", "preserve_cache"), CACHE_FIELD),
+            },
+            lists_adapters=False,
+            limit_errors=(
+                (Limit.CONTEXT, rf"Input length \({USED}\) must be smaller than the model context length \({LIMIT}\)"),
+            ),
+        )
 
     @property
     def version_label(self) -> str:
@@ -53,15 +64,7 @@ class LMDeploy(Dialect):
         is_text = all(isinstance(part, Text) for message in messages for part in message.parts)
         has_reasoning = any("reasoning" in message.fields for message in messages)
         has_namespace = any(tool.get("type") == "namespace" for tool in native.get("tools") or ())
-        return self.is_at_least("0.18") and is_text and not (has_reasoning or has_namespace)
-
-    def _with_thinking(self, fields: Json, features: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
-        if self.is_before("0.11.1"):
-            return super()._with_thinking(fields, features, behavior, fixes)
-        return with_thinking_switch(fields, bool(features.thinking), fixes)
-
-    def _with_prefill(self, fields: Json, fixes: list[Fix]) -> Json:
-        return fields  # It always continues a last assistant message.
+        return not self.is_before("0.18") and is_text and not (has_reasoning or has_namespace)
 
     @classmethod
     async def find_version(cls, query: EngineQuery) -> Version | None:
@@ -75,7 +78,7 @@ class LMDeploy(Dialect):
 
     async def encode(self, query: EngineQuery, text: str, templated: bool = False) -> list[int] | None:
         body = {"input": text, "add_bos": templated, "do_preprocess": templated}
-        return await self._tokens(query, "/v1/encode", body, "input_ids")
+        return await tokens_from(query, "/v1/encode", body, "input_ids")
 
     async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
         bare, one_turn = await self.encode(query, FIRST), await self.encode(query, FIRST, templated=True)
@@ -85,35 +88,35 @@ class LMDeploy(Dialect):
         injection = self._injection(profile, has_none) if ours else None
 
         if ours and injection:
-            behavior = replace(await self._as_files_say(replace(templates, own=ours)), injection=injection)
+            behavior = replace(await prompting.as_files_say(replace(templates, own=ours)), injection=injection)
         elif ours:
-            behavior = await self._as_files_say(
+            behavior = await prompting.as_files_say(
                 templates,
                 "LMDeploy takes no template in a request for this model. Give it one with its own --chat-template.",
             )
         else:
             advice = "The engine has no chat template and the proxy has none for it. Set --chat-template."
-            behavior = await self._as_files_say(templates)
+            behavior = await prompting.as_files_say(templates)
             behavior = replace(behavior, one_turn_tokens=len(one_turn or ()), advice=advice if has_none else None)
 
         by_template = profile.lmdeploy == "template"
-        keeps_order = by_template or (profile.lmdeploy == "ordered" and self.is_at_least("0.11.1"))
+        keeps_order = by_template or (profile.lmdeploy == "ordered" and not self.is_before("0.11.1"))
         if profile.is_generic and self.is_before("0.11.1"):
             keeps_order = False
         typing = PlaceholderMode.AS_CLIENT if profile.lmdeploy_newline else PlaceholderMode.NEVER
-        return replace(
+        behavior = replace(
             behavior,
             typing=typing if keeps_order and injection is not Injection.RENDERED else PlaceholderMode.ALWAYS,
             marker={"template": profile.placeholder or "", "prepended": ""}.get(profile.lmdeploy, _MARKER),
-            roles=replace(behavior.roles, tool_beside_images=self.is_at_least("0.12.3"), developer=False),
+            roles=replace(behavior.roles, tool_beside_images=not self.is_before("0.12.3"), developer=False),
         )
-
-    async def probe_video(self, query: EngineQuery, profile: Profile, behavior: TemplateBehavior) -> VideoSupport:
-        return VideoSupport() if self.is_before("0.12.3") else await video_probe.on_lmdeploy(query, profile, behavior)
+        if self.is_before("0.12.3"):
+            return behavior
+        return replace(behavior, video=await video_probe.on_lmdeploy(query, profile, behavior))
 
     def _injection(self, profile: Profile, has_none: bool) -> Injection | None:
         if profile.lmdeploy == "prepended":  # its images would stand before the whole of a rendered prompt
-            return Injection.KWARGS if self.is_at_least("0.18") and not has_none else None
+            return Injection.KWARGS if not self.is_before("0.18") and not has_none else None
         if has_none or self.is_before("0.18"):  # until then, do_preprocess turns the engine's template off
             return Injection.RENDERED
         return None if profile.lmdeploy == "first_text" else Injection.KWARGS

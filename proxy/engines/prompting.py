@@ -130,3 +130,12 @@ async def probe_end_of_turn(render: Render) -> str | None:
     prompt = await attempt(render, [*ONE_TURN, {"role": "assistant", "content": SECOND}, *ONE_TURN])
     match = _TOKEN_AFTER.search(prompt or "")
     return match[1] if match else None
+
+
+async def as_files_say(templates: Templates, advice: str | None = None) -> TemplateBehavior:
+    """For an engine whose template cannot be tried: it presumably uses the one in the model's files."""
+    if not templates.own:
+        return TemplateBehavior(templates.stand_in, skipped=bool(advice), advice=advice)
+    render = locally(templates.own)
+    roles, end = await probe_roles(render), await probe_end_of_turn(render)
+    return TemplateBehavior(templates.own, roles=roles, end_of_turn=end, skipped=bool(advice), advice=advice)

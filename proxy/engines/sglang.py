@@ -1,12 +1,14 @@
 """SGLang, as the source of 1.0.1 reads. It has not been run."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from packaging.version import Version
 
-from proxy.core.conversation import Features, Json
-from proxy.core.fixes import Fix
-from proxy.engines.base import Dialect, EngineQuery, version_in, with_continuation, with_thinking_switch
+from proxy.core.conversation import Json
+from proxy.engines import prompting
+from proxy.engines.base import Dialect, EngineQuery, ModelFacts, tokens_from, version_in
+from proxy.engines.capabilities import CACHE_FIELD, Capabilities, LaunchFlags, Prefill
 from proxy.engines.failures import LIMIT, USED, Limit
 from proxy.engines.prompting import ONE_TURN, Injection, TemplateBehavior, Templates
 from proxy.models.profile import Profile
@@ -29,46 +31,48 @@ _CONTEXT_ERRORS = (
 
 @dataclass(frozen=True)
 class SgLang(Dialect):
+    """SGLang's OpenAI-compatible server."""
+
     name = "sglang"
     title = "SGLang"
     assumed_version = Version("1.0.1")
-    accepts_stop = True
-    takes_stop_ids = True
-    health_route = "/ready"  # /health can generate a token
-    image_limit_flag = "SGLang's --limit-mm-data-per-request"
-    limit_errors = (
-        *((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
-        (Limit.IMAGES, rf"Image count \d+ exceeds limit {LIMIT} per request\."),
-        (Limit.CLIPS, rf"Video count \d+ exceeds limit {LIMIT} per request\."),
-    )
 
-    @property
-    def max_stops(self) -> int | None:
-        return 32
-
-    def _with_thinking(self, fields: Json, features: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
-        return with_thinking_switch(fields, bool(features.thinking), fixes)
-
-    def _with_prefill(self, fields: Json, fixes: list[Fix]) -> Json:
-        return with_continuation(fields, fixes)
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            accepts_stop=True,
+            takes_stop_ids=True,
+            max_stops=32,
+            matched_stop_field="matched_stop",
+            takes_template_kwargs=True,
+            prefill=Prefill.BY_FIELD,
+            refused_fields={"session_params": CACHE_FIELD},
+            health_route="/ready",  # Its /health can generate a token.
+            limit_errors=(
+                *((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
+                (Limit.IMAGES, rf"Image count \d+ exceeds limit {LIMIT} per request\."),
+                (Limit.CLIPS, rf"Video count \d+ exceeds limit {LIMIT} per request\."),
+            ),
+            flags=LaunchFlags(image_limit="SGLang's --limit-mm-data-per-request"),
+        )
 
     @classmethod
     async def find_version(cls, query: EngineQuery) -> Version | None:
         return version_in((await query("/server_info"))[1])
 
-    async def find_source(self, query: EngineQuery, card: Json) -> str | None:
+    async def describe_model(self, query: EngineQuery, card: Json) -> ModelFacts:
         _, info = await query("/model_info")
-        return info.get("model_path") if isinstance(info, dict) else None
+        return ModelFacts(info.get("model_path") if isinstance(info, dict) else None, card.get("max_model_len"))
 
     async def encode(self, query: EngineQuery, text: str) -> list[int] | None:
-        return await self._tokens(query, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
+        return await tokens_from(query, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
 
     async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
         if not (ours := templates.operator):
-            return await self._as_files_say(templates)
+            return await prompting.as_files_say(templates)
         status, _ = await query(
             "/tokenize", {"messages": ONE_TURN, "chat_template_kwargs": {"chat_template": ours.source}}
         )
         if status != 200:
-            return await self._as_files_say(templates, f"--chat-template is not applied until SGLang has {_TRUST}.")
-        return replace(await self._as_files_say(replace(templates, own=ours)), injection=Injection.KWARGS)
+            return await prompting.as_files_say(templates, f"--chat-template is not applied until SGLang has {_TRUST}.")
+        return replace(await prompting.as_files_say(replace(templates, own=ours)), injection=Injection.KWARGS)

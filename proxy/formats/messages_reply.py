@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.engines import MATCHED_STOP_FIELDS
 from proxy.formats.reply_writer import Block, Writer
 
 _ERROR_TYPES = {404: "not_found_error", 413: "request_too_large", 503: "overloaded_error"}
@@ -60,7 +61,7 @@ class MessagesWriter(Writer):
         return message | {"content": content, **self._ending(), "usage": self._usage()}
 
     def _ending(self) -> Json:
-        matched = self.last_choice.get("stop_reason") or self.last_choice.get("matched_stop")
+        matched = next(filter(None, map(self.last_choice.get, MATCHED_STOP_FIELDS)), None)
         if self.last_choice.get("finish_reason") == "length":
             reason = "max_tokens"
         elif any(block.kind == "call" for block in self.blocks):

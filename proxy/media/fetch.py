@@ -12,7 +12,8 @@ from httpx_aiohttp import AiohttpTransport
 
 from proxy.core.decompress import InflateError, inflated
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.settings.schema import MIB, Settings
+from proxy.core.memory import MIB
+from proxy.settings.schema import Settings
 
 Resolver = Callable[[str], Awaitable[list[str]]]
 Meter = Callable[[int], Awaitable[None]]

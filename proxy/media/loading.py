@@ -13,11 +13,11 @@ from proxy.core.conversation import EncodedImage, Part, Source, Timeline, Uninsp
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
-from proxy.core.memory import Reservation
+from proxy.core.memory import MIB, Reservation
 from proxy.media import data_url, formats, probe, video
 from proxy.media.fetch import Fetcher, too_many_bytes
 from proxy.media.workers import MediaWorkers
-from proxy.settings.schema import MIB, Settings
+from proxy.settings.schema import Settings
 
 FETCHES_AT_ONCE = 16
 _HTTP = re.compile(r"\s*https?://", re.IGNORECASE)

@@ -1,6 +1,7 @@
 """The one pass over a picture's pixels: prove that it decodes, and re-encode it only if something must change."""
 
 import io
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from PIL import ExifTags, Image
@@ -8,7 +9,6 @@ from PIL import ExifTags, Image
 from proxy.core.conversation import EncodedImage, Size
 from proxy.media import colour, formats, probe
 
-_READ_EVERYWHERE = ("JPEG", "PNG", "WEBP", "GIF")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -28,9 +28,10 @@ class Rendered:
     conversions: tuple[str, ...] = ()
 
 
-def render(picture: EncodedImage, size: Size, jpeg_only: bool = False) -> Rendered:
+def render(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rendered:
+    """`readable` names the formats that the engine decodes. JPEG is always among them."""
     try:
-        return _render_image(picture, size, jpeg_only)
+        return _render_image(picture, size, readable)
     except MemoryError:
         raise
     except Exception:  # decoders raise anything on bad bytes
@@ -47,7 +48,7 @@ def encode(image: Image.Image, *, lossless: bool, conversions: tuple[str, ...] =
     return Rendered("image/jpeg", out.getvalue(), conversions)
 
 
-def _render_image(picture: EncodedImage, size: Size, jpeg_only: bool) -> Rendered:
+def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rendered:
     with probe.open_image(picture.data, picture.format) as source:
         turn = probe.orientation(source)
         stored = Size(size.height, size.width) if turn >= 5 else size
@@ -63,7 +64,7 @@ def _render_image(picture: EncodedImage, size: Size, jpeg_only: bool) -> Rendere
             conversions.append("turned upright")
         elif picture.format == "PNG" and _late_orientation(source):
             conversions.append("misplaced orientation tag dropped")
-        if picture.format not in (("JPEG",) if jpeg_only else _READ_EVERYWHERE):
+        if picture.format not in readable:
             conversions.append(f"converted from {picture.format}")
         image, done = colour.as_seen(source)
         conversions += done
@@ -74,7 +75,7 @@ def _render_image(picture: EncodedImage, size: Size, jpeg_only: bool) -> Rendere
             image = image.resize(stored, Image.Resampling.LANCZOS, draft[1] if draft else None, reducing_gap=2.0)
         if turn > 1:
             image = image.transpose(_UPRIGHT[turn])
-        return encode(image, lossless=not jpeg_only and _is_lossless(picture), conversions=tuple(conversions))
+        return encode(image, lossless="PNG" in readable and _is_lossless(picture), conversions=tuple(conversions))
 
 
 def _late_orientation(decoded: Image.Image) -> bool:

@@ -14,12 +14,12 @@ from proxy.core.conversation import EncodedImage, Message, Part, UninspectedMedi
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
-from proxy.core.memory import Reservation
+from proxy.core.memory import MIB, Reservation
 from proxy.media import loading, render, video, video_render
 from proxy.media.fetch import Fetcher
 from proxy.media.render import Rendered
 from proxy.media.workers import MediaWorkers
-from proxy.settings.schema import MIB, Settings
+from proxy.settings.schema import Settings
 
 Media = Visual | UninspectedMedia
 Outcome = tuple[list[Part], list[Fix]]
@@ -46,12 +46,12 @@ class RequestMedia:
         return _replaced(messages, await self._all(media, self._load), fixes)
 
     async def render(
-        self, messages: list[Message], fixes: list[Fix], is_clip: Callable[[Visual], bool]
+        self, messages: list[Message], fixes: list[Fix], is_clip: Callable[[Visual], bool], readable: tuple[str, ...]
     ) -> list[Message]:
-        """Gives each visual its URLs: one per frame, or one for all where `is_clip`."""
+        """Gives each visual its URLs: one per frame, or one for all where `is_clip`. Images get a `readable` format."""
 
         async def work(part: Media) -> Outcome:
-            return await self._render(part, is_clip(part)) if isinstance(part, Visual) else ([part], [])
+            return await self._render(part, is_clip(part), readable) if isinstance(part, Visual) else ([part], [])
 
         return _replaced(messages, await self._all(_media_in(messages), work), fixes)
 
@@ -89,10 +89,14 @@ class RequestMedia:
             self._loaded[_key(part)] = (await self._loader.load(part, fixes), fixes)
         return self._loaded[_key(part)]
 
-    async def _render(self, visual: Visual, as_clip: bool) -> Outcome:
+    async def _render(self, visual: Visual, as_clip: bool, readable: tuple[str, ...]) -> Outcome:
         if visual.timeline.file:
             return await self._render_file(visual, visual.timeline.file, as_clip)
-        results = await gather_or_cancel(partial(self._render_frame, frame, visual, as_clip) for frame in visual.frames)
+        if as_clip:
+            readable = ("JPEG",)
+        results = await gather_or_cancel(
+            partial(self._render_frame, frame, visual, readable) for frame in visual.frames
+        )
         urls = [
             InlineFile(result.mime, result.data or frame.data)
             for frame, result in zip(visual.frames, results, strict=True)
@@ -135,16 +139,16 @@ class RequestMedia:
             fixes.append(Fix(FixCode.VIDEO_CONVERTED, visual.path, f"sent as {len(urls)} image(s){sound}"))
         return [replace(visual, urls=tuple(urls))], fixes
 
-    async def _render_frame(self, frame: EncodedImage, visual: Visual, as_clip: bool) -> Rendered:
+    async def _render_frame(self, frame: EncodedImage, visual: Visual, readable: tuple[str, ...]) -> Rendered:
         def page() -> Rendered:
             return render.encode(self._workers.pdf.draw(frame.data, frame.page, visual.size), lossless=True)
 
         is_pdf = frame.format == "PDF"
         async with self._render_slots:
             rendered = await self._workers.run_cached(
-                (frame.digest, frame.page, visual.size, as_clip),
+                (frame.digest, frame.page, visual.size, readable),
                 max(frame.size.area, visual.size.area),
-                page if is_pdf else partial(render.render, frame, visual.size, as_clip),
+                page if is_pdf else partial(render.render, frame, visual.size, readable),
                 lambda result: len(result.data or b""),
                 is_pdf,
             )

@@ -85,12 +85,14 @@ async def _planned(
         plan.text = text_size.upper_bound(plan)
         # Mapping coordinates rests on the prediction, so then it must be close enough to be checked.
         maps = grounding.maps_pixels(model, settings) and any(visual.is_resized for visual in plan.visuals)
-        reports_size = plan.features.early_usage and not model.dialect.streams_usage
+        reports_size = plan.features.early_usage and not model.dialect.capabilities.streams_usage
         if always_count or maps or reports_size or not budget.fits_untouched(plan):
             plan.text = await _count(plan, query)
         await _run(pipeline.AFTER_COUNTING, plan, is_long)
         if plan.came_with_media:
-            plan.messages = await media.render(plan.messages, plan.fixes, model.is_clip)
+            plan.messages = await media.render(
+                plan.messages, plan.fixes, model.is_clip, model.dialect.capabilities.image_formats
+            )
         # An old image that had a good header but did not decode will load as a note next time round.
         if not parts_of(plan.messages, Unreadable):
             return plan
@@ -166,7 +168,9 @@ def _with_stream_fields(plan: Plan, fields: Json) -> Json:
     if not (plan.assembles or (fields.get("stream") and plan.coordinates)):
         return fields
     # With usage in the first chunk, the prediction is checked before any coordinate is mapped.
-    early = {"continuous_usage_stats": True} if plan.coordinates and plan.model.dialect.streams_usage else {}
+    early = (
+        {"continuous_usage_stats": True} if plan.coordinates and plan.model.dialect.capabilities.streams_usage else {}
+    )
     return {**fields, "stream": True, "stream_options": {**plan.stream_options, "include_usage": True, **early}}
 
 

@@ -13,10 +13,10 @@ from pydantic_core import from_json
 from proxy.core.decompress import InflateError, inflated
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
-from proxy.core.memory import Reservation
+from proxy.core.memory import MIB, Reservation
 from proxy.sanitize.stages import surrogates
 from proxy.server.extraction import Body
-from proxy.settings.schema import MIB, Settings
+from proxy.settings.schema import Settings
 
 _STALL_SECONDS = 20
 _POSTPONE_SECONDS = 0.1  # the time limit moves on this often at most, since each move makes a new timer

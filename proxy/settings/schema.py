@@ -19,7 +19,8 @@ from pydantic import (
     model_validator,
 )
 
-MIB = 1 << 20
+from proxy.engines import DIALECTS
+
 StageName = Literal["stops", "template", "placeholders", "history", "roles", "budget", "coordinates", "loops"]
 
 # The proxy reads these itself, or they are the client's alone to give.
@@ -51,6 +52,13 @@ def _engine_root(value: str) -> str:
     return str(url).rstrip("/").removesuffix("/v1")
 
 
+def _engine_name(value: str) -> str:
+    if value not in DIALECTS:
+        *others, last = map(repr, DIALECTS)
+        raise ValueError(f"Input should be {', '.join(others)} or {last}")
+    return value
+
+
 JsonObject = Annotated[dict[str, Any], BeforeValidator(_json_text)]
 Word = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Word], BeforeValidator(_comma_list)]
@@ -64,9 +72,7 @@ class ModelSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, protected_namespaces=())
 
-    engine: Literal["vllm", "lmdeploy", "sglang", "openai"] | None = Field(
-        None, description="the engine, if not detected"
-    )
+    engine: Annotated[str, AfterValidator(_engine_name)] | None = Field(None, description="the engine, if not detected")
     engine_release: str | None = Field(None, description="the engine's release, if not detected")
     model_source: str | None = Field(None, description="folder or hub id of the model's config and tokenizer files")
     profile: str | None = Field(None, description="the model's family, if not detected")

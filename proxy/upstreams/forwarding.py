@@ -51,7 +51,8 @@ async def forward(call: RequestContext, upstream: Upstream, served: ModelState, 
     try:
         return await _send(call, upstream, served, prepared)
     except EngineError as error:
-        if not (any(plan.visuals for plan in prepared.plans) and served.model.dialect.asks_to_resend(error)):
+        is_stale_cache = error.status >= 500 and error.message == served.model.dialect.capabilities.stale_cache_error
+        if not (is_stale_cache and any(plan.visuals for plan in prepared.plans)):
             raise
     return await _send(call, upstream, served, prepared)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from proxy.core.conversation import Batch, Conversation
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.memory import MemoryLimiter
+from proxy.core.memory import MIB, MemoryLimiter
 from proxy.discovery.limits import Limits
 from proxy.engines.failures import EngineError, Limit
 from proxy.media.fetch import Fetcher, Resolver
@@ -18,7 +18,7 @@ from proxy.reply import stored
 from proxy.sanitize.prediction import Prediction, with_measured_cost
 from proxy.sanitize.sanitizer import EngineCall, prepare
 from proxy.sanitize.stages import grounding
-from proxy.settings.schema import MIB, Settings
+from proxy.settings.schema import Settings
 from proxy.upstreams import client, forwarding
 from proxy.upstreams.forwarding import Reply, RequestContext
 from proxy.upstreams.raw_request import RawRequest
@@ -97,7 +97,7 @@ class Service:
 
         async def on(upstream: Upstream) -> int:
             served = await self._served(call, upstream, _model_in(request))
-            by_engine = served.model.dialect.counts_prompts
+            by_engine = served.model.dialect.capabilities.counts_prompts
             prepared = await self._prepare(call, upstream, served, request, self._media(call), None, not by_engine)
             if by_engine:
                 return int(client.parsed((await forwarding.forward(call, upstream, served, prepared)).content)["count"])

@@ -142,7 +142,9 @@ class Upstream:
 
     async def _check(self) -> None:
         try:
-            status, _ = await self.client.query(self._dialect.health_route if self._dialect else "/health", {})
+            status, _ = await self.client.query(
+                self._dialect.capabilities.health_route if self._dialect else "/health", {}
+            )
             if status >= 500:
                 raise Unreachable(f"its health check answers {status}")
             await self._read_cards({})
@@ -226,7 +228,7 @@ class Upstream:
         first = self._cards.listed[0]
         query = self.query_for(first["id"], headers)
         dialect = await discover.find_dialect(query, self._settings, first, self.client.root)
-        self._take_cards(replace(self._cards, marks_adapters=dialect.lists_adapters))
+        self._take_cards(replace(self._cards, marks_adapters=dialect.capabilities.lists_adapters))
         return dialect
 
     async def _discover(self, key: str, card: Json, dialect: Dialect, headers: Mapping[str, str]) -> ModelState:

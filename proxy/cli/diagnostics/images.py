@@ -5,7 +5,6 @@ from proxy.cli.diagnostics.probe_client import ProbeClient
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.engines import bugs
-from proxy.engines.vllm import Vllm
 
 _LARGE, _SMALL = Size(1280, 960), Size(224, 224)  # the first is over the caps that engines are often given
 _USUAL, _MOST = 4, 16  # images to try, without and with --max-images
@@ -43,7 +42,7 @@ async def check_cost(client: ProbeClient) -> Finding:
 
 async def check_number(client: ProbeClient) -> Finding:
     model, wanted = client.model, client.pool.settings.max_images
-    count = min(wanted or _USUAL, _MOST, model.dialect.max_images or _MOST)
+    count = min(wanted or _USUAL, _MOST, model.dialect.capabilities.max_images or _MOST)
     while True:
         try:
             await client.query(client.question(*[_SMALL] * count))
@@ -54,7 +53,7 @@ async def check_number(client: ProbeClient) -> Finding:
             if error.code is not ErrorCode.CONTEXT_LENGTH_EXCEEDED or count == 1:
                 raise
             count //= 2
-    if count == model.dialect.max_images:
+    if count == model.dialect.capabilities.max_images:
         text = f"This release takes {count} image(s) in a prompt; the proxy evicts older ones."
         return Finding(Severity.NOTE, "image limit", text, (f"For more, upgrade {model.dialect.title}.",))
     return Finding(Severity.OK, "image limit", f"The engine takes {count} image(s) in a prompt; more were not tried.")
@@ -64,10 +63,10 @@ def _limited(client: ProbeClient, tried: int) -> Finding:
     dialect, settings = client.model.dialect, client.pool.settings
     limit = client.served.learned.in_force(client.model, settings).images
     wanted = settings.max_images or tried
-    flag = f"{dialect.image_limit_flag} to {wanted}"
-    if isinstance(dialect, Vllm):  # the flag's syntax changed in between
-        value = f"image={wanted}" if dialect.version.release < (0, 9) else f"""'{{"image": {wanted}}}'"""
-        flag = f"the limit with {dialect.image_limit_flag} {value}"
+    flags = dialect.capabilities.flags
+    flag = f"{flags.image_limit} to {wanted}"
+    if flags.image_limit_value:
+        flag = f"the limit with {flags.image_limit} {flags.image_limit_value % wanted}"
     return Finding(
         Severity.PROBLEM if settings.max_images else Severity.NOTE,
         "image limit",

@@ -6,7 +6,6 @@ from proxy.cli.diagnostics.detected import describe
 from proxy.cli.diagnostics.finding import Finding, Severity
 from proxy.cli.diagnostics.probe_client import Answer, ProbeClient
 from proxy.discovery.model_info import ModelInfo, Stop
-from proxy.engines.vllm import Vllm
 
 _MAX_TOKENS = 32  # tokens
 
@@ -40,5 +39,7 @@ def _remedies(model: ModelInfo, stop: Stop) -> tuple[str, ...]:
     if stop.id is None:
         return (by_proxy,)
     ids = json.dumps({"eos_token_id": list(dict.fromkeys(s.id for s in (stop, *model.stops) if s.id is not None))})
-    flag = ", or in a copy of it in DIR with vLLM's --generation-config DIR" * isinstance(model.dialect, Vllm)
-    return by_proxy, f"Or set {ids} in the model's generation_config.json{flag}."
+    place = "the model's generation_config.json"
+    if flag := model.dialect.capabilities.flags.generation_config:
+        place += f", or in a copy of it in DIR with {model.dialect.title}'s {flag} DIR"
+    return by_proxy, f"Or set {ids} in {place}."

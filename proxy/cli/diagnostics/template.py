@@ -2,7 +2,6 @@
 
 from proxy.cli.diagnostics.finding import Finding, Severity
 from proxy.cli.diagnostics.probe_client import ProbeClient
-from proxy.engines.vllm import Vllm
 
 
 async def check(client: ProbeClient) -> Finding:
@@ -23,10 +22,14 @@ async def check(client: ProbeClient) -> Finding:
 
 def _on_the_engine(client: ProbeClient) -> list[str]:
     model = client.model
-    if not isinstance(model.dialect, Vllm):
+    flag = model.dialect.capabilities.flags.chat_template
+    if not flag:
         return []
     if own := client.pool.settings.chat_template:
-        return [f"Or start vLLM with --chat-template {own}"]
-    source = f" --model-source {model.origins.files}" * bool(model.origins.files)  # the backbone decides the format
-    command = f"vlm-proxy template --profile {model.profile.name}{source} > chat.jinja"
-    return [f"Or run `{command}`, and start vLLM with --chat-template chat.jinja"] * bool(model.profile.turns.template)
+        return [f"Or start {model.dialect.title} with {flag} {own}"]
+    if not model.profile.turns.template:
+        return []
+    command = f"vlm-proxy template --profile {model.profile.name}"
+    if model.origins.files:  # The backbone decides the format.
+        command += f" --model-source {model.origins.files}"
+    return [f"Or run `{command} > chat.jinja`, and start {model.dialect.title} with {flag} chat.jinja"]

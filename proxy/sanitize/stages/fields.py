@@ -6,28 +6,12 @@ from typing import Any
 from proxy.core.conversation import COUNTING, RENDERED_FIELDS, Features, Opaque, Part, Text, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
+from proxy.engines import REFUSED_FIELDS
 from proxy.sanitize.plan import Plan
-
-_REFUSED = {
-    "input_ids": "raw token ids cannot be checked. Send messages",
-    "prompt_embeds": "embeddings cannot be checked. Send text",
-    "image_data": "send images as image_url parts of a message",
-    **dict.fromkeys(
-        (
-            "kv_transfer_params",
-            "ec_transfer_params",
-            "migration_request",
-            "with_cache",
-            "preserve_cache",
-            "session_params",
-        ),
-        "it steers the engine's cache. Put the router that sets it behind the proxy",
-    ),
-}
 
 
 def reject_unsafe(plan: Plan) -> None:
-    for name, reason in _REFUSED.items():
+    for name, reason in REFUSED_FIELDS.items():
         if plan.fields.get(name):
             raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, f"{name} is not accepted: {reason}.", name)
 
@@ -62,7 +46,7 @@ def apply_defaults(plan: Plan) -> None:
 def translate_features(plan: Plan) -> None:
     """Thinking, effort and a prefill become the fields that this engine has for them."""
     if plan.features != Features():
-        plan.fields = plan.model.dialect.with_features(plan.fields, plan.features, plan.model.prompting, plan.fixes)
+        plan.fields = plan.model.dialect.translate(plan.fields, plan.features, plan.model.prompting, plan.fixes)
 
 
 def drop_uuids(plan: Plan) -> None:

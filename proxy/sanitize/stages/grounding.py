@@ -51,7 +51,9 @@ def map_coordinates(plan: Plan) -> None:
 def _scale(plan: Plan, visual: Visual) -> Scale | None:
     """From what the model sees to what it would have seen without the proxy."""
     geometry, unaided = plan.model.geometry, visual.original
-    if plan.model.dialect.reads_detail or visual.hints.for_all:  # then the engine would have followed the hints
+    if (
+        plan.model.dialect.capabilities.reads_detail or visual.hints.for_all
+    ):  # then the engine would have followed the hints
         unaided = geometry.hinted(unaided, visual.hints)
     scale = Scale(geometry.seen(visual.size), geometry.seen(unaided), plan.model.profile.coordinate_forms)
     return scale if scale.source != scale.target else None

@@ -43,7 +43,7 @@ def evict_over_limit(plan: Plan) -> None:
         raise ProxyError(
             ErrorCode.TOO_MANY_IMAGES,
             f"The newest turn has {count} images, and a prompt may hold {limit}. "
-            f"Send fewer, or raise {plan.model.dialect.image_limit_flag} and the proxy's --max-images.",
+            f"Send fewer, or raise {plan.model.dialect.capabilities.flags.image_limit} and the proxy's --max-images.",
             newest[min(limit, len(newest) - 1)].path,
         )
     _evict_down_to(plan, limit, plan.model.image_count, f"a prompt may hold {limit} image(s)")

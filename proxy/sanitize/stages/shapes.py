@@ -47,7 +47,7 @@ def apply_hints(plan: Plan) -> None:
         visual = visual.sized(model.geometry.in_range(model.geometry.hinted(visual.size, hints)))
         if hints.low_detail:
             visual = shrunk(plan, visual, model.profile.floor_tokens)
-        details = ("auto",) if model.dialect.reads_detail else _STANDARD_DETAILS
+        details = ("auto",) if model.dialect.capabilities.reads_detail else _STANDARD_DETAILS
         spent = [k for k, v in visual.options.items() if k in _PIXEL_HINTS or (k == "detail" and v not in details)]
         if not spent:
             return visual

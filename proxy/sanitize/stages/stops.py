@@ -18,12 +18,12 @@ def add(plan: Plan) -> None:
     ours = () if fields.get("ignore_eos") else plan.model.stops
 
     texts = [stop.text for stop in ours if _goes_as_text(plan, stop)]
-    sent = list(dict.fromkeys(clients + texts))[: dialect.max_stops]
+    sent = list(dict.fromkeys(clients + texts))[: dialect.capabilities.max_stops]
     if sent != given:
         fields["stop"] = sent
     added = [text for text in sent if text not in clients]
 
-    if dialect.takes_stop_ids:  # a special token is stripped before text is matched, so only its id works
+    if dialect.capabilities.takes_stop_ids:  # a special token is stripped before text is matched, so only its id works
         ids = fields.get("stop_token_ids") or []
         special = [Stop(text, plan.model.added_ids.get(text)) for text in clients]
         wanted = {stop.id: stop for stop in (*ours, *special)}.values()
@@ -36,7 +36,7 @@ def add(plan: Plan) -> None:
     if fields.get("echo"):
         return  # the reply begins with the prompt, which may hold any of them
     plan.end_of_turn = [stop.text for stop in ours if not stop.could_be_prose]
-    plan.enforced_stops = [text for text in clients if text not in sent or not dialect.matches_stop_text]
+    plan.enforced_stops = [text for text in clients if text not in sent or not dialect.capabilities.matches_stop_text]
     plan.enforced_stops += [
         stop.text for stop in ours if stop.from_operator and stop.id is None and stop.text not in sent
     ]
@@ -47,12 +47,12 @@ def add(plan: Plan) -> None:
 def _goes_as_text(plan: Plan, stop: Stop) -> bool:
     """Whether one of our stops is sent as a string. LMDeploy needs them beside the client's, which replace its own."""
     dialect = plan.model.dialect
-    if dialect.takes_stop_ids and plan.engine_streams:
+    if dialect.capabilities.takes_stop_ids and plan.engine_streams:
         # While a string might still match, vLLM holds text back but not token ids, and its reasoning and tool
         # parsers lose step. The reply filter sees the stream, so it does the matching instead.
         return False
     if stop.from_operator:
         return True
-    if stop.could_be_prose and dialect.matches_stop_text:
+    if stop.could_be_prose and dialect.capabilities.matches_stop_text:
         return False
-    return dialect.accepts_stop or plan.model.eos_is_not_end_of_turn
+    return dialect.capabilities.accepts_stop or plan.model.eos_is_not_end_of_turn

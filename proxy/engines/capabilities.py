@@ -1,0 +1,64 @@
+"""What an engine can and cannot do, as plain data. The defaults are those of a server of unknown kind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from proxy.engines.failures import LIMIT, Limit
+
+CACHE_FIELD = "it steers the engine's cache. Put the router that sets it behind the proxy"
+
+
+class Prefill(Enum):
+    """How an engine is made to continue a last assistant message."""
+
+    UNSUPPORTED = auto()
+    AUTOMATIC = auto()
+    BY_FIELD = auto()  # It takes `continue_final_message`.
+
+
+@dataclass(frozen=True)
+class LaunchFlags:
+    """The engine's own flags, as errors and `doctor` name them. None is a flag that it lacks."""
+
+    image_limit: str = "the engine's limit"
+    image_limit_value: str | None = None  # The flag's value, with %d for the number of images.
+    chat_template: str | None = None  # It takes a Jinja file.
+    generation_config: str | None = None  # It takes a folder with a generation_config.json.
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """The facts about one version of an engine that the rest of the proxy goes by."""
+
+    # Stops. `transformers serve` answers 500 to any `stop` for a vision model, so an unknown server may not accept one.
+    accepts_stop: bool = False
+    takes_stop_ids: bool = False
+    matches_stop_text: bool = True  # Otherwise it turns stops into token ids, and drops those of several tokens.
+    max_stops: int | None = 4
+    matched_stop_field: str | None = None  # The field of a choice that names the stop at which it ended.
+
+    # Images.
+    image_formats: tuple[str, ...] = ("JPEG", "PNG", "WEBP", "GIF")
+    max_images: int | None = None
+    markers: tuple[str, ...] = ()  # Text that the engine itself takes for a placeholder.
+    reads_detail: bool = False
+
+    # Request fields.
+    takes_template_kwargs: bool = False
+    prefill: Prefill = Prefill.UNSUPPORTED
+    unwraps_tools: bool = False  # Its template gets each tool's `function` object rather than the whole tool.
+    refused_fields: Mapping[str, str] = field(default_factory=dict)  # They bypass the proxy's checks, for this reason.
+
+    # What it tells about itself and about a request.
+    streams_usage: bool = False  # Every chunk has the usage, if that is asked for.
+    counts_prompts: bool = False  # Its /tokenize gives the true size of a chat prompt, images included.
+    lists_adapters: bool = True  # Otherwise every name that it lists is taken for its first model.
+    health_route: str = "/health"
+
+    # Errors.
+    limit_errors: tuple[tuple[Limit, str], ...] = (
+        (Limit.CONTEXT, rf"This model's maximum context length is {LIMIT} tokens"),
+    )
+    stale_cache_error: str | None = None  # After a 500 with this message, the same request with media works.
+    flags: LaunchFlags = LaunchFlags()
