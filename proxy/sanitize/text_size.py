@@ -36,9 +36,12 @@ def prompt(plan: Plan) -> str:
     """The prompt without its images."""
     messages = [_flat(message) for message in plan.messages]
     is_continued = plan.features.prefill or bool(plan.fields.get("continue_final_message"))
+    fields = plan.fields
+    if plan.model.dialect.capabilities.unwraps_tools and fields.get("tools"):
+        fields = fields | {"tools": [tool.get("function", tool) for tool in fields["tools"]]}
     for candidate in (plan.prompting.template, template.shipped("chatml.jinja", {})):
         try:
-            return candidate.render(messages, plan.fields, prefill=is_continued)
+            return candidate.render(messages, fields, prefill=is_continued)
         except TemplateError:
             continue  # whether the messages are acceptable is for the engine to say
     return "\n".join(message["content"] for message in messages)

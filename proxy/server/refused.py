@@ -11,6 +11,7 @@ _REASONS = {
     "it describes the engine rather than the proxy": (
         "/(?:|docs|redoc|openapi.json|server_info|tokenizer_info|kv_event_sources|anthropic/v1/models)",
     ),
+    "the engine has retired it, and answers only with an error": ("/v1/chat/interactive",),
     "it makes the engine generate with no key": ("/(?:invocations|health_generate)",),
     "it takes or gives raw token ids and tensors": ("/(?:generate|inference/v1/generate|get_ppl|.*/(?:de)?render)",),
     "the proxy cannot check its format": (

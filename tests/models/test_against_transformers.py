@@ -1,4 +1,4 @@
-"""Our counts against transformers' own arithmetic, on random sizes. tests/real/test_differential.py has vLLM's.
+"""Our counts against transformers' own arithmetic, on random sizes. tests/real/test_token_counts.py has vLLM's.
 
 Each reference gives the features or the grid; the wrappers around them are added here.
 """
