@@ -7,6 +7,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY configs configs
 COPY proxy proxy
+COPY vlm_proxy vlm_proxy
 RUN python -m venv --without-pip /opt/vlm-proxy \
  && python -m pip --python /opt/vlm-proxy/bin/python install --no-cache-dir --only-binary :all: \
       --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"

@@ -24,6 +24,7 @@ def create_app(
     request_log: TextIO | None = None,
 ) -> ASGIApp:
     """With `sources`, the settings are loaded again whenever their files change."""
+    settings.require_engine()
     observer = Observer(settings, request_log)
     service = Service(settings, resolver, observer.metrics.count_lookup)
 

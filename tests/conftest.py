@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from proxy.app import create_app
 from proxy.media.fetch import system_resolver
+from proxy.sanitize.stage import IoStage, Stage
 from proxy.settings.schema import Settings
 from proxy.settings.sources import Sources
 from tests.support import models
@@ -31,6 +32,28 @@ def folders(tmp_path_factory):
 def _quick_polls(monkeypatch):
     monkeypatch.setattr("proxy.server.lifecycle.POLL_SECONDS", 0.05)
     monkeypatch.setattr("proxy.upstreams.upstream.POLL_SECONDS", {False: 0.05, True: 0.5})
+
+
+@pytest.fixture(autouse=True)
+def _stages_report_only_what_the_pipeline_lists(monkeypatch):
+    run, run_io = Stage.run, IoStage.run
+
+    def check(stage, plan, before):
+        unlisted = {fix.code for fix in plan.fixes[before:]} - set(stage.reports)
+        assert not unlisted, f"{stage.function.__name__} reported {unlisted}"
+
+    def checked(stage, plan):
+        before = len(plan.fixes)
+        run(stage, plan)
+        check(stage, plan, before)
+
+    async def checked_io(stage, plan, resources):
+        before = len(plan.fixes)
+        await run_io(stage, plan, resources)
+        check(stage, plan, before)
+
+    monkeypatch.setattr(Stage, "run", checked)
+    monkeypatch.setattr(IoStage, "run", checked_io)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from proxy.cli import demo, doctor, explain, profiles, serve, template, tokens
+from proxy.cli import demo, doctor, explain, process, profiles, serve, template, tokens
 from proxy.core.errors import ConfigError
 
 COMMANDS = {
@@ -28,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name, module in COMMANDS.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
     arguments = parser.parse_args(argv)
+    process.quiet_libraries()
     try:
         COMMANDS[arguments.command].run(arguments)
     except ConfigError as error:

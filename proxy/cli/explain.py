@@ -4,17 +4,16 @@ import argparse
 import asyncio
 import json
 import sys
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from proxy.cli import family, options
+from proxy.cli import options
 from proxy.core.conversation import Conversation, Json
 from proxy.core.errors import ConfigError, ProxyError
 from proxy.core.fixes import Fix
-from proxy.settings.schema import ModelSettings, Settings
-
-_NEED_AN_ENGINE = ("observe_only", "engine_timeout", "upstream_api_key")
+from proxy.core.json_values import dig
+from proxy.settings.schema import NEED_AN_ENGINE, ModelSettings, Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,16 +23,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--data", action="store_true", help="keep the images' data in the report")
     options.add(
-        parser, [*(name for name in ModelSettings.model_fields if name not in _NEED_AN_ENGINE), "allow_media_host"]
+        parser, [*(name for name in ModelSettings.model_fields if name not in NEED_AN_ENGINE), "allow_media_host"]
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
     from proxy.cli import explain_text, terminal
-    from proxy.explain import offline
 
-    sources = options.sources(arguments)
-    settings = replace(sources, flags={**sources.flags, "upstream": offline.URL}).load()
+    settings = options.sources(arguments).load(needs_engine=False)
     try:
         raw = sys.stdin.buffer.read() if arguments.file == "-" else Path(arguments.file).read_bytes()
     except OSError as error:
@@ -52,18 +49,25 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 async def _explained(raw: bytes, settings: Settings, with_data: bool) -> Json:
-    from proxy.explain import dry_run, offline
-    from proxy.formats import chat
-    from proxy.server import body
+    from proxy.explain.dry_run import explain
+    from proxy.formats import chat, json_body
+    from proxy.media.services import MediaServices
+    from proxy.sanitize import offline
 
     def read() -> Conversation:
         fixes: list[Fix] = []
-        return chat.parse(body.parse(raw, settings.max_json_depth, fixes), settings.max_media_parts, fixes)
+        request = chat.parse(json_body.parse(raw, settings.max_json_depth, fixes), settings.max_media_parts, fixes)
+        entry = settings.entry_for(request.fields.get("model"))
+        if entry and entry.engine_model:
+            return replace(request, fields={**request.fields, "model": entry.engine_model})
+        return request
 
-    model = None
-    with suppress(ProxyError):  # the rehearsal reports it
-        model = read().fields.get("model")
-    async with offline.calling(settings, model) as (service, call):
-        own = call.pool.settings
-        family.find(own.model_source, own.profile, own.processor_kwargs, own.profiles_dir)
-        return await dry_run.explain(service, call, read, with_data)
+    name = None
+    with suppress(ProxyError):  # The report will show it.
+        name = dig(json_body.parse(raw, settings.max_json_depth, []), "model")
+    entry = settings.entry_for(name)
+    own = settings.for_model(entry) if entry else settings
+    sanitizer = await offline.sanitizer_for(own, name if isinstance(name, str) else "model")
+    async with aclosing(MediaServices(own.cache_mib, own.max_inflight_megapixels)) as services:
+        media = services.for_request(own)
+        return await explain(lambda request, without: sanitizer.dry_run(request, media, without), read, with_data)

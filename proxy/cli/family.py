@@ -5,7 +5,7 @@ from pathlib import Path
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ConfigError
-from proxy.models import files, profile
+from proxy.models.family import find
 from proxy.models.profile import Profile
 
 
@@ -17,16 +17,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_folder_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profiles-dir", type=Path, metavar="DIR", help="a folder of your own profiles")
-
-
-def find(source: str | None, name: str | None, processor_kwargs: Json, folder: Path | None) -> tuple[Profile, str]:
-    """The profile, which may be the generic one, and what decided it."""
-    if not (source or name):
-        raise ConfigError("give --model-source or --profile")
-    found = files.read(source) if source else files.ModelFiles()
-    if found.problems:
-        raise ConfigError(f"--model-source: {'; '.join(found.problems)}")
-    return profile.choose(found, [source or ""], name, processor_kwargs, folder)
 
 
 def known(arguments: argparse.Namespace, processor_kwargs: Json) -> Profile:

@@ -12,6 +12,8 @@ Json = dict[str, Any]
 Source = str | InlineFile  # of media: a URL of any kind, or a data URL that is decoded already
 T = TypeVar("T")
 RENDERED_FIELDS = ("tools", "functions", "documents", "chat_template_kwargs")  # into the prompt
+QUERY_FIELDS = ("query", "queries", "text_1", "data_1")  # of score and rerank requests
+DOCUMENT_FIELDS = ("documents", "items", "text_2", "data_2")
 
 
 class Route(StrEnum):

@@ -72,3 +72,8 @@ class ProxyError(Exception):
 
 class ConfigError(Exception):
     """A flag, variable or file of the operator's is wrong."""
+
+
+def too_many_parts(count: int, limit: int) -> ProxyError:
+    message = f"The request has {count} or more images and frames; the limit is {limit} (--max-media-parts)."
+    return ProxyError(ErrorCode.TOO_MANY_IMAGES, message, "messages")

@@ -57,6 +57,11 @@ class Reservation:
         self._exempt = limiter.exempt
         self.held = 0
 
+    @classmethod
+    def unlimited(cls) -> Self:
+        """One that shares its limiter with no other request, and so never waits."""
+        return cls(MemoryLimiter(0))
+
     def __enter__(self) -> Self:
         return self
 

@@ -16,12 +16,12 @@ from proxy.engines.prompting import ONE_TURN, TemplateBehavior, Templates, attem
 from proxy.models import files, profile, template, tokenizer
 from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
-from proxy.settings.schema import Settings
+from proxy.settings.schema import SanitizerSettings
 
 log = logging.getLogger(__name__)
 
 
-async def find_dialect(query: EngineQuery, settings: Settings, card: Json, url: str) -> Dialect:
+async def find_dialect(query: EngineQuery, settings: SanitizerSettings, card: Json, url: str) -> Dialect:
     kind = DIALECTS[settings.engine] if settings.engine else await _recognized(query, card)
     if kind.assumed_version is None:
         log.info("Engine:   %s at %s", kind.title, url)
@@ -34,6 +34,14 @@ async def find_dialect(query: EngineQuery, settings: Settings, card: Json, url: 
     return dialect
 
 
+def assumed_dialect(settings: SanitizerSettings) -> Dialect:
+    """The dialect of the engine that the settings name, or else of the first that the proxy knows."""
+    kind = DIALECTS[settings.engine or next(iter(DIALECTS))]
+    if kind.assumed_version is None:
+        return kind()
+    return kind(Version(settings.engine_release) if settings.engine_release else kind.assumed_version)
+
+
 async def _recognized(query: EngineQuery, card: Json) -> type[Dialect]:
     for kind in DIALECTS.values():
         if await kind.recognizes(query, card):
@@ -41,7 +49,7 @@ async def _recognized(query: EngineQuery, card: Json) -> type[Dialect]:
     return Dialect
 
 
-async def find_model(query: EngineQuery, settings: Settings, dialect: Dialect, card: Json) -> ModelInfo:
+async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: Dialect, card: Json) -> ModelInfo:
     facts = await dialect.describe_model(query, card)
     names = [str(name) for name in (settings.model_source, facts.source, card["id"]) if name]
     found = await asyncio.to_thread(files.read, names[0])
@@ -107,7 +115,7 @@ def _blank_if_unknown(found: ModelFiles) -> dict[str, str]:
     return {"bos_token": "", "eos_token": ""} | found.named_tokens
 
 
-def _context_length(settings: Settings, stated: int | None, found: ModelFiles) -> tuple[int | None, str]:
+def _context_length(settings: SanitizerSettings, stated: int | None, found: ModelFiles) -> tuple[int | None, str]:
     sources = {
         "--context-length": settings.context_length,
         "the engine": stated,
@@ -159,7 +167,7 @@ def report(model: ModelInfo) -> None:
         log.warning("%s", warning)
 
 
-def _warnings(model: ModelInfo, settings: Settings, found: ModelFiles, can_count: bool) -> list[str]:
+def _warnings(model: ModelInfo, settings: SanitizerSettings, found: ModelFiles, can_count: bool) -> list[str]:
     warnings = [f"Model files: {problem}. Set --model-source." for problem in found.problems]
     if model.profile.is_generic and not model.measured:
         warnings.append(

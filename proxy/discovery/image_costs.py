@@ -17,10 +17,10 @@ from PIL import Image
 from proxy.core.conversation import Message, Part, Route, Size, Text, Visual
 from proxy.core.errors import ProxyError
 from proxy.core.inline_files import InlineFile
+from proxy.core.json_values import dig
 from proxy.discovery.limits import LEARNED_SECONDS
 from proxy.discovery.model_info import ModelInfo
 from proxy.engines.base import EngineQuery
-from proxy.models.geometry.base import dig
 
 log = logging.getLogger(__name__)
 QUESTION = "vlm-proxy is measuring the cost of an image."

@@ -9,7 +9,7 @@ from cachetools import TTLCache
 
 from proxy.discovery.model_info import ModelInfo
 from proxy.engines.failures import Limit, ReportedLimit
-from proxy.settings.schema import Settings
+from proxy.settings.schema import SanitizerSettings
 
 log = logging.getLogger(__name__)
 LEARNED_SECONDS = 600
@@ -47,7 +47,7 @@ class LearnedLimits:
             log.warning("The engine reports " + _DESCRIPTIONS[reported.kind], reported.limit)
         self._learned[reported.kind] = reported.limit
 
-    def in_force(self, model: ModelInfo, settings: Settings, counts_disagree: bool = False) -> Limits:
+    def in_force(self, model: ModelInfo, settings: SanitizerSettings, counts_disagree: bool = False) -> Limits:
         learned: Mapping[Limit, int] = self._learned or {}  # usually nothing is, and a dict is faster to ask
         context = learned.get(Limit.CONTEXT)
         images = (settings.max_images, model.dialect.capabilities.max_images, learned.get(Limit.IMAGES))

@@ -10,12 +10,12 @@ from packaging.version import Version
 from proxy.core.conversation import Json, Message, Part, Text, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
+from proxy.core.json_values import dig
 from proxy.engines import prompting, video_probe, wire
 from proxy.engines.base import Dialect, EngineQuery, silent_overflow, tokens_from
 from proxy.engines.capabilities import CACHE_FIELD, Capabilities, Prefill
 from proxy.engines.failures import LIMIT, USED, EngineError, Limit
 from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, Templates
-from proxy.models.geometry.base import dig
 from proxy.models.profile import Profile
 from proxy.models.template import TemplateError
 

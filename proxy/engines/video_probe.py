@@ -7,11 +7,11 @@ from PIL import Image
 
 from proxy.core.conversation import Json, Size
 from proxy.core.inline_files import InlineFile
+from proxy.core.json_values import dig
 from proxy.engines import prompting
 from proxy.engines.base import EngineQuery
 from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, VideoSupport
 from proxy.media import render, video, video_writer
-from proxy.models.geometry.base import dig
 from proxy.models.profile import Profile
 
 _SIZE = Size(68, 62)

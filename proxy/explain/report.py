@@ -11,8 +11,8 @@ from proxy.engines import wire
 from proxy.explain.reasons import REASONS
 from proxy.media import formats
 from proxy.sanitize import text_size
+from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.plan import Certainty, Plan
-from proxy.sanitize.sanitizer import EngineCall
 
 _INLINE = re.compile(r"data:[\w/+.;=-]{0,100};base64,|(?=[A-Za-z0-9+/]{256})")
 _MEDIA_KEYS = ("url", "data", "file_data", "image_embeds", "audio_embeds")

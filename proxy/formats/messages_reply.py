@@ -23,8 +23,11 @@ def error(failure: ProxyError) -> Json:
     return {"type": "error", "error": details | {"type": kind}}
 
 
-def token_count(tokens: int) -> Json:
-    return {"input_tokens": tokens, "context_management": {"original_input_tokens": tokens}}
+def token_count(tokens: int, with_context_management: bool) -> Json:
+    """The engine that counts for itself, vLLM, repeats the figure under `context_management`."""
+    if with_context_management:
+        return {"input_tokens": tokens, "context_management": {"original_input_tokens": tokens}}
+    return {"input_tokens": tokens}
 
 
 class MessagesWriter(Writer):

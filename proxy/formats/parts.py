@@ -6,11 +6,10 @@ Whatever an engine could take for media must be recognised here, or it would get
 from typing import Any
 
 from proxy.core.conversation import Hints, Json, Opaque, Part, Text, UninspectedMedia, Unreadable, Visual
-from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.errors import ErrorCode, ProxyError, too_many_parts
 from proxy.core.fixes import Fix, FixCode
 from proxy.formats.schema import HintFields, malformed, validate
 from proxy.media import data_url
-from proxy.sanitize.stages.history import too_many_parts
 
 # By type, the keys that may hold the content.
 _TEXTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal", "thinking": "thinking"}

@@ -6,10 +6,10 @@ from itertools import count
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ProxyError
+from proxy.core.json_values import dig
 from proxy.engines.responses import flat_name
 from proxy.formats import responses
 from proxy.formats.reply_writer import Block, Writer
-from proxy.models.geometry.base import dig
 
 _ECHOED: Json = {
     **dict.fromkeys(("instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "text", "top_p")),

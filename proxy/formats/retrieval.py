@@ -10,12 +10,21 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from proxy.core.conversation import Batch, Conversation, Json, Message, Route, Text, parts_of
+from proxy.core.conversation import (
+    DOCUMENT_FIELDS,
+    QUERY_FIELDS,
+    Batch,
+    Conversation,
+    Json,
+    Message,
+    Route,
+    Text,
+    parts_of,
+)
 from proxy.core.fixes import Fix
 from proxy.formats import chat
 from proxy.formats.parts import PartReader
 from proxy.formats.schema import malformed
-from proxy.sanitize.stages.scoring import DOCUMENT_FIELDS, QUERY_FIELDS
 
 
 class _Place(NamedTuple):

@@ -13,7 +13,7 @@ from httpx_aiohttp import AiohttpTransport
 from proxy.core.decompress import InflateError, inflated
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.memory import MIB
-from proxy.settings.schema import Settings
+from proxy.media.limits import MediaLimits
 
 Resolver = Callable[[str], Awaitable[list[str]]]
 Meter = Callable[[int], Awaitable[None]]
@@ -48,7 +48,7 @@ class Fetcher:
     async def aclose(self) -> None:
         await self._transport.aclose()
 
-    async def fetch(self, address: str, settings: Settings, meter: Meter) -> bytes:
+    async def fetch(self, address: str, settings: MediaLimits, meter: Meter) -> bytes:
         """`meter` is told of each piece before it is kept."""
         try:
             async with asyncio.timeout(settings.fetch_timeout):
@@ -64,7 +64,7 @@ class Fetcher:
         except Exception:  # the transport lets some of aiohttp's and the TLS layer's errors through unmapped
             raise _failed("the connection failed") from None
 
-    async def _follow(self, url: httpx.URL, settings: Settings, meter: Meter) -> bytes:
+    async def _follow(self, url: httpx.URL, settings: MediaLimits, meter: Meter) -> bytes:
         for _ in range(settings.max_redirects + 1):
             async with aclosing(await self._get(url, settings)) as response:
                 if response.has_redirect_location:
@@ -75,7 +75,7 @@ class Fetcher:
                     raise _failed(f"the server answered {response.status_code}")
         raise _failed(f"it redirects more than {settings.max_redirects} times")
 
-    async def _get(self, url: httpx.URL, settings: Settings) -> httpx.Response:
+    async def _get(self, url: httpx.URL, settings: MediaLimits) -> httpx.Response:
         """Connects to the very address that was checked, so that a second look-up cannot answer differently."""
         if url.scheme not in ("http", "https") or not url.host:
             raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, "Only http and https URLs with a host are fetched.")

@@ -16,8 +16,8 @@ from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
 from proxy.media import data_url, formats, probe, video
 from proxy.media.fetch import Fetcher, too_many_bytes
+from proxy.media.limits import MediaLimits
 from proxy.media.workers import MediaWorkers
-from proxy.settings.schema import Settings
 
 FETCHES_AT_ONCE = 16
 _HTTP = re.compile(r"\s*https?://", re.IGNORECASE)
@@ -40,7 +40,9 @@ class _File(NamedTuple):
 class Loader:
     """For one request."""
 
-    def __init__(self, settings: Settings, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation) -> None:
+    def __init__(
+        self, settings: MediaLimits, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation
+    ) -> None:
         self.fetched: dict[str, int] = {}  # bytes, by the part's path
         self._settings = settings
         self._fetcher = fetcher
@@ -152,7 +154,7 @@ class Loader:
         return replace(part, sources=(), frames=(first,), size=summary.size, timeline=timeline)
 
 
-def over_body_limit(settings: Settings) -> ProxyError:
+def over_body_limit(settings: MediaLimits) -> ProxyError:
     message = f"The request's URLs hold more than {settings.max_body_mib} MiB in all (--max-body-mib)."
     return ProxyError(ErrorCode.BODY_TOO_LARGE, message)
 

@@ -9,8 +9,11 @@ from PIL import ExifTags, Image
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
 
-warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit applies
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # clients' odd files are not the log's concern
+
+def silence_warnings() -> None:
+    """For the proxy's own programs. It changes the whole process, so the library does not call it."""
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # Our own limit applies.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # Clients' odd files would fill the log.
 
 
 def open_image(data: bytes, kind: str) -> Image.Image:

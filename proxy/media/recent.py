@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from cachetools import LRUCache
 
 from proxy.core.conversation import EncodedImage
-from proxy.settings.schema import Settings
+from proxy.media.limits import MediaLimits
 
 _ENTRY_BYTES = 1024  # what the objects themselves take
 _FEWEST_ENTRIES = 16  # so that one photo does not push out a conversation's screenshots
@@ -15,16 +15,16 @@ class RecentImages:
     def __init__(self, size: int) -> None:
         self._entries: LRUCache[Hashable, EncodedImage] = LRUCache(size, getsizeof=_weight)
 
-    def find(self, data: bytes, settings: Settings) -> EncodedImage | None:
+    def find(self, data: bytes, settings: MediaLimits) -> EncodedImage | None:
         picture = self._entries.get(_key(data, settings))
         return picture if picture and picture.data == data else None
 
-    def keep(self, picture: EncodedImage, settings: Settings) -> None:
+    def keep(self, picture: EncodedImage, settings: MediaLimits) -> None:
         if _weight(picture) * _FEWEST_ENTRIES <= self._entries.maxsize:
             self._entries[_key(picture.data, settings)] = picture
 
 
-def _key(data: bytes, settings: Settings) -> Hashable:
+def _key(data: bytes, settings: MediaLimits) -> Hashable:
     """It only finds a candidate, without reading all of the file. The limits are those that the picture passed."""
     return len(data), data[-96:], settings.max_image_mib, settings.max_image_megapixels
 

@@ -17,9 +17,9 @@ from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
 from proxy.media import loading, render, video, video_render
 from proxy.media.fetch import Fetcher
+from proxy.media.limits import MediaLimits
 from proxy.media.render import Rendered
 from proxy.media.workers import MediaWorkers
-from proxy.settings.schema import Settings
 
 Media = Visual | UninspectedMedia
 Outcome = tuple[list[Part], list[Fix]]
@@ -27,7 +27,9 @@ Work = Callable[[Media], Awaitable[Outcome]]
 
 
 class RequestMedia:
-    def __init__(self, settings: Settings, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation) -> None:
+    def __init__(
+        self, settings: MediaLimits, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation
+    ) -> None:
         self._settings = settings
         self._workers = workers
         self._reservation = reservation

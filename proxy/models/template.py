@@ -1,7 +1,6 @@
 """Chat templates, rendered by transformers as the engines render them."""
 
 import json
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +32,6 @@ class ChatTemplate:
         return self._render([self._as_engines_pass(message) for message in messages], fields or {}, prefill)
 
     def _render(self, messages: list[Json], fields: Mapping[str, Any], prefill: bool) -> str:
-        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # it would lament the lack of torch
         from transformers.utils.chat_template_utils import render_jinja_template
 
         variables: Json = {**(fields.get("chat_template_kwargs") or {}), **self.tokens} | {

@@ -6,10 +6,9 @@ Every reply format is filtered channel by channel, under the same rules.
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from proxy.core.escaping import BREAK, escape
 from proxy.reply.coordinates import Mapper, Scale
 from proxy.reply.text import LoopDetector, Replacer, StopMatcher
-from proxy.sanitize.plan import Plan
-from proxy.sanitize.stages import special_tokens
 
 CUT_FIELD = "vlm_proxy_cut"
 
@@ -34,20 +33,9 @@ class ReplyRules:
     escaped: list[str] = field(default_factory=list)
     loop_chars: int | None = None
     scale: Scale | None = None
-
-    @classmethod
-    def of(cls, plan: Plan) -> "ReplyRules":
-        keeps_stop = bool(plan.fields.get("include_stop_str_in_output"))
-        return cls(
-            # With a slow tokenizer, vLLM writes a space before a token that it should have skipped.
-            end_of_turn=[*plan.end_of_turn, *(" " + text for text in plan.end_of_turn)],
-            keeps_end_of_turn=keeps_stop and plan.fields.get("skip_special_tokens") is False,
-            enforced_stops=plan.enforced_stops,
-            keeps_stop=keeps_stop,
-            escaped=sorted(plan.escaped),
-            loop_chars=plan.loop_chars,
-            scale=plan.coordinates[1] if plan.coordinates and not plan.limits.counts_disagree else None,
-        )
+    engine_cuts_loops: bool = False  # It was asked to, so its finish reason "repetition" stands for a loop.
+    is_chat: bool = True  # Otherwise the reply is a text completion.
+    choices: int = 1
 
 
 class Channel:
@@ -88,5 +76,5 @@ class Channel:
 
 def _originals(tokens: list[str]) -> dict[str, str]:
     """Each token by its inert spelling, both as it is and as JSON escapes it."""
-    spellings = {special_tokens.escape(token): token for token in tokens}
-    return spellings | {key.replace(special_tokens.BREAK, "\\u200b"): token for key, token in spellings.items()}
+    spellings = {escape(token): token for token in tokens}
+    return spellings | {key.replace(BREAK, "\\u200b"): token for key, token in spellings.items()}

@@ -1,19 +1,17 @@
 """The text filters, applied to each choice of a completion or of its chunks."""
 
-from proxy.core.conversation import Json, Route
+from proxy.core.conversation import Json
 from proxy.reply.channel import CUT_FIELD, Channel, Kind, ReplyRules
 from proxy.reply.coordinates import Scale
-from proxy.sanitize.plan import Plan
 
 _REASONING = ("reasoning", "reasoning_content")
 
 
 class ReplyFilter:
-    def __init__(self, plan: Plan) -> None:
-        self._rules = ReplyRules.of(plan)
-        self._engine_cuts_loops = plan.engine_cuts_loops
-        self._is_chat = plan.route is not Route.COMPLETIONS
-        self._expected: int = (plan.fields.get("n") or 1) * (1 if self._is_chat else _prompts(plan.fields["prompt"]))
+    """Filters one completion, whole or chunk by chunk."""
+
+    def __init__(self, rules: ReplyRules) -> None:
+        self._rules = rules
         self._choices: dict[int, _Choice] = {}
         self._outlived = False  # the engine goes on with a choice that has ended for the client
         self.looped = False
@@ -29,7 +27,7 @@ class ReplyFilter:
 
     @property
     def finished(self) -> bool:
-        return len(self._choices) >= self._expected and all(choice.finished for choice in self._choices.values())
+        return len(self._choices) >= self._rules.choices and all(choice.finished for choice in self._choices.values())
 
     @property
     def cut_short(self) -> bool:
@@ -42,7 +40,7 @@ class ReplyFilter:
         for choice in reply.get("choices") or ():
             index = choice.get("index", 0)
             if index not in self._choices:
-                self._choices[index] = _Choice(self._rules, self._is_chat, self._engine_cuts_loops)
+                self._choices[index] = _Choice(self._rules)
             state = self._choices[index]
             if state.engine_goes_on:
                 changed = True
@@ -63,27 +61,23 @@ class ReplyFilter:
         return [choice for index, choice in choices.items() if self._choices[index].apply(choice, False, last=True)]
 
 
-def _prompts(prompt: object) -> int:
-    return len(prompt) if isinstance(prompt, list) and prompt and not isinstance(prompt[0], int) else 1
-
-
 class _Choice:
-    def __init__(self, rules: ReplyRules, is_chat: bool, engine_cuts_loops: bool) -> None:
+    def __init__(self, rules: ReplyRules) -> None:
         self._rules = rules
-        self._is_chat = is_chat
-        self._engine_cuts_loops = engine_cuts_loops
-        self._content = "content" if is_chat else "text"
+        self._content = "content" if rules.is_chat else "text"
         self._channels: dict[str | int, Channel] = {}  # by field, or by the index of a tool call
         self.finished = self.engine_goes_on = self.looped = False
 
     def apply(self, choice: Json, whole: bool, last: bool = False) -> bool:
-        message = choice.setdefault("message" if whole else "delta", {}) if self._is_chat else choice
+        message = choice.setdefault("message" if whole else "delta", {}) if self._rules.is_chat else choice
         finish = choice.get("finish_reason")
         ended = last or whole or finish is not None
         texts = self._texts(message, whole)
         repeats = [self._channels[key].loops_with(text) for key, text in texts.items()]
         # A reply that came to an end by itself was no endless loop.
-        looping = (any(repeats) and finish in (None, "length")) or (finish == "repetition" and self._engine_cuts_loops)
+        looping = (any(repeats) and finish in (None, "length")) or (
+            finish == "repetition" and self._rules.engine_cuts_loops
+        )
 
         # Reasoning comes before the answer, and both before the calls. What was held back must keep that order.
         complete: tuple[str, ...] = ()

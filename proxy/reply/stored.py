@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from proxy.core.conversation import Json, Route, Size
+from proxy.core.json_values import dig
 from proxy.engines.base import EngineQuery
 from proxy.models.coordinate_forms import Forms
-from proxy.models.geometry.base import dig
 from proxy.reply.channel import ReplyRules
 from proxy.reply.coordinates import Scale
 

@@ -1,16 +1,20 @@
-"""All that can happen to a request, in order. The I/O between the three lists is `preparing.py`'s."""
+"""All that can happen to a request, in order, with the fix codes that each stage can report.
 
-from collections.abc import Callable
-from typing import NamedTuple
+A conversation goes through `LOAD`, `PLAN`, `RENDER` and `WRITE`. A raw prompt goes through `RAW_PROMPT` and `WRITE`.
+"""
 
 from proxy.core.conversation import SCORING, Route
-from proxy.sanitize.plan import Plan
+from proxy.core.fixes import FixCode as Code
+from proxy.sanitize.stage import IoStage, Stage
 from proxy.sanitize.stages import (
+    attachments,
     budget,
+    counting,
     fields,
     grounding,
     history,
     loops,
+    parsing,
     placeholders,
     roles,
     scoring,
@@ -21,81 +25,97 @@ from proxy.sanitize.stages import (
     template,
     video_hints,
     videos,
+    writing,
 )
-from proxy.settings.schema import StageName
 
-
-class Stage(NamedTuple):
-    apply: Callable[[Plan], None]
-    name: StageName | None = None  # what `--disable` knows it by, if it can be turned off
-    for_media: bool = False  # it is skipped if the request came with no media
-    routes: frozenset[Route] = frozenset(Route)
-
-
-_TEMPLATED = frozenset(Route) - SCORING  # The engine renders their messages with a chat template.
+_ALL = frozenset(Route)
+_TEMPLATED = _ALL - SCORING  # The engine renders their messages with a chat template.
 _TAKE_A_TEMPLATE = _TEMPLATED - {Route.COHERE_EMBED}
+_ESCAPES = [Code.TOKEN_DEFUSED, Code.PADS_COLLAPSED]
 
+_OPENING = [
+    Stage(parsing.report, [Code.TEXT_REPAIRED, Code.PART_NORMALIZED, Code.FIELD_DROPPED]),
+    Stage(fields.reject_unsafe, [Code.FIELD_DROPPED]),
+    Stage(fields.apply_defaults, [Code.DEFAULT_APPLIED]),
+    Stage(surrogates.repair_arguments, [Code.TEXT_REPAIRED]),
+    Stage(template.drop_client_template, [Code.FIELD_DROPPED], routes=_ALL - {Route.COMPLETIONS}),
+]
+_ADD_STOPS = Stage(stops.add, [Code.STOP_TOKENS_ADDED, Code.STOP_ENFORCED, Code.FIELD_DROPPED], "stops")
+_GUARD_LOOPS = Stage(loops.add_guard, [Code.LOOP_GUARD_ADDED], "loops")
 
-BEFORE_LOADING = [
-    Stage(fields.reject_unsafe),
-    Stage(fields.apply_defaults),
-    Stage(surrogates.repair_arguments),
-    Stage(template.drop_client_template),
-    Stage(template.choose, "template", routes=_TAKE_A_TEMPLATE),
-    Stage(fields.translate_features),
-    Stage(stops.add, "stops"),
-    Stage(placeholders.position_images, "placeholders", for_media=True, routes=_TEMPLATED),
+# These run before loading, so that what they evict is never fetched. They run again once files have become frames.
+_CHOOSE_VIDEO_FORM = Stage(videos.choose_form, for_media=True)
+_SAMPLE_VIDEOS = Stage(videos.sample_to_limits, [Code.VIDEO_SAMPLED], for_media=True)
+_EVICT_IMAGES = Stage(history.evict_over_limit, [Code.IMAGE_EVICTED], "history", for_media=True)
+
+# Settles the request's fields, and reads the bytes and headers of its media.
+LOAD: list[Stage | IoStage] = [
+    *_OPENING,
+    Stage(template.choose, [Code.TEMPLATE_INJECTED, Code.TEMPLATE_SKIPPED], "template", routes=_TAKE_A_TEMPLATE),
+    Stage(fields.translate_features, [Code.FIELD_RENAMED, Code.FIELD_DROPPED]),
+    _ADD_STOPS,
+    Stage(placeholders.position_images, [Code.IMAGE_POSITIONED], "placeholders", for_media=True, routes=_TEMPLATED),
     Stage(videos.begin_timelines, for_media=True),
-    Stage(videos.choose_form, for_media=True),
-    Stage(videos.sample_to_limits, for_media=True),
-    Stage(history.evict_over_limit, "history", for_media=True),  # here, so that what is evicted is never fetched
+    _CHOOSE_VIDEO_FORM,
+    _SAMPLE_VIDEOS,
+    _EVICT_IMAGES,
+    IoStage(
+        attachments.load,
+        [Code.MEDIA_FETCHED, Code.PART_NORMALIZED, Code.PDF_RENDERED, Code.VIDEO_UNBUDGETED],
+        for_media=True,
+    ),
 ]
 
-AFTER_LOADING = [
-    Stage(history.note_unreadable, for_media=True),
-    Stage(videos.choose_form, for_media=True),  # again: a second try finds the videos as the first one loaded them
+# Decides what is sent and at which size, going by the headers alone.
+PLAN: list[Stage | IoStage] = [
+    Stage(history.note_unreadable, [Code.MEDIA_UNREADABLE], for_media=True),
+    _CHOOSE_VIDEO_FORM,
     Stage(videos.choose_frames, for_media=True),
-    Stage(videos.sample_to_limits, for_media=True),  # again: files have become frames and pages
-    Stage(history.bound_frames, for_media=True),
-    Stage(history.evict_over_limit, "history", for_media=True),
-    Stage(history.evict_clips_over_limit, "history", for_media=True),
-    Stage(roles.move_images, "roles", for_media=True, routes=_TEMPLATED),
-    Stage(roles.adapt_to_template, "roles", routes=_TEMPLATED),
-    Stage(special_tokens.escape_tokens, "placeholders", routes=_TEMPLATED),
-    Stage(special_tokens.escape_leftover_markers, "placeholders", for_media=True, routes=_TEMPLATED),
-    Stage(scoring.escape_surplus_markers, "placeholders", routes=SCORING),
-    Stage(shapes.bring_into_range, for_media=True),
-    Stage(shapes.apply_hints, "budget", for_media=True),
-    Stage(videos.sample_to_item_limit, "budget", for_media=True),
-    Stage(shapes.apply_cap, "budget", for_media=True),
-    Stage(shapes.avoid_engine_bugs, for_media=True),
+    _SAMPLE_VIDEOS,
+    Stage(history.bound_frames, [Code.IMAGE_EVICTED], for_media=True),
+    _EVICT_IMAGES,
+    Stage(history.evict_clips_over_limit, [Code.IMAGE_EVICTED], "history", for_media=True),
+    Stage(roles.move_images, [Code.IMAGE_MOVED], "roles", for_media=True, routes=_TEMPLATED),
+    Stage(roles.adapt_to_template, [Code.ROLE_CHANGED, Code.MESSAGES_MERGED], "roles", routes=_TEMPLATED),
+    Stage(special_tokens.escape_tokens, _ESCAPES, "placeholders", routes=_TEMPLATED),
+    Stage(special_tokens.escape_leftover_markers, _ESCAPES, "placeholders", for_media=True, routes=_TEMPLATED),
+    Stage(scoring.escape_surplus_markers, _ESCAPES, "placeholders", routes=SCORING),
+    Stage(shapes.bring_into_range, [Code.ENGINE_BUG_AVOIDED], for_media=True),
+    Stage(shapes.apply_hints, [Code.FIELD_DROPPED], "budget", for_media=True),
+    Stage(videos.sample_to_item_limit, [Code.VIDEO_SAMPLED], "budget", for_media=True),
+    Stage(shapes.apply_cap, [], "budget", for_media=True),
+    Stage(shapes.avoid_engine_bugs, [Code.ENGINE_BUG_AVOIDED], for_media=True),
+    IoStage(counting.count_text),
+    Stage(videos.sample_to_budget, [Code.VIDEO_SAMPLED], "budget", for_media=True),
+    Stage(budget.fit_images, [Code.IMAGE_EVICTED], "budget"),
+    Stage(videos.label_frames, for_media=True),
+    Stage(video_hints.settle, [Code.FIELD_DROPPED, Code.VIDEO_SAMPLED], for_media=True),
+    Stage(grounding.map_coordinates, [Code.COORDINATES_MAPPED], "coordinates"),
+    Stage(fields.drop_uuids, [Code.FIELD_DROPPED], for_media=True),
+    Stage(budget.clamp_answer, [Code.MAX_TOKENS_CLAMPED], "budget"),
+    _GUARD_LOOPS,
 ]
 
-AFTER_COUNTING = [
-    Stage(videos.sample_to_budget, "budget", for_media=True),
-    Stage(budget.fit_images, "budget"),
-    Stage(videos.label_frames, for_media=True),
-    Stage(video_hints.settle, for_media=True),
-    Stage(grounding.map_coordinates, "coordinates"),
-    Stage(fields.drop_uuids, for_media=True),
-    Stage(budget.clamp_answer, "budget"),
-    Stage(loops.add_guard, "loops"),
+# Touches the pixels, once. A new size is reported here, since only now is it final.
+RENDER: list[Stage | IoStage] = [
+    IoStage(
+        attachments.render,
+        [Code.IMAGE_RESIZED, Code.IMAGE_CONVERTED, Code.VIDEO_SAMPLED, Code.VIDEO_CONVERTED],
+        for_media=True,
+    ),
 ]
 
 # For a prompt that the client has written itself, turn tokens and all.
-FOR_RAW_PROMPTS = [
-    Stage(fields.reject_unsafe),
-    Stage(fields.apply_defaults),
-    Stage(template.drop_client_template, routes=frozenset(Route) - {Route.COMPLETIONS}),
-    Stage(stops.add, "stops"),
+RAW_PROMPT = [
+    *_OPENING,
+    _ADD_STOPS,
     # Clients look up the ids of special tokens with /tokenize, and nothing that it gets reaches the model.
-    Stage(special_tokens.escape_vision_tokens, "placeholders", routes=frozenset(Route) - {Route.TOKENIZE}),
-    Stage(scoring.escape_plain_texts, "placeholders", routes=SCORING | {Route.COHERE_EMBED}),
-    Stage(loops.add_guard, "loops"),
+    Stage(special_tokens.escape_vision_tokens, _ESCAPES, "placeholders", routes=_ALL - {Route.TOKENIZE}),
+    Stage(scoring.escape_plain_texts, _ESCAPES, "placeholders", routes=SCORING | {Route.COHERE_EMBED}),
+    _GUARD_LOOPS,
 ]
 
+WRITE = [Stage(writing.write, [Code.PARTS_MERGED, Code.FIELD_RENAMED, Code.FIELD_DROPPED])]
 
-def run(stages: list[Stage], plan: Plan) -> None:
-    for apply, name, for_media, routes in stages:
-        if (plan.came_with_media or not for_media) and plan.route in routes and name not in plan.settings.disable:
-            apply(plan)
+# The reply is then filtered by `plan.reply_rules`. Which of these it gets can depend on the engine's own token count.
+REPLY_CODES = {True: Code.COORDINATES_MAPPED, False: Code.COORDINATES_UNMAPPED}

@@ -27,8 +27,9 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.discovery.limits import Limits
 from proxy.discovery.model_info import ModelInfo
 from proxy.engines.prompting import TemplateBehavior
+from proxy.reply.channel import ReplyRules
 from proxy.reply.coordinates import Scale
-from proxy.settings.schema import Settings
+from proxy.settings.schema import SanitizerSettings
 
 
 class Certainty(Enum):
@@ -48,8 +49,10 @@ class TextSize:
 
 @dataclass
 class Plan:
+    """One prompt on its way through the pipeline. Each stage changes it in place, and reports what it changed."""
+
     model: ModelInfo
-    settings: Settings
+    settings: SanitizerSettings
     limits: Limits
     prompting: TemplateBehavior
     messages: list[Message]
@@ -60,6 +63,7 @@ class Plan:
     features: Features
     native: Mapping[str, Any]  # the request by its own route's names, where those are not the chat route's
     stored_sizes: tuple[Size, Size] | None
+    parsing_fixes: tuple[Fix, ...]
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
@@ -68,9 +72,12 @@ class Plan:
     coordinates: tuple[str, Scale] | None = None  # the newest image's path, and how to map the reply's pixels
     loop_chars: int | None = None
     engine_cuts_loops: bool = False
+    is_long: bool = False  # Its stages then run in a thread, so that other clients' streams go on meanwhile.
+    engine_route: Route = Route.CHAT  # The last stage sets this and the body.
+    body: Json = field(default_factory=dict)
 
     @classmethod
-    def of(cls, request: Conversation, model: ModelInfo, settings: Settings, limits: Limits) -> "Plan":
+    def of(cls, request: Conversation, model: ModelInfo, settings: SanitizerSettings, limits: Limits) -> "Plan":
         behavior = model.prompting
         return cls(
             model,
@@ -79,12 +86,13 @@ class Plan:
             replace(behavior, injection=None) if behavior.injection else behavior,  # until the template stage says so
             [*request.messages],
             {**request.fields},
-            [*request.fixes],
+            [],
             request.route,
             any(not isinstance(part, Text | Opaque) for message in request.messages for part in message.parts),
             request.features,
             request.native,
             request.stored_sizes,
+            request.fixes,
         )
 
     @property
@@ -116,6 +124,26 @@ class Plan:
     def stream_options(self) -> Json:
         """As the client would have them."""
         return {"include_usage": True} if self.assembles else self.fields.get("stream_options") or {}
+
+    @property
+    def reply_rules(self) -> ReplyRules:
+        """What the stages have arranged for the reply."""
+        keeps_stop = bool(self.fields.get("include_stop_str_in_output"))
+        prompt = self.fields.get("prompt") if self.route is Route.COMPLETIONS else None
+        prompts = len(prompt) if isinstance(prompt, list) and prompt and not isinstance(prompt[0], int) else 1
+        return ReplyRules(
+            # With a slow tokenizer, vLLM writes a space before a token that it should have skipped.
+            end_of_turn=[*self.end_of_turn, *(" " + text for text in self.end_of_turn)],
+            keeps_end_of_turn=keeps_stop and self.fields.get("skip_special_tokens") is False,
+            enforced_stops=self.enforced_stops,
+            keeps_stop=keeps_stop,
+            escaped=sorted(self.escaped),
+            loop_chars=self.loop_chars,
+            scale=self.coordinates[1] if self.coordinates and not self.limits.counts_disagree else None,
+            engine_cuts_loops=self.engine_cuts_loops,
+            is_chat=self.route is not Route.COMPLETIONS,
+            choices=prompts * (self.fields.get("n") or 1),
+        )
 
     def report(self, code: FixCode, path: str, detail: str) -> None:
         self.fixes.append(Fix(code, path, detail))

@@ -4,12 +4,12 @@ import logging
 from dataclasses import dataclass, replace
 
 from proxy.discovery.limits import Limits
+from proxy.discovery.state import ModelState
 from proxy.engines.base import EngineQuery
 from proxy.engines.failures import Limit, ReportedLimit
 from proxy.sanitize import text_size
 from proxy.sanitize.plan import Certainty, Plan
 from proxy.sanitize.stages import budget, grounding
-from proxy.upstreams.upstream import ModelState
 
 log = logging.getLogger(__name__)
 _CHANGE_THE_COUNT = ("mm_processor_kwargs", "media_io_kwargs", "truncate_prompt_tokens", "chat_template")

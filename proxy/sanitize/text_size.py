@@ -10,6 +10,15 @@ from proxy.sanitize.plan import Certainty, Plan, TextSize
 _PER_MESSAGE = 32
 _TOOL_PREAMBLE = 512
 _BYTES_PER_TOKEN = 3
+_MOST_SHORT_PARTS = 200  # parts and messages
+_CHARACTERS_PER_PART = 200  # This much text is as much work as one part.
+
+
+def is_long(plan: Plan) -> bool:
+    """Whether the stages would take long enough to hold up the event loop."""
+    parts = sum(1 + len(message.parts) for message in plan.messages)
+    characters = sum(len(part.text) for part in parts_of(plan.messages, Text)) + bytes_beside_text(plan)
+    return parts + characters // _CHARACTERS_PER_PART > _MOST_SHORT_PARTS
 
 
 def upper_bound(plan: Plan) -> TextSize:

@@ -1,6 +1,7 @@
 """`POST /proxy/explain`."""
 
 import asyncio
+from functools import partial
 
 from pydantic_core import to_json
 
@@ -17,6 +18,8 @@ async def handle(service: Service, http: HttpContext) -> Reply:
     with_data = http.request.query_params.get("data") in ("true", "1")
     async with receiving(service, http) as parsed_request:
         work = explain(
-            service, parsed_request.call, lambda: parsed_request.conversation(FORMATS[Route.CHAT]), with_data
+            partial(service.dry_run, parsed_request.call),
+            lambda: parsed_request.conversation(FORMATS[Route.CHAT]),
+            with_data,
         )
         return Reply(await asyncio.to_thread(to_json, await while_connected(http.request.receive, work)))

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from proxy.core.conversation import Batch, Conversation, Route
 from proxy.core.errors import ProxyError
-from proxy.formats import FORMATS, Format, messages_reply
+from proxy.formats import FORMATS, Format, json_body, messages_reply
 from proxy.server import body, endpoint, headers
 from proxy.server.endpoint import HttpContext, while_connected
 from proxy.server.parsed_body import ParsedBody
@@ -56,14 +56,14 @@ async def sanitize(service: Service, route: Route, http: HttpContext) -> Reply:
                 http.request.receive, service.shadow(parsed_request.call, lambda: parsed_request.conversation(wire))
             )
             return await _pass_on(service, http, parsed_request)
-        large = body.has_more_values(parsed_request.document.body.json, _PARSED_IN_PLACE)
+        large = json_body.has_more_values(parsed_request.document.body.json, _PARSED_IN_PLACE)
         request = (
             await asyncio.to_thread(parsed_request.conversation, wire) if large else parsed_request.conversation(wire)
         )
         parsed_request.document.body.json.clear()
         if route is Route.COUNT_TOKENS:
-            tokens = await while_connected(http.request.receive, service.count_tokens(parsed_request.call, request))
-            return Reply(to_json(messages_reply.token_count(tokens)))
+            count = await while_connected(http.request.receive, service.count_tokens(parsed_request.call, request))
+            return Reply(to_json(messages_reply.token_count(count.tokens, with_context_management=count.by_engine)))
         answer = _answer(service, parsed_request.call, request, wire, parsed_request.document.value)
         if isinstance(request, Conversation) and request.fields.get("stream"):
             answer = _begun_in_time(answer, route, parsed_request.call)

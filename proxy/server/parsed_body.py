@@ -6,8 +6,7 @@ from typing import Any
 from proxy.core.conversation import Batch, Conversation
 from proxy.core.errors import ProxyError
 from proxy.core.fixes import Fix
-from proxy.formats import Format
-from proxy.server import body
+from proxy.formats import Format, json_body
 from proxy.server.extraction import Body
 
 
@@ -44,6 +43,6 @@ class ParsedBody:
         self.unreadable: ProxyError | None = None  # kept for later, since a route that is passed on need not be JSON
         self._fixes: list[Fix] = []
         try:
-            self.value = body.parse(self.body.json, self._max_depth, self._fixes)
+            self.value = json_body.parse(self.body.json, self._max_depth, self._fixes)
         except ProxyError as error:
             self.unreadable = error.without_frames()

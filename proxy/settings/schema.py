@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from proxy.core.errors import ConfigError
 from proxy.engines import DIALECTS
 
 StageName = Literal["stops", "template", "placeholders", "history", "roles", "budget", "coordinates", "loops"]
@@ -132,21 +133,10 @@ class ModelEntry(ModelSettings):
     engine_model: str | None = None  # the engine's name for it, where it serves several
 
 
-class Settings(ModelSettings):
-    upstream: EngineUrl | None = Field(None, description="the engine's URL, with or without /v1")
-    host: str = Field("127.0.0.1", description="address to listen on")
-    port: int = Field(8080, ge=0, le=65535, description="port to listen on")
-    workers: PositiveInt = Field(1, description="worker processes")
-    shutdown_delay: NonNegativeFloat = Field(0, description="seconds to go on accepting requests after SIGTERM")
-    shutdown_grace: PositiveInt = Field(300, description="seconds that open requests then get to finish")
+class SanitizerSettings(ModelSettings):
+    """All that the sanitizer goes by: a model's settings, and the limits on media."""
 
-    api_key: Names = Field([], repr=False, description="key that clients must send; repeatable")
     allow_media_host: Names = Field([], description="non-public host that media URLs may name; repeatable")
-    allow_route: Routes = Field([], description="another route of the engine's to pass on, unchecked; repeatable")
-    allow_origin: Names = Field([], description="origin that browsers may call from (CORS); repeatable")
-    no_ui: bool = Field(False, description="turn the inspector page, /proxy/ui, off")
-    otlp_endpoint: str | None = Field(None, description="OTLP/HTTP collector to send traces to (the `otel` extra)")
-
     max_body_mib: PositiveInt = Field(128, description="largest request body, and most media fetched for one")
     max_image_mib: PositiveInt = Field(64, description="largest image, PDF, video or audio file")
     max_image_megapixels: PositiveInt = Field(120, le=178, description="largest image")
@@ -155,28 +145,54 @@ class Settings(ModelSettings):
     max_pdf_pages: PositiveInt = Field(32, description="most pages in a PDF")
     fetch_timeout: PositiveFloat = Field(10, description="seconds for one media URL")
     max_redirects: int = Field(3, ge=0, description="redirects for one media URL")
-    client_timeout: PositiveFloat = Field(120, description="seconds for a client to send its body, or to read a chunk")
-    max_inflight_mib: PositiveInt = Field(192, description="bodies and fetched media held at once, per worker")
     max_inflight_megapixels: PositiveInt = Field(50, description="pixels decoded at once, per worker")
     cache_mib: PositiveInt = Field(128, description="cache of recent and rendered images, per worker")
+
+
+class Settings(SanitizerSettings):
+    """The settings of the whole proxy."""
+
+    upstream: EngineUrl | None = Field(None, description="the engine's URL, with or without /v1")
+    host: str = Field("127.0.0.1", description="address to listen on")
+    port: int = Field(8080, ge=0, le=65535, description="port to listen on")
+    workers: PositiveInt = Field(1, description="worker processes")
+    shutdown_delay: NonNegativeFloat = Field(0, description="seconds to go on accepting requests after SIGTERM")
+    shutdown_grace: PositiveInt = Field(300, description="seconds that open requests then get to finish")
+
+    api_key: Names = Field([], repr=False, description="key that clients must send; repeatable")
+    allow_route: Routes = Field([], description="another route of the engine's to pass on, unchecked; repeatable")
+    allow_origin: Names = Field([], description="origin that browsers may call from (CORS); repeatable")
+    no_ui: bool = Field(False, description="turn the inspector page, /proxy/ui, off")
+    otlp_endpoint: str | None = Field(None, description="OTLP/HTTP collector to send traces to (the `otel` extra)")
+
+    client_timeout: PositiveFloat = Field(120, description="seconds for a client to send its body, or to read a chunk")
+    max_inflight_mib: PositiveInt = Field(192, description="bodies and fetched media held at once, per worker")
 
     version: Annotated[Literal[1], BeforeValidator(_json_text)] = 1  # of the file's format
     models: dict[Word, ModelEntry] = {}
 
     @model_validator(mode="after")
-    def _routable(self) -> Self:
-        if not (self.upstream or self.models):
-            raise ValueError("give --upstream, or `models` in a --config file")
+    def _names_are_unique(self) -> Self:
         names = [name for key, entry in self.models.items() for name in (key, *entry.aliases)]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"models: {twice[0]!r} names two models")
         return self
+
+    def require_engine(self) -> None:
+        """Only the commands that work without an engine can do without one."""
+        if not (self.upstream or self.models):
+            raise ConfigError("give --upstream, or `models` in a --config file")
+
+    def entry_for(self, name: object) -> ModelEntry | None:
+        """The entry under `models` that has this name or alias."""
+        return next((entry for key, entry in self.models.items() if name in (key, *entry.aliases)), None)
 
     def for_model(self, entry: ModelEntry) -> Self:
         own = entry.model_fields_set & ModelSettings.model_fields.keys()
         return self.model_copy(update={name: getattr(entry, name) for name in own})
 
 
+NEED_AN_ENGINE = ("observe_only", "engine_timeout", "upstream_api_key")
 FILE_ONLY = ("version", "models")
 NEED_A_RESTART = (
     *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),

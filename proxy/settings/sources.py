@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails
 
 from proxy.core.errors import ConfigError
 from proxy.models import files, profile, template
-from proxy.settings.schema import FILE_ONLY, ModelEntry, Settings
+from proxy.settings.schema import FILE_ONLY, ModelEntry, ModelSettings, Settings
 
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _PATHS = ("chat_template", "profiles_dir")
@@ -34,16 +34,18 @@ class Sources:
     flags: Mapping[str, Any] = field(default_factory=dict)
     file: Path | None = None
 
-    def load(self) -> Settings:
+    def load(self, needs_engine: bool = True) -> Settings:
         variables = _variables()
         try:
             settings = Settings(**{**(_read(self.file) if self.file else {}), **variables, **self.flags})
         except ValidationError as error:
             raise ConfigError("; ".join(self._explain(problem, variables) for problem in error.errors())) from None
-        _check(settings)
+        if needs_engine:
+            settings.require_engine()
+        check(settings)
         for name, entry in settings.models.items():
             try:
-                _check(settings.for_model(entry))
+                check(settings.for_model(entry))
             except ConfigError as error:
                 raise ConfigError(f"{self.file}: models.{name}: {error}") from None
         return settings
@@ -138,7 +140,7 @@ def _substituted(value: Any, place: str) -> Any:
     return _VARIABLE.sub(replacement, value) if isinstance(value, str) else value
 
 
-def _check(settings: Settings) -> None:
+def check(settings: ModelSettings) -> None:
     """Fail now on what would otherwise fail only once the engine is up."""
     if settings.model_source and not files.is_source(settings.model_source):
         raise ConfigError(f"--model-source: {settings.model_source} is neither a folder nor a hub id")

@@ -1,4 +1,4 @@
-"""The second half of a request's way: send it to the engine, and filter the reply."""
+"""Sends a sanitized request to an engine, and filters the reply."""
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
@@ -8,22 +8,19 @@ from dataclasses import dataclass, field
 from pydantic_core import to_json
 
 from proxy.core.conversation import Json, Route
-from proxy.core.fixes import FixCode
 from proxy.core.inline_files import JsonSegments, to_json_segments
 from proxy.core.memory import Reservation
+from proxy.discovery.state import ModelState
 from proxy.engines.failures import EngineError
 from proxy.observe.record import Record
-from proxy.reply import assembly, native
-from proxy.reply.channel import ReplyRules
-from proxy.reply.choices import ReplyFilter
-from proxy.reply.native import ResponsesProcessor
-from proxy.sanitize.plan import Plan
+from proxy.reply import assembly
+from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.prediction import Prediction, image_tokens_saved
-from proxy.sanitize.sanitizer import EngineCall
-from proxy.upstreams import client
+from proxy.upstreams import client, responses_relay
 from proxy.upstreams.relay import ReplyProcessor, checked_completion
+from proxy.upstreams.responses_relay import ResponsesProcessor
 from proxy.upstreams.router import Pool
-from proxy.upstreams.upstream import ModelState, Upstream
+from proxy.upstreams.upstream import Upstream
 
 
 @dataclass(frozen=True)
@@ -96,7 +93,7 @@ async def _send(call: RequestContext, upstream: Upstream, served: ModelState, pr
     if prepared.route in (Route.CHAT, Route.COMPLETIONS):
         relay = ReplyProcessor(plan, prediction, served, record)
     elif prepared.route is Route.RESPONSES:
-        relay = ResponsesProcessor(record, plan.model.profile.coordinate_forms, ReplyRules.of(plan), prediction.likely)
+        relay = ResponsesProcessor(record, plan.model.profile.coordinate_forms, plan.reply_rules, prediction.likely)
     _note_coordinates(record, prepared, not plan.limits.counts_disagree)  # A slow stream's headers cannot wait.
 
     async with AsyncExitStack() as attempt:
@@ -111,7 +108,7 @@ async def _send(call: RequestContext, upstream: Upstream, served: ModelState, pr
             stream: AsyncGenerator[bytes, None] = relay.stream(response.chunks())
             await attempt.enter_async_context(aclosing(stream))
             if plan.assembles:
-                assemble = assembly.assembled if isinstance(relay, ReplyProcessor) else native.assembled
+                assemble = assembly.assembled if isinstance(relay, ReplyProcessor) else responses_relay.assembled
                 reply.content = to_json(await assemble(stream))
             else:
                 # Older engines report an overflow as the first event, so the client's status waits for that.
@@ -121,7 +118,7 @@ async def _send(call: RequestContext, upstream: Upstream, served: ModelState, pr
         elif relay:
             reply.content = relay.whole(await response.read())
         elif prepared.route is Route.CHAT_BATCH:
-            reply.content = _filtered_batch(await response.read(), prepared.plans, record)
+            reply.content = _filtered_batch(await response.read(), prepared, record)
         else:
             reply.content = await response.read()
 
@@ -131,20 +128,16 @@ async def _send(call: RequestContext, upstream: Upstream, served: ModelState, pr
 
 
 def _note_coordinates(record: Record, prepared: EngineCall, are_mapped: bool) -> None:
-    found = [plan.coordinates for plan in prepared.plans if plan.coordinates and plan.generates]
-    if not found:
-        return
-    path, scale = found[-1]
-    code = FixCode.COORDINATES_MAPPED if are_mapped else FixCode.COORDINATES_UNMAPPED
-    record.fixes = sorted({code, *(fix.code for fix in prepared.fixes)})
-    record.coordinates = f"{path}={scale.source}->{scale.target}" if are_mapped else ""
+    if reply_fix := prepared.reply_fix(are_mapped):
+        record.fixes = sorted({fix.code for fix in (*prepared.fixes, reply_fix)})
+        record.coordinates = f"{reply_fix.path}={reply_fix.detail}" if are_mapped else ""
 
 
-def _filtered_batch(content: bytes, plans: tuple[Plan, ...], record: Record) -> bytes:
+def _filtered_batch(content: bytes, prepared: EngineCall, record: Record) -> bytes:
     """Each choice answers the conversation of its index, and is filtered by that one's plan."""
     reply: Json = checked_completion(content)
     for choice in reply.get("choices") or ():
-        filtered = ReplyFilter(plans[choice["index"]])
+        filtered = prepared.reply_filter(choice["index"])
         filtered.apply({"choices": [choice]}, whole=True)
         if filtered.looped:
             record.cut = "loop"

@@ -6,12 +6,12 @@ from pydantic_core import from_json, to_json
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.discovery.state import ModelState
 from proxy.observe.record import Record
 from proxy.reply import events
 from proxy.reply.choices import ReplyFilter
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.prediction import Prediction
-from proxy.upstreams.upstream import ModelState
 
 _CHUNKS_AWAITED = 32
 
@@ -20,7 +20,7 @@ class ReplyProcessor:
     """For chat and text completions. It keeps none of the plan's images, which a long stream would hold on to."""
 
     def __init__(self, plan: Plan, prediction: Prediction, served: ModelState, record: Record) -> None:
-        self.filter = ReplyFilter(plan)
+        self.filter = ReplyFilter(plan.reply_rules)
         self._served, self._record = served, record
         self._prediction = prediction
         self._scale = plan.coordinates and plan.coordinates[1]

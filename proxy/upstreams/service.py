@@ -1,42 +1,47 @@
-"""The way of a request: choose a replica, prepare, forward, and on a newly learned limit do both once more."""
+"""The flow of a request: choose a replica, sanitize, forward, and on a newly learned limit do both again."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from proxy.core.conversation import Batch, Conversation
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.memory import MIB, MemoryLimiter
-from proxy.discovery.limits import Limits
+from proxy.discovery.state import ModelState
 from proxy.engines.failures import EngineError, Limit
-from proxy.media.fetch import Fetcher, Resolver
+from proxy.media.fetch import Resolver
 from proxy.media.request import RequestMedia
-from proxy.media.workers import MediaWorkers
-from proxy.reply import stored
-from proxy.sanitize.prediction import Prediction, with_measured_cost
-from proxy.sanitize.sanitizer import EngineCall, prepare
-from proxy.sanitize.stages import grounding
-from proxy.settings.schema import Settings
+from proxy.media.services import MediaServices
+from proxy.sanitize.engine_call import EngineCall
+from proxy.sanitize.prediction import Prediction
+from proxy.sanitize.sanitizer import Sanitizer
+from proxy.settings.schema import Settings, StageName
 from proxy.upstreams import client, forwarding
 from proxy.upstreams.forwarding import Reply, RequestContext
 from proxy.upstreams.raw_request import RawRequest
 from proxy.upstreams.router import Router
-from proxy.upstreams.upstream import ModelState, Upstream
+from proxy.upstreams.upstream import Upstream
 
 T = TypeVar("T")
 _WARM_UP_SECONDS = 30
 _STARTED_AT_ONCE = 16
 
 
+class TokenCount(NamedTuple):
+    """The size of a prompt, and who counted it."""
+
+    tokens: int
+    by_engine: bool
+
+
 class Service:
+    """All that the routes share: the engines, the media workers and the bound on memory."""
+
     def __init__(self, settings: Settings, resolver: Resolver, count_lookup: Callable[[bool], None]) -> None:
         self._connections = client.Connections()
-        self._fetcher = Fetcher(resolver)
-        self._workers = MediaWorkers(
-            settings.cache_mib * MIB, settings.max_inflight_megapixels * 1_000_000, count_lookup
-        )
+        self._media = MediaServices(settings.cache_mib, settings.max_inflight_megapixels, resolver, count_lookup)
         self.limiter = MemoryLimiter(settings.max_inflight_mib * MIB)
         self.router = Router(settings, self._connections.client)
         self.draining = False
@@ -44,8 +49,7 @@ class Service:
 
     async def aclose(self) -> None:
         await self.router.stop()
-        self._workers.close()
-        await self._fetcher.aclose()
+        await self._media.aclose()
         await self._connections.aclose()
 
     async def reconfigure(self, settings: Settings) -> None:
@@ -65,45 +69,43 @@ class Service:
         asyncio.get_running_loop().call_soon(self._starting.release)
 
     async def complete(self, call: RequestContext, request: Conversation | Batch) -> Reply:
-        media = self._media(call)
+        """Sanitizes the request and forwards it. It is retried once for each kind of limit that the engine reports."""
+        media = self._media_for(call)
 
         async def on(upstream: Upstream) -> Reply:
-            served = await self._served(call, upstream, _model_in(request))
-            prepared = await self._prepare_to_send(call, upstream, served, request, media)
+            sanitizer, renamed = await self._sanitizer(call, upstream, request)
+            prepared = await sanitizer.sanitize(renamed, media)
             retried_for: set[Limit] = set()
             while True:
                 try:
-                    return await forwarding.forward(call, upstream, served, prepared)
+                    return await forwarding.forward(call, upstream, sanitizer.state, prepared)
                 except EngineError as error:
-                    reported = error.reported
-                    if not reported or reported.kind in retried_for:
+                    if not error.reported or error.reported.kind in retried_for:
                         raise
-                    retried_for.add(reported.kind)
-                    prediction = Prediction.of(prepared.plan)
-                    if prediction.exceeds(reported):
-                        served.learned.learn(reported)
-                    elif reported.used:
-                        prediction.compare(served, reported.used)
-                    limits = prediction.corrected(_limits(call, served), reported)
+                    retried_for.add(error.reported.kind)
                     refused = prepared.body
-                    prepared = await self._prepare_to_send(call, upstream, served, request, media, limits)
+                    prepared = await sanitizer.sanitize(
+                        renamed, media, sanitizer.limits_after(prepared, error.reported)
+                    )
                     if prepared.body == refused:
                         raise
 
         return await self._on_a_replica(call, on)
 
-    async def count_tokens(self, call: RequestContext, request: Conversation | Batch) -> int:
+    async def count_tokens(self, call: RequestContext, request: Conversation | Batch) -> TokenCount:
         """The size of the prompt that `complete` would send. The engine counts it if it can, images and all."""
 
-        async def on(upstream: Upstream) -> int:
-            served = await self._served(call, upstream, _model_in(request))
-            by_engine = served.model.dialect.capabilities.counts_prompts
-            prepared = await self._prepare(call, upstream, served, request, self._media(call), None, not by_engine)
-            if by_engine:
-                return int(client.parsed((await forwarding.forward(call, upstream, served, prepared)).content)["count"])
+        async def on(upstream: Upstream) -> TokenCount:
+            sanitizer, renamed = await self._sanitizer(call, upstream, request)
+            if sanitizer.state.model.dialect.capabilities.counts_prompts:
+                prepared = await sanitizer.sanitize(renamed, self._media_for(call))
+                reply = await forwarding.forward(call, upstream, sanitizer.state, prepared)
+                return TokenCount(client.parsed(reply.content)["count"], by_engine=True)
+            prepared = await sanitizer.dry_run(renamed, self._media_for(call))
             forwarding.note_plan(call.record, prepared)
             prediction = Prediction.of(prepared.plan)
-            return prepared.plan.text.tokens + prediction.image_tokens + prediction.between_frames
+            tokens = prepared.plan.text.tokens + prediction.image_tokens + prediction.between_frames
+            return TokenCount(tokens, by_engine=False)
 
         return await self._on_a_replica(call, on)
 
@@ -114,12 +116,14 @@ class Service:
 
         return await self._on_a_replica(call, on)
 
-    async def dry_run(self, call: RequestContext, request: Conversation | Batch) -> EngineCall:
-        """All that `complete` would do before it forwards, with the text always counted."""
+    async def dry_run(
+        self, call: RequestContext, request: Conversation | Batch, without: Sequence[StageName] = ()
+    ) -> EngineCall:
+        """All that `complete` would do before it forwards."""
 
         async def on(upstream: Upstream) -> EngineCall:
-            served = await self._served(call, upstream, _model_in(request))
-            return await self._prepare(call, upstream, served, request, self._media(call), always_count=True)
+            sanitizer, renamed = await self._sanitizer(call, upstream, request)
+            return await sanitizer.dry_run(renamed, self._media_for(call), without)
 
         return await self._on_a_replica(call, on)
 
@@ -163,49 +167,21 @@ class Service:
                 return result
         raise AssertionError("a pool has at least one replica")
 
-    def _media(self, call: RequestContext) -> RequestMedia:
-        return RequestMedia(call.pool.settings, self._fetcher, self._workers, call.reservation)
+    def _media_for(self, call: RequestContext) -> RequestMedia:
+        return self._media.for_request(call.pool.settings, call.reservation)
 
     async def _served(self, call: RequestContext, upstream: Upstream, asked_for: str | None) -> ModelState:
         served = await upstream.served(call.pool.engine_model or asked_for, call.headers)
         call.record.model = call.pool.name or served.model.name
         return served
 
-    async def _prepare_to_send(
-        self,
-        call: RequestContext,
-        upstream: Upstream,
-        served: ModelState,
-        request: Conversation | Batch,
-        media: RequestMedia,
-        limits: Limits | None = None,
-    ) -> EngineCall:
-        """Where coordinates are to be mapped, the engine is first asked whether the images cost what is predicted."""
-        query = upstream.query_for(served.model.name, call.headers)
-        if isinstance(request, Conversation) and grounding.maps_pixels(served.model, call.pool.settings):
-            request = replace(request, stored_sizes=await stored.previous_sizes(request.native, query))
-        prepared = await self._prepare(call, upstream, served, request, media, limits)
-        for plan in prepared.plans:
-            measured = await with_measured_cost(plan, served, query)
-            if measured.counts_disagree != plan.limits.counts_disagree:  # The history was mapped on a wrong belief.
-                return await self._prepare(call, upstream, served, request, media, measured)
-            plan.limits = measured
-        return prepared
-
-    async def _prepare(
-        self,
-        call: RequestContext,
-        upstream: Upstream,
-        served: ModelState,
-        request: Conversation | Batch,
-        media: RequestMedia,
-        limits: Limits | None = None,
-        always_count: bool = False,
-    ) -> EngineCall:
-        if call.pool.name:
-            request = _for_model(request, upstream.engine_name)
-        query, limits = upstream.query_for(served.model.name, call.headers), limits or _limits(call, served)
-        return await prepare(request, served.model, call.pool.settings, limits, media, query, always_count)
+    async def _sanitizer(
+        self, call: RequestContext, upstream: Upstream, request: Conversation | Batch
+    ) -> tuple[Sanitizer, Conversation | Batch]:
+        """The sanitizer for this replica, and the request under the name by which the replica knows the model."""
+        served = await self._served(call, upstream, _model_in(request))
+        sanitizer = Sanitizer(call.pool.settings, served, upstream.query_for(served.model.name, call.headers))
+        return sanitizer, _for_model(request, upstream.engine_name) if call.pool.name else request
 
 
 def _is_unknown_response(error: BaseException) -> bool:
@@ -222,10 +198,6 @@ def _for_model(request: Conversation | Batch, name: str | None) -> Conversation 
     def renamed(item: Conversation) -> Conversation:
         return replace(item, fields={**item.fields, "model": name})
 
-    return (
-        replace(request, items=tuple(map(renamed, request.items))) if isinstance(request, Batch) else renamed(request)
-    )
-
-
-def _limits(call: RequestContext, served: ModelState) -> Limits:
-    return served.learned.in_force(served.model, call.pool.settings, served.counts_disagree)
+    if isinstance(request, Batch):
+        return replace(request, items=tuple(map(renamed, request.items)))
+    return renamed(request)

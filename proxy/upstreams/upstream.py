@@ -4,15 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ConfigError, ErrorCode, ProxyError
 from proxy.discovery import discover
-from proxy.discovery.image_costs import ImageCosts
-from proxy.discovery.limits import LearnedLimits
 from proxy.discovery.model_info import ModelInfo
+from proxy.discovery.state import ModelState
 from proxy.engines import Dialect, failures
 from proxy.engines.base import EngineQuery
 from proxy.settings.schema import Settings
@@ -22,17 +21,6 @@ from proxy.upstreams.client import Connect, Unreachable
 log = logging.getLogger(__name__)
 POLL_SECONDS = {False: 1.0, True: 5.0}  # by readiness
 _UNLISTED = "(unlisted)"  # The name of the snapshot for models that the engine does not list.
-
-
-@dataclass
-class ModelState:
-    """A snapshot, and what has been learned of it since."""
-
-    model: ModelInfo
-    learned: LearnedLimits = field(default_factory=LearnedLimits)
-    image_costs: ImageCosts = field(default_factory=ImageCosts)
-    warned_of_cost: bool = False
-    counts_disagree: bool = False  # on the last request whose coordinates depended on the prediction
 
 
 @dataclass(frozen=True)

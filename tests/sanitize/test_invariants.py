@@ -1,6 +1,7 @@
 """For any conversation: what is forwarded fits, has one placeholder per image, and needs no more sanitizing."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from proxy.core.conversation import Size
 from proxy.models import profile
 from proxy.models.template import ChatTemplate
-from proxy.sanitize import pipeline
+from proxy.sanitize import stage
 from tests.support.models import chatml
 from tests.support.requests import QWEN_MARKER, error_of, fixes_of, image, sizes_in, text
 
@@ -94,16 +95,16 @@ def test_what_is_forwarded_fits_and_is_clean(start, setup):
 
 def test_the_stages_for_media_would_change_nothing_in_a_request_without(start, monkeypatch):
     proxy, _ = start(max_images=1, max_image_tokens=64)
-    skipping = pipeline.run
+    skipping = stage.run
 
-    def run_all(stages, plan):
-        skipping([stage._replace(for_media=False) for stage in stages], plan)
+    async def run_all(stages, plan, resources):
+        await skipping([replace(each, for_media=False) for each in stages], plan, resources)
 
     @given(st.lists(st.fixed_dictionaries({"role": roles, "content": words}), min_size=1, max_size=5))
     def check(messages):
         reports = []
         for run in (skipping, run_all):
-            monkeypatch.setattr(pipeline, "run", run)
+            monkeypatch.setattr(stage, "run", run)
             reports.append(proxy.post("/proxy/explain", json={"messages": messages}).raise_for_status().json())
         assert reports[0] == reports[1]
 

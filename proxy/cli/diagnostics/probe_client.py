@@ -10,9 +10,10 @@ from PIL import Image
 
 from proxy.core.conversation import Conversation, Json, Size
 from proxy.core.inline_files import InlineFile
+from proxy.core.json_values import dig
 from proxy.discovery.model_info import ModelInfo
+from proxy.discovery.state import ModelState
 from proxy.formats import chat
-from proxy.models.geometry.base import dig
 from proxy.observe.record import Record
 from proxy.sanitize.prediction import Prediction
 from proxy.settings.schema import StageName
@@ -20,7 +21,6 @@ from proxy.upstreams.client import parsed
 from proxy.upstreams.forwarding import RequestContext
 from proxy.upstreams.router import Pool
 from proxy.upstreams.service import Service
-from proxy.upstreams.upstream import ModelState
 
 _QUESTION = "What is the capital of France? Answer in one word."
 

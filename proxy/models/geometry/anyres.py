@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from proxy.core.conversation import Size
-from proxy.models.geometry.base import dig
+from proxy.core.json_values import dig
 from proxy.models.geometry.canvas import Canvases, best_canvas
 from proxy.models.geometry.stepped import Stepped
 

@@ -86,10 +86,3 @@ def grids_of(least: int, most: int) -> list[Size]:
     """Every grid with that many tiles, the smallest first."""
     every = (Size(columns, rows) for columns in range(1, most + 1) for rows in range(1, most // columns + 1))
     return sorted((grid for grid in every if grid.area >= min(least, most)), key=lambda grid: grid.area)
-
-
-def dig(source: Any, *keys: str) -> Any:
-    """A nested value, or None where the path ends early."""
-    for key in keys:
-        source = source.get(key) if isinstance(source, Mapping) else None
-    return source

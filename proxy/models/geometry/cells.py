@@ -7,7 +7,8 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from proxy.core.conversation import Hints, Size
-from proxy.models.geometry.base import Geometry, dig, distortion
+from proxy.core.json_values import dig
+from proxy.models.geometry.base import Geometry, distortion
 
 _WRAPPERS = 2
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from proxy.core.conversation import Size
-from proxy.models.geometry.base import dig
+from proxy.core.json_values import dig
 from proxy.models.geometry.stepped import Stepped
 
 _WRAPPERS = 4  # a start and an end token, with a blank line outside each

@@ -8,7 +8,8 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from proxy.core.conversation import Size
-from proxy.models.geometry.base import Geometry, dig
+from proxy.core.json_values import dig
+from proxy.models.geometry.base import Geometry
 
 
 class Rows(Geometry):

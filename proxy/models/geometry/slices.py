@@ -7,7 +7,8 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt
 
 from proxy.core.conversation import Size
-from proxy.models.geometry.base import dig, grids_of
+from proxy.core.json_values import dig
+from proxy.models.geometry.base import grids_of
 from proxy.models.geometry.stepped import Stepped
 
 _WRAPPERS = 2  # around each view

@@ -7,7 +7,8 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt
 
 from proxy.core.conversation import Hints, Size
-from proxy.models.geometry.base import Geometry, dig, distortion, grids_of
+from proxy.core.json_values import dig
+from proxy.models.geometry.base import Geometry, distortion, grids_of
 
 _WRAPPERS = 2
 _TOLERABLE_STRETCH = 1.5

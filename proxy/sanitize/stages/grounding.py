@@ -7,10 +7,10 @@ from proxy.core.fixes import FixCode
 from proxy.discovery.model_info import ModelInfo
 from proxy.reply.coordinates import Scale, mapped
 from proxy.sanitize.plan import Plan
-from proxy.settings.schema import Settings
+from proxy.settings.schema import SanitizerSettings
 
 
-def maps_pixels(model: ModelInfo, settings: Settings) -> bool:
+def maps_pixels(model: ModelInfo, settings: SanitizerSettings) -> bool:
     """Whether the model answers in pixels, as the operator says or else as its profile does, and they are mapped."""
     if "coordinates" in settings.disable:
         return False

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from proxy.core.conversation import Part, Text, Unreadable, Visual
-from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.errors import ErrorCode, ProxyError, too_many_parts
 from proxy.core.fixes import FixCode
 from proxy.discovery.model_info import NOTE
 from proxy.sanitize.plan import Plan
@@ -83,8 +83,3 @@ def evict(plan: Plan, indexes: Collection[int], reason: str) -> None:
 
 def rounded_up(count: int, step: int) -> int:
     return -(-count // step) * step
-
-
-def too_many_parts(count: int, limit: int) -> ProxyError:
-    message = f"The request has {count} or more images and frames; the limit is {limit} (--max-media-parts)."
-    return ProxyError(ErrorCode.TOO_MANY_IMAGES, message, "messages")

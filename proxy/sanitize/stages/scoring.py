@@ -3,13 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from proxy.core.conversation import Part, Text
+from proxy.core.conversation import DOCUMENT_FIELDS, QUERY_FIELDS, Part, Text
+from proxy.core.escaping import escape
 from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
-from proxy.sanitize.stages import special_tokens
-
-QUERY_FIELDS = ("query", "queries", "text_1", "data_1")
-DOCUMENT_FIELDS = ("documents", "items", "text_2", "data_2")
 
 
 def escape_plain_texts(plan: Plan) -> None:
@@ -42,4 +39,4 @@ def escape_surplus_markers(plan: Plan) -> None:
 def _escaped(plan: Plan, text: str, path: str) -> str:
     if found := {match[0] for match in plan.model.vision.finditer(text)}:
         plan.report(FixCode.TOKEN_DEFUSED, path, ", ".join(sorted(found)))
-    return plan.model.vision.sub(lambda match: special_tokens.escape(match[0]), text)
+    return plan.model.vision.sub(lambda match: escape(match[0]), text)

@@ -13,15 +13,10 @@ from typing import Any
 
 from proxy.core.conversation import RENDERED_FIELDS, Json, Opaque, Part, Text, UninspectedMedia
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.escaping import BREAK
 from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.stages import placeholders
-
-BREAK = "\u200b"
-
-
-def escape(token: str) -> str:
-    return token[0] + BREAK + token[1:]
 
 
 def escape_tokens(plan: Plan) -> None:

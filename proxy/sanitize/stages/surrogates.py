@@ -2,21 +2,10 @@
 
 import json
 from dataclasses import replace
-from typing import Any
 
 from proxy.core.conversation import Json
-from proxy.core.fixes import Fix, FixCode
+from proxy.formats.json_body import repaired_json
 from proxy.sanitize.plan import Plan
-
-
-def repaired_json(value: Any, path: str, fixes: list[Fix]) -> str | None:
-    """The value as JSON without its lone surrogates, or None if it has none."""
-    text = json.dumps(value, ensure_ascii=False)
-    repaired = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if repaired == text:
-        return None
-    fixes.append(Fix(FixCode.TEXT_REPAIRED, path, "a lone surrogate replaced by U+FFFD"))
-    return repaired
 
 
 def repair_arguments(plan: Plan) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from proxy.core.conversation import Visual
 from proxy.core.fixes import FixCode
-from proxy.models.geometry.base import dig
+from proxy.core.json_values import dig
 from proxy.sanitize.plan import Plan
 
 _PROCESSOR = "mm_processor_kwargs"

@@ -1,0 +1,23 @@
+"""The settings that loading media goes by."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+
+class MediaLimits(Protocol):
+    """The part of the proxy's settings that this package reads. `proxy.settings` declares and describes them."""
+
+    @property
+    def allow_media_host(self) -> Sequence[str]: ...
+    @property
+    def fetch_timeout(self) -> float: ...
+    @property
+    def max_redirects(self) -> int: ...
+    @property
+    def max_body_mib(self) -> int: ...
+    @property
+    def max_image_mib(self) -> int: ...
+    @property
+    def max_image_megapixels(self) -> int: ...
+    @property
+    def max_pdf_pages(self) -> int: ...

@@ -1,0 +1,42 @@
+"""The result of sanitizing."""
+
+from dataclasses import dataclass
+
+from proxy.core.conversation import Json, Route
+from proxy.core.fixes import Fix
+from proxy.reply.choices import ReplyFilter
+from proxy.sanitize import pipeline
+from proxy.sanitize.plan import Plan
+
+
+@dataclass(frozen=True)
+class EngineCall:
+    """One call to an engine: what to send where, what was changed, and how to filter the reply."""
+
+    plans: tuple[Plan, ...]  # There is one for each prompt in it.
+    route: Route  # It is the engine's, which need not be the client's.
+    body: Json  # Its files are `InlineFile`s, which `to_json_segments` spells out.
+
+    @property
+    def plan(self) -> Plan:
+        """The only plan, or of a batch the one that is nearest to the limits."""
+        if len(self.plans) == 1:
+            return self.plans[0]
+        return max(self.plans, key=lambda plan: plan.cost(plan.visuals) + plan.text.tokens)
+
+    @property
+    def fixes(self) -> list[Fix]:
+        """The changes to the request."""
+        return [fix for plan in self.plans for fix in plan.fixes]
+
+    def reply_fix(self, is_mapped: bool) -> Fix | None:
+        """The report on the reply's coordinates, if they refer to a resized image. Its detail gives both sizes."""
+        for plan in reversed(self.plans):
+            if plan.coordinates and plan.generates:
+                path, scale = plan.coordinates
+                return Fix(pipeline.REPLY_CODES[is_mapped], path, f"{scale.source}->{scale.target}")
+        return None
+
+    def reply_filter(self, prompt: int = 0) -> ReplyFilter:
+        """A new filter for the completion that answers one of its prompts."""
+        return ReplyFilter(self.plans[prompt].reply_rules)

@@ -1,0 +1,74 @@
+"""Writes a finished plan in the engine's dialect, for the route that it is to take."""
+
+from typing import Any
+
+from proxy.core.conversation import COUNTING, SCORING, Json, Route
+from proxy.core.escaping import escape
+from proxy.core.fixes import FixCode
+from proxy.engines import responses, wire
+from proxy.reply import stored
+from proxy.sanitize.plan import Plan
+
+
+def write(plan: Plan) -> None:
+    plan.engine_route, plan.body = _written(plan)
+
+
+def _written(plan: Plan) -> tuple[Route, Json]:
+    route, fields = plan.route, _with_stream_fields(plan, plan.fields)
+    if not plan.messages:
+        return route, fields
+    if route in SCORING or route is Route.COHERE_EMBED:  # These take parts, which need no dialect's form of a chat.
+        return route, {"messages": list(map(wire.write, plan.messages))}
+    if route is Route.RESPONSES and (body := _for_responses_route(plan, fields)):
+        return route, body
+    body = plan.model.dialect.write(plan.messages, fields, plan.prompting, plan.fixes)
+    if route in COUNTING:
+        return Route.TOKENIZE, {key: value for key, value in body.items() if key != "max_tokens"}
+    if route is Route.RESPONSES:
+        return Route.CHAT, responses.for_chat_route(body, plan.native, plan.fixes)
+    return Route.CHAT if route is Route.MESSAGES else route, body
+
+
+def _for_responses_route(plan: Plan, fields: Json) -> Json | None:
+    """None if the engine's own route cannot carry the request, which then goes by way of the chat route."""
+    dialect = plan.model.dialect
+    if plan.prompting.injection or not dialect.takes_response(plan.messages, plan.native):
+        return None
+    # That route has no option against loops, and it reads a prefill as the client wrote it.
+    fixes = [fix for fix in plan.fixes if fix.code not in (FixCode.LOOP_GUARD_ADDED, FixCode.FIELD_RENAMED)]
+    if plan.visuals:
+        chat = dialect.write(plan.messages, fields, plan.prompting, fixes)
+    else:
+        chat = fields | {"messages": list(map(wire.write, plan.messages))}
+    if not responses.can_carry(chat):
+        return None
+    plan.fixes = fixes
+    body = responses.written(chat, plan.native, plan.settings.defaults)
+    for key in {"tools", "tool_choice"} & body.keys() if plan.escaped else ():
+        body[key] = _escaped(body[key], plan.escaped)
+    if plan.assembles:
+        body["stream"] = True
+    return stored.with_rules(body, plan.reply_rules)
+
+
+def _escaped(value: Any, tokens: set[str]) -> Any:
+    """The route's own spelling of the tools gets what the stages did to their chat form."""
+    if isinstance(value, dict):
+        return {_escaped(key, tokens): _escaped(item, tokens) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item, tokens) for item in value]
+    for token in sorted(tokens) if isinstance(value, str) else ():
+        value = value.replace(token, escape(token))
+    return value
+
+
+def _with_stream_fields(plan: Plan, fields: Json) -> Json:
+    """What the reply filters need of the engine, beyond what the client asked for."""
+    if not (plan.assembles or (fields.get("stream") and plan.coordinates)):
+        return fields
+    # With usage in the first chunk, the prediction is checked before any coordinate is mapped.
+    early = (
+        {"continuous_usage_stats": True} if plan.coordinates and plan.model.dialect.capabilities.streams_usage else {}
+    )
+    return {**fields, "stream": True, "stream_options": {**plan.stream_options, "include_usage": True, **early}}
