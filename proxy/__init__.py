@@ -1,5 +1,6 @@
 """An OpenAI-compatible reverse proxy for vision-language models.
 
-Start reading at `service.py`, the way of a request, and `sanitize/pipeline.py`, all that can happen to one.
-The modules are internal: the public surface is the command line and HTTP.
+Start reading at `upstreams/service.py`, which is the way of a request, and at `sanitize/pipeline.py`, which lists all
+that can happen to one. Of this package only `python -m proxy` and `proxy.app.create_app` are public. The Python
+library is the package `vlm_proxy`.
 """

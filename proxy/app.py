@@ -1,4 +1,4 @@
-"""Wiring."""
+"""Builds the ASGI application from its settings."""
 
 import asyncio
 from collections.abc import AsyncIterator

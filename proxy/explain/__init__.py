@@ -1,1 +1,4 @@
-"""What the model would see: a request goes through the real pipeline, and its plan is described instead of sent."""
+"""Shows what the model would see.
+
+A request goes through the real pipeline, but its plan is described in a report and nothing is sent.
+"""

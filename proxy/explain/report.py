@@ -18,7 +18,7 @@ _INLINE = re.compile(r"data:[\w/+.;=-]{0,100};base64,|(?=[A-Za-z0-9+/]{256})")
 _MEDIA_KEYS = ("url", "data", "file_data", "image_embeds", "audio_embeds")
 
 
-def build(prepared: EngineCall | None, refusal: ProxyError | None, with_data: bool) -> Json:
+def build(call: EngineCall | None, refusal: ProxyError | None, with_data: bool) -> Json:
     report: Json = {
         "model": None,
         "refusal": refusal and {"code": refusal.code.value, "param": refusal.param, "message": refusal.message},
@@ -28,9 +28,9 @@ def build(prepared: EngineCall | None, refusal: ProxyError | None, with_data: bo
         "prompt": None,
         "request": None,
     }
-    if prepared is None:
+    if call is None:
         return report
-    plan, model = prepared.plan, prepared.plan.model
+    plan, model = call.plan, call.plan.model
     slots = plan.image_count(plan.visuals)
     report |= {
         "model": {
@@ -50,7 +50,7 @@ def build(prepared: EngineCall | None, refusal: ProxyError | None, with_data: bo
             {"code": fix.code.value, "param": fix.path, "detail": fix.detail, "reason": REASONS[fix.code]}
             for fix in plan.fixes
         ],
-        "request": _shown(prepared.body, with_data),
+        "request": _shown(call.body, with_data),
     }
 
 

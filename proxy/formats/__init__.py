@@ -1,4 +1,8 @@
-"""Each wire format: its body as a `Conversation`, and how the engine's reply and errors are put in its own terms."""
+"""The formats in which clients speak: chat, Responses, Messages, raw prompts and retrieval.
+
+Each route has a `Format`. Its parser reads a body into a `Conversation`, or into a `Batch` of them, which is all that
+the stages see. Where the engine is called in another format, its `Writer` translates the reply back.
+"""
 
 import re
 from collections.abc import Callable, Mapping

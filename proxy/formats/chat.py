@@ -1,4 +1,4 @@
-"""`/v1/chat/completions`."""
+"""Parses the body of `/v1/chat/completions`. The other formats build on its helpers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -58,7 +58,7 @@ def checked_fields(fields: Json) -> Json:
 
 
 def newest_turn(roles: Sequence[str]) -> int:
-    """It follows the last assistant message. A prefill at the very end belongs to it."""
+    """The index at which the newest turn starts, after the last assistant message. A final prefill belongs to it."""
     return max((i + 1 for i, role in enumerate(roles[:-1]) if role == "assistant"), default=0)
 
 

@@ -31,6 +31,8 @@ def token_count(tokens: int, with_context_management: bool) -> Json:
 
 
 class MessagesWriter(Writer):
+    """Writes a chat completion as a message of the Messages API, or as its events."""
+
     def __init__(self, request: Json) -> None:
         super().__init__()
         self._stops = request.get("stop_sequences") or []

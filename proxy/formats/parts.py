@@ -35,6 +35,8 @@ _BOTH = "A part holds either text or media. Send them as two"
 
 
 class PartReader:
+    """Reads the content parts of one request, and counts their media against the limit."""
+
     def __init__(self, shared_hints: Json, max_media_parts: int, fixes: list[Fix]) -> None:
         self._shared_hints = shared_hints
         self._most = max_media_parts
@@ -133,7 +135,7 @@ class PartReader:
         return Visual(path, sources, kind in _VIDEOS, in_history, hints, options, beside if self._is_chat else {})
 
     def _sources(self, value: Any, path: str, is_video: bool) -> tuple[str, ...]:
-        """Past its header, a data URL may be a stand-in here (see `lifting.py`), so only loading may judge its data."""
+        """A data URL may hold a sentinel here (see `server/extraction.py`), so only loading may judge its data."""
         if is_video and isinstance(value, str) and data_url.declared_type(value) == "video/jpeg":
             value = data_url.frame_sources(value, self._most)
         sources = value if is_video and isinstance(value, list) else [value]
@@ -141,7 +143,8 @@ class PartReader:
         if self._count > self._most:
             raise too_many_parts(self._count, self._most)
         if not sources or not all(source and isinstance(source, str) for source in sources):
-            raise malformed(path, "Expected a URL or a data URL" + " or a list of them" * is_video)
+            expected = "a URL or a data URL or a list of them" if is_video else "a URL or a data URL"
+            raise malformed(path, f"Expected {expected}")
         return tuple(sources)
 
     def _normalized(self, path: str) -> None:

@@ -15,6 +15,8 @@ from proxy.reply.channel import CUT_FIELD
 
 @dataclass
 class Block:
+    """One run of an answer: its reasoning, its text or a tool call."""
+
     kind: Literal["reasoning", "text", "call"]
     index: int
     call_id: str = ""

@@ -25,6 +25,8 @@ _EVENTS = {
 
 
 class ResponsesWriter(Writer):
+    """Writes a chat completion as a response of the Responses API, or as its events."""
+
     def __init__(self, request: Json) -> None:
         super().__init__()
         self._echo = {key: default if request.get(key) is None else request[key] for key, default in _ECHOED.items()}

@@ -28,6 +28,8 @@ class _Open(BaseModel):
 
 
 class SamplingFields(_Open):
+    """The fields of a request that the proxy itself reads."""
+
     model: str | None = None
     stream: bool | None = None
     stream_options: Json | None = None
@@ -45,12 +47,16 @@ class SamplingFields(_Open):
 
 
 class MessageFields(_Open):
+    """The fields of a message that the proxy itself reads, apart from its content."""
+
     role: str = Field(pattern=r"^[A-Za-z][\w-]{0,63}$")
     tool_calls: list[Json] | None = None
     tool_call_id: str | None = None
 
 
 class HintFields(_Open):
+    """What a client can say about the size at which an image is to be seen."""
+
     detail: str | None = None
     max_dynamic_patch: Count | None = None
     max_patches: Count | None = None

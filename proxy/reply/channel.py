@@ -75,6 +75,6 @@ class Channel:
 
 
 def _originals(tokens: list[str]) -> dict[str, str]:
-    """Each token by its inert spelling, both as it is and as JSON escapes it."""
+    """Each token by its escaped spelling, both as it is and as JSON escapes it."""
     spellings = {escape(token): token for token in tokens}
     return spellings | {key.replace(BREAK, "\\u200b"): token for key, token in spellings.items()}

@@ -69,7 +69,9 @@ class _Choice:
         self.finished = self.engine_goes_on = self.looped = False
 
     def apply(self, choice: Json, whole: bool, last: bool = False) -> bool:
-        message = choice.setdefault("message" if whole else "delta", {}) if self._rules.is_chat else choice
+        message = choice
+        if self._rules.is_chat:
+            message = choice.setdefault("message" if whole else "delta", {})
         finish = choice.get("finish_reason")
         ended = last or whole or finish is not None
         texts = self._texts(message, whole)

@@ -49,6 +49,8 @@ class StopMatcher:
 
 
 class Replacer:
+    """Replaces strings, even where one is split between two pieces."""
+
     def __init__(self, replacements: Mapping[str, str]) -> None:
         self._replacements = replacements
         self._prefix_matcher = _prefix_matcher(frozenset(replacements))

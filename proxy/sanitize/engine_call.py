@@ -1,4 +1,4 @@
-"""The result of sanitizing."""
+"""An `EngineCall` is the result of sanitizing a request."""
 
 from dataclasses import dataclass
 

@@ -33,6 +33,8 @@ from proxy.settings.schema import SanitizerSettings
 
 
 class Certainty(Enum):
+    """How a number of tokens relates to the true one."""
+
     AT_MOST = auto()
     COUNTED = auto()
     AT_LEAST = auto()  # counting stopped once the context was exceeded
@@ -68,7 +70,7 @@ class Plan:
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
     enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them
-    escaped: set[str] = field(default_factory=set)  # tokens whose inert spelling the reply may repeat
+    escaped: set[str] = field(default_factory=set)  # tokens whose escaped spelling the reply may repeat
     coordinates: tuple[str, Scale] | None = None  # the newest image's path, and how to map the reply's pixels
     loop_chars: int | None = None
     engine_cuts_loops: bool = False
@@ -79,20 +81,23 @@ class Plan:
     @classmethod
     def of(cls, request: Conversation, model: ModelInfo, settings: SanitizerSettings, limits: Limits) -> "Plan":
         behavior = model.prompting
+        if behavior.injection:  # Whether a template is injected is for the template stage to say.
+            behavior = replace(behavior, injection=None)
+        parts = (part for message in request.messages for part in message.parts)
         return cls(
-            model,
-            settings,
-            limits,
-            replace(behavior, injection=None) if behavior.injection else behavior,  # until the template stage says so
-            [*request.messages],
-            {**request.fields},
-            [],
-            request.route,
-            any(not isinstance(part, Text | Opaque) for message in request.messages for part in message.parts),
-            request.features,
-            request.native,
-            request.stored_sizes,
-            request.fixes,
+            model=model,
+            settings=settings,
+            limits=limits,
+            prompting=behavior,
+            messages=[*request.messages],
+            fields={**request.fields},
+            fixes=[],
+            route=request.route,
+            came_with_media=any(not isinstance(part, Text | Opaque) for part in parts),
+            features=request.features,
+            native=request.native,
+            stored_sizes=request.stored_sizes,
+            parsing_fixes=request.fixes,
         )
 
     @property

@@ -70,16 +70,14 @@ class Prediction:
 
     def exceeds(self, reported: ReportedLimit) -> bool:
         """A limit is believed for other requests only if this one really was over it."""
-        return (
-            reported.limit
-            < {
-                Limit.CONTEXT: self.image_tokens + self.most_text + self.answer,
-                Limit.IMAGES: self.images,
-                Limit.CLIPS: self.clips,
-                Limit.ITEM_TOKENS: self.costliest_item,
-                Limit.MEDIA_TOKENS: self.image_tokens,
-            }[reported.kind]
-        )
+        used = {
+            Limit.CONTEXT: self.image_tokens + self.most_text + self.answer,
+            Limit.IMAGES: self.images,
+            Limit.CLIPS: self.clips,
+            Limit.ITEM_TOKENS: self.costliest_item,
+            Limit.MEDIA_TOKENS: self.image_tokens,
+        }
+        return used[reported.kind] > reported.limit
 
     def corrected(self, limits: Limits, reported: ReportedLimit) -> Limits:
         """The limits for this request's second try, should the engine have counted more than we did."""
@@ -94,7 +92,7 @@ class Prediction:
             factor = 1.0
         return replace(limits, context=reported.limit, context_is_guess=False, cost_factor=factor)
 
-    def compare(self, served: ModelState, actual: int, decides_coordinates: bool = False) -> bool:
+    def compare(self, state: ModelState, actual: int, decides_coordinates: bool = False) -> bool:
         """Whether the images cost what was predicted, given the engine's count of the whole prompt.
 
         If they do not, it warns, once per model. Where their cost was measured, the count has nothing to add.
@@ -106,14 +104,14 @@ class Prediction:
         excess = max(low - actual, actual - high) - slack
         # Other clients go by this, so it changes only on evidence that this client's text cannot account for.
         if decides_coordinates and self.is_sure and not 0 < excess <= self.most_text + self.doubtful_text:
-            served.counts_disagree = excess > 0
+            state.counts_disagree = excess > 0
         if not (self.is_whole and self.image_tokens) or excess <= 0:
             return not self.was_corrected
         # Either template may be the only one to render the tools, but ours cannot have spent more than it counted.
         if -min(self.doubtful_text, self.least_text) <= actual - low + slack and excess <= self.doubtful_text:
-            return not served.counts_disagree
-        if self.is_sure and not served.warned_of_cost:
-            served.warned_of_cost = True
+            return not state.counts_disagree
+        if self.is_sure and not state.warned_of_cost:
+            state.warned_of_cost = True
             log.warning(
                 "The engine counted %d prompt tokens where the images alone were predicted to take %d. "
                 "If it has --mm-processor-kwargs, give the proxy the same as --processor-kwargs.%s",
@@ -124,14 +122,14 @@ class Prediction:
         return False
 
 
-async def with_measured_cost(plan: Plan, served: ModelState, query: EngineQuery) -> Limits:
+async def with_measured_cost(plan: Plan, state: ModelState, query: EngineQuery) -> Limits:
     """The plan's limits, with what the engine says of the images that the mapping of coordinates relies on."""
     if plan.model.profile.is_generic or plan.fields.get("mm_processor_kwargs"):
         return plan.limits
-    agrees = await served.image_costs.agree(plan.model, query, grounding.sizes_relied_on(plan))
+    agrees = await state.image_costs.agree(plan.model, query, grounding.sizes_relied_on(plan))
     if agrees is None:
         return plan.limits
-    served.counts_disagree = not agrees
+    state.counts_disagree = not agrees
     # The cost of an image says nothing of how a video is scaled, so then the request's own count is still checked.
     settles_it = not (agrees and plan.visuals[-1].is_video)
     return replace(plan.limits, counts_disagree=not agrees, image_cost_is_measured=settles_it)

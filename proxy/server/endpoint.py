@@ -27,10 +27,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 KEEP_ALIVE_SECONDS = 10.0  # Gateways give up on a silent connection after 15 to 60 s.
 KEEP_ALIVE = b": keep-alive\n\n"
+_RETRY_AFTER_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class HttpContext:
+    """One HTTP request as a handler gets it. What is entered into `scope` is closed once the reply has been sent."""
+
     request: Request
     headers: Mapping[str, str]
     router: Router  # the one in force when the request came
@@ -40,6 +43,8 @@ class HttpContext:
 
 @dataclass(frozen=True, eq=False)
 class Endpoint:
+    """The ASGI application of one route. It runs the handler, and sends its reply or its error."""
+
     service: Service
     observer: Observer
     handler: Callable[[HttpContext], Awaitable[Reply]]
@@ -126,8 +131,12 @@ async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
 
 
 def error_response(error: ProxyError, body: Callable[[ProxyError], Json] = ProxyError.body) -> Response:
-    wait = error.retry_after if error.retry_after and error.retry_after.isascii() else "2" * (error.status == 503)
-    return JSONResponse(body(error), error.status, {"retry-after": wait} if wait else None)
+    response = JSONResponse(body(error), error.status)
+    if error.retry_after and error.retry_after.isascii():
+        response.headers["retry-after"] = error.retry_after
+    elif error.status == 503:
+        response.headers["retry-after"] = str(_RETRY_AFTER_SECONDS)
+    return response
 
 
 def _note_stall(scope: Scope, record: Record) -> None:

@@ -1,4 +1,4 @@
-"""`POST /proxy/explain`."""
+"""The handler of `POST /proxy/explain`."""
 
 import asyncio
 from functools import partial
@@ -16,10 +16,10 @@ from proxy.upstreams.service import Service
 
 async def handle(service: Service, http: HttpContext) -> Reply:
     with_data = http.request.query_params.get("data") in ("true", "1")
-    async with receiving(service, http) as parsed_request:
+    async with receiving(service, http) as incoming:
         work = explain(
-            partial(service.dry_run, parsed_request.call),
-            lambda: parsed_request.conversation(FORMATS[Route.CHAT]),
+            partial(service.dry_run, incoming.context),
+            lambda: incoming.conversation(FORMATS[Route.CHAT]),
             with_data,
         )
         return Reply(await asyncio.to_thread(to_json, await while_connected(http.request.receive, work)))

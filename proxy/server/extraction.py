@@ -1,8 +1,8 @@
-"""Lifts the files out of a body while it arrives, so that what is left to parse is small.
+"""Takes the files out of a body while it arrives, so that what is left to parse is small.
 
-Any long run of base64 between two quotes is decoded, and leaves a random stand-in. That takes no knowledge of JSON or
-of a format, so it is only a guess: unless every stand-in turns out to be a media part's source, `document.py` has the
-body put back together, and parses it whole.
+Any long run of base64 between two quotes is decoded, and a random sentinel takes its place. That needs no knowledge of
+JSON or of a format, so it is only a guess. Unless every sentinel turns out to be the source of a media part,
+`parsed_body.py` has the body put back together, and parses it whole.
 """
 
 import re
@@ -25,14 +25,16 @@ class _Extracted(NamedTuple):
 
 
 class Body:
+    """A body that is arriving: its JSON with sentinels, and the files that they stand for."""
+
     def __init__(self, extracts: bool = True) -> None:
         self.json = bytearray()
         self.extracted: list[_Extracted] = []
-        self._lifts = extracts
+        self._extracts = extracts
         self._run: list[bytes] = []  # what has come since the last quote
 
     def add(self, piece: bytes) -> None:
-        if not self._lifts:
+        if not self._extracts:
             self.json += piece
             return
         start = 0
@@ -46,7 +48,7 @@ class Body:
         self._run.append(small + piece[start:])
 
     def end_run(self) -> None:
-        """At a quote, and at the body's end."""
+        """Extracts the run of bytes that a quote or the end of the body has ended, if it is a file."""
         run, self._run = b"".join(self._run), []
         if len(run) >= SHORTEST and (file := InlineFile.read(run)):
             self.extracted.append(_Extracted(len(self.json), file.header + secrets.token_hex(16), file))
@@ -65,7 +67,7 @@ class Body:
         self.json, self.extracted = whole, []
 
     def attach_media(self, parsed: Conversation) -> Conversation | None:
-        """With the files where their stand-ins are. None if one of those is anything but a source."""
+        """Puts each file where its sentinel is. Returns None if a sentinel is anything but a media part's source."""
         left: dict[str, InlineFile] = {sentinel: file for _, sentinel, file in self.extracted}
 
         def filled(source: Source) -> Source:

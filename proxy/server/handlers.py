@@ -1,4 +1,4 @@
-"""From a visit to a reply: read the body, find its model, and hand it to the service."""
+"""The handlers of the routes that name a model. They read the body, find its engines, and call the service."""
 
 import asyncio
 import time
@@ -25,11 +25,13 @@ _PARSED_IN_PLACE = 2000  # values; more could be enough messages to keep the eve
 
 @dataclass(frozen=True)
 class ParsedRequest:
-    call: RequestContext
+    """A request whose body has been read, and whose pool of engines has been found."""
+
+    context: RequestContext
     document: ParsedBody
 
     def conversation(self, wire: Format) -> Conversation | Batch:
-        return self.document.conversation(wire, self.call.pool.settings.max_media_parts)
+        return self.document.conversation(wire, self.context.pool.settings.max_media_parts)
 
 
 @asynccontextmanager
@@ -50,37 +52,35 @@ async def receiving(service: Service, http: HttpContext, to_pass_on: bool = Fals
 async def sanitize(service: Service, route: Route, http: HttpContext) -> Reply:
     """Serves one of the routes whose requests are sanitized."""
     wire = FORMATS[route]
-    async with receiving(service, http) as parsed_request:
-        if parsed_request.call.pool.settings.observe_only:
+    async with receiving(service, http) as incoming:
+        if incoming.context.pool.settings.observe_only:
             await while_connected(
-                http.request.receive, service.shadow(parsed_request.call, lambda: parsed_request.conversation(wire))
+                http.request.receive, service.shadow(incoming.context, lambda: incoming.conversation(wire))
             )
-            return await _pass_on(service, http, parsed_request)
-        large = json_body.has_more_values(parsed_request.document.body.json, _PARSED_IN_PLACE)
-        request = (
-            await asyncio.to_thread(parsed_request.conversation, wire) if large else parsed_request.conversation(wire)
-        )
-        parsed_request.document.body.json.clear()
+            return await _pass_on(service, http, incoming)
+        large = json_body.has_more_values(incoming.document.body.json, _PARSED_IN_PLACE)
+        request = await asyncio.to_thread(incoming.conversation, wire) if large else incoming.conversation(wire)
+        incoming.document.body.json.clear()
         if route is Route.COUNT_TOKENS:
-            count = await while_connected(http.request.receive, service.count_tokens(parsed_request.call, request))
+            count = await while_connected(http.request.receive, service.count_tokens(incoming.context, request))
             return Reply(to_json(messages_reply.token_count(count.tokens, with_context_management=count.by_engine)))
-        answer = _answer(service, parsed_request.call, request, wire, parsed_request.document.value)
+        answer = _answer(service, incoming.context, request, wire, incoming.document.value)
         if isinstance(request, Conversation) and request.fields.get("stream"):
-            answer = _begun_in_time(answer, route, parsed_request.call)
+            answer = _begun_in_time(answer, route, incoming.context)
         return await while_connected(http.request.receive, answer)
 
 
 async def pass_on(service: Service, http: HttpContext) -> Reply:
-    async with receiving(service, http, to_pass_on=True) as parsed_request:
-        return await _pass_on(service, http, parsed_request)
+    async with receiving(service, http, to_pass_on=True) as incoming:
+        return await _pass_on(service, http, incoming)
 
 
 async def _answer(
-    service: Service, call: RequestContext, request: Conversation | Batch, wire: Format, sent: Any
+    service: Service, context: RequestContext, request: Conversation | Batch, wire: Format, sent: Any
 ) -> Reply:
     """The engine's reply in the client's format. `sent` is the client's body."""
-    reply = await service.complete(call, request)
-    if wire.restore and call.record.fixes:
+    reply = await service.complete(context, request)
+    if wire.restore and context.record.fixes:
         return replace(reply, content=wire.restore(sent, reply.content))
     if not wire.writer or reply.route is not Route.CHAT:
         return reply
@@ -90,14 +90,14 @@ async def _answer(
     return replace(reply, content=b"", rest=writer.stream(_pieces(reply), reply.prompt_tokens))
 
 
-async def _begun_in_time(answer: Coroutine[Any, Any, Reply], route: Route, call: RequestContext) -> Reply:
+async def _begun_in_time(answer: Coroutine[Any, Any, Reply], route: Route, context: RequestContext) -> Reply:
     """A stream's status waits for its first token, but not so long that a gateway in front would give up."""
     task = asyncio.ensure_future(answer)
 
     async def abandon() -> None:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
-        call.reservation.release()
+        context.reservation.release()
 
     async def rest() -> AsyncIterator[bytes]:
         async for piece in _pieces(await task):
@@ -107,7 +107,7 @@ async def _begun_in_time(answer: Coroutine[Any, Any, Reply], route: Route, call:
         await asyncio.wait([task], timeout=endpoint.KEEP_ALIVE_SECONDS)
     finally:
         if not task.done():
-            call.scope.push_async_callback(abandon)
+            context.scope.push_async_callback(abandon)
     return task.result() if task.done() else Reply(endpoint.KEEP_ALIVE, rest(), route=route)
 
 
@@ -141,8 +141,8 @@ def _raw(http: HttpContext, document: ParsedBody) -> RawRequest:
     )
 
 
-async def _pass_on(service: Service, http: HttpContext, parsed_request: ParsedRequest) -> Reply:
-    request, call = _raw(http, parsed_request.document), parsed_request.call
+async def _pass_on(service: Service, http: HttpContext, incoming: ParsedRequest) -> Reply:
+    request, context = _raw(http, incoming.document), incoming.context
     if request.content_type and request.content_type.isascii():
-        call = replace(call, headers={**call.headers, "content-type": request.content_type})
-    return await while_connected(http.request.receive, service.pass_on(call, request))
+        context = replace(context, headers={**context.headers, "content-type": request.content_type})
+    return await while_connected(http.request.receive, service.pass_on(context, request))

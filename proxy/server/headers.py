@@ -30,9 +30,10 @@ def check_key(received: Mapping[str, str], settings: Settings) -> None:
     scheme, _, bearer = received.get("authorization", "").partition(" ")
     offered = [bearer.strip() if scheme.lower() == "bearer" else "", received.get("x-api-key", "")]
     # Every pair is compared, so the time taken tells nothing of which key came close.
-    if not sum(
+    matches = [
         hmac.compare_digest(each.encode("latin-1"), key.encode()) for each in offered for key in settings.api_key
-    ):
+    ]
+    if not any(matches):
         raise ProxyError(ErrorCode.INVALID_API_KEY, "Send the proxy's key as `Authorization: Bearer KEY`.")
 
 

@@ -25,8 +25,9 @@ async def reload_on_change(service: Service, sources: Sources) -> None:
             continue
         try:
             settings = await asyncio.to_thread(sources.load)
-        except Exception as error:  # whatever it is, the watch must go on; and a file that it names may yet appear
-            if reported != (reported := (seen, str(error))):
+        except Exception as error:  # The watch goes on whatever the fault, since a missing file may yet appear.
+            if reported != (seen, str(error)):
+                reported = (seen, str(error))
                 log.error("The configuration is not reloaded, and the old one stays in force. %s", error)
             continue
         applied = seen

@@ -47,9 +47,11 @@ async def stored_response(service: Service, http: HttpContext) -> Reply:
 
     for pool in http.router.pools:
         forwarded = headers.for_engine(request.headers, pool.settings, http.record)
-        call = RequestContext(pool, forwarded, service.limiter.reserve(), http.scope, http.record)
+        context = RequestContext(pool, forwarded, service.limiter.reserve(), http.scope, http.record)
         try:
-            return await while_connected(request.receive, service.fetch_stored(call, request.method, path, int(after)))
+            return await while_connected(
+                request.receive, service.fetch_stored(context, request.method, path, int(after))
+            )
         except ProxyError as error:
             if error.code is ErrorCode.ENGINE_REJECTED:  # It has the response, which cannot be cancelled.
                 raise

@@ -11,6 +11,8 @@ from proxy.server.extraction import Body
 
 
 class ParsedBody:
+    """A body as a JSON value, or the reason why it is none."""
+
     def __init__(self, received: Body, max_depth: int) -> None:
         self.body = received
         self._max_depth = max_depth
@@ -19,7 +21,7 @@ class ParsedBody:
             self.reparse_full()
 
     def reparse_full(self) -> None:
-        """Afterwards `body.json` and `value` hold no stand-ins."""
+        """Afterwards `body.json` and `value` hold no sentinels."""
         if self.body.extracted:
             self.body.restore()
             self._parse()

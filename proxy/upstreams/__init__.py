@@ -1,1 +1,6 @@
-"""The engine behind the proxy: the connection to it, its health, and an immutable snapshot of what it serves."""
+"""The engines behind the proxy, and the way of a request to them and back.
+
+An `Upstream` is one engine. It watches the engine's health and discovers its models. A `Pool` holds the replicas of
+one model, and the `Router` picks a pool by the name in a request. The `Service` picks a replica, has the request
+sanitized for it and forwards it. The engine's reply then passes through a processor that checks and filters it.
+"""

@@ -1,4 +1,4 @@
-"""HTTP to an engine."""
+"""The HTTP client through which the proxy calls its engines."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -30,7 +30,7 @@ class Unreachable(ProxyError):
 
 
 class Response:
-    """One whose body is still to be read. Closing it early is what makes an engine stop generating."""
+    """A response whose body is still to be read. Closing it early makes the engine stop generating."""
 
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self.status = response.status
@@ -84,6 +84,8 @@ class Connections:
 
 
 class EngineClient:
+    """Calls one engine, with the proxy's own key for it if there is one."""
+
     def __init__(self, root: str, key: str | None, connections: Connections) -> None:
         self.root = root
         self._key = {"authorization": f"Bearer {key}"} if key else {}

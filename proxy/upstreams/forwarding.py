@@ -36,6 +36,8 @@ class RequestContext:
 
 @dataclass
 class Reply:
+    """What is to be sent to the client. It is a stream if it has a `rest`."""
+
     content: bytes  # all of it, or the opening of a stream
     rest: AsyncIterator[bytes] | None = None
     status: int = 200
@@ -44,66 +46,66 @@ class Reply:
     prompt_tokens: int = 0  # as the proxy expects them to be
 
 
-async def forward(call: RequestContext, upstream: Upstream, served: ModelState, prepared: EngineCall) -> Reply:
+async def forward(context: RequestContext, upstream: Upstream, state: ModelState, call: EngineCall) -> Reply:
     try:
-        return await _send(call, upstream, served, prepared)
+        return await _send(context, upstream, state, call)
     except EngineError as error:
-        is_stale_cache = error.status >= 500 and error.message == served.model.dialect.capabilities.stale_cache_error
-        if not (is_stale_cache and any(plan.visuals for plan in prepared.plans)):
+        is_stale_cache = error.status >= 500 and error.message == state.model.dialect.capabilities.stale_cache_error
+        if not (is_stale_cache and any(plan.visuals for plan in call.plans)):
             raise
-    return await _send(call, upstream, served, prepared)
+    return await _send(context, upstream, state, call)
 
 
-async def pass_on(call: RequestContext, upstream: Upstream, method: str, path: str, body: bytes) -> Reply:
+async def pass_on(context: RequestContext, upstream: Upstream, method: str, path: str, body: bytes) -> Reply:
     """Unchecked, both ways."""
-    response = await _open(call, upstream, path, [body], method)
-    call.scope.callback(response.close)
+    response = await _open(context, upstream, path, [body], method)
+    context.scope.callback(response.close)
     if response.is_stream:
         return Reply(b"", response.chunks(), response.status, response.headers)
     return Reply(await response.read(), None, response.status, response.headers)
 
 
 async def fetch_stored(
-    call: RequestContext, upstream: Upstream, served: ModelState, method: str, path: str, after: int
+    context: RequestContext, upstream: Upstream, state: ModelState, method: str, path: str, after: int
 ) -> Reply:
     """A response that the engine has stored, or its events with a number above `after`."""
-    response = await _open(call, upstream, path, [], method)
-    call.scope.callback(response.close)
+    response = await _open(context, upstream, path, [], method)
+    context.scope.callback(response.close)
     if response.status != 200:
-        raise served.model.dialect.error_from(response.status, client.parsed(await response.read()))
-    relay = ResponsesProcessor(call.record, served.model.profile.coordinate_forms)
+        raise state.model.dialect.error_from(response.status, client.parsed(await response.read()))
+    relay = ResponsesProcessor(context.record, state.model.profile.coordinate_forms)
     if response.is_stream:
         return Reply(b"", relay.stream(response.chunks(), after), headers=response.headers, route=Route.RESPONSES)
     return Reply(relay.whole(await response.read()), headers=response.headers, route=Route.RESPONSES)
 
 
-def note_plan(record: Record, prepared: EngineCall) -> None:
-    record.fixes = sorted({fix.code for fix in prepared.fixes})
-    visuals = [visual for plan in prepared.plans for visual in plan.visuals]
-    record.images, record.image_tokens_saved = len(visuals), sum(map(image_tokens_saved, prepared.plans))
+def note_plan(record: Record, call: EngineCall) -> None:
+    record.fixes = sorted({fix.code for fix in call.fixes})
+    visuals = [visual for plan in call.plans for visual in plan.visuals]
+    record.images, record.image_tokens_saved = len(visuals), sum(map(image_tokens_saved, call.plans))
     record.resized = [f"{visual.path}={visual.original}->{visual.size}" for visual in visuals if visual.is_resized]
 
 
-async def _send(call: RequestContext, upstream: Upstream, served: ModelState, prepared: EngineCall) -> Reply:
-    plan, record = prepared.plan, call.record
-    note_plan(record, prepared)
+async def _send(context: RequestContext, upstream: Upstream, state: ModelState, call: EngineCall) -> Reply:
+    plan, record = call.plan, context.record
+    note_plan(record, call)
     prediction = Prediction.of(plan)
-    record.predicted_tokens = prediction.exact if len(prepared.plans) == 1 else None
+    record.predicted_tokens = prediction.exact if len(call.plans) == 1 else None
     relay: ReplyProcessor | ResponsesProcessor | None = None
-    if prepared.route in (Route.CHAT, Route.COMPLETIONS):
-        relay = ReplyProcessor(plan, prediction, served, record)
-    elif prepared.route is Route.RESPONSES:
+    if call.route in (Route.CHAT, Route.COMPLETIONS):
+        relay = ReplyProcessor(plan, prediction, state, record)
+    elif call.route is Route.RESPONSES:
         relay = ResponsesProcessor(record, plan.model.profile.coordinate_forms, plan.reply_rules, prediction.likely)
-    _note_coordinates(record, prepared, not plan.limits.counts_disagree)  # A slow stream's headers cannot wait.
+    _note_coordinates(record, call, not plan.limits.counts_disagree)  # A slow stream's headers cannot wait.
 
     async with AsyncExitStack() as attempt:
-        response = await _open(call, upstream, prepared.route, to_json_segments(prepared.body))
+        response = await _open(context, upstream, call.route, to_json_segments(call.body))
         attempt.callback(response.close)
         if response.status != 200:
-            error = served.model.dialect.error_from(response.status, client.parsed(await response.read()))
+            error = state.model.dialect.error_from(response.status, client.parsed(await response.read()))
             error.retry_after = response.headers.get("retry-after")
             raise error
-        reply = Reply(b"", headers=response.headers, route=prepared.route, prompt_tokens=prediction.likely)
+        reply = Reply(b"", headers=response.headers, route=call.route, prompt_tokens=prediction.likely)
         if relay and response.is_stream:
             stream: AsyncGenerator[bytes, None] = relay.stream(response.chunks())
             await attempt.enter_async_context(aclosing(stream))
@@ -114,30 +116,30 @@ async def _send(call: RequestContext, upstream: Upstream, served: ModelState, pr
                 # Older engines report an overflow as the first event, so the client's status waits for that.
                 reply.content, reply.rest = await anext(stream), stream
                 record.first_token = time.perf_counter()
-                call.scope.push_async_exit(attempt.pop_all())
+                context.scope.push_async_exit(attempt.pop_all())
         elif relay:
             reply.content = relay.whole(await response.read())
-        elif prepared.route is Route.CHAT_BATCH:
-            reply.content = _filtered_batch(await response.read(), prepared, record)
+        elif call.route is Route.CHAT_BATCH:
+            reply.content = _filtered_batch(await response.read(), call, record)
         else:
             reply.content = await response.read()
 
     if isinstance(relay, ReplyProcessor):
-        _note_coordinates(record, prepared, relay.filter.scale is not None)
+        _note_coordinates(record, call, relay.filter.scale is not None)
     return reply
 
 
-def _note_coordinates(record: Record, prepared: EngineCall, are_mapped: bool) -> None:
-    if reply_fix := prepared.reply_fix(are_mapped):
-        record.fixes = sorted({fix.code for fix in (*prepared.fixes, reply_fix)})
+def _note_coordinates(record: Record, call: EngineCall, are_mapped: bool) -> None:
+    if reply_fix := call.reply_fix(are_mapped):
+        record.fixes = sorted({fix.code for fix in (*call.fixes, reply_fix)})
         record.coordinates = f"{reply_fix.path}={reply_fix.detail}" if are_mapped else ""
 
 
-def _filtered_batch(content: bytes, prepared: EngineCall, record: Record) -> bytes:
+def _filtered_batch(content: bytes, call: EngineCall, record: Record) -> bytes:
     """Each choice answers the conversation of its index, and is filtered by that one's plan."""
     reply: Json = checked_completion(content)
     for choice in reply.get("choices") or ():
-        filtered = prepared.reply_filter(choice["index"])
+        filtered = call.reply_filter(choice["index"])
         filtered.apply({"choices": [choice]}, whole=True)
         if filtered.looped:
             record.cut = "loop"
@@ -145,8 +147,8 @@ def _filtered_batch(content: bytes, prepared: EngineCall, record: Record) -> byt
 
 
 def _open(
-    call: RequestContext, upstream: Upstream, path: str, body: JsonSegments, method: str = "POST"
+    context: RequestContext, upstream: Upstream, path: str, body: JsonSegments, method: str = "POST"
 ) -> Awaitable[client.Response]:
     """Not a coroutine, which would hold on to the body until the engine answers."""
-    call.record.forwarded = call.record.forwarded or time.perf_counter()
-    return upstream.client.open(path, call.headers, body, call.pool.settings.engine_timeout, method)
+    context.record.forwarded = context.record.forwarded or time.perf_counter()
+    return upstream.client.open(path, context.headers, body, context.pool.settings.engine_timeout, method)

@@ -19,9 +19,9 @@ _CHUNKS_AWAITED = 32
 class ReplyProcessor:
     """For chat and text completions. It keeps none of the plan's images, which a long stream would hold on to."""
 
-    def __init__(self, plan: Plan, prediction: Prediction, served: ModelState, record: Record) -> None:
+    def __init__(self, plan: Plan, prediction: Prediction, state: ModelState, record: Record) -> None:
         self.filter = ReplyFilter(plan.reply_rules)
-        self._served, self._record = served, record
+        self._state, self._record = state, record
         self._prediction = prediction
         self._scale = plan.coordinates and plan.coordinates[1]
         self._usage_wanted = plan.stream_options.get("include_usage")
@@ -70,14 +70,12 @@ class ReplyProcessor:
     def _filtered(self, event: bytes, data: bytes) -> bytes:
         self._last = chunk = self._checked(data, opening=not self._begun)
         self._chunks += 1
-        self._begun = self._begun or any(map(_says_something, chunk.get("choices") or ()))
+        self._begun = self._begun or any(map(_has_output, chunk.get("choices") or ()))
         changed = self._apply(chunk, whole=False)
-        if (
-            self._scale
-            and chunk.get("usage")
-            and not (self._usage_wanted and (self._usage_throughout or not chunk.get("choices")))
-        ):
-            chunk["usage"], changed = None, True  # it was the proxy that asked for it
+        if self._scale and chunk.get("usage"):  # To map coordinates, the proxy asks for usage in every chunk.
+            client_asked = self._usage_wanted and (self._usage_throughout or not chunk.get("choices"))
+            if not client_asked:
+                chunk["usage"], changed = None, True
         if not changed:
             return event + b"\n\n"
         return events.encode(chunk) if chunk.get("choices") or chunk.get("usage") else b""
@@ -102,12 +100,12 @@ class ReplyProcessor:
 
     def _checked(self, content: bytes, opening: bool = False) -> Json:
         reply = checked_completion(content)
-        if failure := self._served.model.dialect.failure_in(reply, unlimited_opening=opening and self._unlimited):
+        if failure := self._state.model.dialect.failure_in(reply, unlimited_opening=opening and self._unlimited):
             raise failure
         tokens = (reply.get("usage") or {}).get("prompt_tokens")
         if isinstance(tokens, int) and tokens > 0 and self._record.prompt_tokens is None:
             self._record.prompt_tokens = tokens
-            agree = self._prediction.compare(self._served, tokens, decides_coordinates=bool(self._scale))
+            agree = self._prediction.compare(self._state, tokens, decides_coordinates=bool(self._scale))
             if self._prediction.is_whole:
                 self.filter.rescale(self._scale if agree else None)
         return reply
@@ -125,22 +123,22 @@ def checked_completion(content: bytes) -> Json:
     return reply
 
 
-def _says_something(choice: Json) -> bool:
-    said = (value for key, value in choice.get("delta", {}).items() if key != "role")
-    return bool(choice.get("finish_reason") or choice.get("text") or any(said))
+def _has_output(choice: Json) -> bool:
+    values = (value for key, value in choice.get("delta", {}).items() if key != "role")
+    return bool(choice.get("finish_reason") or choice.get("text") or any(values))
 
 
 def _is_completion(reply: object) -> bool:
-    """Only as far as the filters rely on it."""
+    """Checks the shape of a reply, only as far as the filters rely on it."""
     if not isinstance(reply, dict) or not isinstance(reply.get("usage") or {}, dict):
         return False
     if not isinstance(choices := reply.get("choices") or [], list):
         return False
     for choice in choices:
-        said = choice.get("message", choice.get("delta", {})) if isinstance(choice, dict) else None
-        if not isinstance(said, dict) or not isinstance(said.get("content") or "", str):
+        message = choice.get("message", choice.get("delta", {})) if isinstance(choice, dict) else None
+        if not isinstance(message, dict) or not isinstance(message.get("content") or "", str):
             return False
-        if (calls := said.get("tool_calls")) and not _are_objects(calls):
+        if (calls := message.get("tool_calls")) and not _are_objects(calls):
             return False
     return True
 

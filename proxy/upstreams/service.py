@@ -68,89 +68,87 @@ class Service:
         await self._starting.acquire()
         asyncio.get_running_loop().call_soon(self._starting.release)
 
-    async def complete(self, call: RequestContext, request: Conversation | Batch) -> Reply:
+    async def complete(self, context: RequestContext, request: Conversation | Batch) -> Reply:
         """Sanitizes the request and forwards it. It is retried once for each kind of limit that the engine reports."""
-        media = self._media_for(call)
+        media = self._media_for(context)
 
         async def on(upstream: Upstream) -> Reply:
-            sanitizer, renamed = await self._sanitizer(call, upstream, request)
-            prepared = await sanitizer.sanitize(renamed, media)
+            sanitizer, renamed = await self._sanitizer(context, upstream, request)
+            call = await sanitizer.sanitize(renamed, media)
             retried_for: set[Limit] = set()
             while True:
                 try:
-                    return await forwarding.forward(call, upstream, sanitizer.state, prepared)
+                    return await forwarding.forward(context, upstream, sanitizer.state, call)
                 except EngineError as error:
                     if not error.reported or error.reported.kind in retried_for:
                         raise
                     retried_for.add(error.reported.kind)
-                    refused = prepared.body
-                    prepared = await sanitizer.sanitize(
-                        renamed, media, sanitizer.limits_after(prepared, error.reported)
-                    )
-                    if prepared.body == refused:
+                    refused = call.body
+                    call = await sanitizer.sanitize(renamed, media, sanitizer.limits_after(call, error.reported))
+                    if call.body == refused:
                         raise
 
-        return await self._on_a_replica(call, on)
+        return await self._on_a_replica(context, on)
 
-    async def count_tokens(self, call: RequestContext, request: Conversation | Batch) -> TokenCount:
+    async def count_tokens(self, context: RequestContext, request: Conversation | Batch) -> TokenCount:
         """The size of the prompt that `complete` would send. The engine counts it if it can, images and all."""
 
         async def on(upstream: Upstream) -> TokenCount:
-            sanitizer, renamed = await self._sanitizer(call, upstream, request)
+            sanitizer, renamed = await self._sanitizer(context, upstream, request)
             if sanitizer.state.model.dialect.capabilities.counts_prompts:
-                prepared = await sanitizer.sanitize(renamed, self._media_for(call))
-                reply = await forwarding.forward(call, upstream, sanitizer.state, prepared)
+                call = await sanitizer.sanitize(renamed, self._media_for(context))
+                reply = await forwarding.forward(context, upstream, sanitizer.state, call)
                 return TokenCount(client.parsed(reply.content)["count"], by_engine=True)
-            prepared = await sanitizer.dry_run(renamed, self._media_for(call))
-            forwarding.note_plan(call.record, prepared)
-            prediction = Prediction.of(prepared.plan)
-            tokens = prepared.plan.text.tokens + prediction.image_tokens + prediction.between_frames
+            call = await sanitizer.dry_run(renamed, self._media_for(context))
+            forwarding.note_plan(context.record, call)
+            prediction = Prediction.of(call.plan)
+            tokens = call.plan.text.tokens + prediction.image_tokens + prediction.between_frames
             return TokenCount(tokens, by_engine=False)
 
-        return await self._on_a_replica(call, on)
+        return await self._on_a_replica(context, on)
 
-    async def fetch_stored(self, call: RequestContext, method: str, path: str, after: int) -> Reply:
+    async def fetch_stored(self, context: RequestContext, method: str, path: str, after: int) -> Reply:
         async def on(upstream: Upstream) -> Reply:
-            served = await upstream.served(call.pool.engine_model, call.headers)
-            return await forwarding.fetch_stored(call, upstream, served, method, path, after)
+            state = await upstream.model_state(context.pool.engine_model, context.headers)
+            return await forwarding.fetch_stored(context, upstream, state, method, path, after)
 
-        return await self._on_a_replica(call, on)
+        return await self._on_a_replica(context, on)
 
     async def dry_run(
-        self, call: RequestContext, request: Conversation | Batch, without: Sequence[StageName] = ()
+        self, context: RequestContext, request: Conversation | Batch, without: Sequence[StageName] = ()
     ) -> EngineCall:
         """All that `complete` would do before it forwards."""
 
         async def on(upstream: Upstream) -> EngineCall:
-            sanitizer, renamed = await self._sanitizer(call, upstream, request)
-            return await sanitizer.dry_run(renamed, self._media_for(call), without)
+            sanitizer, renamed = await self._sanitizer(context, upstream, request)
+            return await sanitizer.dry_run(renamed, self._media_for(context), without)
 
-        return await self._on_a_replica(call, on)
+        return await self._on_a_replica(context, on)
 
-    async def shadow(self, call: RequestContext, read: Callable[[], Conversation | Batch]) -> None:
+    async def shadow(self, context: RequestContext, read: Callable[[], Conversation | Batch]) -> None:
         """Notes in the record what would be fixed or refused."""
         try:
-            call.record.would_fix = sorted({fix.code for fix in (await self.dry_run(call, read())).fixes})
+            context.record.would_fix = sorted({fix.code for fix in (await self.dry_run(context, read())).fixes})
         except ProxyError as error:
-            call.record.would_refuse = error.code
+            context.record.would_refuse = error.code
 
-    async def pass_on(self, call: RequestContext, request: RawRequest) -> Reply:
+    async def pass_on(self, context: RequestContext, request: RawRequest) -> Reply:
         """The request as it came, but for an alias, which the engine would not know."""
 
         async def on(upstream: Upstream) -> Reply:
             sent = request
-            if call.pool.name and request.model is not None:
-                await self._served(call, upstream, None)
-                sent = request.for_model(upstream.engine_name or call.pool.name)
-            return await forwarding.pass_on(call, upstream, sent.method, sent.target, sent.body)
+            if context.pool.name and request.model is not None:
+                await self._model_state(context, upstream, None)
+                sent = request.for_model(upstream.engine_name or context.pool.name)
+            return await forwarding.pass_on(context, upstream, sent.method, sent.target, sent.body)
 
-        return await self._on_a_replica(call, on)
+        return await self._on_a_replica(context, on)
 
-    async def _on_a_replica(self, call: RequestContext, work: Callable[[Upstream], Awaitable[T]]) -> T:
+    async def _on_a_replica(self, context: RequestContext, work: Callable[[Upstream], Awaitable[T]]) -> T:
         """Moves on to the next replica only if this one never got the request, or lacks the response that it names."""
-        replicas = call.pool.by_preference()
+        replicas = context.pool.by_preference()
         for upstream in replicas:
-            call.record.upstream = upstream.client.root
+            context.record.upstream = upstream.client.root
             upstream.acquire()
             try:
                 result = await work(upstream)
@@ -163,25 +161,25 @@ class Service:
                 if upstream is replicas[-1]:
                     raise
             else:
-                call.scope.callback(upstream.release)
+                context.scope.callback(upstream.release)
                 return result
         raise AssertionError("a pool has at least one replica")
 
-    def _media_for(self, call: RequestContext) -> RequestMedia:
-        return self._media.for_request(call.pool.settings, call.reservation)
+    def _media_for(self, context: RequestContext) -> RequestMedia:
+        return self._media.for_request(context.pool.settings, context.reservation)
 
-    async def _served(self, call: RequestContext, upstream: Upstream, asked_for: str | None) -> ModelState:
-        served = await upstream.served(call.pool.engine_model or asked_for, call.headers)
-        call.record.model = call.pool.name or served.model.name
-        return served
+    async def _model_state(self, context: RequestContext, upstream: Upstream, asked_for: str | None) -> ModelState:
+        state = await upstream.model_state(context.pool.engine_model or asked_for, context.headers)
+        context.record.model = context.pool.name or state.model.name
+        return state
 
     async def _sanitizer(
-        self, call: RequestContext, upstream: Upstream, request: Conversation | Batch
+        self, context: RequestContext, upstream: Upstream, request: Conversation | Batch
     ) -> tuple[Sanitizer, Conversation | Batch]:
         """The sanitizer for this replica, and the request under the name by which the replica knows the model."""
-        served = await self._served(call, upstream, _model_in(request))
-        sanitizer = Sanitizer(call.pool.settings, served, upstream.query_for(served.model.name, call.headers))
-        return sanitizer, _for_model(request, upstream.engine_name) if call.pool.name else request
+        state = await self._model_state(context, upstream, _model_in(request))
+        sanitizer = Sanitizer(context.pool.settings, state, upstream.query_for(state.model.name, context.headers))
+        return sanitizer, _for_model(request, upstream.engine_name) if context.pool.name else request
 
 
 def _is_unknown_response(error: BaseException) -> bool:

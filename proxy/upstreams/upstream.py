@@ -19,7 +19,7 @@ from proxy.upstreams.cards import Cards, identity
 from proxy.upstreams.client import Connect, Unreachable
 
 log = logging.getLogger(__name__)
-POLL_SECONDS = {False: 1.0, True: 5.0}  # by readiness
+POLL_SECONDS = {False: 1.0, True: 5.0}  # The key is whether the engine is ready.
 _UNLISTED = "(unlisted)"  # The name of the snapshot for models that the engine does not list.
 
 
@@ -49,9 +49,9 @@ class Upstream:
         self._cards = Cards()
         self._cards_at = 0.0  # When the reading of the cards began.
         self._reading_cards = asyncio.Lock()
-        self._logged_stand_in: str | None = None
+        self._logged_substitute: str | None = None
         self._needs_client_key = False  # only clients hold the engine's key
-        self._served: dict[str, ModelState] = {}
+        self._states: dict[str, ModelState] = {}
         self._discovering = asyncio.Lock()
 
     async def watch(self) -> None:
@@ -67,10 +67,10 @@ class Upstream:
     def release(self) -> None:
         self.busy -= 1
 
-    async def served(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
+    async def model_state(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
         """`headers` are the client's: its key may be the only one that the engine answers to."""
         is_stale = self._needs_client_key and time.monotonic() > self._cards_at + POLL_SECONDS[True]
-        if is_stale or not self._served or not self._cards.named(name):  # The model may have been loaded just now.
+        if is_stale or not self._states or not self._cards.named(name):  # The model may have been loaded just now.
             await self._read_cards(headers)
         if self._dialect is None and not self._cards.named(name):
             await self._snapshot(None, headers)  # Only the dialect can tell the engine's models from its adapters.
@@ -82,7 +82,7 @@ class Upstream:
 
     @property
     def engine_name(self) -> str | None:
-        """The name under which to ask this engine for the configured model, as of the last call of `served`.
+        """The name under which to ask this engine for the configured model, as of the last call of `model_state`.
 
         A name that the engine does not list stands for its model, if it has only one. That never holds for an
         `engine_model` or for an adapter, whose answers would then come from the wrong weights.
@@ -126,7 +126,7 @@ class Upstream:
     def mark_down(self, reason: str) -> None:
         if reason != self.unready_reason:
             log.warning("%s Waiting for %s.", reason, self.client.root)
-        self.unready_reason, self._dialect, self._served = reason, None, {}
+        self.unready_reason, self._dialect, self._states = reason, None, {}
 
     async def _check(self) -> None:
         try:
@@ -146,7 +146,8 @@ class Upstream:
                 log.warning("The engine wants a key: discovery waits for a client's. Or set --upstream-api-key.")
                 self.unready_reason, self._needs_client_key = None, True
         except Exception:  # the watch must outlive any surprise in an engine's answers
-            if self.unready_reason != (reason := "Discovery failed; see the proxy's log."):
+            reason = "Discovery failed; see the proxy's log."
+            if self.unready_reason != reason:
                 log.exception("Discovery failed.")
             self.mark_down(reason)
 
@@ -160,9 +161,9 @@ class Upstream:
             self._take_cards(replace(self._cards, listed=tuple(await self.list_cards(headers))))
             self._cards_at = began_at
         # Behind a load balancer, an engine can be replaced without ever seeming to be down.
-        if self._served.keys() - {_UNLISTED, *map(identity, self._cards.listed)}:
+        if self._states.keys() - {_UNLISTED, *map(identity, self._cards.listed)}:
             log.info("%s now serves something else.", self.client.root)
-            self._dialect, self._served = None, {}
+            self._dialect, self._states = None, {}
 
     def _take_cards(self, cards: Cards) -> None:
         self._cards = cards
@@ -171,36 +172,36 @@ class Upstream:
         name = self._configured.name
         if cards.is_adapter(name):
             self._configured.adapters.add(name)
-        stand_in = self.engine_name if self.engine_name != name else None
-        if stand_in and stand_in != self._logged_stand_in:
+        substitute = self.engine_name if self.engine_name != name else None
+        if substitute and substitute != self._logged_substitute:
             log.warning(
                 "%s does not list %s, so its model %s answers instead. Set engine_model to the one that is meant.",
                 self.client.root,
                 name,
-                stand_in,
+                substitute,
             )
-        self._logged_stand_in = stand_in
+        self._logged_substitute = substitute
 
     async def _snapshot(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
         """The snapshot for a name that the engine lists."""
         card = self._cards.base_of(name)
-        if card and identity(card) in self._served:
-            return self._served[identity(card)]
+        if card and identity(card) in self._states:
+            return self._states[identity(card)]
         async with self._discovering:
             dialect = self._dialect or await self._find_dialect(headers)
             card = self._cards.base_of(name)  # The dialect may have shown the name to be an adapter's.
             if card is None:
                 return await self._discover(_UNLISTED, {"id": _UNLISTED}, Dialect(), headers)
-            served = await self._discover(identity(card), card, dialect, headers)
+            state = await self._discover(identity(card), card, dialect, headers)
             self._dialect, self.unready_reason = dialect, None
-            return served
+            return state
 
     async def _snapshot_for_unlisted(self, name: str, headers: Mapping[str, str]) -> ModelState:
         """Some servers answer to any name with their only model. Otherwise nothing is known of what will answer."""
         if only_model := self._cards.only_model:
-            served = await self._snapshot(only_model["id"], headers)
-            if not await self._refuses(name, served.model, headers):
-                return served
+            state = await self._snapshot(only_model["id"], headers)
+            if not await self._refuses(name, state.model, headers):
+                return state
         async with self._discovering:
             return await self._discover(_UNLISTED, {"id": _UNLISTED}, Dialect(), headers)
 
@@ -221,7 +222,7 @@ class Upstream:
 
     async def _discover(self, key: str, card: Json, dialect: Dialect, headers: Mapping[str, str]) -> ModelState:
         """The caller holds the lock on discovery, and another may have done the work while it waited."""
-        if key not in self._served:
+        if key not in self._states:
             try:
                 model = await discover.find_model(self.query_for(card["id"], headers), self._settings, dialect, card)
             except ConfigError as error:
@@ -230,5 +231,5 @@ class Upstream:
                 log.warning("A request names a model that %s does not list, so it gets no profile.", self.client.root)
             else:
                 discover.report(model)
-            self._served[key] = ModelState(model)
-        return self._served[key]
+            self._states[key] = ModelState(model)
+        return self._states[key]
