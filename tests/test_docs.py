@@ -6,13 +6,15 @@ from pathlib import Path
 
 from PIL import Image
 
+import vlm_proxy
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
-from proxy.settings.schema import FILE_ONLY, NEED_A_RESTART, Settings
+from proxy.settings.schema import FILE_ONLY, NEED_A_RESTART, NEED_AN_ENGINE, SanitizerSettings, Settings
 from proxy.settings.sources import flag
 from tests.support.requests import outline
 
 ROOT = Path(__file__).parents[1]
+HUB_ID = "Qwen/Qwen2.5-VL-7B-Instruct"  # The examples run on a local folder in its place.
 
 
 def rows(page):
@@ -21,16 +23,41 @@ def rows(page):
     return {line[1]: [cell.strip(" `") for cell in line[2].split("|")] for line in lines}
 
 
-def test_the_readmes_client_example_runs(start, tmp_path, monkeypatch, capsys):
+def blocks(page, language):
+    """The page's code blocks in one language, in order."""
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def test_the_readmes_examples_run(start, folders, tmp_path, monkeypatch, capsys):
     proxy, engine = start()
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    example = "".join(blocks("README.md", "python"))
     monkeypatch.chdir(tmp_path)
     Image.new("RGB", (4032, 3024)).save("photo.jpg")
-    Path("example.py").write_text(example.replace("http://localhost:8080", proxy.url))
-    runpy.run_path("example.py")
-    answer, fixes = capsys.readouterr().out.splitlines()
+    local = example.replace("http://localhost:8080", proxy.url).replace(HUB_ID, str(folders / "qwen"))
+    Path("example.py").write_text(local)
+    runpy.run_path("example.py")["sanitizer"].close()
+    answer, fixes, library_fixes = capsys.readouterr().out.splitlines()
     assert (answer, outline(engine.last["messages"][0])) == ("Fine.", "@\nWhat is in this photo?")
     assert set(re.search(r"# such as (\S+)", example)[1].split(",")) <= set(fixes.split(","))
+    assert "image_resized" in library_fixes
+
+
+def test_the_library_pages_examples_print_what_it_shows(folders, tmp_path, monkeypatch, capsys):
+    example = "".join(blocks("docs/library.md", "python"))
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (4032, 3024)).save("photo.jpg")
+    Path("example.py").write_text(example.replace(HUB_ID, str(folders / "qwen")))
+    runpy.run_path("example.py")
+    assert capsys.readouterr().out == "".join(blocks("docs/library.md", "text"))
+
+
+def test_the_library_page_lists_every_public_name_and_keyword():
+    assert rows("library.md").keys() == set(vlm_proxy.__all__)
+    table = (ROOT / "docs/library.md").read_text(encoding="utf-8").partition("| For | Keywords |")[2].split("\n\n")[0]
+    keywords = SanitizerSettings.model_fields.keys() - {*NEED_AN_ENGINE, "assemble_replies"}
+    assert set(re.findall(r"`(\w+)`", table)) == keywords
 
 
 def test_every_code_is_listed_with_its_status():
@@ -58,7 +85,7 @@ def test_every_metric_is_listed(start):
 
 
 def test_every_link_leads_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"
