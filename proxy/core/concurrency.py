@@ -1,4 +1,4 @@
-"""Concurrent jobs, of which the first failure ends the rest."""
+"""Runs jobs concurrently, and cancels the rest when one fails."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable

@@ -9,11 +9,13 @@ from proxy.core.fixes import Fix
 from proxy.core.inline_files import InlineFile
 
 Json = dict[str, Any]
-Source = str | InlineFile  # of media: a URL of any kind, or a data URL that is decoded already
+Source = str | InlineFile  # A source is a URL of any kind, or a data URL that is decoded already.
 T = TypeVar("T")
-RENDERED_FIELDS = ("tools", "functions", "documents", "chat_template_kwargs")  # into the prompt
-QUERY_FIELDS = ("query", "queries", "text_1", "data_1")  # of score and rerank requests
+# The template renders these into the prompt.
+RENDERED_FIELDS = ("tools", "functions", "documents", "chat_template_kwargs")
+QUERY_FIELDS = ("query", "queries", "text_1", "data_1")  # Score and rerank requests use these.
 DOCUMENT_FIELDS = ("documents", "items", "text_2", "data_2")
+PDF = "PDF"  # This is the `format` of a PDF's page. The other formats are those of images.
 
 
 class Route(StrEnum):
@@ -43,6 +45,8 @@ SCORING = frozenset({Route.SCORE, Route.SCORE_V1, Route.RERANK, Route.RERANK_V1,
 
 
 class Size(NamedTuple):
+    """A width and a height, in pixels or in the cells of a grid."""
+
     width: int
     height: int
 
@@ -58,7 +62,7 @@ class Size(NamedTuple):
         return Size(max(1, int(self.width * factor)), max(1, int(self.height * factor)))
 
     def fitted_in(self, box: "Size") -> "Size":
-        """The largest size of this shape inside `box`, and no larger than it is."""
+        """Returns the largest size of this shape that fits inside `box`, without enlarging it."""
         if self.width <= box.width and self.height <= box.height:
             return self
         if self.width * box.height >= self.height * box.width:
@@ -71,8 +75,10 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Text:
+    """A text part of a message."""
+
     text: str
-    kind: str = "text"  # or "refusal" or "thinking": both the part's type and the key of its text
+    kind: str = "text"  # It may also be "refusal" or "thinking". It is both the part's type and the key of its text.
     extra: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -84,7 +90,7 @@ class Hints:
     max_tiles: int | None = None
     min_pixels: int | None = None
     max_pixels: int | None = None
-    for_all: bool = False  # they came in mm_processor_kwargs, which an engine follows if it accepts it
+    for_all: bool = False  # The hints came in mm_processor_kwargs, which an engine follows if it accepts that field.
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,20 +100,24 @@ class EncodedImage:
     data: bytes = field(repr=False)
     digest: bytes = field(repr=False)
     format: str
-    size: Size  # upright, as a person sees it
+    size: Size  # This is the size after EXIF rotation, as a person sees it.
     page: int = 0
+
+    @property
+    def is_pdf_page(self) -> bool:
+        return self.format == PDF
 
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
     """A whole video as the client sent it, whichever of its frames are passed on."""
 
-    number: int = 1  # among the videos of its request
+    number: int = 1  # Videos are numbered from 1 within their request.
     length: int = 1  # in frames
     rate: float = 1.0  # frames a second
-    is_timed: bool = False  # the rate is the file's or the client's, and not an assumption
+    is_timed: bool = False  # The rate is the file's or the client's, and not an assumption.
     has_sound: bool = False
-    file: InlineFile | None = field(default=None, repr=False)  # None for a list of frames
+    file: InlineFile | None = field(default=None, repr=False)  # A list of frames has no file.
 
     @property
     def seconds(self) -> float:
@@ -126,19 +136,19 @@ class Visual:
     is_video: bool = False
     in_history: bool = False
     hints: Hints = Hints()
-    options: Mapping[str, Any] = field(default_factory=dict)  # the keys beside `url`
-    extra: Mapping[str, Any] = field(default_factory=dict)  # the keys beside `type`
+    options: Mapping[str, Any] = field(default_factory=dict)  # These are the part's keys beside `url`.
+    extra: Mapping[str, Any] = field(default_factory=dict)  # These are the part's keys beside `type`.
     frames: tuple[EncodedImage, ...] = ()
-    size: Size = Size(0, 0)  # noqa: RUF009 (a tuple) - the size to send
+    size: Size = Size(0, 0)  # This is the size to send.  # noqa: RUF009 (a tuple)
     urls: tuple[InlineFile, ...] = field(default=(), repr=False)
-    was_typed: bool = False  # a marker in the client's text gave its place
-    # The rest is for videos. A file's frames are decoded last of all, so its first stands in for each in `frames`.
+    was_typed: bool = False  # A marker in the client's text gave its place.
+    # The rest is for videos. A file is decoded last of all, so until then `frames` repeats its first frame.
     timeline: Timeline = Timeline()
-    positions: tuple[int, ...] = ()  # of the frames, on the timeline
-    is_thinned: bool = False  # frames were left out to meet a limit
-    as_images: bool = False  # although the engine takes video
-    as_file: bool = False  # although it came as a list
-    labels: tuple[str, ...] = ()  # the text before each frame, if they go as images
+    positions: tuple[int, ...] = ()  # These are the frames' indexes on the timeline.
+    is_thinned: bool = False  # Frames were left out to meet a limit.
+    as_images: bool = False  # The video is sent as images, although the engine takes video.
+    as_file: bool = False  # The video is sent as a file, although it came as a list of frames.
+    labels: tuple[str, ...] = ()  # If the frames are sent as images, one of these texts comes before each.
 
     @property
     def frame_count(self) -> int:
@@ -156,7 +166,7 @@ class Visual:
         return self if size == self.size else replace(self, size=size)
 
     def with_frames(self, kept: Sequence[int]) -> Self:
-        """The video with only the frames at these indexes."""
+        """Returns the video with only the frames at these indexes."""
 
         def picked(items: tuple[T, ...]) -> tuple[T, ...]:
             return tuple(items[index] for index in kept) if items else ()
@@ -167,7 +177,7 @@ class Visual:
 
 @dataclass(frozen=True, slots=True)
 class UninspectedMedia:
-    """Media that is made inline but not looked into: audio, and video files that cannot be decoded here."""
+    """Media that is sent inline but not decoded: audio, and video files that cannot be decoded here."""
 
     path: str
     kind: Literal["audio_url", "video_url"]
@@ -195,11 +205,13 @@ Part = Text | Visual | UninspectedMedia | Opaque | Unreadable
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One message of a conversation. `path` is its place in the client's request, such as `messages[2]`."""
+
     path: str
     role: str
     parts: tuple[Part, ...]
-    form: Literal["string", "list", "null", "absent"] = "list"  # how the client wrote `content`
-    fields: Mapping[str, Any] = field(default_factory=dict)  # tool_calls, name, reasoning ...
+    form: Literal["string", "list", "null", "absent"] = "list"  # This says how the client wrote `content`.
+    fields: Mapping[str, Any] = field(default_factory=dict)  # These are its other keys, such as tool_calls and name.
 
     @property
     def visuals(self) -> list[Visual]:
@@ -207,7 +219,7 @@ class Message:
 
     @property
     def only_text(self) -> str | None:
-        """Its text, if a template could find nothing else in it. Most messages are like that."""
+        """Returns the message's text if a template could find nothing else in it, which is true of most messages."""
         part = self.parts[0] if len(self.parts) == 1 and not self.fields else None
         return part.text if isinstance(part, Text) and not part.extra else None
 
@@ -229,13 +241,17 @@ class Features:
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
-    messages: tuple[Message, ...]  # none, if `fields` holds a raw prompt
-    fields: Mapping[str, Any]  # the rest of the body, by the chat route's names
-    fixes: tuple[Fix, ...] = ()  # what parsing had to change
+    """One prompt and the request's other fields, in the same form whichever route they came by."""
+
+    messages: tuple[Message, ...]  # This is empty if `fields` holds a raw prompt.
+    fields: Mapping[str, Any]  # These are the other fields of the body, under the chat route's names.
+    fixes: tuple[Fix, ...] = ()  # The parser had to make these changes.
     route: Route = Route.CHAT
-    native: Mapping[str, Any] = field(default_factory=dict)  # the same by its own route's names, where those differ
+    # These are the fields as the client's route names them, if that is not as the chat route does.
+    native: Mapping[str, Any] = field(default_factory=dict)
     features: Features = Features()
-    stored_sizes: tuple[Size, Size] | None = None  # of the last image that the engine has stored: as seen, and as meant
+    # For the last image of a stored response, these are the size that the model saw and the size that the client meant.
+    stored_sizes: tuple[Size, Size] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -255,7 +271,7 @@ def parts_of(messages: Iterable[Message], kind: type[T]) -> list[T]:
 
 
 def evenly(items: Sequence[T], count: int) -> tuple[T, ...]:
-    """At most `count` items at even steps, the first and the last among them."""
+    """Picks at most `count` items at even steps, the first and the last among them."""
     if count >= len(items):
         return tuple(items)
     if count == 1:

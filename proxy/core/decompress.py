@@ -7,11 +7,11 @@ _STEP = 1 << 20
 
 
 class InflateError(Exception):
-    """The content is not what its Content-Encoding says, or the encoding is not one of ours."""
+    """The content does not match its Content-Encoding, or the encoding is not supported."""
 
 
 async def inflated(chunks: AsyncIterator[bytes], encoding: str) -> AsyncIterator[bytes]:
-    """The decoded content in pieces of bounded size, so that the reader can stop a bomb early."""
+    """Yields the decoded content in chunks of bounded size, so that the reader can stop a decompression bomb early."""
     encoding = encoding.strip().lower()
     if encoding in ("", "identity"):
         async for chunk in chunks:

@@ -57,11 +57,11 @@ class ProxyError(Exception):
         self.status = status or _STATUS.get(code, 400)
 
     def at(self, param: str) -> "ProxyError":
-        """The same error, pinned to a part of the request."""
+        """Returns the same error, attributed to one part of the request."""
         return ProxyError(self.code, f"{param}: {self.message}", param, status=self.status)
 
     def without_frames(self) -> "ProxyError":
-        """For one that is kept. Its frames hold the request's body and the error itself, until the collector comes."""
+        """Drops the traceback, so that an error that is kept does not keep the request's body in memory."""
         self.__traceback__ = self.__context__ = None
         return self
 
@@ -71,7 +71,7 @@ class ProxyError(Exception):
 
 
 class ConfigError(Exception):
-    """A flag, variable or file of the operator's is wrong."""
+    """A flag, an environment variable or a configuration file is wrong."""
 
 
 def too_many_parts(count: int, limit: int) -> ProxyError:

@@ -41,7 +41,7 @@ class FixCode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Fix:
-    """One change: its code, the place in the client's request, and the reason in words. Never the client's text."""
+    """One change, with its code, its place in the request and the reason. It never quotes the client's text."""
 
     code: FixCode
     path: str

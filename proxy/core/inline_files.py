@@ -12,9 +12,9 @@ from typing import Any
 import pybase64
 from pydantic_core import to_json
 
-PIECE = 1 << 18  # bytes on the wire, and so a multiple of four
+PIECE = 1 << 18  # This many bytes are sent at a time. Base64 needs a multiple of four.
 _HEADER = re.compile(rb"data:([\w/+.-]{1,100});base64,")
-_GAP = secrets.token_hex(16)  # it never leaves the process, so no request can hold it
+_GAP = secrets.token_hex(16)  # It never leaves the process, so no request can hold it.
 
 
 class InlineFile:
@@ -30,7 +30,7 @@ class InlineFile:
 
     @classmethod
     def read(cls, text: bytes) -> "InlineFile | None":
-        """Only the one spelling that would be written back the same."""
+        """Parses a data URL or bare base64. Returns None unless writing it back would give exactly the same text."""
         header = _HEADER.match(text)
         try:
             data = pybase64.b64decode(memoryview(text)[header.end() if header else 0 :], validate=True)
@@ -46,11 +46,11 @@ class InlineFile:
         return f"data:{self.mime};base64," if self.mime else ""
 
     def __len__(self) -> int:
-        """As text."""
+        """Returns the length of the encoded text, without encoding it."""
         return len(self.header) + sum(-(-len(file) // 3) * 4 + 1 for file in self.files) - 1
 
     def __iter__(self) -> Iterator[bytes]:
-        """Its text, in pieces."""
+        """Yields the encoded text in chunks."""
         step = PIECE // 4 * 3
         for number, file in enumerate(self.files):
             yield b"," if number else self.header.encode()
@@ -68,7 +68,7 @@ JsonSegments = list[bytes | InlineFile]
 
 
 def to_json_segments(value: Any) -> JsonSegments:
-    """JSON in which each `InlineFile` of the value is still to be spelled out."""
+    """Serializes the value, but leaves each `InlineFile` as a segment that is encoded only when it is sent."""
     files: list[InlineFile] = []
 
     def set_aside(file: InlineFile) -> str:
@@ -79,15 +79,15 @@ def to_json_segments(value: Any) -> JsonSegments:
     if not files:
         return [written]
     first, *rest = written.split(_GAP.encode())
-    spliced: JsonSegments = [first]
+    segments: JsonSegments = [first]
     for file, after in zip(files, rest, strict=True):
-        spliced += [file, after]
-    return spliced
+        segments += [file, after]
+    return segments
 
 
-def pieces(spliced: Iterable[bytes | InlineFile]) -> Iterator[bytes]:
-    """The text, at most `PIECE` bytes at a time."""
-    for part in spliced:
+def pieces(segments: Iterable[bytes | InlineFile]) -> Iterator[bytes]:
+    """Yields the JSON text, at most `PIECE` bytes at a time."""
+    for part in segments:
         yield from (
             part if isinstance(part, InlineFile) else (part[at : at + PIECE] for at in range(0, len(part), PIECE))
         )

@@ -9,10 +9,13 @@ MIB = 1 << 20
 
 
 class MemoryLimiter:
+    """Bounds the bytes that all requests hold. A request waits up to `timeout` seconds for memory, then gets a 503."""
+
     def __init__(self, total: int, timeout: float = 2.0, exempt: int = 1 << 16) -> None:
-        self.exempt = exempt  # of each request, so that text is still served while uploads hold all the rest
+        # Each request gets this many bytes uncounted, so that text is still served while uploads hold all the rest.
+        self.exempt = exempt
         self.free = self.total = total
-        self._patience = timeout
+        self._timeout = timeout
         self._released = asyncio.Event()
         self._waiting: list[Reservation] = []
 
@@ -33,13 +36,13 @@ class MemoryLimiter:
         return amount <= self.free or self.free + reservation.held >= self.total
 
     async def _wait(self, amount: int, reservation: "Reservation") -> None:
-        # Half-read bodies that filled the allowance would all wait for one another, and all fail.
+        # Half-read bodies that together reached the limit would all wait for one another, and all fail.
         waiting = {*self._waiting, reservation}
         if reservation.held and len(waiting) > 1 and sum(each.held for each in waiting) > self.total // 2:
             raise _overloaded()
         self._waiting.append(reservation)
         try:
-            async with asyncio.timeout(self._patience):
+            async with asyncio.timeout(self._timeout):
                 while not self._has_room(amount, reservation):
                     self._released.clear()
                     await self._released.wait()
@@ -59,7 +62,7 @@ class Reservation:
 
     @classmethod
     def unlimited(cls) -> Self:
-        """One that shares its limiter with no other request, and so never waits."""
+        """Returns a reservation that shares its limiter with no other request, and so never waits."""
         return cls(MemoryLimiter(0))
 
     def __enter__(self) -> Self:
@@ -69,7 +72,9 @@ class Reservation:
         self.release()
 
     async def add(self, amount: int) -> None:
-        amount, self._exempt = max(0, amount - self._exempt), max(0, self._exempt - amount)
+        exempted = min(amount, self._exempt)
+        self._exempt -= exempted
+        amount -= exempted
         if amount:
             await self._limiter.acquire(amount, self)
         self.held += amount
