@@ -40,7 +40,7 @@ class Forms(BaseModel):
     actions: _Patterns = ()  # a word in the name of a function, a tool or a JSON action whose x and y are pixels
     action_fields: _Patterns = ()  # {"FIELD": "ACTION"} makes a JSON object an action
     action_keys: _Patterns = ()  # "KEY": [x, y], only inside an action
-    bare: bool = False  # the whole answer is one point or box
+    bare: bool = False  # The whole answer is one point or box.
 
     def joined(self, other: "Forms") -> Self:
         """These forms and the other's."""

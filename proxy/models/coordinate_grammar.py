@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from proxy.models.coordinate_forms import Forms
 
-START = "\0"  # stands before the first character of a text
-QUOTE = r"""\\?["']"""  # escaped where JSON is quoted inside JSON
+START = "\0"  # This stands before the first character of a text.
+QUOTE = r"""\\?["']"""  # A quote is escaped where JSON is quoted inside JSON.
 AXIS = r"(?P<prefix>\w+_)?(?P<axis>[xy])\d*"  # x, y2, start_x
 
 _BRACKETS = r"(?P<brackets>[\s(\[]*)-?\Z"
@@ -40,7 +40,7 @@ def compiled(forms: Forms) -> Grammar:
     action = rf"(?:(?<![A-Za-z])|(?<=\\n)|(?=[A-Z][a-z])){words}(?![a-z])"
     argument = rf"[(,]\s*{_either(forms.keys + forms.arguments)}\s*=\s*(?:{QUOTE})?"
     element = rf"<{_either(forms.elements)}\s(?:[^<>]*\s)?"
-    if forms.elements:  # far into a long element, its name is out of sight
+    if forms.elements:  # Far into a long element, its name is out of sight.
         element += rf"|\s[xy]\d\d+={QUOTE}[0-9.]+{QUOTE}\s"
     call = rf"{action}\w*\((?:[^()]*[\s,])?"
     bare = rf"{_ANSWER_OPENS}(?:[(\[]|\{{\s*\"x\"\s*:)\s*\Z"

@@ -20,6 +20,8 @@ _WANTED = [*_DOCUMENTS, "chat_template.jinja", "tokenizer.json"]
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """The small files of a model that could be read. `problems` says what went wrong with the others."""
+
     folder: Path | None = None
     documents: dict[str, Json] = field(default_factory=dict)
     jinja: str | None = None
@@ -47,9 +49,9 @@ class ModelFiles:
     @property
     def image_settings(self) -> list[tuple[str, Json]]:
         """The files that can state the geometry, the most specific last."""
-        found = [(name, self.documents[name]) for name in _IMAGE_SETTINGS if name in self.documents]
+        settings = [(name, self.documents[name]) for name in _IMAGE_SETTINGS if name in self.documents]
         nested = self.documents.get("processor_config.json", {}).get("image_processor")
-        return [*found, ("processor_config.json", nested)] if isinstance(nested, dict) else found
+        return [*settings, ("processor_config.json", nested)] if isinstance(nested, dict) else settings
 
     @property
     def chat_template(self) -> str | None:
@@ -105,35 +107,37 @@ def read(source: str) -> ModelFiles:
     if not folder.is_dir():
         try:
             folder = _from_hub(source)
-        except Exception as error:  # the hub's client raises a dozen kinds, and all mean the same to us
+        except Exception as error:  # The hub's client raises a dozen kinds, and all mean the same to us.
             return ModelFiles(problems=(f"{source} could not be had from the hub ({type(error).__name__})",))
-    found: dict[str, Any] = {}
+    contents: dict[str, Any] = {}
     problems = []
     for name in (*_DOCUMENTS, "chat_template.jinja"):
         try:
             text = (folder / name).read_text(encoding="utf-8-sig")
-            found[name] = dict(json.loads(text)) if name in _DOCUMENTS else text
+            contents[name] = dict(json.loads(text)) if name in _DOCUMENTS else text
         except FileNotFoundError:
             continue
         except (OSError, ValueError, TypeError) as error:
             problems.append(f"{folder / name} is unreadable ({error})")
-    if not found:
+    if not contents:
         problems.append(f"{source} holds no model files")
-    jinja = found.pop("chat_template.jinja", None)
-    return ModelFiles(folder, found, jinja, tuple(problems))
+    jinja = contents.pop("chat_template.jinja", None)
+    return ModelFiles(folder, contents, jinja, tuple(problems))
 
 
 def _from_hub(repository: str) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
-    if not isinstance(config := try_to_load_from_cache(repository, "config.json"), str):
+    config = try_to_load_from_cache(repository, "config.json")
+    if not isinstance(config, str):
         return _download(repository, None)
     # What the engine has cached is what it serves, even if the hub has moved on since.
     cached = Path(config).parent
     if not all(
         any(cached.glob(name)) for name in ("tokenizer.json", "tokenizer_config.json", "*processor_config.json")
     ):
-        with suppress(Exception):  # another worker may be halfway through; or the model has no such files
+        # Another worker may be halfway through the download, or the model may have no such files.
+        with suppress(Exception):
             return _download(repository, cached.name)
     return cached
 
@@ -149,6 +153,6 @@ def _download(repository: str, revision: str | None) -> Path:
         except Exception as error:
             result.set_exception(error)
 
-    # A daemon thread, since the client's own time-outs and retries can add up to minutes behind a firewall.
+    # The thread is a daemon, since the client's own timeouts and retries can add up to minutes behind a firewall.
     threading.Thread(target=download, daemon=True).start()
     return Path(result.result(HUB_TIMEOUT))

@@ -22,6 +22,7 @@ from proxy.core.resources import CONFIGS
 from proxy.models.coordinate_forms import Forms, default_forms, resolve_forms
 from proxy.models.files import ModelFiles
 from proxy.models.geometry import AnyGeometry
+from proxy.models.markers import with_number
 from proxy.models.profile_files import ProfileFile, read_folder
 
 GENERIC = "generic"
@@ -42,12 +43,15 @@ class _Strict(BaseModel):
 
 
 class Match(_Strict):
+    """The rules by which a model is recognised as one of a family, from its config.json or else from its name."""
+
     model_types: tuple[str, ...] = ()
-    # Where families share a type: the vision encoders and language models of this one. None is "not stated".
+    # Where families share a model type, these two name this family's vision encoders and language models.
+    # None matches a config that states no type.
     vision_types: tuple[str | None, ...] = ()
     text_types: tuple[str | None, ...] = ()
     except_architectures: re.Pattern[str] | None = None
-    names: re.Pattern[str] | None = None  # searched in the lower-cased name, when types cannot decide
+    names: re.Pattern[str] | None = None  # This is searched in the lower-cased name, when the types cannot decide.
 
     def fits_config(self, files: ModelFiles) -> bool:
         barred = self.except_architectures
@@ -66,43 +70,48 @@ class Turns(_Strict):
     """The chat format. Tokens are strings: their ids differ by backbone and by fine-tune."""
 
     stops: tuple[_Token, ...] = ()
-    tokens: tuple[_Token, ...] = ()  # what else opens or closes a turn
-    template: str | None = None  # for engines that have none: a name in configs/templates, or an absolute path
+    tokens: tuple[_Token, ...] = ()  # These also open or close a turn.
+    # This is for engines that have no template. It is a name in configs/templates, or an absolute path.
+    template: str | None = None
 
 
 class Backbone(_Strict):
+    """A language model on which some of a family's models are built, and its chat format."""
+
     names: re.Pattern[str]
     turns: Turns
 
 
 class Video(_Strict):
-    """What a video costs the family, for when it has to be shrunk. Whether the engine takes video is tried."""
+    """What a video costs this family, for when it has to be shrunk."""
 
-    frames_per_step: PositiveInt  # this many frames cost as much as one image
+    frames_per_step: PositiveInt  # This many frames cost as much as one image.
     floor_tokens: PositiveInt
-    fps: PositiveFloat | None = None  # the engine takes this many frames a second of a file; if unset, 32 in all
+    fps: PositiveFloat | None = None  # The engine takes this many frames a second of a file; if unset, 32 in all.
 
 
 class Profile(_Strict):
+    """All that the proxy knows about one model family. The fields are the keys of its YAML file."""
+
     name: str
-    family: str  # the profile at the root of what it extends, or else its own name
+    family: str  # This names the profile at the root of what it extends, or else itself.
     title: str
-    verified: bool = True  # its costs were compared with the model's real processor
+    verified: bool = True  # Its costs were compared with the model's real processor.
     match: Match = Match()
-    placeholder: _Token | None = None  # what vLLM expands into an image; {n} stands for the image's number
-    pad: _Token | None = None  # the token that it repeats
+    placeholder: _Token | None = None  # vLLM expands this into an image. {n} stands for the image's number.
+    pad: _Token | None = None  # The expanded placeholder repeats this token.
     vision_tokens: tuple[_TokenPattern, ...] = ()
     turns: Turns = Turns()
-    backbones: dict[str, Backbone] = {}  # by the language model's type, where the chat format differs
+    backbones: dict[str, Backbone] = {}  # The keys are the types of the language models whose chat format differs.
     geometry: AnyGeometry
-    floor_tokens: PositiveInt  # the budget shrinks no image below this
+    floor_tokens: PositiveInt  # The budget shrinks no image below this.
     video: Video | None = None
-    pixel_coordinates: bool = False  # it gives boxes and points in pixels of the image that it saw
+    pixel_coordinates: bool = False  # It gives boxes and points in pixels of the image that it saw.
     coordinate_forms: Annotated[Forms, BeforeValidator(resolve_forms)] = Field(default_factory=default_forms)
     # Who writes the placeholders on LMDeploy: its own code, for parts in order or for the first text part only,
     # or the model's template. With `prepended` its code puts them before the first text part, typed ones or not.
     lmdeploy: Literal["ordered", "first_text", "prepended", "template"] = "template"
-    lmdeploy_newline: bool = False  # its code writes a newline after an image part, but none after a typed marker
+    lmdeploy_newline: bool = False  # Its code writes a newline after an image part, but none after a typed marker.
 
     @property
     def is_generic(self) -> bool:
@@ -110,10 +119,10 @@ class Profile(_Strict):
 
     def placeholder_for(self, number: int) -> str:
         """The placeholder of a request's image, counted from 1 across all its messages."""
-        return (self.placeholder or "").replace("{n}", str(number))
+        return with_number(self.placeholder or "", number)
 
     def adapted(self, files: ModelFiles, names: Iterable[str], processor_kwargs: dict[str, Any]) -> Self:
-        """This profile with the model's backbone and with the geometry that its files state."""
+        """Returns this profile with the model's backbone and with the geometry that its files state."""
         backbone = self.backbones.get(files.backbone or "")
         if not files.backbone:
             backbone = next((b for name in names for b in self.backbones.values() if b.names.search(name)), None)
@@ -131,10 +140,10 @@ class Profile(_Strict):
 
 
 def profiles(folder: Path | None = None) -> dict[str, Profile]:
-    """In the order in which they are tried: those in the operator's folder, which is read anew each time, then ours."""
+    """Returns the profiles in the order in which they are tried: the operator's, read anew each time, then ours."""
     files = read_folder(folder.expanduser(), _shipped_files()) if folder else {}
-    own = {name: _with_templates(_validated(file), file) for name, file in files.items()}
-    return own | {name: profile for name, profile in _shipped().items() if name not in own}
+    custom = {name: _with_templates(_validated(file), file) for name, file in files.items()}
+    return custom | {name: profile for name, profile in _shipped().items() if name not in custom}
 
 
 def named(name: str, folder: Path | None = None) -> Profile:
@@ -151,18 +160,20 @@ def choose(
     processor_kwargs: dict[str, Any],
     folder: Path | None = None,
 ) -> tuple[Profile, str]:
-    """The profile for a model, and what decided it."""
-    names = [_telling_part(name) for name in names]
+    """Returns the profile for a model, and what decided it."""
+    names = [_without_snapshot(name) for name in names]
     profile, reason = (named(wanted, folder), "--profile") if wanted else _detect(files, names, profiles(folder))
     return profile.adapted(files, names, processor_kwargs), reason
 
 
 def _detect(files: ModelFiles, names: list[str], known: dict[str, Profile]) -> tuple[Profile, str]:
-    if model_type := files.config.get("model_type"):  # then a name that says otherwise is wrong
+    model_type = files.config.get("model_type")
+    if model_type:  # Then a name that says otherwise is wrong.
         for profile in known.values():
             if profile.match.fits_config(files):
                 return profile, "config.json"
-            if not profile.match.model_types and any(map(profile.match.fits_name, names)):  # made for a fine-tune
+            # Such a profile is made for a fine-tune.
+            if not profile.match.model_types and any(map(profile.match.fits_name, names)):
                 return profile, "the model's name"
         return known[GENERIC], f"config.json: no profile fits {model_type}"
     operators = [profile for name, profile in known.items() if profile is not _shipped().get(name)]
@@ -174,8 +185,8 @@ def _detect(files: ModelFiles, names: list[str], known: dict[str, Profile]) -> t
     return known[GENERIC], "no files, and the name tells nothing"
 
 
-def _telling_part(name: str) -> str:
-    return name.lower().rstrip("/").split("/snapshots/")[0]  # a path in the hub's cache ends in a hash
+def _without_snapshot(name: str) -> str:
+    return name.lower().rstrip("/").split("/snapshots/")[0]  # A path in the hub's cache ends in a hash.
 
 
 @cache
@@ -195,7 +206,7 @@ def _validated(file: ProfileFile) -> Profile:
         # A misspelt key also makes the right one go missing, and is the more telling of the two.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         steps = [str(step) for step in first["loc"]]
-        if steps[0] == "geometry":  # pydantic's second step is the scheme's name, which is no key
+        if steps[0] == "geometry":  # Pydantic's second step is the scheme's name, which is no key.
             steps[1:2] = ["scheme"] if first["type"].startswith("union_tag") else []
         problem = "there is no such key" if first["type"] == "extra_forbidden" else first["msg"]
         raise file.error(".".join(steps), problem) from None

@@ -18,6 +18,8 @@ _GENERATION_TAG = re.compile(r"{%-?\s*(?:end)?generation\s*-?%}")  # transformer
 
 @dataclass(frozen=True)
 class ProfileFile:
+    """The keys of one profile file before they are validated, with its path for error messages."""
+
     path: Path
     keys: Json
     family: str  # the name at the root of what it extends
@@ -26,7 +28,7 @@ class ProfileFile:
         return ConfigError(f"{self.path}: {key}: {problem}")
 
     def template(self, key: str, name: str) -> str:
-        """What `template.shipped` takes for it: the path of a file beside this one, or else the name of one of ours."""
+        """Locates a template: a file beside this one by its path, or else one of ours by its name."""
         path = (self.path.parent / name).absolute()
         try:
             if path.is_file():
@@ -45,25 +47,26 @@ def read_folder(folder: Path, shipped: Mapping[str, ProfileFile]) -> dict[str, P
         paths = sorted(p for p in folder.iterdir() if p.suffix in (".yaml", ".yml") and not p.name.startswith("."))
     except OSError as error:
         raise ConfigError(f"--profiles-dir {folder}: {error.strerror}") from None
-    found: dict[str, ProfileFile] = {}
+    files: dict[str, ProfileFile] = {}
     for path in paths:
-        if path.stem in found:
-            raise ConfigError(f"{path}: {found[path.stem].path.name} has the same name")
-        found[path.stem] = _read(path)
+        if path.stem in files:
+            raise ConfigError(f"{path}: {files[path.stem].path.name} has the same name")
+        files[path.stem] = _read(path)
 
-    def whole(name: str, heirs: tuple[str, ...]) -> ProfileFile:
-        file = found[name]
+    def resolved(name: str, descendants: tuple[str, ...]) -> ProfileFile:
+        file = files[name]
         keys = dict(file.keys)
-        if (parent := keys.pop("extends", None)) is None:
+        parent = keys.pop("extends", None)
+        if parent is None:
             return replace(file, keys=keys)
-        if not isinstance(parent, str) or parent not in {*found, *shipped}:
-            raise file.error("extends", f"there is no {parent!r}; choose from {', '.join({**shipped, **found})}")
-        if parent in heirs or (parent == name and name not in shipped):
+        if not isinstance(parent, str) or parent not in {*files, *shipped}:
+            raise file.error("extends", f"there is no {parent!r}; choose from {', '.join({**shipped, **files})}")
+        if parent in descendants or (parent == name and name not in shipped):
             raise file.error("extends", f"{parent} leads back to this file")
-        base = whole(parent, (*heirs, name)) if parent in found and parent != name else shipped[parent]
+        base = resolved(parent, (*descendants, name)) if parent in files and parent != name else shipped[parent]
         return ProfileFile(file.path, _merged(base.keys, keys), base.family)
 
-    return {name: whole(name, ()) for name in found}
+    return {name: resolved(name, ()) for name in files}
 
 
 def _read(path: Path) -> ProfileFile:

@@ -12,7 +12,8 @@ from proxy.core.conversation import Json
 from proxy.core.errors import ConfigError
 from proxy.core.resources import CONFIGS
 
-TOKEN = re.compile(r"<[^<>\s{]+>|\[/?g?[A-Z_]+\]")  # How control tokens are spelled.
+TOKEN = re.compile(r"<[^<>\s{]+>|\[/?g?[A-Z_]+\]")  # Control tokens are spelled like this.
+PROBE_WORD = "Zebra"  # No template holds this word, so finding it in a prompt shows that its message was rendered.
 
 
 class TemplateError(Exception):
@@ -21,8 +22,10 @@ class TemplateError(Exception):
 
 @dataclass(frozen=True)
 class ChatTemplate:
+    """A Jinja chat template, with the special tokens that it may refer to."""
+
     source: str
-    origin: str  # for the log
+    origin: str  # The log names the template by this.
     tokens: Mapping[str, str] = field(default_factory=dict)  # bos_token, eos_token ...
 
     def render(
@@ -45,7 +48,7 @@ class ChatTemplate:
         }
         try:
             return str(render_jinja_template(**variables)[0][0])
-        except Exception as error:  # a template is a program, and can fail in any way
+        except Exception as error:  # A template is a program, and can fail in any way.
             raise TemplateError(str(error).partition("\n")[0][:200]) from None
 
     def _as_engines_pass(self, message: Json) -> Json:
@@ -59,7 +62,7 @@ class ChatTemplate:
     @cached_property
     def _needs_parts(self) -> bool:
         try:
-            return "Zebra" not in self._render([{"role": "user", "content": "Zebra"}], {}, prefill=False)
+            return PROBE_WORD not in self._render([{"role": "user", "content": PROBE_WORD}], {}, prefill=False)
         except TemplateError:
             return True
 
@@ -91,7 +94,7 @@ def shipped(name: str, tokens: Mapping[str, str]) -> ChatTemplate:
 def from_operator(path: Path, tokens: Mapping[str, str]) -> ChatTemplate:
     try:
         template = ChatTemplate(path.read_text(encoding="utf-8-sig"), str(path), tokens)
-        if "Zebra" not in template.render([{"role": "user", "content": "Zebra"}]):
+        if PROBE_WORD not in template.render([{"role": "user", "content": PROBE_WORD}]):
             raise TemplateError("it leaves out the user's message")
     except (OSError, UnicodeError, TemplateError) as error:
         raise ConfigError(f"--chat-template {path}: {error}") from None

@@ -22,10 +22,10 @@ class LocalTokenizer:
 
 
 def load(files: ModelFiles) -> LocalTokenizer | None:
-    """Only from `tokenizer.json`: other forms need remote code, or load as an empty vocabulary when incomplete."""
+    """Loads `tokenizer.json` only. Other forms need remote code, or load as an empty vocabulary when incomplete."""
     if files.folder is None:
         return None
     try:
         return LocalTokenizer(Tokenizer.from_file(str(files.folder / "tokenizer.json")))
-    except Exception:  # the library raises nothing more specific
+    except Exception:  # The library raises nothing more specific.
         return None

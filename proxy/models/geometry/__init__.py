@@ -1,4 +1,10 @@
-"""What an image costs, and which size would cost less. One file per tiling scheme; all pure arithmetic."""
+"""Computes how many tokens an image costs, and which size would cost less.
+
+Each *scheme* is a subclass of `Geometry` that repeats the arithmetic of one kind of image processor, without touching
+pixels. A profile names its scheme and gives its numbers. A *tile* is a square that the vision encoder sees at once, a
+*cell* is the square of pixels behind one token, and an *overview* is a thumbnail of the whole image that is sent beside
+the tiles. *Wrappers* are the tokens that open and close an image.
+"""
 
 from typing import Annotated
 

@@ -11,15 +11,17 @@ from proxy.core.json_values import dig
 from proxy.models.geometry.canvas import Canvases, best_canvas
 from proxy.models.geometry.stepped import Stepped
 
-_POOLING_SLACK = 1.1  # features are pooled only if their sides are too long by more than this
+_POOLING_SLACK = 1.1  # Features are pooled only if their sides are too long by more than this.
 
 
 class AnyRes(Stepped):
+    """LLaVA's anyres: an overview, and the tiles of the best of `image_grid_pinpoints`, without their padding."""
+
     scheme: Literal["anyres"]
     tile: PositiveInt
     patch: PositiveInt
     canvases: Canvases
-    pooled_to_tiles: PositiveInt | None = None  # more features than this many tiles have are scaled down
+    pooled_to_tiles: PositiveInt | None = None  # More features than this many tiles have are scaled down.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         pinpoints = source.get("image_grid_pinpoints")

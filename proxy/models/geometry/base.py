@@ -8,29 +8,29 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from proxy.core.conversation import Hints, Size
 
-_UPSCALE_LIMIT = 1024  # a thin strip is widened rather than blown up beyond this
-_WIDENING_LIMIT = 64  # and squeezed rather than widened beyond this, so that its area stays bounded
+_UPSCALE_LIMIT = 1024  # A thin strip is widened rather than blown up beyond this.
+_WIDENING_LIMIT = 64  # Beyond this it is squeezed rather than widened, so that its area stays bounded.
 
 
 class Geometry(BaseModel, ABC):
-    """`images` is the number of images in the prompt, which changes the cost for some models."""
+    """The base of all schemes. `images` is the number of images in the prompt, which changes some models' cost."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    min_side: PositiveInt = 4  # with less, processors mistake a side for the colour channels
+    min_side: PositiveInt = 4  # With a shorter side, processors mistake it for the colour channels.
     max_aspect: PositiveInt = 200
 
     @abstractmethod
     def tokens(self, size: Size, images: int = 1) -> int | None:
-        """What one image takes from the context, wrappers included. None if the model refuses the shape."""
+        """Returns the tokens that one image takes, wrappers included, or None if the model refuses the shape."""
 
     @abstractmethod
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
-        """For an image that costs more than `cap`: the best size that does not, or else the cheapest."""
+        """Returns the best size that costs at most `cap`, or else the cheapest. The image must cost more than `cap`."""
 
     @abstractmethod
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
-        """Our fields as stated by a config file or by processor arguments. None means not stated."""
+        """Returns this scheme's fields as a config file or processor arguments state them. None means not stated."""
 
     def grid(self, size: Size, images: int = 1) -> Size | None:
         """The columns and rows of tiles or cells that the image is cut into, without any overview. None if unknown."""

@@ -20,11 +20,13 @@ Canvases = Annotated[tuple[Size, ...], Field(min_length=1), AfterValidator(_hold
 
 
 class Canvas(Geometry):
+    """DeepSeek-VL2's dynamic tiling: an overview, and the tiles of the best of `candidate_resolutions`."""
+
     scheme: Literal["canvas"]
     tile: PositiveInt
     tokens_per_side: PositiveInt
     canvases: Canvases
-    untiled_from: PositiveInt  # with this many images in the prompt, each gets one tile
+    untiled_from: PositiveInt  # With this many images in the prompt, each gets one tile.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         return {"canvases": source.get("candidate_resolutions")}
@@ -39,7 +41,8 @@ class Canvas(Geometry):
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         affordable = [canvas for canvas in self.canvases if self._cost(canvas) <= cap]
         for canvas in sorted(affordable, key=lambda canvas: _merit(size, canvas), reverse=True):
-            if self.tokens(fitted := self.fitted_in(size, canvas), images) <= cap:
+            fitted = self.fitted_in(size, canvas)
+            if self.tokens(fitted, images) <= cap:
                 return fitted
         return self.fitted_in(size, min(self.canvases, key=self._cost))
 

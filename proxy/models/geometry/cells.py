@@ -14,13 +14,15 @@ _WRAPPERS = 2
 
 
 class Cells(Geometry):
+    """Qwen's smart_resize: each side is rounded to whole cells, and the area is kept between two pixel limits."""
+
     scheme: Literal["cells"]
     patch: PositiveInt
     merge: PositiveInt
     min_pixels: PositiveInt
     max_pixels: PositiveInt
-    copies: PositiveInt = 1  # the two limits are for a clip of this many copies of the image
-    enlarges_thin: bool = False  # an image with a side shorter than a cell is first scaled up
+    copies: PositiveInt = 1  # The two limits are for a clip of this many copies of the image.
+    enlarges_thin: bool = False  # An image with a side shorter than a cell is first scaled up.
 
     @property
     def cell(self) -> int:
@@ -51,7 +53,7 @@ class Cells(Geometry):
         return self._grid(self._thickened(size), *self._limits)
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
-        fewest = math.ceil(self._limits[0] / self.cell**2)  # the engine would scale anything smaller up again
+        fewest = math.ceil(self._limits[0] / self.cell**2)  # The engine would scale anything smaller up again.
         cells = max(cap - _WRAPPERS, fewest)
         grid = self._grid(size, 0, cells * self.cell**2)
         if not fewest <= grid.area <= cells or max(grid) > self.max_aspect * min(grid):

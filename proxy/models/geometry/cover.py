@@ -15,11 +15,13 @@ _WRAPPERS = 3
 
 
 class Cover(Stepped):
+    """Llama 4's dynamic tiling: the tiles of the best-fitting canvas, and an overview if there are several."""
+
     scheme: Literal["cover"]
     tile: PositiveInt
     tile_tokens: PositiveInt
     max_tiles: int = Field(ge=1, le=256)
-    enlarges_most: bool = False  # take the grid that enlarges the image most instead
+    enlarges_most: bool = False  # The processor takes the grid that enlarges the image most instead.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         tile, patch, ratio = (
@@ -53,4 +55,4 @@ def _tightest(size: Size, tile: int, most: int, enlarges_most: bool) -> Size:
     holding = [grid for grid, scale in scales.items() if scale >= 1]
     if holding and not enlarges_most:
         return min(holding, key=scales.__getitem__)
-    return max(scales, key=scales.__getitem__)  # either way a tie goes to the first, which has the fewest tiles
+    return max(scales, key=scales.__getitem__)  # Either way a tie goes to the first, which has the fewest tiles.

@@ -11,10 +11,12 @@ from proxy.core.json_values import dig
 from proxy.models.geometry.stepped import Stepped
 
 _WRAPPERS = 4  # a start and an end token, with a blank line outside each
-_SENTENCE = 16  # that introduces the crops, at a token for each word and loose space
+_SENTENCE = 16  # The sentence that introduces the crops takes a token for each word and loose space.
 
 
 class Crops(Stepped):
+    """Gemma 3's pan-and-scan: one square view, and crops of an oblong image if `do_pan_and_scan` is on."""
+
     scheme: Literal["crops"]
     tile: PositiveInt
     tile_tokens: PositiveInt
@@ -49,7 +51,7 @@ class Crops(Stepped):
         return crops if min(math.ceil(long / crops), short) >= self.min_crop else 0
 
     def _steps(self, size: Size) -> list[Size]:
-        """Squeezed, as the engine does to every view: by one crop after another, and at last to a square."""
+        """Squeezes the image by one crop after another, and at last to a square. The engine squeezes every view too."""
         short = min(size)
         longs = (short * crops for crops in range(self._tiles(size) - 1, 1, -1))
         squeezed = [Size(long, short) if size.width >= size.height else Size(short, long) for long in longs]

@@ -11,10 +11,12 @@ from proxy.models.geometry.base import Geometry
 
 
 class Fixed(Geometry):
+    """Fixed resolution, as in CLIP: every image becomes one square of patches, with a token for each."""
+
     scheme: Literal["fixed"]
     tile: PositiveInt
     patch: PositiveInt
-    class_token: bool = False  # CLIP's summary of the image is passed on with the patches
+    class_token: bool = False  # CLIP's summary of the image is passed on with the patches.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         strategy = source.get("vision_feature_select_strategy")
@@ -25,7 +27,8 @@ class Fixed(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        return max(1, self.tile // self.patch) ** 2 + self.class_token
+        patches = max(1, self.tile // self.patch) ** 2
+        return patches + 1 if self.class_token else patches
 
     def grid(self, size: Size, images: int = 1) -> Size:
         return Size(1, 1)

@@ -22,6 +22,8 @@ SAMPLES = [_sample(aspect, side) for aspect in _ASPECTS for side in _SIDES]
 
 
 class Measured(Geometry):
+    """The geometry of a model without a profile, which interpolates between the costs measured at `SAMPLES`."""
+
     costs: dict[Size, int]
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,7 +37,7 @@ class Measured(Geometry):
         return max(self._cost(each, step, size.area) for each in (narrower, wider))
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
-        """The same shape at a measured area, or failing that, a measured shape."""
+        """Tries the same shape at each measured area, and failing that, the measured shapes."""
         smaller = [size.scaled(side / math.sqrt(size.area)) for side in reversed(_SIDES) if side**2 < size.area]
         shapes = [each if size.width >= size.height else Size(each.height, each.width) for each in SAMPLES]
         shapes.sort(

@@ -14,6 +14,8 @@ _WRAPPERS = 2
 
 
 class Quota(Geometry):
+    """Gemma 4's soft token budget: the image keeps its aspect ratio, and is scaled to fill `max_soft_tokens`."""
+
     scheme: Literal["quota"]
     patch: PositiveInt
     merge: PositiveInt
@@ -36,8 +38,8 @@ class Quota(Geometry):
         grid = Size(math.floor(scale * size.width / cell), math.floor(scale * size.height / cell))
         if grid.area:
             return grid
-        along = min(max(size) // min(size), self.cells)  # a thin strip still gets one row
+        along = min(max(size) // min(size), self.cells)  # A thin strip still gets one row.
         return Size(along, 1) if size.width >= size.height else Size(1, along)
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
-        return size  # the engine would scale it up again
+        return size  # The engine would scale it up again.

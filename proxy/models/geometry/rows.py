@@ -13,6 +13,8 @@ from proxy.models.geometry.base import Geometry
 
 
 class Rows(Geometry):
+    """Pixtral's variable resolution: a token for each cell, and a break token at the end of each row."""
+
     scheme: Literal["rows"]
     long_side: PositiveInt
     patch: PositiveInt

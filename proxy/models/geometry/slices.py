@@ -17,13 +17,16 @@ _MERGE_BY_MODE = {"4x": 2, "16x": 4}
 
 
 class Slices(Stepped):
+    """MiniCPM-V's adaptive slicing, from LLaVA-UHD: an overview, and a grid of slices near the image's aspect ratio."""
+
     scheme: Literal["slices"]
     tile: PositiveInt
     max_slices: int = Field(ge=1, le=256)
-    view_tokens: PositiveInt | None = None  # if every view is resampled to one length; otherwise a token per cell
+    # This is set if every view is resampled to one length. Otherwise each cell costs a token.
+    view_tokens: PositiveInt | None = None
     patch: PositiveInt = 14
     merge: PositiveInt = 4
-    refuses_thin: bool = False  # beyond max_aspect
+    refuses_thin: bool = False  # The model refuses images beyond max_aspect.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         most = source.get("max_slice_nums", dig(source, "slice_config", "max_slice_nums"))

@@ -12,6 +12,8 @@ from proxy.models.geometry.base import Geometry
 
 
 class Splits(Geometry):
+    """Idefics3's image splitting: the image is scaled to `longest_edge` and cut into tiles, with an overview."""
+
     scheme: Literal["splits"]
     long_side: PositiveInt
     tile: PositiveInt

@@ -12,6 +12,8 @@ from proxy.models.geometry.stepped import Stepped
 
 
 class Spread(Stepped):
+    """Phi-3's HD transform: the image is scaled and padded to at most `num_crops` tiles, with an overview."""
+
     scheme: Literal["spread"]
     tile: PositiveInt
     tokens_per_side: PositiveInt

@@ -15,13 +15,15 @@ _TOLERABLE_STRETCH = 1.5
 
 
 class Tiles(Geometry):
+    """InternVL's dynamic tiling (`dynamic_preprocess`): the grid nearest in aspect ratio, and a thumbnail."""
+
     scheme: Literal["tiles"]
     tile: PositiveInt
     tile_tokens: PositiveInt
     min_tiles: PositiveInt = 1
     max_tiles: int = Field(ge=1, le=256)
     thumbnail: bool = True
-    limits_key: Literal["dynamic_patch", "patches"]  # the files say min_<key> and max_<key>
+    limits_key: Literal["dynamic_patch", "patches"]  # The model's files call the limits min_<key> and max_<key>.
     avoid_single_tile: bool = False
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,7 +74,10 @@ class Tiles(Geometry):
         return Size(grid.width * self.tile, grid.height * self.tile)
 
     def _cost(self, grid: Size) -> int:
-        return self.tile_tokens * (grid.area + (self.thumbnail and grid.area > 1)) + _WRAPPERS
+        views = grid.area
+        if self.thumbnail and grid.area > 1:
+            views += 1
+        return self.tile_tokens * views + _WRAPPERS
 
     def _grid(self, size: Size, limit: int) -> Size:
         return _nearest(size, self.tile, min(self.min_tiles, limit), limit)
