@@ -1,20 +1,20 @@
-"""Any decoded image to 8-bit sRGB or grey, as a viewer would show it on white."""
+"""Converts any decoded image to 8-bit sRGB or grey, as a viewer would show it on white."""
 
 import io
 
 from PIL import Image, ImageCms
 
 _SRGB = ImageCms.createProfile("sRGB")
-_BAD_PROFILE = (OSError, ValueError, ImageCms.PyCMSError)  # viewers ignore a broken or mismatched profile too
+_BAD_PROFILE = (OSError, ValueError, ImageCms.PyCMSError)  # Viewers ignore a broken or mismatched profile too.
 
 
 def as_seen(image: Image.Image) -> tuple[Image.Image, list[str]]:
-    """The image in mode RGB or L, and what had to be done that an engine would get wrong."""
-    done = []
+    """Returns the image in mode RGB or L, and a list of the conversions that an engine would have got wrong."""
+    conversions = []
     profile = foreign_profile(image)
     if image.mode == "F" or image.mode.startswith("I"):
         image = _to_8_bits(image)
-        done.append("scaled to 8 bits")
+        conversions.append("scaled to 8 bits")
 
     alpha = None
     if image.has_transparency_data:
@@ -24,24 +24,26 @@ def as_seen(image: Image.Image) -> tuple[Image.Image, list[str]]:
     elif image.mode not in ("RGB", "L", "CMYK", "LAB"):
         image = image.convert("L" if image.mode == "1" else "RGB")
 
-    if profile and (converted := _by_profile(image, profile)):
+    converted = _by_profile(image, profile) if profile else None
+    if converted:
         image = converted
-        done.append("colour profile converted to sRGB")
+        conversions.append("colour profile converted to sRGB")
     elif image.mode in ("CMYK", "LAB"):
-        done.append(f"{image.mode} converted to sRGB")
+        conversions.append(f"{image.mode} converted to sRGB")
         image = image.convert("RGB")
 
     if alpha and alpha.getextrema()[0] != 255:
         page = Image.new(image.mode, image.size, "white")
         page.paste(image, mask=alpha)
         image = page
-        done.append("transparency put on white")
-    return image, done
+        conversions.append("transparency put on white")
+    return image, conversions
 
 
 def foreign_profile(image: Image.Image) -> ImageCms.ImageCmsProfile | None:
     """The embedded colour profile, unless it is sRGB."""
-    if not isinstance(embedded := image.info.get("icc_profile"), bytes) or not embedded:
+    embedded = image.info.get("icc_profile")
+    if not isinstance(embedded, bytes) or not embedded:
         return None
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
@@ -53,7 +55,7 @@ def foreign_profile(image: Image.Image) -> ImageCms.ImageCmsProfile | None:
 def _to_8_bits(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips, which turns nearly all of a 16-bit image white."""
     white = 65535.0
-    if image.mode in ("F", "I"):  # these have no fixed range: take the smallest usual one that holds the values
+    if image.mode in ("F", "I"):  # These have no fixed range: take the smallest usual one that holds the values.
         brightest = image.getextrema()[1]
         assert not isinstance(brightest, tuple)
         white = next((top for top in (1.0, 255.0, 65535.0) if brightest <= top), brightest)

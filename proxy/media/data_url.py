@@ -1,4 +1,4 @@
-"""Inline data, in the spellings that clients produce."""
+"""Decodes data URLs and bare base64, in all the spellings that clients produce."""
 
 import binascii
 import re
@@ -9,7 +9,7 @@ import pybase64
 from proxy.core.errors import ErrorCode, ProxyError
 
 _HEADER = re.compile(r"data:([^,]{0,1024}),", re.IGNORECASE)
-_QUOTED = re.compile(r"""b?(['"])""")  # Python's repr of bytes, from a missing .decode()
+_QUOTED = re.compile(r"""b?(['"])""")  # This is Python's repr of bytes, from a missing .decode().
 _URL_SAFE = str.maketrans("-_", "+/", " \t\r\n")
 
 
@@ -28,16 +28,17 @@ def frame_sources(source: str, most: int) -> list[str]:
 
 
 def decode(source: str) -> tuple[bytes, str | None]:
-    """The bytes of a data URL or of bare base64, and the declared type if the spelling was the canonical one."""
+    """Returns the bytes of a data URL or of bare base64, and the declared type if the spelling was canonical."""
     payload, header = _unwrapped(source), None
-    for _ in range(2):  # clients put a prefix before a string that already has one
-        if match := _HEADER.match(payload):
+    for _ in range(2):  # Clients put a prefix before a string that already has one.
+        match = _HEADER.match(payload)
+        if match:
             payload, header = _unwrapped(payload[match.end() :]), match[1]
     labelled = header is None or "base64" in header.lower()
     try:
         data = pybase64.b64decode(payload, validate=True)
     except (binascii.Error, ValueError):
-        return _forgiving(payload, labelled), None
+        return _decode_leniently(payload, labelled), None
     prefix = f"data:{header},"
     canonical = header and header.endswith(";base64") and source.startswith(prefix)
     if header and canonical and len(source) == len(prefix) + len(payload):
@@ -45,7 +46,7 @@ def decode(source: str) -> tuple[bytes, str | None]:
     return data, None
 
 
-def _forgiving(payload: str, labelled: bool) -> bytes:
+def _decode_leniently(payload: str, labelled: bool) -> bytes:
     text = unquote(payload) if labelled else payload
     text = text.replace("\\n", "").replace("\\r", "").translate(_URL_SAFE).rstrip("=")
     try:
@@ -58,6 +59,7 @@ def _forgiving(payload: str, labelled: bool) -> bytes:
 
 def _unwrapped(text: str) -> str:
     text = text.strip()
-    if (quote := _QUOTED.match(text)) and text.endswith(quote[1]):
+    quote = _QUOTED.match(text)
+    if quote and text.endswith(quote[1]):
         return text[quote.end() : -1]
     return text

@@ -23,8 +23,8 @@ _CARRY_IPV4 = (IPv6Network("::ffff:0:0/96"), IPv6Network("::/96"), IPv6Network("
 
 
 async def system_resolver(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+    entries = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(entry[4][0]) for entry in entries))
 
 
 def is_public(address: str) -> bool:
@@ -40,16 +40,18 @@ def is_public(address: str) -> bool:
 
 
 class Fetcher:
+    """Downloads media URLs. It refuses hosts that are not public, unless the settings allow them."""
+
     def __init__(self, resolver: Resolver) -> None:
         self._resolve = resolver
-        # The bare transport, not a client: no cookies, no proxies from the environment, no redirects but ours.
+        # A bare transport, unlike a client, keeps no cookies, ignores proxy variables and follows no redirects.
         self._transport = AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=4))
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
     async def fetch(self, address: str, settings: MediaLimits, meter: Meter) -> bytes:
-        """`meter` is told of each piece before it is kept."""
+        """Downloads the file. `meter` is called with the size of each chunk before the chunk is kept."""
         try:
             async with asyncio.timeout(settings.fetch_timeout):
                 return await self._follow(httpx.URL(address), settings, meter)
@@ -61,7 +63,7 @@ class Fetcher:
             raise _failed(str(error)) from None
         except ProxyError:
             raise
-        except Exception:  # the transport lets some of aiohttp's and the TLS layer's errors through unmapped
+        except Exception:  # The transport lets some of aiohttp's and the TLS layer's errors through unmapped.
             raise _failed("the connection failed") from None
 
     async def _follow(self, url: httpx.URL, settings: MediaLimits, meter: Meter) -> bytes:

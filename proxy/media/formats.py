@@ -1,6 +1,8 @@
-"""What a file is, by its first bytes. Labels lie."""
+"""Detects a file's format from its first bytes, since declared types are often wrong."""
 
 import re
+
+from proxy.core.conversation import PDF
 
 IMAGES = {
     "JPEG": "image/jpeg",
@@ -35,7 +37,7 @@ _SIGNATURES = [
         ("TIFF", rb"II[*+]\0|MM\0[*+]"),
         ("AVIF", rb"....ftyp(?:....){0,8}?avi[fs]"),
         ("HEIF", rb"....ftyp(?:he[iv][cxms]|m[is]f1)"),
-        ("PDF", rb"(?:\xef\xbb\xbf)?\s*%PDF-"),
+        (PDF, rb"(?:\xef\xbb\xbf)?\s*%PDF-"),
         ("MP4", rb"....(?:ftyp|moov|mdat|wide)"),
         ("MATROSKA", rb"\x1a\x45\xdf\xa3"),
         ("AVI", rb"RIFF....AVI "),
@@ -66,13 +68,13 @@ _SIGNATURES = [
 
 
 def sniff(data: bytes) -> str:
-    """A key of the tables above, "PDF", or else words for what the data is."""
+    """Returns a key of the tables above, `PDF`, or else a description of the data for an error message."""
     head = data[:1024]
     return next((name for name, signature in _SIGNATURES if signature.match(head)), _UNKNOWN)
 
 
 def is_media(kind: str) -> bool:
-    return kind == "PDF" or kind in IMAGES or kind in VIDEOS or kind in SOUNDS
+    return kind == PDF or kind in IMAGES or kind in VIDEOS or kind in SOUNDS
 
 
 def could_be_video(kind: str) -> bool:

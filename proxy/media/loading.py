@@ -1,4 +1,4 @@
-"""From one part's sources to its bytes and headers."""
+"""Loads one part: it fetches or decodes the part's sources, and reads their headers."""
 
 import asyncio
 import re
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from blake3 import blake3
 
 from proxy.core.concurrency import gather_or_cancel
-from proxy.core.conversation import EncodedImage, Part, Source, Timeline, UninspectedMedia, Visual
+from proxy.core.conversation import PDF, EncodedImage, Part, Source, Timeline, UninspectedMedia, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
@@ -33,17 +33,17 @@ def is_remote(part: Visual | UninspectedMedia) -> bool:
 class _File(NamedTuple):
     data: bytes
     kind: str
-    picture: EncodedImage | None = None  # if its header has been read already
-    declared: str | None = None  # the type in its data URL
+    picture: EncodedImage | None = None  # If its header has been read already.
+    declared: str | None = None  # This is the type in its data URL.
 
 
 class Loader:
-    """For one request."""
+    """Loads the media parts of one request, and counts the bytes that it fetches against the request's limits."""
 
     def __init__(
         self, settings: MediaLimits, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation
     ) -> None:
-        self.fetched: dict[str, int] = {}  # bytes, by the part's path
+        self.fetched: dict[str, int] = {}  # It counts the bytes fetched for each part, by the part's path.
         self._settings = settings
         self._fetcher = fetcher
         self._workers = workers
@@ -52,12 +52,13 @@ class Loader:
         self._newest_bytes = 0
 
     async def load(self, part: Visual | UninspectedMedia, fixes: list[Fix]) -> list[Part]:
-        """A visual gets its frames, a PDF becomes one visual per page, and a recording is made inline."""
-        return await (self._visual(part, fixes) if isinstance(part, Visual) else self._recording(part, fixes))
+        """Loads one part. A visual gets its frames, a PDF becomes one visual per page, and audio is made inline."""
+        return await (self._visual(part, fixes) if isinstance(part, Visual) else self._uninspected(part, fixes))
 
-    async def _recording(self, part: UninspectedMedia, fixes: list[Fix]) -> list[Part]:
+    async def _uninspected(self, part: UninspectedMedia, fixes: list[Fix]) -> list[Part]:
         data, kind, *_ = await self._file(part.url, part, fixes)
-        if not (mime := (formats.SOUNDS | formats.VIDEOS).get(kind)):
+        mime = (formats.SOUNDS | formats.VIDEOS).get(kind)
+        if not mime:
             message = f"This is not WAV, MP3, Ogg, FLAC or MP4: it is {formats.describe(kind)}."
             raise ProxyError(ErrorCode.INVALID_MEDIA, message)
         return [replace(part, url=InlineFile(mime, data))]
@@ -65,7 +66,7 @@ class Loader:
     async def _visual(self, part: Visual, fixes: list[Fix]) -> list[Part]:
         files = await gather_or_cancel(partial(self._file, source, part, fixes) for source in part.sources)
         data, kind, picture, _ = files[0]
-        if len(files) == 1 and kind == "PDF":
+        if len(files) == 1 and kind == PDF:
             pages = await self._pages(data)
             fixes.append(Fix(FixCode.PDF_RENDERED, part.path, f"{len(pages)} page(s) sent as images"))
             return [replace(part, is_video=False, sources=(), frames=(page,), size=page.size) for page in pages]
@@ -89,20 +90,24 @@ class Loader:
         return _File(data, formats.sniff(data))
 
     async def _inline_file(self, source: Source, part: Visual | UninspectedMedia, fixes: list[Fix]) -> _File:
-        is_still, recent = isinstance(part, Visual) and not part.is_video, self._workers.recent
-        if is_still and isinstance(source, InlineFile) and (picture := recent.find(source.files[0], self._settings)):
+        is_still = isinstance(part, Visual) and not part.is_video
+        recent = self._workers.recent
+        picture = None
+        if is_still and isinstance(source, InlineFile):
+            picture = recent.find(source.files[0], self._settings)
+        if picture and isinstance(source, InlineFile):
             file = _File(picture.data, picture.format, picture, source.mime)
         else:
             file = await self._workers.run_probe(partial(self._decoded, source, is_still))
             if file.picture and isinstance(source, InlineFile):
                 recent.keep(file.picture, self._settings)
         is_video = isinstance(part, Visual) and part.is_video and formats.could_be_video(file.kind)
-        if file.kind != "PDF" and file.declared != (_video_type(file) if is_video else _MIME_TYPES.get(file.kind)):
+        if file.kind != PDF and file.declared != (_video_type(file) if is_video else _MIME_TYPES.get(file.kind)):
             fixes.append(Fix(FixCode.PART_NORMALIZED, part.path, "the data URL was respelled"))
         return file
 
     def _decoded(self, source: Source, is_still: bool) -> _File:
-        """An image is read here too, to save a trip to a thread."""
+        """Decodes inline data. It also reads a still image's header, which saves a second trip to a thread."""
         data, declared = _inline(source)
         if len(data) > self._settings.max_image_mib * MIB:
             raise too_many_bytes(self._settings.max_image_mib)
@@ -132,7 +137,7 @@ class Loader:
         sizes = await self._workers.run_cached(
             (digest, most), 0, partial(self._workers.pdf.page_sizes, data, most), len, is_pdf=True
         )
-        return [EncodedImage(data, digest, "PDF", size, page) for page, size in enumerate(sizes)]
+        return [EncodedImage(data, digest, PDF, size, page) for page, size in enumerate(sizes)]
 
     async def _video(self, part: Visual, file: _File) -> Visual:
         digest, limit = await self._workers.run_probe(partial(_digest, file.data)), self._settings.max_image_megapixels

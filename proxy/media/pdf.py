@@ -1,4 +1,4 @@
-"""PDF pages as pictures. PDFium is not thread-safe and a small file can keep it busy for ever, so it runs apart."""
+"""Renders PDF pages in a separate process, since PDFium is not thread-safe and a small file can hang it."""
 
 import pickle
 import subprocess
@@ -19,13 +19,13 @@ _LARGEST = Size(2560, 2560)
 
 
 class PdfReader:
-    """For one thread. The process starts with the first PDF."""
+    """Talks to the PDF process, which starts with the first PDF. Only one thread may use a reader."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
     def page_sizes(self, data: bytes, max_pages: int) -> list[Size]:
-        count, points = self._ask("sizes", data, max_pages)
+        count, points = self._call("sizes", data, max_pages)
         if count > max_pages:
             message = f"The PDF has {count} pages; the limit is {max_pages} (--max-pdf-pages). Send fewer."
             raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message)
@@ -34,16 +34,17 @@ class PdfReader:
         ]
 
     def draw(self, data: bytes, number: int, size: Size) -> Image.Image:
-        drawn, pixels = self._ask("draw", data, number, tuple(size), max(*size, *_LARGEST))
+        drawn, pixels = self._call("draw", data, number, tuple(size), max(*size, *_LARGEST))
         return Image.frombytes("RGB", drawn, pixels).resize(size, Image.Resampling.LANCZOS)
 
     def close(self) -> None:
-        if process := self._process:
+        process = self._process
+        if process:
             self._process = None
             with suppress(OSError), process:
                 process.kill()
 
-    def _ask(self, *question: object) -> Any:
+    def _call(self, *request: object) -> Any:
         if not self._process or self._process.poll() is not None:
             command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_process.py"))]
             self._process = subprocess.Popen(
@@ -52,9 +53,10 @@ class PdfReader:
         process = self._process
         assert process.stdin
         assert process.stdout
-        (deadline := threading.Timer(PAGE_TIMEOUT, process.kill)).start()
+        deadline = threading.Timer(PAGE_TIMEOUT, process.kill)
+        deadline.start()
         try:
-            pickle.dump(question, process.stdin)
+            pickle.dump(request, process.stdin)
             process.stdin.flush()
             answer = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):

@@ -1,4 +1,4 @@
-"""The process that `pdf.py` starts. It answers pickled questions until its input ends; a string is a failure."""
+"""The process that `pdf.py` starts. It answers pickled requests until its input ends; a string means a failure."""
 
 import pickle
 import sys
@@ -13,7 +13,7 @@ def sizes(document: Any, max_pages: int) -> tuple[int, list[tuple[float, float]]
 
 
 def draw(document: Any, number: int, size: tuple[int, int], longest: int) -> tuple[tuple[int, int], bytes]:
-    document.init_forms()  # or filled-in fields stay blank
+    document.init_forms()  # Without this, filled-in fields stay blank.
     with closing(document[number]) as page:
         width, height = page.get_size()
         scale = min(max(size[0] / width, size[1] / height), longest / max(width, height))

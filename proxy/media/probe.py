@@ -1,4 +1,4 @@
-"""An image's size from its header. No pixels are allocated here."""
+"""Reads an image's size from its header. No pixels are allocated here."""
 
 import io
 import warnings
@@ -11,7 +11,7 @@ from proxy.core.errors import ErrorCode, ProxyError
 
 
 def silence_warnings() -> None:
-    """For the proxy's own programs. It changes the whole process, so the library does not call it."""
+    """Silences Pillow's warnings. That changes the whole process, so only the proxy's own programs call it."""
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # Our own limit applies.
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # Clients' odd files would fill the log.
 
@@ -33,7 +33,7 @@ def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
         raise
     except Image.DecompressionBombError:
         raise too_many_pixels("The image", max_megapixels) from None
-    except Exception:  # decoders raise anything on bad bytes
+    except Exception:  # Decoders raise anything on bad bytes.
         raise corrupt(kind) from None
     if size.area > max_megapixels * 1_000_000:
         raise too_many_pixels(f"The image, {size},", max_megapixels)
@@ -43,11 +43,11 @@ def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
 def orientation(image: Image.Image) -> int:
     """The EXIF orientation that is left for us to apply, 1 to 8."""
     if image.format == "TIFF":
-        return 1  # its decoder applies the tag, to the size too
+        return 1  # The TIFF decoder applies the tag itself, to the size too.
     try:
-        # Not image.getexif(): PNG's decodes all pixels to look behind them, where browsers don't look either.
+        # PNG's own getexif() would decode all pixels to look for EXIF behind them, where browsers do not look.
         value = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    except Exception:  # viewers show an image with broken EXIF as it is stored
+    except Exception:  # Viewers show an image with broken EXIF as it is stored.
         return 1
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 

@@ -7,11 +7,14 @@ from cachetools import LRUCache
 from proxy.core.conversation import EncodedImage
 from proxy.media.limits import MediaLimits
 
-_ENTRY_BYTES = 1024  # what the objects themselves take
-_FEWEST_ENTRIES = 16  # so that one photo does not push out a conversation's screenshots
+_ENTRY_BYTES = 1024  # The objects of an entry take about this much.
+# No image may take more than this fraction of the cache, so that one photo does not evict many screenshots.
+_FEWEST_ENTRIES = 16
 
 
 class RecentImages:
+    """A cache of images whose headers have been read, which finds them again by comparing bytes."""
+
     def __init__(self, size: int) -> None:
         self._entries: LRUCache[Hashable, EncodedImage] = LRUCache(size, getsizeof=_weight)
 
@@ -25,7 +28,7 @@ class RecentImages:
 
 
 def _key(data: bytes, settings: MediaLimits) -> Hashable:
-    """It only finds a candidate, without reading all of the file. The limits are those that the picture passed."""
+    """Returns a key that finds a candidate without reading the whole file. It includes the limits that were checked."""
     return len(data), data[-96:], settings.max_image_mib, settings.max_image_megapixels
 
 

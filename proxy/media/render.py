@@ -23,8 +23,10 @@ _JPEG_MAX_SIDE = 65500
 
 @dataclass(frozen=True, slots=True)
 class Rendered:
+    """The result of rendering one image, with a description of each conversion that was made."""
+
     mime: str
-    data: bytes | None = None  # None: the original bytes are good as they are
+    data: bytes | None = None  # This is None if the original bytes can be sent as they are.
     conversions: tuple[str, ...] = ()
 
 
@@ -34,12 +36,12 @@ def render(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rend
         return _render_image(picture, size, readable)
     except MemoryError:
         raise
-    except Exception:  # decoders raise anything on bad bytes
+    except Exception:  # Decoders raise anything on bad bytes.
         raise probe.corrupt(picture.format) from None
 
 
 def encode(image: Image.Image, *, lossless: bool, conversions: tuple[str, ...] = ()) -> Rendered:
-    image.info = {}  # or the encoder would carry over the orientation and profile that were just applied
+    image.info = {}  # Otherwise the encoder would carry over the orientation and profile that were just applied.
     out = io.BytesIO()
     if lossless or max(image.size) > _JPEG_MAX_SIDE:
         image.save(out, "PNG", compress_level=1)
@@ -50,9 +52,14 @@ def encode(image: Image.Image, *, lossless: bool, conversions: tuple[str, ...] =
 
 def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rendered:
     with probe.open_image(picture.data, picture.format) as source:
-        turn = probe.orientation(source)
-        stored = Size(size.height, size.width) if turn >= 5 else size
-        untouched = size == picture.size and turn == 1 and source.mode != "CMYK" and not colour.foreign_profile(source)
+        exif_orientation = probe.orientation(source)
+        stored = Size(size.height, size.width) if exif_orientation >= 5 else size
+        untouched = (
+            size == picture.size
+            and exif_orientation == 1
+            and source.mode != "CMYK"
+            and not colour.foreign_profile(source)
+        )
         # JPEG can decode at a fraction of its size, which is faster, and enough to show that it is whole.
         draft = source.draft(None, (1, 1) if untouched else stored)
         # A phone's JPEG with a depth or gain map behind it is no animation.
@@ -60,21 +67,21 @@ def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) 
             ["first frame taken"] if picture.format != "JPEG" and getattr(source, "is_animated", False) else []
         )
         source.load()
-        if turn > 1:
+        if exif_orientation > 1:
             conversions.append("turned upright")
         elif picture.format == "PNG" and _late_orientation(source):
             conversions.append("misplaced orientation tag dropped")
         if picture.format not in readable:
             conversions.append(f"converted from {picture.format}")
-        image, done = colour.as_seen(source)
-        conversions += done
+        image, colour_conversions = colour.as_seen(source)
+        conversions += colour_conversions
         if size == picture.size and not conversions:
             return Rendered(formats.IMAGES[picture.format])
 
         if image.size != stored:
             image = image.resize(stored, Image.Resampling.LANCZOS, draft[1] if draft else None, reducing_gap=2.0)
-        if turn > 1:
-            image = image.transpose(_UPRIGHT[turn])
+        if exif_orientation > 1:
+            image = image.transpose(_UPRIGHT[exif_orientation])
         return encode(image, lossless="PNG" in readable and _is_lossless(picture), conversions=tuple(conversions))
 
 

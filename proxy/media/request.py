@@ -27,6 +27,8 @@ Work = Callable[[Media], Awaitable[Outcome]]
 
 
 class RequestMedia:
+    """Loads and renders all the media of one request, concurrently."""
+
     def __init__(
         self, settings: MediaLimits, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation
     ) -> None:
@@ -34,13 +36,14 @@ class RequestMedia:
         self._workers = workers
         self._reservation = reservation
         self._loader = loading.Loader(settings, fetcher, workers, reservation)
-        self._render_slots = asyncio.Semaphore(workers.threads)  # so that other requests get their turn
+        self._render_slots = asyncio.Semaphore(workers.threads)  # This leaves worker threads free for other requests.
         self._loaded: dict[tuple[str, tuple[int, ...]], Outcome] = {}
         self._broken: dict[str, Unreadable] = {}
 
     async def load(self, messages: list[Message], fixes: list[Fix]) -> list[Message]:
         media = _media_in(messages)
-        if old_urls := [part for part in reversed(media) if part.in_history and loading.is_remote(part)]:
+        old_urls = [part for part in reversed(media) if part.in_history and loading.is_remote(part)]
+        if old_urls:
             await self._all([part for part in media if not part.in_history], self._load)
             await self._load_old_urls(
                 old_urls, sum(self._loader.fetched.get(p.path, 0) for p in media if not p.in_history)
@@ -107,8 +110,9 @@ class RequestMedia:
             urls = [await self._joined(visual, [url.files[0] for url in urls])]
         conversions = ", ".join(dict.fromkeys(done for result in results for done in result.conversions))
         fixes = [Fix(FixCode.IMAGE_CONVERTED, visual.path, conversions)] if conversions else []
-        if odd := next((frame for frame in visual.frames if frame.size != visual.size), None):
-            fixes.append(Fix(FixCode.IMAGE_RESIZED, visual.path, f"{odd.size} to {visual.size}"))
+        resized = next((frame for frame in visual.frames if frame.size != visual.size), None)
+        if resized:
+            fixes.append(Fix(FixCode.IMAGE_RESIZED, visual.path, f"{resized.size} to {visual.size}"))
         if visual.is_video and not as_clip:
             fixes.append(Fix(FixCode.VIDEO_CONVERTED, visual.path, f"sent as {len(urls)} image(s)"))
         return [replace(visual, urls=tuple(urls))], fixes
@@ -132,7 +136,8 @@ class RequestMedia:
                 urls = await video_render.file_as_images(self._workers, visual, file, limit)
         await self._reservation.add(sum(len(url.files[0]) for url in urls))
         fixes = []
-        if visual.frame_count < length and not visual.is_thinned:  # or else the plan has reported it
+        # The plan has already reported a video that it thinned.
+        if visual.frame_count < length and not visual.is_thinned:
             fixes.append(Fix(FixCode.VIDEO_SAMPLED, visual.path, f"{visual.frame_count} of {length} frames kept"))
         if visual.is_resized:
             fixes.append(Fix(FixCode.IMAGE_RESIZED, visual.path, f"{visual.original} to {visual.size}"))
@@ -145,7 +150,7 @@ class RequestMedia:
         def page() -> Rendered:
             return render.encode(self._workers.pdf.draw(frame.data, frame.page, visual.size), lossless=True)
 
-        is_pdf = frame.format == "PDF"
+        is_pdf = frame.is_pdf_page
         async with self._render_slots:
             rendered = await self._workers.run_cached(
                 (frame.digest, frame.page, visual.size, readable),

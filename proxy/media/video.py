@@ -27,8 +27,8 @@ _DEMUXERS = (
 )
 _CLOSED = {"format_whitelist": ",".join(_DEMUXERS), "protocol_whitelist": "none"}
 _PREVIEW = Size(640, 640)
-_USUAL_RATE = 25  # FFmpeg assumes it too, for a stream that states none
-DECODER_PIXELS = 16_000_000  # roughly what a decoder's reference frames take
+_USUAL_RATE = 25  # FFmpeg assumes it too, for a stream that states none.
+DECODER_PIXELS = 16_000_000  # A decoder's reference frames take roughly this many pixels.
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,13 @@ def opened(data: bytes, max_megapixels: int) -> Iterator["InputContainer"]:
             yield container
     except (ProxyError, MemoryError):
         raise
-    except Exception:  # decoders raise anything on bad bytes
+    except Exception:  # Decoders raise anything on bad bytes.
         message = "The video is truncated or corrupt, or it is not a video file. A playlist is not followed."
         raise ProxyError(ErrorCode.INVALID_MEDIA, message) from None
 
 
 def summarize(data: bytes, max_megapixels: int) -> Summary:
-    """Only the first frame is decoded."""
+    """Reads what the file holds. Only the first frame is decoded."""
     with opened(data, max_megapixels) as container:
         index = _Index.of(container)
     with opened(data, max_megapixels) as container:
@@ -96,7 +96,10 @@ def frames(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: in
                 container.seek(index.times[keyframe], stream=stream)
                 decoded = ((index.number_of(each), each) for each in container.decode(stream))
             # If the last frames do not decode, the one before them stays on show.
-            while position < wanted and (following := next(decoded, None)):
+            while position < wanted:
+                following = next(decoded, None)
+                if following is None:
+                    break
                 position, frame = following
             if frame is None:
                 raise probe.corrupt("video")

@@ -66,6 +66,6 @@ def _convert_sound(source: "InputContainer", output: "OutputContainer") -> None:
     rate = source.streams.audio[0].rate
     stream = output.add_stream("aac", rate=rate if rate in _AAC_RATES else _AAC_RATES[-1], layout="stereo")
     for frame in source.decode(audio=0):
-        frame.pts = None  # the encoder then counts the samples
+        frame.pts = None  # The encoder then counts the samples.
         output.mux(stream.encode(frame))
     output.mux(stream.encode())

@@ -1,4 +1,4 @@
-"""Where pixels are worked on: off the event loop, within a bound, and once per distinct content."""
+"""Runs image work off the event loop, within a bound on memory, and once for each distinct content."""
 
 import asyncio
 import os
@@ -16,15 +16,17 @@ from proxy.media.recent import RecentImages
 
 T = TypeVar("T")
 QUEUE_SECONDS = 30.0
-_ENTRY_BYTES = 512  # so that entries without data count too
+_ENTRY_BYTES = 512  # Entries without data must count towards the cache's size too.
 _MOST_THREADS = 8
 
 
 class MediaWorkers:
+    """The thread pools that decode media, with a cache of their results and a limit on the pixels decoded at once."""
+
     def __init__(self, cache_bytes: int, pixels: int, count_lookup: Callable[[bool], None]) -> None:
         self.threads = min(os.cpu_count() or 1, _MOST_THREADS)
-        self.pdf = PdfReader()  # for jobs made with `is_pdf` only
-        # Apart, so that reading a header, and refusing on it, never waits behind photos, nor a photo behind a PDF.
+        self.pdf = PdfReader()  # Only jobs that are run with `is_pdf` may use it.
+        # The pools are separate, so that reading a header never waits behind photos, nor a photo behind a PDF.
         self._headers = ThreadPoolExecutor(self.threads, "headers")
         self._pictures = ThreadPoolExecutor(self.threads, "pictures")
         self._documents = ThreadPoolExecutor(1, "documents")
@@ -48,7 +50,7 @@ class MediaWorkers:
     async def run_cached(
         self, key: Hashable, pixels: int, job: Callable[[], T], weigh: Callable[[T], int], is_pdf: bool = False
     ) -> T:
-        """The result of `job`, which decodes `pixels`. `key` must hold all that the result depends on.
+        """Returns the result of `job`, which decodes `pixels`. `key` must hold all that the result depends on.
 
         A refusal is remembered too: a broken file in a conversation's history comes back on every turn.
         """
@@ -67,16 +69,15 @@ class MediaWorkers:
         del self._in_flight[key]
         if done.cancelled() or done.exception():
             return
-        failed = isinstance(outcome := done.result(), ProxyError)
+        outcome = done.result()
+        failed = isinstance(outcome, ProxyError)
         weight = _ENTRY_BYTES + (0 if failed else weigh(outcome))
         if weight <= self._cache.maxsize and not (failed and outcome.code is ErrorCode.OVERLOADED):
             self._cache[key] = (outcome, weight)
 
     def _outcome(self, pixels: int, job: Callable[[], T], queued: float) -> T | ProxyError:
-        share, overloaded = (
-            min(pixels, self._pixels),
-            ProxyError(ErrorCode.OVERLOADED, "Too many images are waiting. Retry shortly."),
-        )
+        share = min(pixels, self._pixels)
+        overloaded = ProxyError(ErrorCode.OVERLOADED, "Too many images are waiting. Retry shortly.")
         with self._freed:
             timeout = queued + QUEUE_SECONDS - time.monotonic()
             if timeout < 0 or not self._freed.wait_for(lambda: self._free >= share, timeout):
@@ -85,7 +86,8 @@ class MediaWorkers:
         try:
             return job()
         except ProxyError as error:
-            return ProxyError(error.code, error.message)  # without the traceback, which holds the file
+            # The copy has no traceback, which would keep the file in memory.
+            return ProxyError(error.code, error.message)
         except MemoryError:
             return overloaded
         finally:
