@@ -69,26 +69,26 @@ class Dialect:
         return ModelFacts(card.get("root"), card.get("max_model_len"))
 
     async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
-        """How this engine turns messages into a prompt, and in which forms it takes video."""
+        """Finds out how this engine turns messages into a prompt, and in which forms it takes video."""
         advice = "--chat-template is not applied: this server takes none in a request. Give it to the server."
         return await prompting.as_files_say(templates, advice if templates.operator else None)
 
     async def encode(self, query: EngineQuery, text: str) -> list[int] | None:
-        """The engine's own tokens for a text, if it will tell."""
+        """Returns the engine's own tokens for a text, or None if it does not tell."""
         return None
 
     async def image_tokens(self, query: EngineQuery, size: Size) -> int | None:
-        """What an image of this size costs, if the engine will tell."""
+        """Returns what an image of this size costs, or None if the engine does not tell."""
         return None
 
     # These put a request into the engine's form.
 
     def translate(self, fields: Json, wanted: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
-        """The request's fields, with those that ask this engine for the features."""
+        """Returns the request's fields, with those that ask this engine for the features."""
         return features.translated(fields, wanted, self.capabilities, fixes)
 
     def repetition_option(self, characters: int) -> Json:
-        """Fields that make the engine itself end a reply, but no sooner than it has repeated that much."""
+        """Returns fields that make the engine end a looping reply, once it has repeated at least `characters`."""
         return {}
 
     def takes_response(self, messages: Sequence[Message], native: Mapping[str, Any]) -> bool:
@@ -98,11 +98,14 @@ class Dialect:
     def write(
         self, messages: Sequence[Message], fields: Mapping[str, Any], behavior: TemplateBehavior, fixes: list[Fix]
     ) -> Json:
-        """The request's body, in the form that gives one placeholder per image, in the client's order."""
+        """Writes the request's body, in the form that gives one placeholder per image, in the client's order."""
         written, markers = [], wire.numbered(behavior.marker)
         for message in messages:
-            before, own = wire.write(message), list(islice(markers, wire.image_count(message)))
-            after = wire.write(wire.in_one_text(message, own)) if self._needs_one_text(message, behavior) else before
+            before = wire.write(message)
+            its_markers = list(islice(markers, wire.image_count(message)))
+            after = before
+            if self._needs_one_text(message, behavior):
+                after = wire.write(wire.in_one_text(message, its_markers))
             is_as_typed = behavior.typing is PlaceholderMode.INTERLEAVED and wire.has_typed_marker(message)
             if after != before and not is_as_typed:
                 fixes.append(Fix(FixCode.PARTS_MERGED, message.path, "the engine needs the text in one piece"))
@@ -131,9 +134,9 @@ class Dialect:
         return error
 
     def failure_in(self, reply: Json, *, unlimited_opening: bool = False) -> EngineError | None:
-        """The failure that a reply or chunk with status 200 may hide.
+        """Returns the failure that a reply or chunk with status 200 hides, if any.
 
-        `unlimited_opening`: it is the first chunk of a stream whose request set no `max_tokens`.
+        `unlimited_opening` says that it is the first chunk of a stream whose request set no `max_tokens`.
         """
         if reply.get("error") or reply.get("object") == "error":
             return self.error_from(200, reply)

@@ -1,4 +1,4 @@
-"""Known faults of engine releases, from `configs/engine-bugs.yaml`."""
+"""Known bugs of engine versions, from `configs/engine-bugs.yaml`."""
 
 from functools import cache
 from typing import Any
@@ -12,7 +12,7 @@ from proxy.core.resources import CONFIGS, read_yaml
 
 
 class Bug(BaseModel):
-    """A fault that some releases have with one family, and how a request is steered around it."""
+    """A bug that some engine versions have with one model family, and how a request avoids it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

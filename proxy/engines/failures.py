@@ -1,4 +1,4 @@
-"""The engines' many error shapes, as our one."""
+"""Translates the engines' many error shapes into the proxy's one."""
 
 import re
 from collections.abc import Iterable
@@ -19,11 +19,13 @@ _BY_STATUS = {
 
 
 class Limit(Enum):
+    """The kinds of limit that an engine can state in an error."""
+
     CONTEXT = auto()
     IMAGES = auto()
     CLIPS = auto()
-    ITEM_TOKENS = auto()  # of one image or video: vLLM's encoder cache
-    MEDIA_TOKENS = auto()  # of all a prompt's images and videos together
+    ITEM_TOKENS = auto()  # This limits one image or video. On vLLM it is the size of the encoder cache.
+    MEDIA_TOKENS = auto()  # This limits all of a prompt's images and videos together.
 
 
 _BY_LIMIT = {
@@ -45,16 +47,22 @@ class ReportedLimit:
 
 
 class EngineError(ProxyError):
+    """A failure of the engine. `reported` holds the limit that its message states, if any."""
+
     reported: ReportedLimit | None = None
 
 
 def from_body(status: int, body: Any, limits: Iterable[tuple[Limit, str]]) -> EngineError:
-    """`limits` are patterns with a group `limit`. They must match from the start: errors can echo a client's text."""
+    """Makes an error of an engine's reply.
+
+    `limits` are patterns with a group `limit`. They must match from the start, since errors can echo a client's text.
+    """
     message, param, stated = _fields(body)
-    if status == 200:  # an event in a stream
+    if status == 200:  # The error came as an event in a stream.
         status = stated if isinstance(stated, int) and 400 <= stated < 600 else 500
     for kind, pattern in limits:
-        if match := re.match(pattern, message):
+        match = re.match(pattern, message)
+        if match:
             error = EngineError(_BY_LIMIT[kind], _scrubbed(message), "messages")
             used = match.groupdict().get("used")
             error.reported = ReportedLimit(kind, int(match["limit"]), int(used) if used else None)
@@ -72,9 +80,8 @@ def _fields(body: Any) -> tuple[str, str | None, Any]:
     """The message, the path and the code, from a flat, nested or FastAPI-style body."""
     while isinstance(body, dict) and "message" not in body:
         body = body.get("error") or body.get("detail")
-    if (
-        isinstance(body, list) and body and isinstance(body[0], dict)
-    ):  # validation errors, beside an echo of the request
+    if isinstance(body, list) and body and isinstance(body[0], dict):
+        # These are validation errors. They also echo the request, which is left out.
         path = _path(body[0].get("loc"))
         return f"{path}: {body[0].get('msg')}", path, None
     if isinstance(body, dict):
@@ -83,7 +90,11 @@ def _fields(body: Any) -> tuple[str, str | None, Any]:
 
 
 def _path(location: Any) -> str | None:
-    steps = location.split(".") if isinstance(location, str) else location if isinstance(location, list) else []
+    steps = []
+    if isinstance(location, str):
+        steps = location.split(".")
+    elif isinstance(location, list):
+        steps = location
     path = "".join(f"[{step}]" if str(step).isdecimal() else f".{step}" for step in steps)
     return _scrubbed(path.removeprefix(".body").lstrip(".")) or None
 

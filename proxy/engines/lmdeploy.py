@@ -20,7 +20,7 @@ from proxy.models.profile import Profile
 from proxy.models.template import TemplateError
 
 _MARKER = "<IMAGE_TOKEN>"
-# The release is not exposed. These are the ranges that the chat route's fields tell apart.
+# LMDeploy does not tell its version. These are the ranges that the chat route's fields tell apart.
 _RANGES = {"0.10": "0.10 to 0.11.0", "0.11.1": "0.11.1 to 0.12.2", "0.12.3": "0.12.3 to 0.13", "0.14": "0.14 to 0.17"}
 _FIRST_WITH = (("input_ids", "0.14"), ("media_io_kwargs", "0.12.3"), ("chat_template_kwargs", "0.11.1"))
 
@@ -31,7 +31,7 @@ class LMDeploy(Dialect):
 
     name = "lmdeploy"
     title = "LMDeploy"
-    assumed_version = Version("0.10")  # its form of request works on every later one
+    assumed_version = Version("0.10")  # Its form of request works on every later version.
 
     @cached_property
     def capabilities(self) -> Capabilities:
@@ -60,7 +60,7 @@ class LMDeploy(Dialect):
         return _RANGES.get(str(self.version), f"{self.version} or later")
 
     def takes_response(self, messages: Sequence[Message], native: Mapping[str, Any]) -> bool:
-        """Its own route knows only text and plain functions."""
+        """LMDeploy's Responses route knows only text and plain functions."""
         is_text = all(isinstance(part, Text) for message in messages for part in message.parts)
         has_reasoning = any("reasoning" in message.fields for message in messages)
         has_namespace = any(tool.get("type") == "namespace" for tool in native.get("tools") or ())
@@ -84,12 +84,14 @@ class LMDeploy(Dialect):
         bare, one_turn = await self.encode(query, FIRST), await self.encode(query, FIRST, templated=True)
         # Without a template, LMDeploy joins the messages and adds at most a BOS.
         has_none = bool(bare and one_turn and len(one_turn) <= len(bare) + 1)
-        ours = templates.operator or (templates.own or templates.shipped if has_none else None)
-        injection = self._injection(profile, has_none) if ours else None
+        override = templates.operator
+        if not override and has_none:
+            override = templates.own or templates.shipped
+        injection = self._injection(profile, has_none) if override else None
 
-        if ours and injection:
-            behavior = replace(await prompting.as_files_say(replace(templates, own=ours)), injection=injection)
-        elif ours:
+        if override and injection:
+            behavior = replace(await prompting.as_files_say(replace(templates, own=override)), injection=injection)
+        elif override:
             behavior = await prompting.as_files_say(
                 templates,
                 "LMDeploy takes no template in a request for this model. Give it one with its own --chat-template.",
@@ -115,9 +117,9 @@ class LMDeploy(Dialect):
         return replace(behavior, video=await video_probe.on_lmdeploy(query, profile, behavior))
 
     def _injection(self, profile: Profile, has_none: bool) -> Injection | None:
-        if profile.lmdeploy == "prepended":  # its images would stand before the whole of a rendered prompt
+        if profile.lmdeploy == "prepended":  # Its images would stand before the whole of a rendered prompt.
             return Injection.KWARGS if not self.is_before("0.18") and not has_none else None
-        if has_none or self.is_before("0.18"):  # until then, do_preprocess turns the engine's template off
+        if has_none or self.is_before("0.18"):  # Until then, do_preprocess turns the engine's template off.
             return Injection.RENDERED
         return None if profile.lmdeploy == "first_text" else Injection.KWARGS
 
@@ -130,9 +132,8 @@ class LMDeploy(Dialect):
         if any(message.visuals for message in messages):
             messages = [m if m.parts else replace(m, form="list") for m in messages]
         if behavior.typing is PlaceholderMode.ALWAYS and all(map(_opens_with_its_image, messages)):
-            behavior = replace(
-                behavior, typing=PlaceholderMode.NEVER
-            )  # The engine then writes the placeholders, with its own spacing.
+            # The engine then writes the placeholders, with its own spacing.
+            behavior = replace(behavior, typing=PlaceholderMode.NEVER)
         if behavior.typing is PlaceholderMode.AS_CLIENT and any(map(wire.has_typed_marker, messages)):
             messages = [message.with_parts(_with_markers(message.parts)) for message in messages]
         return super().write(messages, fields, behavior, fixes)
@@ -152,8 +153,8 @@ class LMDeploy(Dialect):
                 ErrorCode.INVALID_REQUEST, f"The chat template refuses these messages: {error}", "messages"
             ) from None
         media = [part for message in messages for part in wire.unlabelled(message) if not isinstance(part, Text)]
-        whole = Message("messages", "user", (Text(prompt), *media), "string")
-        body = {**fields, "messages": [wire.write(whole)]}
+        single_message = Message("messages", "user", (Text(prompt), *media), "string")
+        body = {**fields, "messages": [wire.write(single_message)]}
         return body | {"do_preprocess": False} if self.is_before("0.18") else body
 
     def error_from(self, status: int, body: Any) -> EngineError:
@@ -185,7 +186,7 @@ def _with_markers(parts: Iterable[Part]) -> Iterator[Part]:
 
 
 def _opens_with_its_image(message: Message) -> bool:
-    """Whether it is safe for releases that keep only the first text part, and put all images before it."""
+    """Returns whether the message is safe for versions that keep only the first text part, and put images before it."""
     match message.parts:
         case [Visual() as visual, Text()]:
             return len(visual.urls) == 1 and not visual.was_typed

@@ -12,9 +12,9 @@ from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
 from proxy.models.template import ChatTemplate, TemplateError
 
-Render = Callable[[list[Json]], Awaitable[str]]  # raises TemplateError
+Render = Callable[[list[Json]], Awaitable[str]]  # It raises TemplateError if the template refuses the messages.
 
-FIRST, SECOND = "Aardvark", "Zebra"  # words that no template holds
+FIRST, SECOND = "Aardvark", template.PROBE_WORD  # No template holds these words.
 ONE_TURN: list[Json] = [{"role": "user", "content": FIRST}]
 _CALL = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "look", "arguments": "{}"}}
 TOOL_CALL: Json = {"role": "assistant", "content": "", "tool_calls": [_CALL]}
@@ -23,18 +23,20 @@ _TOKEN_AFTER = re.compile(rf"{SECOND}\s*(<[^<>\s]+>)")
 
 
 class Injection(Enum):
-    FIELD = auto()  # the request's `chat_template`
-    KWARGS = auto()  # `chat_template_kwargs.chat_template`
-    RENDERED = auto()  # the proxy renders the prompt, and sends it as one message
+    """The ways in which the proxy can make an engine use another chat template."""
+
+    FIELD = auto()  # The template goes in the request's `chat_template`.
+    KWARGS = auto()  # The template goes in `chat_template_kwargs.chat_template`.
+    RENDERED = auto()  # The proxy renders the prompt, and sends it as one message.
 
 
 class PlaceholderMode(Enum):
     """When the proxy types the placeholders into the text, instead of sending parts in order."""
 
     NEVER = auto()
-    INTERLEAVED = auto()  # the engine would move the images to the front
+    INTERLEAVED = auto()  # This applies where text precedes an image, which the engine would move to the front.
     ALWAYS = auto()
-    AS_CLIENT = auto()  # where the client typed them, since a part would gain a newline
+    AS_CLIENT = auto()  # This applies where the client typed markers, since a part would gain a newline.
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class RoleRules:
     developer: bool = True
     tool: bool = True
     tool_beside_images: bool = True
-    any_order: bool = True  # user and assistant need not alternate
+    any_order: bool = True  # User and assistant need not alternate.
     image_roles: frozenset[str] = frozenset({"user"})
 
 
@@ -55,26 +57,28 @@ class VideoSupport:
     """The forms in which the engine takes a video for this model."""
 
     files: bool = False
-    lists: bool = False  # JPEG frames in one `data:video/jpeg` URL
-    list_rate: float = 1  # the frames a second that it assumes for a list
-    longest_list: int | None = None  # it drops the frames that come after these
+    lists: bool = False  # It takes JPEG frames in one `data:video/jpeg` URL.
+    list_rate: float = 1  # It assumes this many frames a second for a list.
+    longest_list: int | None = None  # It drops the frames that come after these.
 
 
 @dataclass(frozen=True)
 class TemplateBehavior:
-    template: ChatTemplate  # the one in force, or our best stand-in for counting
+    """How one engine turns messages into a prompt for one model, and what the proxy must do about it."""
+
+    template: ChatTemplate  # This is the template in force, or else the closest one that we have for counting tokens.
     injection: Injection | None = None
     typing: PlaceholderMode = PlaceholderMode.NEVER
     marker: str = ""
-    adds_newline: bool = False  # the template writes one after each image
+    adds_newline: bool = False  # The template writes a newline after each image.
     roles: RoleRules = RoleRules()
     video: VideoSupport = VideoSupport()
     end_of_turn: str | None = None
-    one_turn_tokens: int | None = None  # the engine's count of ONE_TURN
+    one_turn_tokens: int | None = None  # The engine counts this many tokens for ONE_TURN.
     cannot_chat: bool = False
     cannot_place_images: bool = False
-    skipped: bool = False  # the operator's template could not be applied
-    advice: str | None = None  # what is wrong, and the launch flag that cures it
+    skipped: bool = False  # The operator's template could not be applied.
+    advice: str | None = None  # It says what is wrong, and which launch flag fixes it.
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Templates:
     """The templates that we hold for a model."""
 
     operator: ChatTemplate | None
-    own: ChatTemplate | None  # from our copy of the model's files
+    own: ChatTemplate | None  # This one comes from our copy of the model's files.
     shipped: ChatTemplate | None
 
     @classmethod
@@ -92,7 +96,7 @@ class Templates:
         return cls(operator, own, template.shipped(profile.turns.template, tokens) if profile.turns.template else None)
 
     @property
-    def stand_in(self) -> ChatTemplate:
+    def fallback(self) -> ChatTemplate:
         return self.own or self.shipped or template.shipped("chatml.jinja", {})
 
 
@@ -115,7 +119,7 @@ async def probe_roles(render: Render) -> RoleRules:
         return SECOND in (await attempt(render, list(messages)) or "")
 
     if not await shows(message("user", SECOND)):
-        return RoleRules()  # nothing can be learned from a template that fails on anything
+        return RoleRules()  # Nothing can be learned from a template that fails on anything.
     return RoleRules(
         system=await shows(message("system", SECOND), message("user")),
         later_system=await shows(message("user"), message("assistant"), message("system", SECOND), message("user")),
@@ -126,16 +130,16 @@ async def probe_roles(render: Render) -> RoleRules:
 
 
 async def probe_end_of_turn(render: Render) -> str | None:
-    """The token that the template writes after an answer: the model was trained to end with it."""
+    """Finds the token that the template writes after an answer. The model was trained to end with it."""
     prompt = await attempt(render, [*ONE_TURN, {"role": "assistant", "content": SECOND}, *ONE_TURN])
     match = _TOKEN_AFTER.search(prompt or "")
     return match[1] if match else None
 
 
 async def as_files_say(templates: Templates, advice: str | None = None) -> TemplateBehavior:
-    """For an engine whose template cannot be tried: it presumably uses the one in the model's files."""
+    """Assumes that the engine uses the template in the model's files. This is for engines that cannot be probed."""
     if not templates.own:
-        return TemplateBehavior(templates.stand_in, skipped=bool(advice), advice=advice)
+        return TemplateBehavior(templates.fallback, skipped=bool(advice), advice=advice)
     render = locally(templates.own)
     roles, end = await probe_roles(render), await probe_end_of_turn(render)
     return TemplateBehavior(templates.own, roles=roles, end_of_turn=end, skipped=bool(advice), advice=advice)

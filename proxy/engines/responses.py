@@ -14,7 +14,7 @@ _FROM_CHAT = ("model", "stop", "stop_token_ids", "chat_template_kwargs", "mm_pro
 
 
 def flat_name(namespace: str | None, name: Any) -> Any:
-    """The name by which the model knows a function in a namespace. It is vLLM's."""
+    """Returns the name by which the model knows a function in a namespace, spelled as vLLM spells it."""
     return f"{namespace}__{name}" if namespace else name
 
 
@@ -26,7 +26,7 @@ def can_carry(chat: Json) -> bool:
 
 
 def written(chat: Json, native: Mapping[str, Any], defaults: Mapping[str, Any]) -> Json:
-    """`native` is the client's own body, without its input."""
+    """Writes the body for the engine's Responses route. `native` is the client's own body, without its input."""
     shared = {*_FROM_CHAT, *defaults} - {"max_tokens"}
     body = {key: value for key, value in native.items() if key not in (*_FROM_CHAT, "max_tokens")}
     body |= {key: chat[key] for key in sorted(shared) if key in chat}
@@ -48,10 +48,12 @@ def _items(message: Json) -> Iterator[Json]:
         yield content[0]
         return
     if isinstance(content, list):
-        content = (
-            "".join(part.get("text", "") for part in content) if role == "assistant" else list(map(_part, content))
-        )
-    if reasoning := message.get("reasoning"):
+        if role == "assistant":
+            content = "".join(part.get("text", "") for part in content)
+        else:
+            content = list(map(_part, content))
+    reasoning = message.get("reasoning")
+    if reasoning:
         yield {
             "type": "reasoning",
             "id": "rs",
@@ -77,7 +79,7 @@ def _part(part: Json) -> Json:
 
 
 def for_chat_route(chat: Json, native: Mapping[str, Any], fixes: list[Fix]) -> Json:
-    """The body for an engine whose own route cannot be used. What the chat route lacks is refused or reported."""
+    """Writes the body for the chat route instead. What that route lacks is refused or reported."""
     for key in filter(native.get, OWN_ROUTE_ONLY):
         message = f"{key} needs the engine's own Responses route, which cannot carry this request. Send it without."
         raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message, key)

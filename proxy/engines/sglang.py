@@ -68,11 +68,12 @@ class SgLang(Dialect):
         return await tokens_from(query, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
 
     async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
-        if not (ours := templates.operator):
+        override = templates.operator
+        if not override:
             return await prompting.as_files_say(templates)
         status, _ = await query(
-            "/tokenize", {"messages": ONE_TURN, "chat_template_kwargs": {"chat_template": ours.source}}
+            "/tokenize", {"messages": ONE_TURN, "chat_template_kwargs": {"chat_template": override.source}}
         )
         if status != 200:
             return await prompting.as_files_say(templates, f"--chat-template is not applied until SGLang has {_TRUST}.")
-        return replace(await prompting.as_files_say(replace(templates, own=ours)), injection=Injection.KWARGS)
+        return replace(await prompting.as_files_say(replace(templates, own=override)), injection=Injection.KWARGS)

@@ -15,20 +15,20 @@ from proxy.media import render, video, video_writer
 from proxy.models.profile import Profile
 
 _SIZE = Size(68, 62)
-_COLOUR = (23, 171, 94)  # no client is likely to send this, so the engine's caches are not misled
+_COLOUR = (23, 171, 94)  # No client is likely to send this, so the engine's caches are not misled.
 _FRAMES = 4
-_VLLM_LIST = 32  # unless it is told otherwise, vLLM silently drops the rest of a longer list
+_VLLM_LIST = 32  # Unless it is told otherwise, vLLM silently drops the rest of a longer list.
 
 
 async def on_vllm(query: EngineQuery, profile: Profile, behavior: TemplateBehavior, is_old: bool) -> VideoSupport:
-    """`is_old` says that the release's /tokenize may fail on any conversation, so that the chat route is tried."""
+    """`is_old` says that this version's /tokenize may fail on any conversation, so that the chat route is tried."""
     if behavior.typing is PlaceholderMode.ALWAYS or behavior.cannot_chat or behavior.cannot_place_images:
         return VideoSupport()
     can_tokenize = behavior.one_turn_tokens is not None
     if not (can_tokenize or await _is_made_for_video(profile, behavior)):
         return VideoSupport()
     if not (can_tokenize or is_old):
-        return VideoSupport(files=True, lists=True, longest_list=_VLLM_LIST)  # something in between hides /tokenize
+        return VideoSupport(files=True, lists=True, longest_list=_VLLM_LIST)  # Something in between hides /tokenize.
     probe = _Probe(query, behavior, by_chat=not can_tokenize)
     files, lists = await probe.forms()
     longest_list = None
@@ -43,9 +43,8 @@ async def on_lmdeploy(query: EngineQuery, profile: Profile, behavior: TemplateBe
     """Only the models whose placeholders come from their template can take video, and only the chat route tells."""
     if profile.lmdeploy != "template" or behavior.typing is PlaceholderMode.ALWAYS:
         return VideoSupport()
-    if not await _is_made_for_video(
-        profile, behavior
-    ):  # another model's code might take the frames for a batch of images
+    # Another model's code might take the frames for a batch of images.
+    if not await _is_made_for_video(profile, behavior):
         return VideoSupport()
     files, lists = await _Probe(query, behavior, by_chat=True).forms()
     return VideoSupport(files, lists, list_rate=2)

@@ -27,43 +27,43 @@ _STRING_TEMPLATE = "{{ messages[0].content }}"
 _TOKEN_BETWEEN = re.compile(rf"{FIRST}\s*[<(\[].*{SECOND}", re.DOTALL)
 _SMALL = Size(67, 61)
 _UNTRUSTED = "--trust-request-chat-template"
-_CURE = f"Start vLLM with {_UNTRUSTED}, so that the proxy can send one, or with its own --chat-template."
+_REMEDY = f"Start vLLM with {_UNTRUSTED}, so that the proxy can send one, or with its own --chat-template."
 
 
 async def probe_template(
     query: EngineQuery, version: Version, profile: Profile, templates: Templates, assumed: TemplateBehavior
 ) -> TemplateBehavior:
-    """`assumed` is what our copy of the model's files says; it stands where the engine shows nothing."""
+    """Probes the engine's template. `assumed` comes from the model's files, and holds where probes show nothing."""
     assumed = replace(assumed, marker=profile.placeholder or "")
     if version < Version("0.6") and assumed.marker:
-        assumed = replace(assumed, typing=PlaceholderMode.INTERLEAVED)  # these flatten every message
+        # These versions flatten every message into one text.
+        assumed = replace(assumed, typing=PlaceholderMode.INTERLEAVED)
     served = await _Probe(query, profile).findings(assumed)
     is_unseen = served.one_turn_tokens is None and not served.cannot_chat
     if is_unseen and served.marker and version >= Version("0.6"):
         served = await _without_seeing_prompts(query, profile, templates.own, served)
     lacking = served.cannot_chat or served.cannot_place_images or served.typing is PlaceholderMode.ALWAYS
-    ours = templates.operator or (templates.shipped if lacking else None)
+    override = templates.operator or (templates.shipped if lacking else None)
 
-    if ours and await _trusts_templates(query, version, ours):
-        render = prompting.locally(ours)
+    if override and await _trusts_templates(query, version, override):
+        render = prompting.locally(override)
+        places_parts = not assumed.marker or await _places_parts(override, version)
         injected = TemplateBehavior(
-            ours,
+            override,
             Injection.FIELD,
-            PlaceholderMode.NEVER
-            if not assumed.marker or await _places_parts(ours, version)
-            else PlaceholderMode.ALWAYS,
+            PlaceholderMode.NEVER if places_parts else PlaceholderMode.ALWAYS,
             assumed.marker,
             roles=await prompting.probe_roles(render),
             end_of_turn=await prompting.probe_end_of_turn(render),
         )
-        # Older releases' /tokenize would reject or ignore the template.
-        return await _Probe(query, profile, ours).findings(injected) if version >= Version("0.7") else injected
+        # In older versions, /tokenize would reject or ignore the template.
+        return await _Probe(query, profile, override).findings(injected) if version >= Version("0.7") else injected
     if templates.operator:
         return replace(served, skipped=True, advice=f"--chat-template is not applied until vLLM has {_UNTRUSTED}.")
     if lacking:
         problem = "has no chat template" if served.cannot_chat else "has a chat template that leaves out images"
-        cure = _CURE if ours else "Start vLLM with --chat-template."
-        return replace(served, advice=f"The engine {problem}. {cure}")
+        remedy = _REMEDY if override else "Start vLLM with --chat-template."
+        return replace(served, advice=f"The engine {problem}. {remedy}")
     return served
 
 
@@ -81,9 +81,9 @@ async def find_placeholder(query: EngineQuery) -> str | None:
 
 
 async def _without_seeing_prompts(
-    query: EngineQuery, profile: Profile, own: ChatTemplate | None, found: TemplateBehavior
+    query: EngineQuery, profile: Profile, model_template: ChatTemplate | None, behavior: TemplateBehavior
 ) -> TemplateBehavior:
-    """Where images go on an engine that shows no prompt, as 0.7.3 does not: its `/tokenize` fails on messages.
+    """Finds where images go on a version such as 0.7.3, whose `/tokenize` fails on messages and so shows no prompt.
 
     It fails late, however. If vLLM writes the placeholders, it has refused a surplus of them by then.
     """
@@ -95,18 +95,18 @@ async def _without_seeing_prompts(
         return bool(_SURPLUS.search(failures.from_body(status, reply, ()).message))
 
     if await refuses_a_surplus():
-        return replace(found, typing=PlaceholderMode.INTERLEAVED)
-    if own:
+        return replace(behavior, typing=PlaceholderMode.INTERLEAVED)
+    if model_template:
         parts = [_text(FIRST), {"type": "image"}, _text(SECOND)]
-        prompt = await prompting.attempt(prompting.locally(own), [{"role": "user", "content": parts}]) or ""
+        prompt = await prompting.attempt(prompting.locally(model_template), [{"role": "user", "content": parts}]) or ""
         if _has_placeholder(profile, prompt):
-            return replace(found, adds_newline=_adds_newline(prompt))
+            return replace(behavior, adds_newline=_adds_newline(prompt))
     if await refuses_a_surplus(chat_template=_STRING_TEMPLATE):
-        return found  # The engine would have told, so it was started with a template that places images.
-    if own:
-        return replace(found, typing=PlaceholderMode.INTERLEAVED)
+        return behavior  # The engine would have told, so it was started with a template that places images.
+    if model_template:
+        return replace(behavior, typing=PlaceholderMode.INTERLEAVED)
     log.warning("Neither the engine nor the model's files show where images go, so they may move before their text.")
-    return found
+    return behavior
 
 
 def _has_placeholder(profile: Profile, text: str) -> bool:
@@ -124,7 +124,7 @@ async def _trusts_templates(query: EngineQuery, version: Version, template: Chat
     if version < Version("0.11"):
         return True
     body: Json = {"messages": ONE_TURN, "chat_template": template.source}
-    if version in SpecifierSet("<0.11.2"):  # here only the chat route has the gate
+    if version in SpecifierSet("<0.11.2"):  # In these versions, only the chat route checks the flag.
         _, reply = await query("/v1/chat/completions", body | {"max_tokens": 1})
     else:
         _, reply = await query("/tokenize", body)
@@ -149,38 +149,38 @@ class _Probe:
         except TemplateError as error:
             return replace(assumed, cannot_chat=bool(_NO_TEMPLATE.search(str(error))))
         if FIRST not in (await prompting.attempt(self._render, ONE_TURN) or ""):
-            return assumed  # something in between does not pass /detokenize on
-        found = replace(
+            return assumed  # Something in between does not pass /detokenize on.
+        behavior = replace(
             assumed,
             one_turn_tokens=len(tokens),
             end_of_turn=await prompting.probe_end_of_turn(self._render),
             roles=await prompting.probe_roles(self._render),
         )
-        return await self._with_images(found) if self.profile.placeholder else found
+        return await self._with_images(behavior) if self.profile.placeholder else behavior
 
-    async def _with_images(self, found: TemplateBehavior) -> TemplateBehavior:
+    async def _with_images(self, behavior: TemplateBehavior) -> TemplateBehavior:
         image = _image()
         try:
             as_parts = await self._render([{"role": "user", "content": [_text(FIRST), image, _text(SECOND)]}])
         except TemplateError as error:
             if not _NO_PLACEHOLDER.search(str(error)):
-                return found
+                return behavior
             as_parts = FIRST + SECOND
         if self._places(as_parts) == [False, True, False]:
-            found = replace(found, typing=PlaceholderMode.NEVER, adds_newline=_adds_newline(as_parts))
+            behavior = replace(behavior, typing=PlaceholderMode.NEVER, adds_newline=_adds_newline(as_parts))
         else:
             bare = await prompting.attempt(self._render, [{"role": "user", "content": FIRST + SECOND}]) or ""
             dropped = "".join(as_parts.split()) in ("".join(bare.split()), FIRST + SECOND)
             typed = [{"role": "user", "content": [_text(FIRST + self.profile.placeholder_for(1) + SECOND), image]}]
             if self._places(await prompting.attempt(self._render, typed) or "") != [False, True, False]:
-                return replace(found, typing=PlaceholderMode.NEVER, cannot_place_images=dropped)
-            found = replace(found, typing=PlaceholderMode.ALWAYS if dropped else PlaceholderMode.INTERLEAVED)
-        return replace(found, roles=replace(found.roles, image_roles=await self._image_roles(found, image)))
+                return replace(behavior, typing=PlaceholderMode.NEVER, cannot_place_images=dropped)
+            behavior = replace(behavior, typing=PlaceholderMode.ALWAYS if dropped else PlaceholderMode.INTERLEAVED)
+        return replace(behavior, roles=replace(behavior.roles, image_roles=await self._image_roles(behavior, image)))
 
-    async def _image_roles(self, found: TemplateBehavior, image: Json) -> frozenset[str]:
+    async def _image_roles(self, behavior: TemplateBehavior, image: Json) -> frozenset[str]:
         content = (
             [_text(FIRST + self.profile.placeholder_for(1)), image]
-            if found.typing is PlaceholderMode.ALWAYS
+            if behavior.typing is PlaceholderMode.ALWAYS
             else [image, _text(FIRST)]
         )
         hello = {"role": "user", "content": "Hello"}
@@ -222,7 +222,7 @@ def _text(text: str) -> Json:
 
 
 def jpeg_url(size: Size = _SMALL) -> str:
-    """An image that no client is likely to send, lest the engine's front end think that its core has seen it."""
+    """Returns an image that no client is likely to send, so that a probe cannot mislead the engine's image cache."""
     out = io.BytesIO()
     Image.new("RGB", size, (23, 171, 94)).save(out, "JPEG")
     return str(InlineFile("image/jpeg", out.getvalue()))

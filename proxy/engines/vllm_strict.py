@@ -24,7 +24,7 @@ def accepted(body: Json, fixes: list[Fix]) -> Json:
         )
         return {key: item for key, item in value.items() if key in keys}
 
-    # "auto" lets the model answer in text, which is all that this release can do.
+    # "auto" lets the model answer in text, which is all that this version can do.
     body = only(body, _KNOWN - {"tool_choice"} if body.get("tool_choice") == "auto" else _KNOWN, "")
     if body.get("stream_options"):
         body["stream_options"] = only(

@@ -1,10 +1,11 @@
-"""Messages as the chat route's JSON."""
+"""Writes messages as the chat route's JSON."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count, zip_longest
 
 from proxy.core.conversation import Json, Message, Opaque, Part, Text, UninspectedMedia, Visual, is_prose
+from proxy.models.markers import with_number
 
 
 def write(message: Message) -> Json:
@@ -42,14 +43,14 @@ def _write_part(part: Part) -> list[Json]:
 
 
 def in_one_text(message: Message, markers: Iterable[str]) -> Message:
-    """All text in one first part, with a marker typed where each image stands. With nothing else, a plain string."""
+    """Joins all text into one first part, with a marker where each image stands. Text alone becomes a plain string."""
     rest = [part for part in unlabelled(message) if not is_prose(part)]
     text = Text(joined(message.parts, iter(markers)))
     return replace(message, parts=(text, *rest), form="list" if rest else "string")
 
 
 def unlabelled(message: Message) -> list[Part]:
-    """Its parts without the labels of video frames, for when `joined` has put those into the text."""
+    """Returns the parts without the labels of video frames, for when `joined` has put those into the text."""
     return [
         replace(part, is_video=False, labels=()) if isinstance(part, Visual) and part.labels else part
         for part in message.parts
@@ -61,7 +62,9 @@ def joined(parts: Iterable[Part], markers: Iterator[str]) -> str:
     after_text = False
     for part in parts:
         if isinstance(part, Text) and is_prose(part):
-            pieces.append("\n" * after_text + part.text)  # as both engines join text parts
+            if after_text:
+                pieces.append("\n")  # Both engines join text parts with a newline.
+            pieces.append(part.text)
             after_text = True
         elif isinstance(part, Visual) and not _is_clip(part):
             for label, _ in zip_longest(part.labels, part.urls):
@@ -74,7 +77,7 @@ def joined(parts: Iterable[Part], markers: Iterator[str]) -> str:
 
 def numbered(marker: str) -> Iterator[str]:
     """The markers of a request's images, in order. Some families number them."""
-    return (marker.replace("{n}", str(number)) for number in count(1))
+    return (with_number(marker, number) for number in count(1))
 
 
 def image_count(message: Message) -> int:
