@@ -52,40 +52,43 @@ async def _recognized(query: EngineQuery, card: Json) -> type[Dialect]:
 async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: Dialect, card: Json) -> ModelInfo:
     facts = await dialect.describe_model(query, card)
     names = [str(name) for name in (settings.model_source, facts.source, card["id"]) if name]
-    found = await asyncio.to_thread(files.read, names[0])
+    model_files = await asyncio.to_thread(files.read, names[0])
     family, reason = await asyncio.to_thread(
-        profile.choose, found, names, settings.profile, settings.processor_kwargs, settings.profiles_dir
+        profile.choose, model_files, names, settings.profile, settings.processor_kwargs, settings.profiles_dir
     )
-    local = await asyncio.to_thread(tokenizer.load, found)
+    local_tokenizer = await asyncio.to_thread(tokenizer.load, model_files)
 
     async def encode(text: str) -> list[int] | None:
-        return await dialect.encode(query, text) or (local.encode(text) if local else None)
+        return await dialect.encode(query, text) or (local_tokenizer.encode(text) if local_tokenizer else None)
 
     operator = None
     if settings.chat_template:
-        operator = await asyncio.to_thread(template.from_operator, settings.chat_template, _blank_if_unknown(found))
-    templates, measured = Templates.of(found, family, operator), None
-    if local:  # newer files list their added tokens only in the tokenizer itself
-        found = found.with_tokens(local.added_ids, local.special_tokens)
-    faults = bugs.affecting(dialect.name, dialect.version, family.family)
+        operator = await asyncio.to_thread(
+            template.from_operator, settings.chat_template, _blank_if_unknown(model_files)
+        )
+    templates, measured = Templates.of(model_files, family, operator), None
+    if local_tokenizer:  # Newer files list their added tokens only in the tokenizer itself.
+        model_files = model_files.with_tokens(local_tokenizer.added_ids, local_tokenizer.special_tokens)
+    known_bugs = bugs.affecting(dialect.name, dialect.version, family.family)
     if family.is_generic:
         placeholder = await measuring.find_placeholder(query, dialect, operator or templates.own)
         family = family.model_copy(update={"placeholder": placeholder})
-        if not settings.profile and not found.config.get("model_type"):  # Nothing rules any family out.
-            faults = bugs.of_version(dialect.name, dialect.version)
-        if sizing := next((bug for bug in faults if bug.geometry), None):
+        if not settings.profile and not model_files.config.get("model_type"):  # Nothing rules any family out.
+            known_bugs = bugs.of_version(dialect.name, dialect.version)
+        sizing = next((bug for bug in known_bugs if bug.geometry), None)
+        if sizing:
             # Only that family's geometry can tell which sizes are fatal, so all images are planned by it.
             family = family.model_copy(update={"geometry": profile.named(sizing.profile).geometry})
         else:
-            measured, oracle = await measuring.measure(query, dialect, found, settings.processor_kwargs)
+            measured, measured_by = await measuring.measure(query, dialect, model_files, settings.processor_kwargs)
             if measured:
-                reason += f"; image cost measured by {oracle}"
+                reason += f"; image cost measured by {measured_by}"
     behavior = await dialect.probe_template(query, family, templates)
     our_turn = await encode(await attempt(locally(behavior.template), ONE_TURN) or "")
     note = await encode(NOTE)
-    context, context_origin = _context_length(settings, facts.context_length, found)
-    stops = await _stops(encode, found, family, behavior)
-    tokens = await vocabulary.patterns(encode, found, family, dialect, behavior, stops)
+    context, context_origin = _context_length(settings, facts.context_length, model_files)
+    stops = await _stops(encode, model_files, family, behavior)
+    tokens = await vocabulary.patterns(encode, model_files, family, dialect, behavior, stops)
     model = ModelInfo(
         name=card["id"],
         dialect=dialect,
@@ -95,38 +98,40 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
         control=tokens.control,
         vision=tokens.media,
         control_in=tokens.by_place,
-        added_ids=found.added_tokens,
+        added_ids=model_files.added_tokens,
         vision_ids=await vocabulary.vision_ids(encode, family),
         measured=measured,
         context_length=context,
         context_is_guess=context_origin == "config.json",
-        eos_is_not_end_of_turn=bool(stops) and found.named_tokens.get("eos_token") not in (None, stops[0].text),
-        bugs=faults,
-        tokenizer=local,
+        eos_is_not_end_of_turn=bool(stops) and model_files.named_tokens.get("eos_token") not in (None, stops[0].text),
+        bugs=known_bugs,
+        tokenizer=local_tokenizer,
         one_turn_tokens=max(behavior.one_turn_tokens or 0, len(our_turn or ())) or ModelInfo.one_turn_tokens,
         template_overhead_tokens=max(0, (behavior.one_turn_tokens or 0) - len(our_turn)) if our_turn else 0,
         note_tokens=len(note) if note else ModelInfo.note_tokens,
-        origins=Origins(names[0] if found.documents else "", reason, context_origin),
+        origins=Origins(names[0] if model_files.documents else "", reason, context_origin),
     )
-    return replace(model, warnings=tuple(_warnings(model, settings, found, can_count=note is not None)))
+    return replace(model, warnings=tuple(_warnings(model, settings, model_files, can_count=note is not None)))
 
 
-def _blank_if_unknown(found: ModelFiles) -> dict[str, str]:
-    return {"bos_token": "", "eos_token": ""} | found.named_tokens
+def _blank_if_unknown(model_files: ModelFiles) -> dict[str, str]:
+    return {"bos_token": "", "eos_token": ""} | model_files.named_tokens
 
 
-def _context_length(settings: SanitizerSettings, stated: int | None, found: ModelFiles) -> tuple[int | None, str]:
+def _context_length(settings: SanitizerSettings, stated: int | None, model_files: ModelFiles) -> tuple[int | None, str]:
     sources = {
         "--context-length": settings.context_length,
         "the engine": stated,
-        "config.json": found.context_length,
+        "config.json": model_files.context_length,
     }
     return next(((value, origin) for origin, value in sources.items() if isinstance(value, int)), (None, ""))
 
 
-async def _stops(encode: Encode, found: ModelFiles, family: Profile, behavior: TemplateBehavior) -> tuple[Stop, ...]:
+async def _stops(
+    encode: Encode, model_files: ModelFiles, family: Profile, behavior: TemplateBehavior
+) -> tuple[Stop, ...]:
     """Only what is one token in this very vocabulary can be a stop token. The end of turn comes first."""
-    named = found.named_tokens
+    named = model_files.named_tokens
     # In some formats, what closes a message does not end the reply.
     by_template = None if behavior.end_of_turn in family.turns.tokens else behavior.end_of_turn
     candidates = [by_template, *family.turns.stops, named.get("eos_token"), named.get("eot_token")]
@@ -135,9 +140,9 @@ async def _stops(encode: Encode, found: ModelFiles, family: Profile, behavior: T
         ids = await encode(text)
         if ids is not None and len(ids) == 1:
             stops.append(Stop(text, ids[0]))
-        elif text in found.added_tokens and (ids is None or found.added_tokens[text] in ids):
-            stops.append(Stop(text, found.added_tokens[text]))  # some tokenizers put a space before it
-        elif ids is None and not found.added_tokens:
+        elif text in model_files.added_tokens and (ids is None or model_files.added_tokens[text] in ids):
+            stops.append(Stop(text, model_files.added_tokens[text]))  # Some tokenizers put a space before it.
+        elif ids is None and not model_files.added_tokens:
             stops.append(Stop(text, None))
     return tuple(stops)
 
@@ -153,22 +158,20 @@ def report(model: ModelInfo) -> None:
     log.info("Context:  %s", f"{model.context_length} tokens (from {context_origin})" if context_origin else "unknown")
     stops = [stop.text if stop.id is None else f"{stop.text} ({stop.id})" for stop in model.stops]
     log.info("Stops:    %s", ", ".join(stops) or "none found")
-    log.info(
-        "Template: %s",
-        f"injecting {behavior.template.origin}"
-        if behavior.injection
-        else "none"
-        if behavior.cannot_chat
-        else "the engine's",
-    )
+    if behavior.injection:
+        log.info("Template: injecting %s", behavior.template.origin)
+    elif behavior.cannot_chat:
+        log.info("Template: none")
+    else:
+        log.info("Template: the engine's")
     for bug in model.bugs:
         log.info("Avoiding: %s", bug.reason)
     for warning in model.warnings:
         log.warning("%s", warning)
 
 
-def _warnings(model: ModelInfo, settings: SanitizerSettings, found: ModelFiles, can_count: bool) -> list[str]:
-    warnings = [f"Model files: {problem}. Set --model-source." for problem in found.problems]
+def _warnings(model: ModelInfo, settings: SanitizerSettings, model_files: ModelFiles, can_count: bool) -> list[str]:
+    warnings = [f"Model files: {problem}. Set --model-source." for problem in model_files.problems]
     if model.profile.is_generic and not model.measured:
         warnings.append(
             f"What an image costs this model is unknown, so each is kept within {CAUTIOUS_PIXELS / 1e6} megapixels. "
@@ -190,7 +193,9 @@ def _warnings(model: ModelInfo, settings: SanitizerSettings, found: ModelFiles, 
         )
     if not can_count:
         warnings.append("There is no tokenizer, so the length of text is estimated. Set --model-source.")
-    if (cap := settings.max_image_tokens) and cap < (least := model.geometry.least_tokens):
+    cap = settings.max_image_tokens
+    if cap and cap < model.geometry.least_tokens:
+        least = model.geometry.least_tokens
         warnings.append(
             f"No image costs this model less than {least} tokens, so --max-image-tokens {cap} cannot be met."
         )

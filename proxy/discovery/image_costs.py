@@ -25,8 +25,8 @@ from proxy.engines.base import EngineQuery
 log = logging.getLogger(__name__)
 QUESTION = "vlm-proxy is measuring the cost of an image."
 _SIZES_KEPT = 256
-_SLACK_TOKENS = 3  # a template may put a newline or a space beside an image
-_FEWEST_PLAUSIBLE = 8  # with fewer, the placeholder was not expanded
+_SLACK_TOKENS = 3  # A template may put a newline or a space beside an image.
+_FEWEST_PLAUSIBLE = 8  # With fewer tokens, the placeholder was not expanded.
 
 
 class _KeyRefused(Exception):
@@ -35,7 +35,7 @@ class _KeyRefused(Exception):
 
 @dataclass
 class _Measurement:
-    """Of one size. Requests that need it at the same time wait for the first one's answer."""
+    """The measurement of one size. Requests that need it at the same time wait for the first one's answer."""
 
     predicted: int
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -56,7 +56,8 @@ class ImageCosts:
         if not ordered:
             return None
         for size in (ordered[-1], ordered[0]):
-            if not (agrees := await self._agrees(model, query, size)):
+            agrees = await self._agrees(model, query, size)
+            if not agrees:
                 return agrees
         return True
 
@@ -94,7 +95,7 @@ def _predicted(model: ModelInfo, size: Size) -> int:
 
 
 async def _cost(model: ModelInfo, query: EngineQuery, size: Size) -> int | None:
-    """From the engine's tokenizer if that expands images, and otherwise from two answers of one token each."""
+    """Measures an image's cost by the engine's tokenizer if that expands images, or else by two one-token replies."""
     try:
         # A tokenizer that failed on messages at discovery would fail again, and drop the connection as it does.
         if model.prompting.one_turn_tokens:
@@ -106,10 +107,10 @@ async def _cost(model: ModelInfo, query: EngineQuery, size: Size) -> int | None:
             return None
         image = Visual("image", (), size=size, urls=(await asyncio.to_thread(_blank, size),))
         with_image = await _prompt_tokens(model, query, image, Text(QUESTION))
-    except ProxyError:  # whether the engine is down is for the client's own request to find out
+    except ProxyError:  # Whether the engine is down is for the client's own request to find out.
         return None
     if with_image is None or with_image - without < _FEWEST_PLAUSIBLE:
-        return None  # some servers leave images out of their count
+        return None  # Some servers leave images out of their count.
     return with_image - without
 
 
@@ -123,7 +124,7 @@ async def _prompt_tokens(model: ModelInfo, query: EngineQuery, *parts: Part) -> 
 
 
 def _blank(size: Size) -> InlineFile:
-    """Its shade varies, since an engine's cache of images can be wrong about one that it has refused before."""
+    """Makes an image of a random shade, since an engine's cache can be wrong about one that it has refused before."""
     out = io.BytesIO()
     Image.new("L", size, secrets.randbelow(256)).save(out, "JPEG")
     return InlineFile("image/jpeg", out.getvalue())

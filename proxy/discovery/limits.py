@@ -24,20 +24,22 @@ _DESCRIPTIONS = {
 
 @dataclass(frozen=True)
 class Limits:
+    """The limits under which one request is planned. None means that no such limit is known."""
+
     context: int | None = None
     context_is_guess: bool = False
     images: int | None = None
     clips: int | None = None
     item_tokens: int | None = None
     media_tokens: int | None = None
-    counts_disagree: bool = False  # the engine last counted an image otherwise than predicted
+    counts_disagree: bool = False  # The engine last counted an image otherwise than predicted.
     image_cost_is_measured: bool = False  # `counts_disagree` is then about this request's very images
-    cost_factor: float = 1.0  # by how much the engine showed this request's images to cost more than predicted
-    clips_overflow: bool = False  # the engine found this request too long with its videos as they came
+    cost_factor: float = 1.0  # The engine showed this request's images to cost this many times the prediction.
+    clips_overflow: bool = False  # The engine found this request too long with its videos as they came.
 
 
 class LearnedLimits:
-    """Of one model on one engine. They expire, since the engine may be restarted with higher ones."""
+    """The limits that one engine's errors have stated. They expire, since it may be restarted with higher ones."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._learned: TTLCache[Limit, int] = TTLCache(len(Limit), LEARNED_SECONDS, clock)
@@ -48,7 +50,8 @@ class LearnedLimits:
         self._learned[reported.kind] = reported.limit
 
     def in_force(self, model: ModelInfo, settings: SanitizerSettings, counts_disagree: bool = False) -> Limits:
-        learned: Mapping[Limit, int] = self._learned or {}  # usually nothing is, and a dict is faster to ask
+        # Usually nothing has been learned, and a plain dict is faster to ask.
+        learned: Mapping[Limit, int] = self._learned or {}
         context = learned.get(Limit.CONTEXT)
         images = (settings.max_images, model.dialect.capabilities.max_images, learned.get(Limit.IMAGES))
         return Limits(

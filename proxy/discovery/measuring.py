@@ -1,4 +1,4 @@
-"""For a model without a profile: its placeholder, and its image cost by trying sizes."""
+"""Finds the placeholder of a model without a profile, and measures its image cost by trying sizes."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ from proxy.models.geometry.measured import SAMPLES, Measured
 from proxy.models.template import ChatTemplate, added_span
 
 log = logging.getLogger(__name__)
-_FEWEST_PLAUSIBLE = 8  # with less, the placeholder was not expanded
+_FEWEST_PLAUSIBLE = 8  # With fewer tokens, the placeholder was not expanded.
 
 
 async def find_placeholder(query: EngineQuery, dialect: Dialect, template: ChatTemplate | None) -> str | None:
@@ -40,10 +40,12 @@ async def _written_by(template: ChatTemplate) -> str | None:
 
 
 async def measure(query: EngineQuery, dialect: Dialect, files: ModelFiles, kwargs: Json) -> tuple[Measured | None, str]:
-    """The geometry, and who was asked. The engine comes first, since it knows its own processor arguments."""
-    if geometry := await _sampled(partial(dialect.image_tokens, query)):
+    """Returns the geometry and who measured it. The engine is asked first, since it knows its processor arguments."""
+    geometry = await _sampled(partial(dialect.image_tokens, query))
+    if geometry:
         return geometry, "the engine"
-    if processor := await asyncio.to_thread(_load_processor, files):
+    processor = await asyncio.to_thread(_load_processor, files)
+    if processor:
         geometry = await _sampled(lambda size: asyncio.to_thread(_by_processor, processor, kwargs, size))
     return geometry, "transformers' processor"
 
@@ -51,7 +53,8 @@ async def measure(query: EngineQuery, dialect: Dialect, files: ModelFiles, kwarg
 async def _sampled(cost: Callable[[Size], Awaitable[int | None]]) -> Measured | None:
     costs = {}
     for size in SAMPLES:
-        if (tokens := await cost(size)) is None or tokens < _FEWEST_PLAUSIBLE:
+        tokens = await cost(size)
+        if tokens is None or tokens < _FEWEST_PLAUSIBLE:
             return None
         costs[size] = tokens
     return Measured(costs=costs)

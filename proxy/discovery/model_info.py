@@ -14,21 +14,22 @@ from proxy.models.geometry import Geometry
 from proxy.models.profile import Profile
 from proxy.models.tokenizer import LocalTokenizer
 
-CAUTIOUS_PIXELS = 2_100_000  # where nothing is known of what an image costs; Full HD passes
-NOTE = "[image omitted]\n"  # what stands in for an evicted image
+CAUTIOUS_PIXELS = 2_100_000  # Images are kept within this area when their cost is unknown. Full HD passes.
+NOTE = "[image omitted]\n"  # This text replaces an evicted image.
 
 
 @dataclass(frozen=True)
 class Stop:
+    """A token or string at which a reply must end."""
+
     text: str
-    id: int | None  # None if it is not one token, or no tokenizer could be asked
+    id: int | None  # This is None if the text is not one token, or no tokenizer could be asked.
     from_operator: bool = False
 
     @cached_property
     def could_be_prose(self) -> bool:
-        return not self.from_operator and bool(
-            re.fullmatch(r"</?[A-Za-z][A-Za-z0-9]*>", self.text)
-        )  # </s> is also HTML
+        """Whether it could also be ordinary text, as </s> is in HTML."""
+        return not self.from_operator and bool(re.fullmatch(r"</?[A-Za-z][A-Za-z0-9]*>", self.text))
 
 
 @dataclass(frozen=True)
@@ -42,27 +43,30 @@ class Origins:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """What discovery found about one model on one engine. It does not change while the model is served."""
+
     name: str
     dialect: Dialect
     profile: Profile
     prompting: TemplateBehavior
     stops: tuple[Stop, ...]
-    control: re.Pattern[str]  # text that this model or engine would read as a vision or turn token
-    vision: re.Pattern[str]  # the vision tokens among it
+    control: re.Pattern[str]  # This matches text that the model or engine would read as a vision or turn token.
+    vision: re.Pattern[str]  # This matches only the vision tokens among those.
     control_in: ControlByPlace
     context_length: int | None
-    context_is_guess: bool = False  # it is from the files, and the engine may have been started with another
-    eos_is_not_end_of_turn: bool = False  # its files show that its EOS is not its end of turn
-    added_ids: Mapping[str, int] = field(default_factory=dict)  # of the special tokens that its files list
+    context_is_guess: bool = False  # It is from the files, and the engine may have been started with another.
+    eos_is_not_end_of_turn: bool = False  # Its files show that its EOS is not its end of turn.
+    # These are the ids of the special tokens that its files list.
+    added_ids: Mapping[str, int] = field(default_factory=dict)
     vision_ids: frozenset[int] = frozenset()
-    measured: Geometry | None = None  # for a model without a profile
+    measured: Geometry | None = None  # Only a model without a profile has a measured geometry.
     bugs: tuple[Bug, ...] = ()
     tokenizer: LocalTokenizer | None = None
-    one_turn_tokens: int = 256  # the prompt around a one-word question
-    template_overhead_tokens: int = 0  # how much longer the engine's prompt is than the one that we render to count
+    one_turn_tokens: int = 256  # The prompt of a one-word question has this many tokens.
+    template_overhead_tokens: int = 0  # The engine's prompt is this much longer than the one that we render to count.
     note_tokens: int = len(NOTE)
     origins: Origins = Origins()
-    warnings: tuple[str, ...] = ()  # what could not be found, each with the flag to set
+    warnings: tuple[str, ...] = ()  # Each names something that could not be found, and the flag to set.
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -77,17 +81,17 @@ class ModelInfo:
             return False
         takes = self.prompting.video
         if len(visual.sources) == 1 and not visual.is_thinned:
-            return takes.files  # it has not been loaded, and one source is most likely a file
+            return takes.files  # The video has not been loaded yet, and a single source is most likely a file.
         if visual.timeline.file:
             return takes.files and visual.timeline.length > 1
         return takes.lists and visual.frame_count > 1
 
     def image_count(self, visual: Visual) -> int:
-        """How much it takes of the engine's limit on images."""
+        """Returns how many images the visual counts as, against the engine's limit on images."""
         return 0 if self.is_clip(visual) else visual.frame_count
 
     def billed_frames(self, visual: Visual) -> int:
-        """How many times it costs what one of its frames would as an image."""
+        """Returns the visual's cost as a multiple of what one of its frames would cost as an image."""
         if self.profile.video and self.is_clip(visual):
             return -(-visual.frame_count // self.profile.video.frames_per_step)
         return visual.frame_count

@@ -78,17 +78,17 @@ async def patterns(
         known_turns = (token for other in others for token in (*other.turns.stops, *other.turns.tokens))
         turns.update(token for token in await _single(encode, known_turns) if not _TAG_NAME.search(token))
 
-    own = [pattern.pattern for pattern in family.vision_tokens]
+    from_profile = [pattern.pattern for pattern in family.vision_tokens]
     everywhere = vision | sounds | turns
     tags = (written & reserved) - everywhere
     template_places_media = behavior.typing is PlaceholderMode.NEVER and bool(behavior.marker)
     return Patterns(
-        control=_either(own, everywhere),
-        media=_either(own, vision | sounds),
+        control=_any_of(from_profile, everywhere),
+        media=_any_of(from_profile, vision | sounds),
         by_place=ControlByPlace(
-            tool_data=_either(own, everywhere | tags),
-            past_answer=_either(own + await _stray_openers(render, tags), everywhere),
-            beside_sound=_either(own, everywhere if template_places_media else everywhere - sounds),
+            tool_data=_any_of(from_profile, everywhere | tags),
+            past_answer=_any_of(from_profile + await _stray_openers(render, tags), everywhere),
+            beside_sound=_any_of(from_profile, everywhere if template_places_media else everywhere - sounds),
         ),
     )
 
@@ -98,7 +98,7 @@ async def vision_ids(encode: Encode, family: Profile) -> frozenset[int]:
 
 
 async def _plain_prompts(render: Render) -> str:
-    """What the template writes for a conversation of text alone."""
+    """Returns what the template writes for a conversation of text alone."""
     turns = [_HELLO, {"role": "assistant", "content": "Hello"}, _HELLO]
     # A system message keeps out the template's default one, which may mention tokens that frame nothing.
     with_system = await attempt(render, [{"role": "system", "content": "Hello"}, *turns])
@@ -106,7 +106,7 @@ async def _plain_prompts(render: Render) -> str:
 
 
 async def _real_tokens(encode: Encode, files: ModelFiles, text: str) -> set[str]:
-    """What looks like a token in the text and is one in this vocabulary."""
+    """Returns the strings in the text that look like tokens and are single tokens in this vocabulary."""
     candidates = set(TOKEN.findall(text))
     listed = candidates & {*files.added_tokens, *files.special_tokens}
     return listed | set(await _single(encode, candidates - listed))
@@ -119,7 +119,7 @@ async def _stray_openers(render: Render, tags: set[str]) -> list[str]:
         answer = {"role": "assistant", "content": FIRST + middle + SECOND}
         return SECOND in (await attempt(render, [_HELLO, answer, _HELLO]) or "")
 
-    found = []
+    expressions = []
     for opener in sorted(tags):
         if await keeps_the_rest(opener):
             continue
@@ -127,9 +127,9 @@ async def _stray_openers(render: Render, tags: set[str]) -> list[str]:
             if await keeps_the_rest(opener + closer):
                 opens, closes = re.escape(opener), re.escape(closer)
                 # The search for the closer ends at the next opener, which keeps it linear.
-                found.append(rf"{opens}(?<!\A{opens})(?=(?s:(?!{opens}|{closes}).)*+(?!{closes}))")
+                expressions.append(rf"{opens}(?<!\A{opens})(?=(?s:(?!{opens}|{closes}).)*+(?!{closes}))")
                 break
-    return found
+    return expressions
 
 
 def _placeholder_tokens(family: Profile) -> list[str]:
@@ -141,6 +141,6 @@ async def _single(encode: Encode, tokens: Iterable[str]) -> dict[str, int]:
     return {token: ids[0] for token, ids in encoded.items() if len(ids) == 1}
 
 
-def _either(expressions: list[str], literals: set[str]) -> re.Pattern[str]:
+def _any_of(expressions: list[str], literals: set[str]) -> re.Pattern[str]:
     escaped = [re.escape(token) for token in sorted(literals, key=lambda t: (-len(t), t)) if len(token) > 1]
     return re.compile("|".join(expressions + escaped) or "(?!)")
