@@ -103,7 +103,7 @@ class ModelSettings(BaseModel):
 
     @field_validator("engine_release", mode="before")
     @classmethod
-    def _a_release(cls, value: Any) -> Any:
+    def _a_version(cls, value: Any) -> Any:
         if isinstance(value, float):
             raise ValueError("put it in quotes, or YAML reads 0.10 as 0.1")
         return None if value is None else str(Version(str(value)))
@@ -116,9 +116,11 @@ class ModelSettings(BaseModel):
     @field_validator("defaults")
     @classmethod
     def _sampling_fields(cls, value: dict[str, Any]) -> dict[str, Any]:
-        if barred := _NO_DEFAULTS & value.keys():
+        barred = _NO_DEFAULTS & value.keys()
+        if barred:
             raise ValueError(f"{min(barred)} cannot have a default")
-        if type(limit := value.get("max_tokens", 1)) is not int or limit < 1:
+        limit = value.get("max_tokens", 1)
+        if type(limit) is not int or limit < 1:
             raise ValueError("max_tokens must be a positive integer")
         if not isinstance(value.get("chat_template_kwargs", {}), dict):
             raise ValueError("chat_template_kwargs must be a mapping")
@@ -130,7 +132,7 @@ class ModelEntry(ModelSettings):
 
     upstreams: Annotated[list[EngineUrl], BeforeValidator(_comma_list)] = Field(min_length=1)
     aliases: Names = []
-    engine_model: str | None = None  # the engine's name for it, where it serves several
+    engine_model: str | None = None  # This is the engine's name for the model, where it serves several.
 
 
 class SanitizerSettings(ModelSettings):
@@ -168,18 +170,19 @@ class Settings(SanitizerSettings):
     client_timeout: PositiveFloat = Field(120, description="seconds for a client to send its body, or to read a chunk")
     max_inflight_mib: PositiveInt = Field(192, description="bodies and fetched media held at once, per worker")
 
-    version: Annotated[Literal[1], BeforeValidator(_json_text)] = 1  # of the file's format
+    version: Annotated[Literal[1], BeforeValidator(_json_text)] = 1  # This is the version of the file's format.
     models: dict[Word, ModelEntry] = {}
 
     @model_validator(mode="after")
     def _names_are_unique(self) -> Self:
         names = [name for key, entry in self.models.items() for name in (key, *entry.aliases)]
-        if twice := [name for name in names if names.count(name) > 1]:
+        twice = [name for name in names if names.count(name) > 1]
+        if twice:
             raise ValueError(f"models: {twice[0]!r} names two models")
         return self
 
     def require_engine(self) -> None:
-        """Only the commands that work without an engine can do without one."""
+        """Raises unless an engine is configured. The commands that work offline do not call this."""
         if not (self.upstream or self.models):
             raise ConfigError("give --upstream, or `models` in a --config file")
 
@@ -188,8 +191,8 @@ class Settings(SanitizerSettings):
         return next((entry for key, entry in self.models.items() if name in (key, *entry.aliases)), None)
 
     def for_model(self, entry: ModelEntry) -> Self:
-        own = entry.model_fields_set & ModelSettings.model_fields.keys()
-        return self.model_copy(update={name: getattr(entry, name) for name in own})
+        overridden = entry.model_fields_set & ModelSettings.model_fields.keys()
+        return self.model_copy(update={name: getattr(entry, name) for name in overridden})
 
 
 NEED_AN_ENGINE = ("observe_only", "engine_timeout", "upstream_api_key")

@@ -31,6 +31,8 @@ def variable(name: str) -> str:
 
 @dataclass(frozen=True)
 class Sources:
+    """The flags and the configuration file from which settings are loaded, at the start and on each reload."""
+
     flags: Mapping[str, Any] = field(default_factory=dict)
     file: Path | None = None
 
@@ -51,7 +53,7 @@ class Sources:
         return settings
 
     def fingerprint(self, settings: Settings) -> bytes:
-        """Of the file and of those that it names. By content, so it does not matter how they were replaced."""
+        """Hashes the contents of the file and of the files that it names, so that any way of replacing them shows."""
         paths = [self.file]
         for each in (settings, *settings.models.values()):
             in_folder = sorted(each.profiles_dir.expanduser().glob("*")) if each.profiles_dir else []
@@ -76,14 +78,16 @@ class Sources:
                 message = "this key belongs at the top level"
         if steps[0] in self.flags:
             return f"{flag(steps[0])}: {message}"
-        return f"{variable(steps[0]) if steps[0] in variables else f'{self.file}: ' + '.'.join(steps)}: {message}"
+        if steps[0] in variables:
+            return f"{variable(steps[0])}: {message}"
+        return f"{self.file}: {'.'.join(steps)}: {message}"
 
 
 def _variables() -> dict[str, str]:
-    found = {name: os.environ.get(variable(name), "") for name in Settings.model_fields if name not in FILE_ONLY}
-    if found["port"].startswith("tcp://"):
-        del found["port"]  # Kubernetes sets VLM_PROXY_PORT itself, for a Service named vlm-proxy
-    return {name: value for name, value in found.items() if value}
+    values = {name: os.environ.get(variable(name), "") for name in Settings.model_fields if name not in FILE_ONLY}
+    if values["port"].startswith("tcp://"):
+        del values["port"]  # Kubernetes sets VLM_PROXY_PORT itself, for a Service named vlm-proxy
+    return {name: value for name, value in values.items() if value}
 
 
 class _NoDuplicates(yaml.SafeLoader):
@@ -103,9 +107,10 @@ def _read(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
-        # Not the whole error, which quotes the line: it may hold a key.
+        # The full error is not shown, because it quotes the line, which may hold an API key.
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it is not YAML in UTF-8")
-        raise ConfigError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}") from None
+        line = f", line {mark.line + 1}" if mark else ""
+        raise ConfigError(f"{path}{line}: {problem}") from None
     if not isinstance(content, dict):
         raise ConfigError(f"{path}: expected `key: value` lines")
     try:
@@ -123,7 +128,7 @@ def _section(content: dict[Any, Any], path: Path) -> dict[str, Any]:
 
 
 def _substituted(value: Any, place: str) -> Any:
-    """In parsed values, so that a variable's content can never be taken for YAML."""
+    """Expands ${VARIABLE} in values that are already parsed, so that a variable's content is never taken for YAML."""
     if isinstance(value, dict):
         return {key: _substituted(item, f"{place}{key}.") for key, item in value.items()}
     if isinstance(value, list):
@@ -133,9 +138,10 @@ def _substituted(value: Any, place: str) -> Any:
         if not match["name"]:
             return "$"
         # An empty variable is an error too: as a key, it would leave the proxy open.
-        if (found := os.environ.get(match["name"]) or match["default"]) is None:
+        content = os.environ.get(match["name"]) or match["default"]
+        if content is None:
             raise ConfigError(f"{place.removesuffix('.')}: the variable {match['name']} is not set")
-        return found
+        return content
 
     return _VARIABLE.sub(replacement, value) if isinstance(value, str) else value
 
