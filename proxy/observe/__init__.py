@@ -1,4 +1,8 @@
-"""Metrics, logs and traces, all made from one `Record` per request. None of them holds a key, a prompt or an image."""
+"""Metrics, logs and traces. None of them holds a key, a prompt or an image.
+
+The `Observer` opens a `Record` for each request, and the code that serves the request fills it in. When the request
+ends, the observer turns the record into Prometheus metrics, one JSON log line and, if tracing is on, one span.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +15,8 @@ from proxy.settings.schema import Settings
 
 
 class Observer:
+    """Opens a record for each request, and hands it to the metrics, the log and the tracer when the request ends."""
+
     def __init__(self, settings: Settings, request_log: TextIO | None) -> None:
         from proxy.observe.metrics import Metrics
 

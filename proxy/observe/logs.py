@@ -18,14 +18,14 @@ CONFIGURATION = {
 
 
 class RequestLog:
-    """Not by way of `logging`, whose record for each line would only cost time."""
+    """Writes one JSON line for each request. It bypasses `logging`, which would only cost time here."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._failing = False
 
     def write(self, summary: dict[str, Any]) -> None:
-        """In one piece, so that workers' lines do not mix. A full disk or a closed pipe does not fail the request."""
+        """Writes the line at once, so that workers' lines do not mix. A failure to write does not fail the request."""
         try:
             self._stream.write(to_json({"time": datetime.now(UTC), **summary}).decode() + "\n")
             self._stream.flush()

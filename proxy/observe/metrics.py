@@ -14,6 +14,8 @@ _FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 
 
 class Metrics:
+    """The Prometheus counters and histograms of one worker. `exposition` adds up those of all workers."""
+
     content_type = CONTENT_TYPE_LATEST
 
     def __init__(self) -> None:

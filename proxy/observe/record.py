@@ -8,18 +8,21 @@ from typing import Any
 
 from proxy.core.errors import ErrorCode
 
-CLIENT_LEFT = 499  # as nginx logs it
+CLIENT_LEFT = 499  # nginx logs this status for a client that has disconnected.
 _USABLE_ID = re.compile(r"[\w.:=/+-]{1,128}", re.ASCII)
 
 
 @dataclass(slots=True)
 class Record:
+    """What happened to one request. Its times are readings of `time.perf_counter`."""
+
     route: str
     request_id: str
     started: float = field(default_factory=time.perf_counter)
     trace_headers: dict[str, str] = field(default_factory=dict)
-    model: str = ""  # the operator's or the engine's name for it, never the client's: it is a label
-    path: str = ""  # what the client asked for, if that is no route
+    # This is a metric label, so it is the operator's or the engine's name for the model, never the client's.
+    model: str = ""
+    path: str = ""  # This is the path that the client asked for, if it matches no route.
     upstream: str | None = None
     status: int = CLIENT_LEFT
     error: ErrorCode | None = None
@@ -29,11 +32,11 @@ class Record:
     cut: str | None = None
     images: int = 0
     resized: list[str] = field(default_factory=list)  # each image's place, and its sizes before and after
-    coordinates: str = ""  # the same for the image whose pixels the reply is mapped to
+    coordinates: str = ""  # This says the same of the image whose pixels the reply is mapped to.
     image_tokens_saved: int = 0
     predicted_tokens: int | None = None
     prompt_tokens: int | None = None
-    received: float | None = None  # the body's last byte
+    received: float | None = None  # The body's last byte arrived at this time.
     forwarded: float | None = None
     first_token: float | None = None
 
@@ -62,18 +65,7 @@ class Record:
 
 
 _SUMMARISED = (
-    *(
-        "request_id",
-        "route",
-        "path",
-        "model",
-        "upstream",
-        "status",
-        "error",
-        "fixes",
-        "would_fix",
-        "would_refuse",
-        "cut",
-    ),
+    *("request_id", "route", "path", "model", "upstream", "status", "error"),
+    *("fixes", "would_fix", "would_refuse", "cut"),
     *("images", "image_tokens_saved", "predicted_tokens", "prompt_tokens"),
 )

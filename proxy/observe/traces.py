@@ -15,6 +15,8 @@ def require_extra() -> None:
 
 
 class Tracer:
+    """Exports a span for each request to an OTLP collector, and passes the trace context on to the engine."""
+
     def __init__(self, endpoint: str) -> None:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.resources import OTELResourceDetector, Resource
@@ -28,7 +30,7 @@ class Tracer:
         self._tracer = self._provider.get_tracer("vlm-proxy")
 
     def start(self, record: Record, headers: Mapping[str, str]) -> Callable[[dict[str, Any]], None]:
-        """Returns what ends the span."""
+        """Starts the request's span, and returns the function that ends it."""
         from opentelemetry import propagate, trace
 
         parent = propagate.extract(dict(headers))
