@@ -1,4 +1,9 @@
-"""The `vlm-proxy` command line. Each command is a module with `configure(parser)` and `run(arguments)`."""
+"""The `vlm-proxy` command line.
+
+Each command is a module with `configure(parser)` and `run(arguments)`, and its docstring is its help text. `options`
+makes flags of the settings, and `terminal` prints tables. The checks of `doctor` are in `diagnostics`, and the parts of
+`demo` in `demo_runner`.
+"""
 
 import argparse
 import sys

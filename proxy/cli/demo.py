@@ -13,7 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if missing := [name for name in ("torch", "accelerate", "openai") if not importlib.util.find_spec(name)]:
+    missing = [name for name in ("torch", "accelerate", "openai") if not importlib.util.find_spec(name)]
+    if missing:
         raise ConfigError(f"the demo needs {', '.join(missing)}. In a checkout: pip install '.[demo]'")
     from proxy.cli.demo_runner import show
 

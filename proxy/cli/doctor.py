@@ -33,7 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
             section(f"Detected at {each.url}", table([f.name, f.value, plain(f.origin, "dim")] for f in each.facts))
         rows = ([plain(f.severity, _COLOURS[f.severity]), f.subject, f.text] for f in each.findings)
         section("Checks" if each.facts else f"Checks of {each.url}", table(rows))
-        if remedies := [f"  {f.subject}: {remedy}" for f in each.findings for remedy in f.remedies]:
+        remedies = [f"  {f.subject}: {remedy}" for f in each.findings for remedy in f.remedies]
+        if remedies:
             section("To mend", plain("\n".join(remedies)))
     if any(finding.severity is Severity.PROBLEM for each in reports for finding in each.findings):
         sys.exit(1)

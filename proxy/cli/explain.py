@@ -66,8 +66,8 @@ async def _explained(raw: bytes, settings: Settings, with_data: bool) -> Json:
     with suppress(ProxyError):  # The report will show it.
         name = dig(json_body.parse(raw, settings.max_json_depth, []), "model")
     entry = settings.entry_for(name)
-    own = settings.for_model(entry) if entry else settings
-    sanitizer = await offline.sanitizer_for(own, name if isinstance(name, str) else "model")
-    async with aclosing(MediaServices(own.cache_mib, own.max_inflight_megapixels)) as services:
-        media = services.for_request(own)
+    model_settings = settings.for_model(entry) if entry else settings
+    sanitizer = await offline.sanitizer_for(model_settings, name if isinstance(name, str) else "model")
+    async with aclosing(MediaServices(model_settings.cache_mib, model_settings.max_inflight_megapixels)) as services:
+        media = services.for_request(model_settings)
         return await explain(lambda request, without: sanitizer.dry_run(request, media, without), read, with_data)

@@ -10,9 +10,11 @@ from proxy.core.conversation import Json
 
 
 def show(report: Json) -> None:
-    if model := report["model"]:
+    model = report["model"]
+    if model:
         section("Model", table([[f"{model['name']}, profile {model['profile']}, on {model['engine']}"]]))
-    if refusal := report["refusal"]:
+    refusal = report["refusal"]
+    if refusal:
         rows = [[plain(refusal["code"], "red"), refusal["message"]]]
         section("Refused", table(rows))
     else:
@@ -53,12 +55,16 @@ def _view(view: Json | None) -> str:
 
 
 def _budget(budget: Json) -> list[list[object]]:
-    over = budget["context"] and budget["text"] + budget["images"] - budget["context"]
+    if budget["context"] is None:
+        context_note = "give --context-length to fit the images"
+    else:
+        excess = budget["text"] + budget["images"] - budget["context"]
+        context_note = f"{excess} too few" if excess > 0 else ""
     notes = {
         "text": "" if budget["text_is_counted"] else "not counted exactly",
         "images": "",
         "answer": "at most" if budget["answer"] else "",
-        "context": "give --context-length to fit the images" if over is None else f"{over} too few" * (over > 0),
+        "context": context_note,
     }
     return [
         [name, "unknown" if budget[name] is None else f"{budget[name]:>7}", plain(note, "dim")]

@@ -1,4 +1,4 @@
-"""How a command that has no engine to ask is told of the model."""
+"""The flags that name a model for the commands that have no engine to ask."""
 
 import argparse
 from pathlib import Path

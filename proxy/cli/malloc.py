@@ -10,7 +10,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 _OPTIONS = {
     _M_TRIM_THRESHOLD: 128 * MIB,
     _M_MMAP_THRESHOLD: 32 * MIB,  # its largest value
-    _M_ARENA_MAX: 2,  # or each thread would keep that much for itself
+    _M_ARENA_MAX: 2,  # Otherwise each thread would keep that much for itself.
 }
 
 

@@ -10,6 +10,13 @@ from proxy.models import profile
 _SAMPLE = Size(1920, 1080)
 
 
+def _sample_cost(family_profile: profile.Profile) -> str:
+    if family_profile.is_generic:
+        return ""
+    tokens = family_profile.geometry.tokens(_SAMPLE)
+    return str(tokens) if family_profile.verified else f"{tokens} (unverified)"
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     family.add_folder_flag(parser)
     parser.add_argument("--json", action="store_true", help="print a JSON list")
@@ -22,12 +29,5 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps([{"name": each.name, "title": each.title, "verified": each.verified} for each in known]))
         return
-    rows = [
-        [
-            each.name,
-            each.title,
-            "" if each.is_generic else f"{each.geometry.tokens(_SAMPLE)}{' (unverified)' * (not each.verified)}",
-        ]
-        for each in known
-    ]
+    rows = [[each.name, each.title, _sample_cost(each)] for each in known]
     terminal.section("Profiles", terminal.table(rows, "--profile", "models", f"tokens for {_SAMPLE}"))

@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     _allow_more_open_files()
     os.environ[_HANDOVER] = json.dumps([sources.flags, sources.file and str(sources.file)])
     with ExitStack() as stack:
-        if settings.workers > 1:  # each worker writes its metrics there, and any of them can add them up
+        if settings.workers > 1:  # Each worker writes its metrics there, and any of them can add them up.
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="vlm-proxy-")
             )
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
             proxy_headers=False,
             timeout_keep_alive=75,  # longer than clients and load balancers keep an idle connection
             timeout_graceful_shutdown=settings.shutdown_grace,
-            timeout_worker_healthcheck=60,  # a worker that is loading a tokenizer is not dead
+            timeout_worker_healthcheck=60,  # A worker that is loading a tokenizer is not dead.
         )
 
 
@@ -64,7 +64,8 @@ def _allow_more_open_files() -> None:
     with suppress(ImportError, ValueError):  # Windows has no such limit, and macOS refuses its own hard one
         import resource
 
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
 
 def worker() -> "ASGIApp":

@@ -21,7 +21,7 @@ def plain(value: object, style: str = "") -> Text:
 def section(title: str, content: Text | Table) -> None:
     console = Console(highlight=False)
     console.print(plain(title, "bold"))
-    if isinstance(content, Text):  # unwrapped, so that it can be copied
+    if isinstance(content, Text):  # Text is not wrapped, so that it can be copied.
         console.print(content, soft_wrap=True)
     else:
         console.print(Padding.indent(content, 2))
@@ -29,14 +29,14 @@ def section(title: str, content: Text | Table) -> None:
 
 
 def table(rows: Iterable[Iterable[object]], *headings: str) -> Table:
-    made = Table(*headings, box=None, show_header=bool(headings), header_style="dim", pad_edge=False)
+    result = Table(*headings, box=None, show_header=bool(headings), header_style="dim", pad_edge=False)
     for row in rows:
-        made.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
-    for column in made.columns:
+        result.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    for column in result.columns:
         column.overflow = "fold"
-    return made
+    return result
 
 
 def quiet_log() -> None:
-    """For commands that report by themselves what the proxy would log."""
+    """Silences the proxy's log, for commands that report the same things themselves."""
     logging.getLogger("proxy").addHandler(logging.NullHandler())

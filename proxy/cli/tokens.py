@@ -26,17 +26,20 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps([{**size._asdict(), "tokens": tokens} for size, tokens in costs]))
         return
     for size, tokens in costs:
-        print(f"{size!s:>11}  {'refused by the model' if tokens is None else f'{tokens:>6} tokens'}")
+        cost = "refused by the model" if tokens is None else f"{tokens:>6} tokens"
+        print(f"{size!s:>11}  {cost}")
 
 
 def _size(text: str) -> Size:
-    if match := re.fullmatch(r"([1-9]\d{0,8})[xX]([1-9]\d{0,8})", text):
+    match = re.fullmatch(r"([1-9]\d{0,8})[xX]([1-9]\d{0,8})", text)
+    if match:
         return Size(int(match[1]), int(match[2]))
     from proxy.media import formats, probe
 
     try:
         data = Path(text).read_bytes()
-        if (kind := formats.sniff(data)) not in formats.IMAGES:
+        kind = formats.sniff(data)
+        if kind not in formats.IMAGES:
             raise argparse.ArgumentTypeError(f"{text!r} is not an image")
         return probe.upright_size(data, kind, Settings.model_fields["max_image_megapixels"].default)
     except OSError as error:

@@ -1,1 +1,5 @@
-"""`vlm-proxy demo`: real SmolVLM under `transformers serve`, asked directly and through the proxy."""
+"""The parts of `vlm-proxy demo`, which runs a real SmolVLM under `transformers serve`.
+
+`servers` starts the engine and the proxy, `cases` holds requests that engines get wrong, and `show` sends each case to
+both and prints the answers side by side.
+"""

@@ -13,20 +13,22 @@ _QUESTION = "What color is the circle? Answer in one word."
 
 @dataclass(frozen=True)
 class Case:
+    """One request of the demo, and a word that the right answer contains."""
+
     title: str
     messages: list[Json]
-    answer: str  # a word of the right one
+    answer: str
 
 
 def all_cases() -> list[Case]:
-    whole = _circle("yellow", "JPEG")
+    jpeg = _circle("yellow", "JPEG")
     return [
         Case("Red circle, and <image> typed in the text", [_user(f"<image>\n{_QUESTION}", _circle("red"))], "red"),
         Case("HELLO in black on a transparent PNG", [_user("What word is written here?", _logo("HELLO"))], "hello"),
         Case(
             "Green circle, after a cut-off upload in the history",
             [
-                _user("Look at this.", whole[: len(whole) // 2], "image/jpeg"),
+                _user("Look at this.", jpeg[: len(jpeg) // 2], "image/jpeg"),
                 {"role": "assistant", "content": "Please send it again."},
                 _user(_QUESTION, _circle("green")),
             ],

@@ -22,6 +22,8 @@ _REMEDIES = {
 
 @dataclass(frozen=True)
 class Report:
+    """The facts and findings of the engine at one URL."""
+
     url: str
     facts: list[Fact]
     findings: list[Finding]
@@ -56,14 +58,14 @@ async def _check_engine(service: Service, pool: Pool) -> Report:
 async def _checks(client: ProbeClient, knows_version: bool) -> AsyncIterator[Finding]:
     model, behavior = client.model, client.model.prompting
     for warning in model.warnings:
-        if warning != behavior.advice:  # that is the template check's
+        if warning != behavior.advice:  # The template check reports that one.
             yield Finding(Severity.NOTE, "discovery", warning)
-    # For an unknown family the faults are only possible, and a warning above has said so.
-    for bug in () if model.profile.is_generic else model.bugs:
-        remedy = (
-            f"Send requests through vlm-proxy serve, which avoids it, or leave {model.dialect.title} {bug.releases}."
-        )
-        yield Finding(Severity.PROBLEM, "known fault", f"In this release, {bug.reason}.", (remedy,))
+    # For an unknown family the bugs are only possible, and a warning above has said so.
+    if not model.profile.is_generic:
+        for bug in model.bugs:
+            engine = f"{model.dialect.title} {bug.releases}"
+            remedy = f"Send requests through vlm-proxy serve, which avoids it, or leave {engine}."
+            yield Finding(Severity.PROBLEM, "known fault", f"In this release, {bug.reason}.", (remedy,))
 
     yield await _guarded("template", template.check(client))
     if behavior.cannot_chat:
@@ -71,11 +73,14 @@ async def _checks(client: ProbeClient, knows_version: bool) -> AsyncIterator[Fin
     yield await _guarded("stopping", stopping.check(client))
     if behavior.cannot_place_images:
         return
-    if risk := images.risk(client, knows_version):
+    risk = images.risk(client, knows_version)
+    if risk:
         yield risk
         return
-    yield (cost := await _guarded("token count", images.check_cost(client)))
-    if cost.severity is not Severity.PROBLEM:  # or several images might overflow the context, which old releases die of
+    cost = await _guarded("token count", images.check_cost(client))
+    yield cost
+    # If the cost is wrong, several images might overflow the context, which crashes old versions.
+    if cost.severity is not Severity.PROBLEM:
         yield await _guarded("image limit", images.check_number(client))
 
 

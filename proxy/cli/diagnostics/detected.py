@@ -7,19 +7,23 @@ from proxy.settings.schema import Settings
 
 def facts(model: ModelInfo, settings: Settings, tells_version: bool) -> list[Fact]:
     dialect, behavior, origins = model.dialect, model.prompting, model.origins
-    found = [Fact("engine", dialect.title, "--engine" if settings.engine else "/v1/models")]
+    engine_facts = [Fact("engine", dialect.title, "--engine" if settings.engine else "/v1/models")]
     if dialect.assumed_version:
-        origin = "--engine-release" if settings.engine_release else "the engine" if tells_version else "assumed"
-        found.append(Fact("release", dialect.version_label, origin))
-    template = (
-        f"{behavior.template.origin}, injected"
-        if behavior.injection
-        else "none"
-        if behavior.cannot_chat
-        else "the engine's"
-    )
+        if settings.engine_release:
+            origin = "--engine-release"
+        elif tells_version:
+            origin = "the engine"
+        else:
+            origin = "assumed"
+        engine_facts.append(Fact("release", dialect.version_label, origin))
+    if behavior.injection:
+        template = f"{behavior.template.origin}, injected"
+    elif behavior.cannot_chat:
+        template = "none"
+    else:
+        template = "the engine's"
     return [
-        *found,
+        *engine_facts,
         Fact("model", model.name, "/v1/models"),
         Fact("files", origins.files or "none", "--model-source" if settings.model_source else "the engine"),
         Fact("profile", model.profile.name, origins.profile),

@@ -11,7 +11,7 @@ _USUAL, _MOST = 4, 16  # images to try, without and with --max-images
 
 
 def risk(client: ProbeClient, knows_version: bool) -> Finding | None:
-    """The proxy can steer around a fault only if it knows both the release and the family."""
+    """Says why no image may be sent, if so. The proxy avoids a bug only if it knows the version and the family."""
     dialect = client.model.dialect
     if not knows_version:
         text = "None was sent: some releases crash on some images, and this one is unknown."
@@ -25,7 +25,8 @@ def risk(client: ProbeClient, knows_version: bool) -> Finding | None:
 async def check_cost(client: ProbeClient) -> Finding:
     question = client.question(_LARGE)
     actual = (await client.query(question)).prompt_tokens
-    prediction = await client.predict(question)  # afterwards, so under any limit that the engine has just named
+    # This comes second, so that it respects any limit that the engine has just named.
+    prediction = await client.predict(question)
     if not actual:
         return Finding(Severity.NOTE, "token count", "The engine takes an image, but does not tell what it cost.")
     text = f"A prompt with one image took {actual} tokens; {prediction.likely} were predicted."

@@ -1,4 +1,4 @@
-"""One engine under examination, and how it is sent a probe."""
+"""Sends the doctor's probes to one engine."""
 
 import io
 import secrets
@@ -27,9 +27,11 @@ _QUESTION = "What is the capital of France? Answer in one word."
 
 @dataclass(frozen=True)
 class Answer:
+    """The parts of an engine's reply that the checks look at."""
+
     text: str
-    finished: bool  # by itself, rather than at max_tokens
-    stop_reason: Any  # vLLM's: the id or the string that ended it
+    finished: bool  # The model stopped by itself, rather than at max_tokens.
+    stop_reason: Any  # vLLM gives here the token id or the string that ended the reply.
     prompt_tokens: int | None
     tokens: int
 
@@ -47,8 +49,10 @@ class Answer:
 
 @dataclass(frozen=True)
 class ProbeClient:
+    """Sends probes to one engine through the sanitizer, and predicts their token counts."""
+
     service: Service
-    pool: Pool  # of this replica alone
+    pool: Pool  # The pool holds only the replica that is being checked.
     served: ModelState
 
     @property
@@ -83,7 +87,7 @@ class ProbeClient:
 
 
 def _image_part(size: Size) -> Json:
-    """Of a new colour each time: vLLM's cache of images can be wrong about one that it has refused before."""
+    """Makes an image of a new colour each time, since vLLM's cache can be wrong about one that it has refused."""
     out = io.BytesIO()
     Image.new("RGB", size, f"#{secrets.token_hex(3)}").save(out, "PNG")
     return {"type": "image_url", "image_url": {"url": str(InlineFile("image/png", out.getvalue()))}}

@@ -7,13 +7,14 @@ from proxy.cli.diagnostics.finding import Finding, Severity
 from proxy.cli.diagnostics.probe_client import Answer, ProbeClient
 from proxy.discovery.model_info import ModelInfo, Stop
 
-_MAX_TOKENS = 32  # tokens
+_MAX_TOKENS = 32
 
 
 async def check(client: ProbeClient) -> Finding:
     model, question = client.model, client.question(max_tokens=_MAX_TOKENS)
     alone, helped = await client.query(question, without="stops"), await client.query(question)
-    if stop := _missed(model, alone, helped):
+    stop = _missed(model, alone, helped)
+    if stop:
         text = f"The engine does not stop at {describe(stop)}, which ends this model's turn."
         return Finding(Severity.PROBLEM, "stopping", text, _remedies(model, stop))
     if alone.finished:
@@ -24,7 +25,8 @@ async def check(client: ProbeClient) -> Finding:
 
 
 def _missed(model: ModelInfo, alone: Answer, helped: Answer) -> Stop | None:
-    if printed := [stop for stop in model.stops if stop.text in alone.text]:
+    printed = [stop for stop in model.stops if stop.text in alone.text]
+    if printed:
         return min(printed, key=lambda stop: alone.text.index(stop.text))
     # A special token is not printed. Two answers that differ from the start prove nothing, though.
     went_on = alone.tokens > helped.tokens and alone.text.strip().startswith(helped.text.strip())
@@ -40,6 +42,7 @@ def _remedies(model: ModelInfo, stop: Stop) -> tuple[str, ...]:
         return (by_proxy,)
     ids = json.dumps({"eos_token_id": list(dict.fromkeys(s.id for s in (stop, *model.stops) if s.id is not None))})
     place = "the model's generation_config.json"
-    if flag := model.dialect.capabilities.flags.generation_config:
+    flag = model.dialect.capabilities.flags.generation_config
+    if flag:
         place += f", or in a copy of it in DIR with {model.dialect.title}'s {flag} DIR"
     return by_proxy, f"Or set {ids} in {place}."

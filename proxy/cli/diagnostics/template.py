@@ -25,8 +25,9 @@ def _on_the_engine(client: ProbeClient) -> list[str]:
     flag = model.dialect.capabilities.flags.chat_template
     if not flag:
         return []
-    if own := client.pool.settings.chat_template:
-        return [f"Or start {model.dialect.title} with {flag} {own}"]
+    template_file = client.pool.settings.chat_template
+    if template_file:
+        return [f"Or start {model.dialect.title} with {flag} {template_file}"]
     if not model.profile.turns.template:
         return []
     command = f"vlm-proxy template --profile {model.profile.name}"
