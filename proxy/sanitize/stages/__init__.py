@@ -1,1 +1,12 @@
-"""To be described."""
+"""The stages of the sanitizer, one topic to a module. `proxy.sanitize.pipeline` lists them in order.
+
+A *stage* is a function that takes the request's *plan*, changes it in place, and reports each change as a *fix*. It
+refuses a request by raising `ProxyError`. Most stages only compute; those in `attachments` and `counting` also wait for
+media or for the engine. A stage reads a model's profile and an engine's capabilities, never their names.
+
+The client can still change its *newest turn*, so a problem there is an error. It resends the *history* on every turn,
+so media there are *evicted* instead, which replaces them with a short text. The *budget* is what the text and the
+answer leave of the context, and the *floor* is the size below which no image is shrunk to meet it. A *marker* is text
+that a client types for an image, and a *placeholder* is the model's own marker. A *clip* is a video that is sent as a
+video rather than as images.
+"""

@@ -11,15 +11,15 @@ from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Certainty, Plan
 from proxy.sanitize.stages import history, shapes, video_hints
 
-_DEFAULT_ANSWER = 1024
-_SEAM_TOKENS = 2  # the line break that engines put after an image, and the text token that it may split
-_TIMESTAMP_TOKENS = 10  # the most that engines write between the frames of a clip
-_LABEL_TOKENS = 14  # what the proxy writes before a frame that goes as an image
-_SOUND_TOKENS = 25  # a second, for the costliest of the models that hear
+_DEFAULT_ANSWER = 1024  # This many tokens are kept for the answer of a request without max_tokens.
+_SEAM_TOKENS = 2  # Engines put a line break after an image, and that may split a text token in two.
+_TIMESTAMP_TOKENS = 10  # Engines write at most this much between the frames of a clip.
+_LABEL_TOKENS = 14  # The proxy writes this much before a frame that is sent as an image.
+_SOUND_TOKENS = 25  # A second of sound costs this much, on the costliest of the models that hear.
 
 
 def available_tokens(plan: Plan) -> int:
-    """The tokens that the images may take."""
+    """Returns the number of tokens that the images may take."""
     assert plan.limits.context
     # A huge max_tokens is no reason to blur a picture.
     answer = min(plan.max_tokens or _DEFAULT_ANSWER, plan.limits.context // 4) if plan.leaves_room_for_answer else 1
@@ -28,11 +28,11 @@ def available_tokens(plan: Plan) -> int:
 
 
 def required_tokens(plan: Plan, visuals: list[Visual]) -> int:
-    return plan.cost(visuals) + sum(_beside(plan, visual) for visual in visuals if plan.is_priced(visual))
+    return plan.cost(visuals) + sum(_overhead_tokens(plan, visual) for visual in visuals if plan.is_priced(visual))
 
 
-def _beside(plan: Plan, visual: Visual) -> int:
-    """The tokens that come with a visual, however small its frames are made."""
+def _overhead_tokens(plan: Plan, visual: Visual) -> int:
+    """Returns the tokens that come with a visual, however small its frames are made."""
     frames = plan.model.billed_frames(visual)
     if not visual.is_video:
         return _SEAM_TOKENS * frames
@@ -44,22 +44,23 @@ def _beside(plan: Plan, visual: Visual) -> int:
 
 
 def fits_untouched(plan: Plan) -> bool:
-    """Whether the stages that follow would change nothing with this much text, and so with any less."""
+    """Returns whether the later stages would change nothing. If so, that also holds for any shorter text."""
     if plan.limits.context is None or "budget" in plan.settings.disable:
         return True
     images = required_tokens(plan, plan.visuals)
-    return images <= available_tokens(plan) * plan.room_share and (plan.max_tokens or 0) <= _left(plan, images)
+    return images <= available_tokens(plan) * plan.room_share and (plan.max_tokens or 0) <= _tokens_left(plan, images)
 
 
 def fit_images(plan: Plan) -> None:
     if plan.limits.context is None:
         return
     visuals = plan.visuals
-    if _left(plan, 0) < 1:
+    if _tokens_left(plan, 0) < 1:
         _refuse(plan, [])
     elif visuals and required_tokens(plan, visuals) > available_tokens(plan) * plan.room_share:
         _refuse_to_shrink(plan)
-        if required_tokens(plan, floor := at_floor(plan, visuals)) <= available_tokens(plan):
+        floor = at_floor(plan, visuals)
+        if required_tokens(plan, floor) <= available_tokens(plan):
             plan.swap_visuals(_largest_within(plan, visuals, floor, available_tokens(plan) * plan.room_share))
         else:
             _evict(plan)
@@ -69,7 +70,7 @@ def clamp_answer(plan: Plan) -> None:
     # The conversations of a batch share one max_tokens, so a long one must not cut the others' answers short.
     if plan.limits.context is None or plan.may_overflow or plan.route is Route.CHAT_BATCH:
         return
-    left = _left(plan, required_tokens(plan, plan.visuals))
+    left = _tokens_left(plan, required_tokens(plan, plan.visuals))
     for name in ("max_tokens", "max_completion_tokens"):
         if 0 < left < (plan.fields.get(name) or 0):
             plan.report(FixCode.MAX_TOKENS_CLAMPED, name, f"{plan.fields[name]} to {left}, what the context has left")
@@ -80,7 +81,7 @@ def at_floor(plan: Plan, visuals: list[Visual]) -> list[Visual]:
     return _capped(plan, visuals, 0)
 
 
-def _left(plan: Plan, images: int) -> int:
+def _tokens_left(plan: Plan, images: int) -> int:
     assert plan.limits.context
     return plan.limits.context - plan.text.tokens - images
 
@@ -98,15 +99,15 @@ def _shrunk(plan: Plan, visual: Visual, cap: int, images: int) -> Visual:
     return shapes.shrunk(plan, visual, max(cap, floor), images)
 
 
-def _steps(top: int) -> Iterator[int]:
-    """Caps that fall by the root of two. They are the same for every request, so an old image seldom changes."""
+def _token_caps(top: int) -> Iterator[int]:
+    """Yields caps that fall by the root of two. They are the same for every request, so an old image seldom changes."""
     return (round(2 ** (half / 2)) + 2 for half in range(math.ceil(2 * math.log2(top)), 11, -1))
 
 
 def _largest_within(plan: Plan, visuals: list[Visual], floor: list[Visual], limit: float) -> list[Visual]:
-    """One cap for all, so the costliest shrink first."""
+    """Finds the highest token cap that fits `limit`. All images share the cap, so the costliest shrink first."""
     images = plan.image_count(visuals)
-    ladder = (_capped(plan, visuals, cap) for cap in _steps(max(plan.frame_cost(v, images) for v in visuals)))
+    ladder = (_capped(plan, visuals, cap) for cap in _token_caps(max(plan.frame_cost(v, images) for v in visuals)))
     chosen = next((step for step in ladder if required_tokens(plan, step) <= limit), floor)
 
     # Where the geometry's steps are coarse, the newest images take up the slack.
@@ -115,21 +116,22 @@ def _largest_within(plan: Plan, visuals: list[Visual], floor: list[Visual], limi
         if 2 * used >= limit:
             break
         weight = plan.model.billed_frames(chosen[index]) * plan.limits.cost_factor
-        now = plan.frame_cost(chosen[index], images)
-        larger = _shrunk(plan, visuals[index], now + int((limit - used) / weight), images)
-        gain = math.ceil(weight * (plan.frame_cost(larger, images) - now))
+        current_cost = plan.frame_cost(chosen[index], images)
+        larger = _shrunk(plan, visuals[index], current_cost + int((limit - used) / weight), images)
+        gain = math.ceil(weight * (plan.frame_cost(larger, images) - current_cost))
         if gain > 0 and used + gain <= limit:
             chosen[index], used = larger, used + gain
     return chosen
 
 
 def _evict(plan: Plan) -> None:
-    """What stays is kept at the floor, since growing into the freed room would change it again on the next turn."""
+    """Evicts the oldest images. The rest stay at the floor, or their size would change again on the next turn."""
     visuals = plan.visuals
     old = [i for i, visual in enumerate(visuals) if visual.in_history and "history" not in plan.settings.disable]
     note = plan.model.note_tokens + _SEAM_TOKENS
 
-    # Each as if it were alone: where the cost depends on their number, a size must not change with every eviction.
+    # Each image is sized as if it were alone. Where cost depends on the number of images, sizes would otherwise change
+    # with every eviction.
     smallest = [_shrunk(plan, visual, 0, 1) for visual in visuals]
 
     def kept(count: int) -> list[Visual]:
@@ -140,17 +142,18 @@ def _evict(plan: Plan) -> None:
         return required_tokens(plan, kept(count)) + count * note <= available_tokens(plan)
 
     fewest = bisect_left(range(len(old)), True, key=fits)
-    count = min(len(old), history.rounded_up(fewest, _block(len(visuals) - fewest)))
+    count = min(len(old), history.rounded_up(fewest, _eviction_batch(len(visuals) - fewest)))
     floor = kept(count)
     history.evict(plan, old[:count], "the context is full")
     plan.swap_visuals(floor)
     plan.text = replace(plan.text, tokens=plan.text.tokens + count * note)
-    if _left(plan, required_tokens(plan, floor)) < 1:  # short of that, a brief answer is better than none
+    # If any token is left, a brief answer is better than a refusal.
+    if _tokens_left(plan, required_tokens(plan, floor)) < 1:
         _refuse(plan, floor)
 
 
-def _block(fitting: int) -> int:
-    """How many are evicted at a time: a power of two, so that it holds while the text grows.
+def _eviction_batch(fitting: int) -> int:
+    """Returns how many images are evicted at a time. It is a power of two, so that it holds while the text grows.
 
     It is about half of those that fit. Where few fit it is more, or every other turn would lose its prefix.
     """
@@ -158,25 +161,28 @@ def _block(fitting: int) -> int:
 
 
 def _refuse_to_shrink(plan: Plan) -> None:
-    """With `--oversize reject`: if the newest turn's images are too much even with the history's gone."""
+    """With `--oversize reject`, refuses a request whose newest images do not fit even without the history's images."""
     newest = [visual for visual in plan.visuals if not visual.in_history]
     pinned = [visual for visual in newest if shapes.must_not_shrink(plan, visual)]
     if not pinned or required_tokens(plan, at_floor(plan, newest)) <= available_tokens(plan):
         return
     lenient = replace(plan, settings=plan.settings.model_copy(update={"oversize": "resize"}))
-    if required_tokens(lenient, floor := at_floor(lenient, newest)) > available_tokens(plan):
+    floor = at_floor(lenient, newest)
+    if required_tokens(lenient, floor) > available_tokens(plan):
         if (
-            _left(plan, required_tokens(plan, at_floor(plan, newest))) > 0
-            or _left(plan, required_tokens(plan, floor)) < 1
+            _tokens_left(plan, required_tokens(plan, at_floor(plan, newest))) > 0
+            or _tokens_left(plan, required_tokens(plan, floor)) < 1
         ):
-            return  # it is the text that leaves no room
+            return  # It is the text that leaves no room.
         fitting = floor
     else:
         fitting = _largest_within(lenient, newest, floor, available_tokens(plan))
     images = plan.image_count(newest)
     pairs = [pair for pair in zip(newest, fitting, strict=True) if shapes.must_not_shrink(plan, pair[0])]
     worst, smaller = max(pairs, key=lambda pair: plan.frame_cost(pair[0], images) - plan.frame_cost(pair[1], images))
-    others = f" ({plan.cost(newest)} with the others of its turn, which may have to shrink too)" * (len(newest) > 1)
+    others = ""
+    if len(newest) > 1:
+        others = f" ({plan.cost(newest)} with the others of its turn, which may have to shrink too)"
     problem = (
         f"costs {plan.frame_cost(worst, images)} tokens{others}, "
         f"and there is room for {max(0, available_tokens(plan))} in the context of {plan.limits.context}"
@@ -185,7 +191,7 @@ def _refuse_to_shrink(plan: Plan) -> None:
 
 
 def _refuse(plan: Plan, visuals: list[Visual]) -> None:
-    """Only on figures that we are sure of. Otherwise the engine decides."""
+    """Refuses a prompt that is too long, but only if the counts are certain. Otherwise the engine decides."""
     text = plan.text
     unsure = text.certainty is Certainty.ESTIMATED or plan.limits.context_is_guess
     if unsure or (visuals and plan.model.profile.is_generic) or any(visual.is_video for visual in visuals):

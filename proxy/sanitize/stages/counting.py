@@ -33,7 +33,8 @@ async def _count(plan: Plan, query: EngineQuery) -> TextSize:
     for start in range(0, len(prompt), _COUNTED_AT_ONCE):
         if plan.limits.context and total > plan.limits.context and plan.route not in COUNTING:
             return TextSize(total, Certainty.AT_LEAST)
-        if (tokens := await encode(prompt[start : start + _COUNTED_AT_ONCE])) is None:
+        tokens = await encode(prompt[start : start + _COUNTED_AT_ONCE])
+        if tokens is None:
             return text_size.estimate(prompt)
         total += len(tokens)
     return TextSize(total, Certainty.COUNTED)

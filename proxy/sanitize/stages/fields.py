@@ -1,4 +1,4 @@
-"""Fields that would go around the other stages, or let one client affect another."""
+"""Handles request fields: it refuses those that are unsafe, applies defaults and translates features."""
 
 from dataclasses import replace
 from typing import Any
@@ -55,7 +55,7 @@ def drop_uuids(plan: Plan) -> None:
     def settled(visual: Visual) -> Visual:
         if "uuid" not in visual.extra:
             return visual
-        same_pixels = not visual.is_video and visual.frames[0].format != "PDF" and not visual.is_resized
+        same_pixels = not visual.is_video and not visual.frames[0].is_pdf_page and not visual.is_resized
         if plan.settings.allow_image_uuid and same_pixels:
             return visual
         plan.report(FixCode.FIELD_DROPPED, f"{visual.path}.uuid", "it is a cache key that all clients share")

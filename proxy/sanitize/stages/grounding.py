@@ -11,7 +11,7 @@ from proxy.settings.schema import SanitizerSettings
 
 
 def maps_pixels(model: ModelInfo, settings: SanitizerSettings) -> bool:
-    """Whether the model answers in pixels, as the operator says or else as its profile does, and they are mapped."""
+    """Returns whether the model answers in pixels that are to be mapped. The operator overrides the profile."""
     if "coordinates" in settings.disable:
         return False
     if settings.coordinates:
@@ -20,7 +20,7 @@ def maps_pixels(model: ModelInfo, settings: SanitizerSettings) -> bool:
 
 
 def sizes_relied_on(plan: Plan) -> set[Size]:
-    """Mapping is right only if the engine treats images of these sizes as predicted."""
+    """Returns the sizes of the images that the engine must treat as predicted for the mapping to be right."""
     if not (plan.generates and maps_pixels(plan.model, plan.settings)):
         return set()
     return {visual.size for visual in plan.visuals if not visual.is_video and _scale(plan, visual)}
@@ -49,18 +49,17 @@ def map_coordinates(plan: Plan) -> None:
 
 
 def _scale(plan: Plan, visual: Visual) -> Scale | None:
-    """From what the model sees to what it would have seen without the proxy."""
+    """Returns the scale from what the model sees to what it would have seen without the proxy, if they differ."""
     geometry, unaided = plan.model.geometry, visual.original
-    if (
-        plan.model.dialect.capabilities.reads_detail or visual.hints.for_all
-    ):  # then the engine would have followed the hints
+    engine_follows_hints = plan.model.dialect.capabilities.reads_detail or visual.hints.for_all
+    if engine_follows_hints:
         unaided = geometry.hinted(unaided, visual.hints)
     scale = Scale(geometry.seen(visual.size), geometry.seen(unaided), plan.model.profile.coordinate_forms)
     return scale if scale.source != scale.target else None
 
 
 def _in_pixels_sent(message: Message, scale: Scale) -> Message:
-    if message.role != "assistant":  # a tool's result such as [120, 45] is no answer to "where?"
+    if message.role != "assistant":  # A tool's result such as [120, 45] is data, and not a point.
         scale = replace(scale, forms=scale.forms.model_copy(update={"bare": False}))
 
     def part(old: Part) -> Part:

@@ -1,4 +1,4 @@
-"""Old images give way to notes. Clients resend their history, so refusing it would end the conversation for good."""
+"""Evicts old images. Clients resend their history, so refusing it would end the conversation for good."""
 
 from collections.abc import Callable, Collection
 
@@ -22,13 +22,14 @@ def note_unreadable(plan: Plan) -> None:
 
 
 def bound_frames(plan: Plan) -> None:
-    """Files have become frames and pages, which the client could not count."""
+    """Applies --max-media-parts again, now that files have become frames and pages that the client could not count."""
     most = plan.settings.max_media_parts
 
     def parts(visual: Visual) -> int:
         return 1 if visual.timeline.file and plan.model.is_clip(visual) else visual.frame_count
 
-    if (newest := sum(parts(visual) for visual in plan.visuals if not visual.in_history)) > most:
+    newest = sum(parts(visual) for visual in plan.visuals if not visual.in_history)
+    if newest > most:
         raise too_many_parts(newest, most)
     _evict_down_to(plan, most, parts, f"a request may hold {most} images and frames")
 
@@ -39,7 +40,8 @@ def evict_over_limit(plan: Plan) -> None:
     if limit is None or total <= limit:
         return
     newest = [visual for visual in visuals if not visual.in_history]
-    if (count := plan.image_count(newest)) > limit:
+    count = plan.image_count(newest)
+    if count > limit:
         raise ProxyError(
             ErrorCode.TOO_MANY_IMAGES,
             f"The newest turn has {count} images, and a prompt may hold {limit}. "
@@ -51,13 +53,14 @@ def evict_over_limit(plan: Plan) -> None:
 
 
 def evict_clips_over_limit(plan: Plan) -> None:
-    if (limit := plan.limits.clips) is not None:
+    limit = plan.limits.clips
+    if limit is not None:
         _evict_down_to(plan, limit, plan.model.is_clip, f"a prompt may hold {limit} video(s)")
 
 
 def _evict_down_to(plan: Plan, limit: int, weigh: Callable[[Visual], int], reason: str) -> None:
     visuals = plan.visuals
-    # Half the limit at a time: the turns in between then keep the prefix that the engine has cached.
+    # Half the limit is evicted at a time, so that the turns in between keep the prefix that the engine has cached.
     wanted = rounded_up(sum(map(weigh, visuals)) - limit, (limit + 1) // 2 or 1)
     evicted = []
     for index, visual in enumerate(visuals):
@@ -69,7 +72,7 @@ def _evict_down_to(plan: Plan, limit: int, weigh: Callable[[Visual], int], reaso
 
 
 def evict(plan: Plan, indexes: Collection[int], reason: str) -> None:
-    """`indexes` are into `plan.visuals`."""
+    """Replaces the visuals at these indexes of `plan.visuals` with a short text."""
     evicted = set(indexes)
 
     def successor(index: int, visual: Visual) -> Part:

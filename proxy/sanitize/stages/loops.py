@@ -9,7 +9,7 @@ def add_guard(plan: Plan) -> None:
         return
     plan.loop_chars = plan.settings.loop_chars
     if plan.engine_streams:
-        return  # the reply filter sees it as it is written
+        return  # The reply filter sees it as it is written.
     longest = min(filter(None, (plan.max_tokens, plan.limits.context)), default=None)
     option = plan.model.dialect.repetition_option(plan.loop_chars)
     if option and not option.keys() & plan.fields.keys() and (not longest or longest > plan.loop_chars):

@@ -1,4 +1,4 @@
-"""What the route's parser, in `proxy.formats`, had to change to make a conversation of the request."""
+"""Reports what the route's parser, in `proxy.formats`, had to change to make a conversation of the request."""
 
 from proxy.sanitize.plan import Plan
 

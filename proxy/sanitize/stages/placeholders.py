@@ -9,7 +9,7 @@ from proxy.core.conversation import Message, Part, Text, Visual, is_prose
 from proxy.core.fixes import FixCode
 from proxy.discovery.model_info import ModelInfo
 from proxy.engines.prompting import PlaceholderMode, TemplateBehavior
-from proxy.models.markers import markers
+from proxy.models.markers import IMAGE_NUMBER, markers, with_number
 from proxy.sanitize.plan import Plan
 
 _LINE_END = re.compile(r"[ \t]*(?:\r?\n|\Z)")
@@ -23,30 +23,32 @@ class Mark:
     start: int
     end: int
     text: str
-    is_own: bool  # this model or engine would read it
+    is_own: bool  # This model or engine would read it.
 
 
 def position_images(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
-        if marks := positions(message, plan.model):
+        marks = positions(message, plan.model)
+        if marks:
             plan.messages[index] = message.with_parts(_placed(message, marks, plan.prompting))
             plan.report(FixCode.IMAGE_POSITIONED, message.path, f"{len(marks)} image(s) put where their markers were")
 
 
 def positions(message: Message, model: ModelInfo) -> list[Mark]:
-    """The markers of a user message, if there are as many as it has images."""
-    if not (images := _images(message)):
+    """Returns the markers of a user message, if there are as many as it has images."""
+    images = _images(message)
+    if not images:
         return []
-    every = list(_marks(message, model))
-    own = [mark for mark in every if mark.is_own]
-    readings = (own, _runs_as_one(own), every, _runs_as_one(every))
+    all_marks = list(_marks(message, model))
+    native = [mark for mark in all_marks if mark.is_own]
+    readings = (native, _runs_as_one(native), all_marks, _runs_as_one(all_marks))
     return next((marks for marks in readings if len(marks) == images), [])
 
 
 def unused(message: Message, model: ModelInfo) -> list[Mark]:
-    """The markers of a user message, if there are no more than it has images."""
-    every = list(_marks(message, model)) if _images(message) else []
-    return every if len(_runs(every)) <= _images(message) else []
+    """Returns the markers of a user message, if there are no more than it has images."""
+    all_marks = list(_marks(message, model)) if _images(message) else []
+    return all_marks if len(_runs(all_marks)) <= _images(message) else []
 
 
 def _images(message: Message) -> int:
@@ -58,8 +60,8 @@ def _marks(message: Message, model: ModelInfo) -> Iterator[Mark]:
         if not isinstance(part, Text):
             continue
         matches = _any_marker(model.profile.placeholder).finditer(part.text)
-        found = [Mark(index, m.start(), m.end(), m[0], bool(model.control.search(m[0]))) for m in matches]
-        for run in _runs(found):
+        marks_in_part = [Mark(index, m.start(), m.end(), m[0], bool(model.control.search(m[0]))) for m in matches]
+        for run in _runs(marks_in_part):
             if run[0].is_own or not _could_be_prose(run[0].text) or _at_line_edge(part.text, run[0].start, run[-1].end):
                 yield from run
 
@@ -76,7 +78,7 @@ def _runs(marks: list[Mark]) -> list[list[Mark]]:
 
 
 def _runs_as_one(marks: list[Mark]) -> list[Mark]:
-    """A placeholder that was already expanded is a run of one token."""
+    """Treats each run of markers as one, since a placeholder that was already expanded is a run of one token."""
     return [replace(run[0], end=run[-1].end) for run in _runs(marks)]
 
 
@@ -113,10 +115,11 @@ def _is_image(part: Part) -> bool:
 
 
 @cache
-def _any_marker(own: str | None) -> re.Pattern[str]:
+def _any_marker(placeholder: str | None) -> re.Pattern[str]:
+    """Returns a pattern for every known marker, and for the model's placeholder with any image number."""
     patterns = [marker.pattern.pattern for marker in markers()]
-    if own and not any(marker.pattern.fullmatch(own.replace("{n}", "1")) for marker in markers()):
-        patterns.insert(0, r"\d+".join(map(re.escape, own.split("{n}"))))
+    if placeholder and not any(marker.pattern.fullmatch(with_number(placeholder, 1)) for marker in markers()):
+        patterns.insert(0, r"\d+".join(map(re.escape, placeholder.split(IMAGE_NUMBER))))
     return re.compile("|".join(patterns))
 
 

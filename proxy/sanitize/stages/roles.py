@@ -11,12 +11,15 @@ _SYSTEM = ("system", "developer")
 
 
 def move_images(plan: Plan) -> None:
-    """To a user turn just after, but never between a tool call and its results, nor behind a prefill."""
+    """Moves media out of roles that cannot hold them, into the next user turn.
+
+    They never land between a tool call and its results, nor after a prefill.
+    """
     rules = plan.prompting.roles
     arranged: list[Message] = []
     carried: list[Part] = []
 
-    def unload(path: str) -> None:
+    def flush_carried(path: str) -> None:
         if carried:
             arranged.append(Message(path, "user", tuple(carried)))
             carried.clear()
@@ -31,7 +34,7 @@ def move_images(plan: Plan) -> None:
             message = message.with_parts([*carried, *message.parts])
             carried.clear()
         elif message.role not in ("tool", *_SYSTEM) and arranged:
-            unload(arranged[-1].path)
+            flush_carried(arranged[-1].path)
         media = [part for part in message.parts if isinstance(part, Visual | UninspectedMedia)]
         if media and message.role not in rules.image_roles:
             source = message.fields.get("tool_call_id")
@@ -45,16 +48,16 @@ def move_images(plan: Plan) -> None:
                 plan.report(FixCode.IMAGE_MOVED, part.path, f"from a {message.role} message to a user turn")
         arranged.append(message)
     prefill = [arranged.pop()] if carried and arranged[-1].role == "assistant" else []
-    unload(plan.messages[-1].path)
+    flush_carried(plan.messages[-1].path)
     plan.messages = arranged + prefill
 
 
 def adapt_to_template(plan: Plan) -> None:
     rules = plan.prompting.roles
     takes_tools = rules.tool and (rules.tool_beside_images or not plan.visuals)
-    turns: list[list[Message]] = []  # the messages of each are to become one
-    is_opening = True  # only system messages so far
-    folding = False  # the last message was system text, and belongs with the user's next
+    turns: list[list[Message]] = []  # The messages in each inner list will be merged into one.
+    is_opening = True  # This holds while there have been only system messages.
+    folding = False  # The last message was system text, and belongs with the user's next.
     for message in plan.messages:
         role = "system" if message.role == "developer" and not rules.developer else message.role
         if role == "system" and not (rules.system and (is_opening or rules.later_system)):
@@ -83,13 +86,14 @@ def adapt_to_template(plan: Plan) -> None:
 
 def _merged(turn: list[Message]) -> Message:
     fields = {key: value for message in reversed(turn) for key, value in message.fields.items()}
-    if calls := [call for message in turn for call in message.fields.get("tool_calls") or ()]:
+    calls = [call for message in turn for call in message.fields.get("tool_calls") or ()]
+    if calls:
         fields["tool_calls"] = calls
     return replace(turn[0], parts=_joined([message.parts for message in turn], "\n\n"), form="string", fields=fields)
 
 
 def _joined(contents: list[tuple[Part, ...]], gap: str) -> tuple[Part, ...]:
-    """One after another. Where one ends and the next begins with text, the two become one."""
+    """Concatenates the contents. Where one ends with text and the next begins with text, `gap` joins the two."""
     runs: list[list[Part]] = []
     for parts in contents:
         for index, part in enumerate(parts):

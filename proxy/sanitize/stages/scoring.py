@@ -1,4 +1,4 @@
-"""The texts of score, rerank and Cohere's embed requests, around which the client may have written turn tokens."""
+"""Escapes vision tokens in score, rerank and Cohere embed requests. Turn tokens, which clients write there, stay."""
 
 from dataclasses import replace
 from typing import Any
@@ -37,6 +37,7 @@ def escape_surplus_markers(plan: Plan) -> None:
 
 
 def _escaped(plan: Plan, text: str, path: str) -> str:
-    if found := {match[0] for match in plan.model.vision.finditer(text)}:
-        plan.report(FixCode.TOKEN_DEFUSED, path, ", ".join(sorted(found)))
+    tokens = {match[0] for match in plan.model.vision.finditer(text)}
+    if tokens:
+        plan.report(FixCode.TOKEN_DEFUSED, path, ", ".join(sorted(tokens)))
     return plan.model.vision.sub(lambda match: escape(match[0]), text)

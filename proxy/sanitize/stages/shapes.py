@@ -1,4 +1,4 @@
-"""The size of each image on its own, before the budget looks at them together."""
+"""Chooses the size of each image on its own, before the budget looks at them together."""
 
 import math
 from dataclasses import replace
@@ -11,11 +11,11 @@ from proxy.sanitize.plan import Plan
 
 _PIXEL_HINTS = ("max_dynamic_patch", "min_pixels", "max_pixels", "resized_width", "resized_height")
 _STANDARD_DETAILS = ("auto", "low", "high")
-_MOST_HINTED_PIXELS = 1 << 24  # a hint must not make the proxy allocate without bound
+_MOST_HINTED_PIXELS = 1 << 24  # A hint must not make the proxy allocate without bound.
 
 
 def shrunk(plan: Plan, visual: Visual, cap: int, images: int = 1) -> Visual:
-    """The visual with each frame within `cap` tokens, or as near as the geometry allows."""
+    """Returns the visual with each frame within `cap` tokens, or as near as the geometry allows."""
     if plan.frame_cost(visual, images) <= cap:
         return visual
     geometry = plan.model.geometry
@@ -34,7 +34,10 @@ def bring_into_range(plan: Plan) -> None:
 
 
 def apply_hints(plan: Plan) -> None:
-    """In pixels, since engines ignore most hints. Those that they do read are removed, or the cost would be theirs."""
+    """Carries out the client's resolution hints by resizing, since engines ignore most of them.
+
+    The hints that an engine does read are removed, or it would resize the image again and change its cost.
+    """
     model = plan.model
 
     def hinted(visual: Visual) -> Visual:
@@ -48,17 +51,17 @@ def apply_hints(plan: Plan) -> None:
         if hints.low_detail:
             visual = shrunk(plan, visual, model.profile.floor_tokens)
         details = ("auto",) if model.dialect.capabilities.reads_detail else _STANDARD_DETAILS
-        spent = [k for k, v in visual.options.items() if k in _PIXEL_HINTS or (k == "detail" and v not in details)]
-        if not spent:
+        applied = [k for k, v in visual.options.items() if k in _PIXEL_HINTS or (k == "detail" and v not in details)]
+        if not applied:
             return visual
-        plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(spent)}: the proxy sizes the image instead")
-        return replace(visual, options={key: value for key, value in visual.options.items() if key not in spent})
+        plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(applied)}: the proxy sizes the image instead")
+        return replace(visual, options={key: value for key, value in visual.options.items() if key not in applied})
 
     plan.swap_visuals(map(hinted, plan.visuals))
 
 
 def apply_cap(plan: Plan) -> None:
-    """The operator's cap is per image or frame; the engine's is per image or whole clip."""
+    """Applies the token caps. The operator's is per image or frame; the engine's is per image or whole clip."""
     images = plan.image_count(plan.visuals)
 
     def capped(visual: Visual) -> Visual:
@@ -66,9 +69,10 @@ def apply_cap(plan: Plan) -> None:
         caps = [plan.settings.max_image_tokens]
         if plan.limits.item_tokens and plan.is_priced(visual):
             caps.append(max(1, plan.limits.item_tokens // per_item))
-        if not (cap := min(filter(None, caps), default=None)) or plan.frame_cost(visual, images) <= cap:
+        cap = min(filter(None, caps), default=None)
+        if not cap or plan.frame_cost(visual, images) <= cap:
             return visual
-        # Sized as if it were alone, since it may be once the budget has evicted others.
+        # The image is sized as if it were alone, since it may be once the budget has evicted others.
         smaller = shrunk(plan, visual, cap)
         if smaller is not visual and must_not_shrink(plan, visual):
             cost = plan.frame_cost(visual, images)
@@ -83,15 +87,16 @@ def avoid_engine_bugs(plan: Plan) -> None:
         if bug.fit_within and plan.image_count(plan.visuals) >= bug.from_images:
             steered = []
             for visual in plan.visuals:
-                if (size := plan.model.geometry.fitted_in(visual.size, bug.fit_within)) != visual.size:
+                size = plan.model.geometry.fitted_in(visual.size, bug.fit_within)
+                if size != visual.size:
                     plan.report(FixCode.ENGINE_BUG_AVOIDED, visual.path, bug.reason)
                 steered.append(visual.sized(size))
             plan.swap_visuals(steered)
 
 
 def must_not_shrink(plan: Plan, visual: Visual) -> bool:
-    """`reject` is for what the client can still change: an image that it has just sent, at a cost that we know."""
-    chosen_by_client = not visual.is_video and visual.frames[0].format != "PDF"
+    """`--oversize reject` holds only for what the client can still change: a new image whose cost is known."""
+    chosen_by_client = not visual.is_video and not visual.frames[0].is_pdf_page
     rejecting = plan.settings.oversize == "reject" and not plan.model.profile.is_generic
     return rejecting and chosen_by_client and not visual.in_history
 

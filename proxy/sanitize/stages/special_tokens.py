@@ -22,13 +22,14 @@ from proxy.sanitize.stages import placeholders
 def escape_tokens(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
         control = _control_in(plan, index)
-        if (text := message.only_text) is not None and not control.search(text):
+        text = message.only_text
+        if text is not None and not control.search(text):
             continue
         escaper = _Escaper(plan, control)
         parts, fields = tuple(escaper.parts(message.parts)), escaper.message_fields(message.fields)
         plan.messages[index] = replace(message, parts=parts, fields=fields)
         escaper.report(message.path)
-    for name in (*RENDERED_FIELDS, "tool_choice"):  # it must name a tool as the tool is now spelled
+    for name in (*RENDERED_FIELDS, "tool_choice"):  # tool_choice must name a tool as it is spelled after escaping.
         if name in plan.fields:
             escaper = _Escaper(plan)
             plan.fields[name] = escaper.value(plan.fields[name], keep="chat_template")
@@ -36,7 +37,7 @@ def escape_tokens(plan: Plan) -> None:
 
 
 def _control_in(plan: Plan, index: int) -> re.Pattern[str]:
-    """The tokens that the text of this message must not hold."""
+    """Returns a pattern for the tokens that the text of this message must not hold."""
     message, by_place = plan.messages[index], plan.model.control_in
     if message.role in ("tool", "function"):
         return by_place.tool_data
@@ -54,7 +55,7 @@ def _is_sound(part: Part) -> bool:
 
 
 def escape_vision_tokens(plan: Plan) -> None:
-    """In a raw prompt there is no image that they could stand for, and one is enough to kill an older vLLM."""
+    """Escapes vision tokens in a raw prompt. It has no image for them, and one is enough to crash an older vLLM."""
     for name in ("prompt", "suffix", "input"):
         if name in plan.fields:
             if any(token in plan.model.vision_ids for token in _token_ids(plan.fields[name])):
@@ -73,33 +74,36 @@ def _token_ids(value: Any) -> Iterator[int]:
 
 
 def escape_leftover_markers(plan: Plan) -> None:
-    """Foreign markers that match the images in number, now or once some are evicted, must not pass for positions."""
+    """Escapes other models' markers that could be taken for image positions, now or once some images are evicted."""
     for index, message in enumerate(plan.messages):
         while marks := placeholders.unused(message, plan.model):
             parts = list(message.parts)
             for place, group in groupby(marks, lambda mark: mark.part):
                 part = parts[place]
                 assert isinstance(part, Text)
-                parts[place] = replace(part, text=_broken(part.text, [mark.start + 1 for mark in group]))
+                parts[place] = replace(part, text=_with_breaks(part.text, [mark.start + 1 for mark in group]))
             plan.escaped |= {mark.text for mark in marks}
-            plan.messages[index] = message = message.with_parts(parts)
+            message = message.with_parts(parts)
+            plan.messages[index] = message
             plan.report(FixCode.TOKEN_DEFUSED, message.path, "a marker that gives no image's position")
 
 
 class _Escaper:
+    """Escapes the control tokens in one place of a request, and remembers what it changed until `report`."""
+
     def __init__(self, plan: Plan, control: re.Pattern[str] | None = None) -> None:
         self._plan = plan
         self._control = control or plan.model.control
         self._pad = plan.model.profile.pad
-        self._found: set[str] = set()
+        self._escaped_tokens: set[str] = set()
         self._collapsed = False
 
     def report(self, path: str) -> None:
-        self._plan.escaped |= self._found
+        self._plan.escaped |= self._escaped_tokens
         if self._collapsed:
             self._plan.report(FixCode.PADS_COLLAPSED, path, f"a run of {self._pad} cut to one")
-        if self._found:
-            self._plan.report(FixCode.TOKEN_DEFUSED, path, ", ".join(sorted(self._found)))
+        if self._escaped_tokens:
+            self._plan.report(FixCode.TOKEN_DEFUSED, path, ", ".join(sorted(self._escaped_tokens)))
 
     def parts(self, parts: Iterable[Part]) -> Iterator[Part]:
         for is_text, group in groupby(parts, lambda part: isinstance(part, Text)):
@@ -111,13 +115,13 @@ class _Escaper:
                 yield from (Opaque(self.value(p.raw)) if isinstance(p, Opaque) else p for p in group)
 
     def message_fields(self, fields: Mapping[str, Any]) -> Json:
-        """What a message has beside its content. Its tool calls are data, as their results are."""
+        """Escapes a message's fields other than its content. Tool calls follow the same rule as tool results."""
         in_calls = _Escaper(self._plan, self._plan.model.control_in.tool_data)
         escaped = {}
         for key, value in fields.items():
             escaper = in_calls if key == "tool_calls" else self
             escaped[self.value(key)] = escaper.value(value)
-        self._found |= in_calls._found
+        self._escaped_tokens |= in_calls._escaped_tokens
         self._collapsed |= in_calls._collapsed
         return escaped
 
@@ -135,7 +139,8 @@ class _Escaper:
         if key == "arguments" and isinstance(value, str) and "\\" in value:
             try:
                 parsed = json.loads(value)
-                if (escaped := self.value(parsed)) != parsed:
+                escaped = self.value(parsed)
+                if escaped != parsed:
                     return json.dumps(escaped)
             except (ValueError, RecursionError):
                 pass
@@ -149,21 +154,21 @@ class _Escaper:
         cuts = []
         for match in self._control.finditer("".join(texts)):
             cuts.append(match.start())
-            self._found.add(match[0])
+            self._escaped_tokens.add(match[0])
         results, offset = [], 0
         for text in texts:
             inside = cuts[bisect_left(cuts, offset) : bisect_left(cuts, offset + len(text))]
-            results.append(_broken(text, [cut - offset + 1 for cut in inside]))
+            results.append(_with_breaks(text, [cut - offset + 1 for cut in inside]))
             offset += len(text)
         return results
 
     def _collapse(self, text: str) -> str:
-        """As plain text, the hundreds of pads of an expanded placeholder would cost thousands of tokens."""
+        """Cuts a run of pad tokens to one. Escaped, an expanded placeholder would cost thousands of tokens."""
         if not self._pad or self._pad * 3 not in text:
             return text
         self._collapsed = True
         return re.sub(f"(?:{re.escape(self._pad)}){{3,}}", lambda _: self._pad or "", text)
 
 
-def _broken(text: str, cuts: list[int]) -> str:
+def _with_breaks(text: str, cuts: list[int]) -> str:
     return BREAK.join(text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True))

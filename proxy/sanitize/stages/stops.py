@@ -14,31 +14,34 @@ def add(plan: Plan) -> None:
     if "" in given or fields.get("stop") == "":
         plan.report(FixCode.FIELD_DROPPED, "stop", "an empty stop string")
         fields["stop"] = [text for text in given if text]
-    clients = list(dict.fromkeys(filter(None, given)))
-    ours = () if fields.get("ignore_eos") else plan.model.stops
+    client_stops = list(dict.fromkeys(filter(None, given)))
+    model_stops = () if fields.get("ignore_eos") else plan.model.stops
 
-    texts = [stop.text for stop in ours if _goes_as_text(plan, stop)]
-    sent = list(dict.fromkeys(clients + texts))[: dialect.capabilities.max_stops]
+    texts = [stop.text for stop in model_stops if _goes_as_text(plan, stop)]
+    sent = list(dict.fromkeys(client_stops + texts))[: dialect.capabilities.max_stops]
     if sent != given:
         fields["stop"] = sent
-    added = [text for text in sent if text not in clients]
+    added = [text for text in sent if text not in client_stops]
 
-    if dialect.capabilities.takes_stop_ids:  # a special token is stripped before text is matched, so only its id works
+    if dialect.capabilities.takes_stop_ids:  # A special token is stripped before text is matched, so only its id works.
         ids = fields.get("stop_token_ids") or []
-        special = [Stop(text, plan.model.added_ids.get(text)) for text in clients]
-        wanted = {stop.id: stop for stop in (*ours, *special)}.values()
-        if missing := [stop for stop in wanted if stop.id is not None and stop.id not in ids]:
+        special = [Stop(text, plan.model.added_ids.get(text)) for text in client_stops]
+        wanted = {stop.id: stop for stop in (*model_stops, *special)}.values()
+        missing = [stop for stop in wanted if stop.id is not None and stop.id not in ids]
+        if missing:
             fields["stop_token_ids"] = [*ids, *(stop.id for stop in missing)]
             added += [stop.text for stop in missing]
     if added:
         plan.report(FixCode.STOP_TOKENS_ADDED, "stop", ", ".join(dict.fromkeys(added)))
 
     if fields.get("echo"):
-        return  # the reply begins with the prompt, which may hold any of them
-    plan.end_of_turn = [stop.text for stop in ours if not stop.could_be_prose]
-    plan.enforced_stops = [text for text in clients if text not in sent or not dialect.capabilities.matches_stop_text]
+        return  # The reply begins with the prompt, which may hold any of them.
+    plan.end_of_turn = [stop.text for stop in model_stops if not stop.could_be_prose]
+    plan.enforced_stops = [
+        text for text in client_stops if text not in sent or not dialect.capabilities.matches_stop_text
+    ]
     plan.enforced_stops += [
-        stop.text for stop in ours if stop.from_operator and stop.id is None and stop.text not in sent
+        stop.text for stop in model_stops if stop.from_operator and stop.id is None and stop.text not in sent
     ]
     if plan.enforced_stops:
         plan.report(FixCode.STOP_ENFORCED, "stop", "the proxy watches the reply for stops that the engine may miss")

@@ -1,4 +1,4 @@
-"""JavaScript cuts strings in the middle of an emoji, and the half that is left would fail in the tokenizer."""
+"""Repairs lone surrogates. JavaScript can cut a string inside an emoji, and the half fails in the tokenizer."""
 
 import json
 from dataclasses import replace
@@ -22,7 +22,8 @@ def repair_arguments(plan: Plan) -> None:
         return call
 
     for index, message in enumerate(plan.messages):
-        if calls := message.fields.get("tool_calls"):
+        calls = message.fields.get("tool_calls")
+        if calls:
             plan.messages[index] = replace(
                 message, fields={**message.fields, "tool_calls": [repaired(call, message.path) for call in calls]}
             )

@@ -1,4 +1,4 @@
-"""Which chat template applies to this request."""
+"""Decides which chat template applies to this request."""
 
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
@@ -7,12 +7,13 @@ from proxy.sanitize.plan import Plan
 
 
 def drop_client_template(plan: Plan) -> None:
-    """A template is a program that runs in the engine."""
+    """Drops a client's own template unless it is allowed, because a template is a program that runs in the engine."""
     if plan.settings.allow_client_template and plan.model.prompting.injection is not Injection.RENDERED:
         return
     if plan.fields.pop("chat_template", None):
         plan.report(FixCode.FIELD_DROPPED, "chat_template", "see --allow-client-template")
-    if "chat_template" in (kwargs := plan.fields.get("chat_template_kwargs") or {}):
+    kwargs = plan.fields.get("chat_template_kwargs") or {}
+    if "chat_template" in kwargs:
         plan.fields["chat_template_kwargs"] = {key: value for key, value in kwargs.items() if key != "chat_template"}
         plan.report(FixCode.FIELD_DROPPED, "chat_template_kwargs.chat_template", "see --allow-client-template")
 

@@ -10,7 +10,7 @@ from proxy.core.json_values import dig
 from proxy.sanitize.plan import Plan
 
 _PROCESSOR = "mm_processor_kwargs"
-# The places in a request where the engines look for them.
+# The engines look for video hints in these places of a request.
 _PLACES = (("media_io_kwargs", "video"), (_PROCESSOR, "videos_kwargs"), (_PROCESSOR, "video"), (_PROCESSOR,))
 _COUNTS = ("num_frames", "nframes")
 _SOUND = ("use_audio_in_video", "load_audio_from_video")
@@ -19,7 +19,7 @@ _SMALLEST, _LARGEST = 1e-4, 1e6
 
 
 def number(plan: Plan, video: Visual, *names: str) -> float | None:
-    """The first usable value of these hints, beside the video itself or else for the whole request."""
+    """Returns the first usable value of these hints, from the video's own part or else from the request."""
     for source in (video.options, video.extra, *_sources(plan)):
         for name in names:
             value = source.get(name)
@@ -29,7 +29,7 @@ def number(plan: Plan, video: Visual, *names: str) -> float | None:
 
 
 def frames_wanted(plan: Plan, video: Visual) -> int | None:
-    """How many frames of a file the client asks for. As on the engines, the lowest of its limits holds."""
+    """Returns how many frames of a file the client asks for. As on the engines, the lowest of its limits holds."""
     fps = number(plan, video, "fps")
     limits = [number(plan, video, *_COUNTS), fps and fps * video.timeline.seconds]
     if not any(limits):
@@ -39,9 +39,10 @@ def frames_wanted(plan: Plan, video: Visual) -> int | None:
 
 
 def list_rate(plan: Plan, video: Visual) -> float | None:
-    """The frames a second of a list, if the client tells. The list may be a sample of a longer video."""
+    """Returns a frame list's rate, if the client states one. The list may be a sample of a longer video."""
     length, fps = video.timeline.length, number(plan, video, "fps")
-    if duration := number(plan, video, "duration"):
+    duration = number(plan, video, "duration")
+    if duration:
         return length / duration
     return fps and fps * length / (number(plan, video, "total_num_frames") or length)
 
@@ -64,7 +65,7 @@ def settle(plan: Plan) -> None:
         for place in _PLACES:
             _drop(plan, place, _ALL, "the video is sent as images, which the proxy has chosen")
     elif any(clip.is_thinned for clip in clips):
-        for place in _PLACES[1:]:  # a processor fails if it is asked for more frames than there are
+        for place in _PLACES[1:]:  # A processor fails if it is asked for more frames than there are.
             _drop(plan, place, _COUNTS, "the video has fewer frames now")
         _restate_rate(plan, clips)
 
@@ -82,22 +83,26 @@ def _restate_rate(plan: Plan, clips: list[Visual]) -> None:
 
 
 def _without_hints(plan: Plan, visual: Visual) -> Visual:
-    spent = [name for name in _ALL if name in visual.options or name in visual.extra]
-    if not (visual.is_video and spent):
+    dropped = [name for name in _ALL if name in visual.options or name in visual.extra]
+    if not (visual.is_video and dropped):
         return visual
-    plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(spent)}: the proxy chooses the frames instead")
+    plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(dropped)}: the proxy chooses the frames instead")
     return replace(visual, options=_without(visual.options, _ALL), extra=_without(visual.extra, _ALL))
 
 
 def _sources(plan: Plan) -> list[Mapping[str, Any]]:
-    return [source for place in _PLACES if isinstance(source := dig(plan.fields, *place), Mapping)]
+    sources = [dig(plan.fields, *place) for place in _PLACES]
+    return [source for source in sources if isinstance(source, Mapping)]
 
 
 def _drop(plan: Plan, place: tuple[str, ...], names: tuple[str, ...], reason: str) -> None:
     source = dig(plan.fields, *place)
-    if not isinstance(source, Mapping) or not (spent := [name for name in names if name in source]):
+    if not isinstance(source, Mapping):
         return
-    plan.report(FixCode.FIELD_DROPPED, ".".join(place), f"{', '.join(spent)}: {reason}")
+    present = [name for name in names if name in source]
+    if not present:
+        return
+    plan.report(FixCode.FIELD_DROPPED, ".".join(place), f"{', '.join(present)}: {reason}")
     field, rest = place[0], _without(source, names)
     if len(place) > 1:
         others = _without(plan.fields[field], place[1:])

@@ -1,4 +1,4 @@
-"""In which form a video is sent, and with how many frames. Their size is the budget's affair.
+"""Decides in which form a video is sent, and with how many frames. The budget decides their size.
 
 A video goes as a video, called a clip, wherever the engine takes one. The engine then chooses its frames, so its cost
 is not known here, and it is left alone until the engine has said that it is too much. Any other goes as images.
@@ -12,9 +12,9 @@ from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.stages import budget, video_hints
 
-_USUAL_FRAMES = 32  # what the engines take of a file, for a family without a rate of its own
-_USUAL_FPS = 2  # the rate of most families that have one
-_FEWEST_FRAMES, _MOST_FRAMES = 4, 768  # the range of what the engines take at such a rate
+_USUAL_FRAMES = 32  # The engines take this many frames of a file, for a family without a rate of its own.
+_USUAL_FPS = 2  # Most families that have a rate use this one.
+_FEWEST_FRAMES, _MOST_FRAMES = 4, 768  # At such a rate, the engines stay within this range.
 _LARGEST_IMAGE = Size(1920, 1920)
 
 
@@ -60,7 +60,7 @@ def _likely_taken(plan: Plan, timeline: Timeline) -> int:
     profile = plan.model.profile
     if profile.video and profile.video.fps:
         return int(profile.video.fps * timeline.seconds)
-    if profile.is_generic:  # either rule may hold, and too high an estimate does less harm
+    if profile.is_generic:  # Either rule may hold, and too high an estimate does less harm.
         return max(_USUAL_FRAMES, int(_USUAL_FPS * timeline.seconds))
     return _USUAL_FRAMES
 
@@ -71,11 +71,12 @@ def sample_to_limits(plan: Plan) -> None:
 
     def most_images(video: Visual) -> int:
         limits = [plan.settings.max_video_frames]
-        if not video.timeline.file:  # a file's frames were chosen by the hints already
+        if not video.timeline.file:  # A file's frames were chosen by the hints already.
             limits.append(int(video_hints.number(plan, video, "num_frames", "nframes") or 0))
             if not any(limits):
                 limits.append(_USUAL_FRAMES)
-        if (images := plan.limits.images) is not None:
+        images = plan.limits.images
+        if images is not None:
             limits.append(max(1, images if video.in_history else (images - (len(newest) - videos)) // videos))
         return min(filter(None, limits), default=video.frame_count)
 
@@ -105,17 +106,17 @@ def sample_to_item_limit(plan: Plan) -> None:
 
 
 def sample_to_budget(plan: Plan) -> None:
-    """Halves the longest videos until the newest turn fits at the floor. An old video gets the room of a new one."""
+    """Halves the longest videos until the newest turn fits at the floor. An old video gets the budget of a new one."""
     if plan.limits.context is None or not any(visual.is_video for visual in plan.visuals):
         return
-    room = budget.available_tokens(plan)
+    available = budget.available_tokens(plan)
 
-    def most_frames(together: list[Visual]) -> int:
-        most = max(visual.frame_count for visual in together)
-        while (
-            most > 1
-            and budget.required_tokens(plan, budget.at_floor(plan, [_fewer(plan, v, most) for v in together])) > room
-        ):
+    def most_frames(visuals: list[Visual]) -> int:
+        most = max(visual.frame_count for visual in visuals)
+        while most > 1:
+            smallest = budget.at_floor(plan, [_fewer(plan, visual, most) for visual in visuals])
+            if budget.required_tokens(plan, smallest) <= available:
+                break
             most //= 2
         return most
 
@@ -159,4 +160,4 @@ def _fewer(plan: Plan, visual: Visual, most: int) -> Visual:
     # A clip's frames share its duration equally, so each is taken from the start of its share. Many models pair them.
     most -= most % 2
     fewer = visual.with_frames([number * visual.frame_count // most for number in range(most)])
-    return replace(fewer, as_file=plan.prompting.video.files)  # only a file can state its duration
+    return replace(fewer, as_file=plan.prompting.video.files)  # Only a file can state its duration.

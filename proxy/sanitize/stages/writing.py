@@ -20,8 +20,10 @@ def _written(plan: Plan) -> tuple[Route, Json]:
         return route, fields
     if route in SCORING or route is Route.COHERE_EMBED:  # These take parts, which need no dialect's form of a chat.
         return route, {"messages": list(map(wire.write, plan.messages))}
-    if route is Route.RESPONSES and (body := _for_responses_route(plan, fields)):
-        return route, body
+    if route is Route.RESPONSES:
+        body = _for_responses_route(plan, fields)
+        if body:
+            return route, body
     body = plan.model.dialect.write(plan.messages, fields, plan.prompting, plan.fixes)
     if route in COUNTING:
         return Route.TOKENIZE, {key: value for key, value in body.items() if key != "max_tokens"}
@@ -31,7 +33,7 @@ def _written(plan: Plan) -> tuple[Route, Json]:
 
 
 def _for_responses_route(plan: Plan, fields: Json) -> Json | None:
-    """None if the engine's own route cannot carry the request, which then goes by way of the chat route."""
+    """Returns None if the engine's Responses route cannot carry the request, which then goes by the chat route."""
     dialect = plan.model.dialect
     if plan.prompting.injection or not dialect.takes_response(plan.messages, plan.native):
         return None
@@ -45,30 +47,32 @@ def _for_responses_route(plan: Plan, fields: Json) -> Json | None:
         return None
     plan.fixes = fixes
     body = responses.written(chat, plan.native, plan.settings.defaults)
-    for key in {"tools", "tool_choice"} & body.keys() if plan.escaped else ():
-        body[key] = _escaped(body[key], plan.escaped)
+    if plan.escaped:
+        for key in {"tools", "tool_choice"} & body.keys():
+            body[key] = _escaped(body[key], plan.escaped)
     if plan.assembles:
         body["stream"] = True
     return stored.with_rules(body, plan.reply_rules)
 
 
 def _escaped(value: Any, tokens: set[str]) -> Any:
-    """The route's own spelling of the tools gets what the stages did to their chat form."""
+    """Escapes the same tokens in the Responses form of the tools as the stages did in their chat form."""
     if isinstance(value, dict):
         return {_escaped(key, tokens): _escaped(item, tokens) for key, item in value.items()}
     if isinstance(value, list):
         return [_escaped(item, tokens) for item in value]
-    for token in sorted(tokens) if isinstance(value, str) else ():
-        value = value.replace(token, escape(token))
+    if isinstance(value, str):
+        for token in sorted(tokens):
+            value = value.replace(token, escape(token))
     return value
 
 
 def _with_stream_fields(plan: Plan, fields: Json) -> Json:
-    """What the reply filters need of the engine, beyond what the client asked for."""
+    """Adds the streaming options that the reply filters need, beyond those that the client asked for."""
     if not (plan.assembles or (fields.get("stream") and plan.coordinates)):
         return fields
     # With usage in the first chunk, the prediction is checked before any coordinate is mapped.
-    early = (
-        {"continuous_usage_stats": True} if plan.coordinates and plan.model.dialect.capabilities.streams_usage else {}
-    )
-    return {**fields, "stream": True, "stream_options": {**plan.stream_options, "include_usage": True, **early}}
+    options = {**plan.stream_options, "include_usage": True}
+    if plan.coordinates and plan.model.dialect.capabilities.streams_usage:
+        options["continuous_usage_stats"] = True
+    return {**fields, "stream": True, "stream_options": options}
