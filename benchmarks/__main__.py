@@ -33,9 +33,11 @@ def main() -> int:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     names = parser.parse_args().parts or list(PARTS)
-    if unknown := set(names) - PARTS.keys():
+    unknown = set(names) - PARTS.keys()
+    if unknown:
         parser.error(f"there is no part {min(unknown)}; choose from {', '.join(PARTS)}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(
@@ -48,7 +50,7 @@ def main() -> int:
             started = time.monotonic()
             try:
                 uvloop.run(run(name, Path(folder), model_folder))
-            except Exception:  # the other parts' figures are still wanted
+            except Exception:  # The other parts' figures are still wanted.
                 traceback.print_exc()
                 failed = True
             print(f"{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)

@@ -41,6 +41,8 @@ def dialogue(turns: Iterable[Json]) -> list[Json]:
 
 @dataclass(frozen=True)
 class Question:
+    """A request body, and the text that its answer must have."""
+
     body: bytes
     expected: str
 
@@ -55,17 +57,20 @@ class Question:
 
 @dataclass
 class Answer:
+    """What a server replied, gathered from a non-streaming reply or from the chunks of a stream."""
+
     status: int
     retry_after: str | None
     text: str = ""
-    error: str | None = None  # its code
+    error: str | None = None  # This is the error's code.
     reason: str | None = None
-    complete: bool = False  # a plain reply, or a stream that came to its [DONE]
+    complete: bool = False  # The reply was non-streaming, or its stream reached [DONE].
     usage: Json = field(default_factory=dict)
-    arrivals: list[float] = field(default_factory=list)  # of each chunk, in seconds since the request began
+    arrivals: list[float] = field(default_factory=list)  # Each chunk arrived this many seconds after the request began.
 
     def take(self, reply: Json) -> None:
-        if error := reply.get("error"):
+        error = reply.get("error")
+        if error:
             self.error, self.reason = error.get("code"), error.get("message")
         self.usage = reply.get("usage") or self.usage
         for choice in reply.get("choices") or ():
@@ -77,6 +82,8 @@ class Answer:
 
 @dataclass(frozen=True)
 class Client:
+    """Sends requests to one server. `ask` also checks the answer, and `send` does not."""
+
     session: aiohttp.ClientSession
 
     async def send(self, body: bytes) -> Answer:
@@ -122,5 +129,5 @@ async def cpu_ms_each(server: Server, questions: Sequence[Question], at_once: in
     async with connected(server) as client:
         before = server.cpu_seconds()
         await client.ask_all(questions, at_once)
-        await asyncio.sleep(0.05)  # a server logs after it has answered
+        await asyncio.sleep(0.05)  # A server logs after it has answered.
         return 1000 * (server.cpu_seconds() - before) / len(questions)

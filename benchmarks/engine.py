@@ -1,4 +1,4 @@
-"""A stand-in for vLLM that follows each request's script: `python -m benchmarks.engine PORT MODEL_FOLDER`."""
+"""A mock of vLLM that follows each request's script: `python -m benchmarks.engine PORT MODEL_FOLDER`."""
 
 import asyncio
 import sys
@@ -16,10 +16,13 @@ _HEAD = {"id": "chatcmpl-benchmark", "created": 1, "model": MODEL}
 
 
 class Engine:
+    """The mock engine's request handlers. It counts its open requests, so that leaks can be seen."""
+
     def __init__(self, folder: str) -> None:
         self._card = {"id": MODEL, "object": "model", "owned_by": "vllm", "root": folder, "max_model_len": _CONTEXT}
         self._open = 0
-        self._crowds = defaultdict[int, asyncio.Event](asyncio.Event)  # each is set once that many requests are open
+        # Each event is set once that many requests are open.
+        self._open_reached = defaultdict[int, asyncio.Event](asyncio.Event)
 
     async def describe(self, request: web.Request) -> web.Response:
         answers = {
@@ -31,11 +34,11 @@ class Engine:
 
     async def chat(self, request: web.Request) -> web.StreamResponse:
         self._open += 1
-        self._crowds[self._open].set()
+        self._open_reached[self._open].set()
         try:
             script, pieces = _read(await request.content.read())
             if script.company:
-                await self._crowds[script.company].wait()
+                await self._open_reached[script.company].wait()
             if script.chunks:
                 return await _stream(request, script, pieces)
             if script.fault == "hang":

@@ -17,15 +17,17 @@ from benchmarks.script import Fault, Script
 from benchmarks.server import Server
 
 _TIMEOUT = 30  # seconds
-_PADDED = pictures.photo((64, 48)) + bytes(100_000)  # large enough to count towards the bytes in flight
+_PADDED = pictures.photo((64, 48)) + bytes(100_000)  # It is large enough to count towards the bytes in flight.
 
 
 @dataclass
 class Scenario:
+    """A proxy and its engine, on which faults are tried one after another."""
+
     harness: Harness
     engine: Server
     proxy: Server
-    count: int  # of clients in each fault
+    count: int  # Each fault is tried with this many clients.
     files_at_rest: int
 
     @classmethod
@@ -43,7 +45,7 @@ class Scenario:
             return await asyncio.gather(*(client.send(body) for _ in range(self.count)))
 
     def connect(self, opening: bytes) -> list[socket.socket]:
-        """Clients that send this much, and stay connected to the end whatever the proxy does."""
+        """Connects clients that send `opening`, and then stay connected whatever the proxy does."""
         clients = [self.harness.stack.enter_context(socket.socket()) for _ in range(self.count)]
         for client in clients:
             client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
@@ -54,20 +56,24 @@ class Scenario:
 
     async def engine_has(self, requests: int) -> None:
         deadline = time.monotonic() + _TIMEOUT
-        while (found := json.loads(await self.engine.get("/health") or "")["open_requests"]) != requests:
-            require(time.monotonic() < deadline, f"the engine has {found} requests open, not {requests}")
+        while True:
+            open_now = json.loads(await self.engine.get("/health") or "")["open_requests"]
+            if open_now == requests:
+                return
+            require(time.monotonic() < deadline, f"the engine has {open_now} requests open, not {requests}")
             await asyncio.sleep(0.02)
 
     async def require_no_leak(self) -> None:
-        """Ends the proxy."""
+        """Checks that no request, file or memory is still held, and then stops the proxy."""
         await self.engine_has(0)
         deadline = time.monotonic() + _TIMEOUT
         while (extra := self.proxy.open_files() - self.files_at_rest) > 0:
             require(time.monotonic() < deadline, f"{extra} more files are open than at rest")
             await asyncio.sleep(0.1)
-        async with connected(self.proxy) as client:  # more than the allowance passes only if none of it is held
+        # A body over the memory limit passes only if no other request holds any memory.
+        async with connected(self.proxy) as client:
             await client.ask(Question.of(user("Hi", _PADDED + bytes(4 << 20))))
-        self.proxy.process.terminate()  # it waits for every request's task
+        self.proxy.process.terminate()  # It waits for every request's task.
         await asyncio.to_thread(self.proxy.process.wait, _TIMEOUT)
 
 
@@ -84,7 +90,7 @@ async def engine_killed(scenario: Scenario) -> str:
 
 
 async def engine_frozen(scenario: Scenario) -> str:
-    """It does not even read, and the body is more than the sockets hold."""
+    """Freezes the engine so that it does not even read, and sends a body larger than the sockets' buffers."""
     body = Question.of(user("Hi", _PADDED + bytes(12 << 20))).body
     scenario.engine.process.send_signal(signal.SIGSTOP)
     try:
@@ -146,7 +152,7 @@ async def client_vanishes(scenario: Scenario) -> str:
     return "the engine's request closed"
 
 
-_MISHAPS = {
+_FAULTS = {
     "The engine is killed mid-stream, and restarted": engine_killed,
     "The engine is frozen during an upload (one client)": engine_frozen,
     "The engine hangs before its answer": engine_fault("hang", 0, 504, "engine_timeout"),
@@ -161,9 +167,9 @@ _MISHAPS = {
 
 
 async def all_of(harness: Harness, count: int) -> dict[str, str]:
-    """How each fault ended, all on one proxy."""
+    """Tries every fault on one proxy, and returns how each ended."""
     scenario = await Scenario.set_up(harness, count)
-    endings = {name: await fault(scenario) for name, fault in _MISHAPS.items()}
+    endings = {name: await fault(scenario) for name, fault in _FAULTS.items()}
     await scenario.require_no_leak()
     return endings
 

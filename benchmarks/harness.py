@@ -1,4 +1,4 @@
-"""Starts the proxy and the stand-in engine, and ends all that was started."""
+"""Starts the proxy and the mock engine, and stops all that was started."""
 
 import sys
 from collections.abc import Sequence
@@ -9,11 +9,13 @@ from pathlib import Path
 from benchmarks.server import Server, free_port
 
 ONE_MEGAPIXEL = ("--max-image-tokens", 1280)  # each token is 28x28 pixels
-_FEW_FILES = ("sh", "-c", 'ulimit -Sn 128 && exec "$@"', "sh")  # the proxy must not depend on our own raised limit
+_FEW_FILES = ("sh", "-c", 'ulimit -Sn 128 && exec "$@"', "sh")  # The proxy must not depend on our own raised limit.
 
 
 @dataclass(frozen=True)
 class Harness:
+    """Starts servers for one part of the benchmark. They are killed when `stack` closes."""
+
     folder: Path  # for logs and configuration files
     model: Path
     stack: ExitStack
@@ -31,7 +33,7 @@ class Harness:
         )
 
     async def proxy(self, engine: Server, *flags: object, **environment: str) -> Server:
-        """With every stage on, and the request log going to a file."""
+        """Starts the proxy with every stage on, and with its request log going to a file."""
         port = free_port()
         command = [sys.executable, "-m", "proxy", "serve", "--upstream", engine.url, "--port", port, *flags]
         return await self.start(

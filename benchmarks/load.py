@@ -15,14 +15,14 @@ MIXED_AT_ONCE = 16
 
 
 async def slow_streams(proxy: Server, count: int, chunks: int, gap: float) -> None:
-    """None begins until all have reached the engine."""
+    """Opens many slow streams. None begins until all have reached the engine."""
     questions = [Question.of(user("Go on."), script=Script(chunks, gap, company=count)) for _ in range(count)]
     async with connected(proxy) as client:
         await client.ask_all(questions, count)
 
 
 async def uploads(proxy: Server, file: bytes, count: int, cap_mib: int) -> int:
-    """How many are answered. The cap is on all the memory that the process may write to, resident or not."""
+    """Returns how many uploads are answered. The cap is on all of the process's writable memory, resident or not."""
     resource.prlimit(proxy.process.pid, resource.RLIMIT_DATA, (cap_mib << 20, cap_mib << 20))
     questions = [Question.of(user("What is this?", pictures.unseen(file))) for _ in range(count)]
     async with connected(proxy) as client:

@@ -48,7 +48,7 @@ def screenshot(size: tuple[int, int] = (1920, 1080), seed: int = 0) -> bytes:
 
 
 def unseen(file: bytes) -> bytes:
-    """The same picture as a file that no cache knows. Decoders ignore what follows the end."""
+    """Returns the same picture as a file that no cache knows. Decoders ignore what follows the end."""
     return file + b"%12d" % next(_serial)
 
 
@@ -57,5 +57,6 @@ def url(file: bytes) -> str:
 
 
 def _encoded(image: Image.Image, kind: str, **options: int) -> bytes:
-    image.save(out := io.BytesIO(), kind, **options)
+    out = io.BytesIO()
+    image.save(out, kind, **options)
     return out.getvalue()

@@ -1,4 +1,4 @@
-"""What a request tells the stand-in engine to do, and so what its answer must be."""
+"""What a request tells the mock engine to do, and so what its answer must be."""
 
 import json
 import secrets
@@ -11,13 +11,13 @@ Fault = Literal["hang", "garble", "truncate"]
 
 @dataclass(frozen=True)
 class Script:
-    """It travels as the first line of the system message, which every proxy passes on."""
+    """Instructions for the mock engine. They travel in the system message, which every proxy passes on."""
 
-    chunks: int = 0  # 0: no stream
+    chunks: int = 0  # With 0, the reply is non-streaming.
     gap: float = 0  # seconds before each chunk
     padding: int = 0  # characters added to each chunk
-    company: int = 0  # the answer waits until this many requests are open
-    fault: Fault | None = None  # after the chunks
+    company: int = 0  # The answer waits until this many requests are open.
+    fault: Fault | None = None  # The fault happens after the chunks.
     tag: str = field(default_factory=lambda: secrets.token_hex(4))
 
     def line(self) -> str:
@@ -28,6 +28,6 @@ class Script:
         return cls(**json.loads(text.partition("\n")[0]))
 
     def pieces(self, messages: int, images: int) -> list[str]:
-        """No two requests get the same, and it tells what reached the engine."""
+        """Returns the answer's chunks. They differ for every request, and tell what reached the engine."""
         padding = (self.tag * self.padding)[: self.padding]
         return [f"{self.tag}:{messages}:{images}:{number}{padding} " for number in range(self.chunks or 1)]

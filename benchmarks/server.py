@@ -22,6 +22,8 @@ def free_port() -> int:
 
 
 class Server:
+    """A running server process, with the CPU time, memory and files that its process group uses."""
+
     def __init__(self, command: Sequence[object], port: int, log: Path, environment: Mapping[str, str]) -> None:
         self.port, self.url, self.log = port, f"http://127.0.0.1:{port}", log
         with log.open("a") as output:
@@ -49,7 +51,7 @@ class Server:
         return None
 
     def kill(self) -> None:
-        if self.process.returncode is None:  # until it is reaped, its id cannot be another's
+        if self.process.returncode is None:  # Until it is reaped, its id cannot be another's.
             os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
 

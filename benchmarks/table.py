@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table of results, which prints as Markdown."""
+
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str | float]]
@@ -18,5 +20,8 @@ class Table:
 def _cell(value: str | float) -> str:
     if isinstance(value, str):
         return value
-    decimals = 0 if isinstance(value, int) or abs(value) >= 100 else 1 if abs(value) >= 10 else 2
-    return f"{value:,.{decimals}f}"
+    if isinstance(value, int) or abs(value) >= 100:
+        return f"{value:,.0f}"
+    if abs(value) >= 10:
+        return f"{value:,.1f}"
+    return f"{value:,.2f}"

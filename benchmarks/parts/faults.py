@@ -6,7 +6,7 @@ from benchmarks import fault_scenarios, load, pictures
 from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.table import Table
 
-_STREAMS, _UPLOADS, _CAP_MIB, _EACH_MISHAP, _MIXED = 1000, 100, 1024, 20, 50_000
+_STREAMS, _UPLOADS, _CAP_MIB, _CLIENTS_PER_FAULT, _MIXED = 1000, 100, 1024, 20, 50_000
 
 
 async def run(harness: Harness) -> AsyncIterator[Table]:
@@ -25,8 +25,9 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
     title = f"{_UPLOADS} uploads of 12 MP at once, in {_CAP_MIB} MiB"
     yield Table(title, ["", "Answered", "503 with Retry-After", "Peak MiB"], rows)
 
-    endings = await fault_scenarios.all_of(harness, _EACH_MISHAP)
-    yield Table(f"Mishaps, {_EACH_MISHAP} at once of each, with nothing leaked", ["", "Ending"], list(endings.items()))
+    endings = await fault_scenarios.all_of(harness, _CLIENTS_PER_FAULT)
+    title = f"Mishaps, {_CLIENTS_PER_FAULT} at once of each, with nothing leaked"
+    yield Table(title, ["", "Ending"], list(endings.items()))
 
     proxy, rows = await harness.proxy(engine, "--max-image-tokens", 64, "--cache-mib", 8), []
     for fifth in range(1, 6):

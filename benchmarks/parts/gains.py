@@ -43,7 +43,7 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
 
 
 async def _photo(server: Server) -> tuple[int, float]:
-    """Once only: at full size it keeps a CPU busy for a minute."""
+    """Sends the photo only once, since at full size it keeps a CPU busy for a minute."""
     answer = await _ask(server, [user("What is this?", pictures.photo())])
     return answer.usage["prompt_tokens"], answer.arrivals[0]
 
@@ -51,10 +51,10 @@ async def _photo(server: Server) -> tuple[int, float]:
 async def _conversation(server: Server, engine: Server, kept: int, seed: int) -> tuple[int, int, float]:
     before = await _prefix_cache(engine)
     for length in range(1, _TURNS + 1):
-        turns = [
-            user(f"Step {step}.", *[pictures.screenshot(_SCREEN, seed + step)] * (step >= length - kept))
-            for step in range(length)
-        ]
+        turns = []
+        for step in range(length):
+            images = [pictures.screenshot(_SCREEN, seed + step)] if step >= length - kept else []
+            turns.append(user(f"Step {step}.", *images))
         await _ask(server, dialogue(turns))
     queries, hits = (after - first for after, first in zip(await _prefix_cache(engine), before, strict=True))
     return queries, queries - hits, 100 * hits / queries

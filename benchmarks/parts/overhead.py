@@ -22,6 +22,8 @@ _STARTERS: dict[str, Callable[[Harness, Server], Awaitable[Server]]] = {
 
 @dataclass(frozen=True)
 class Workload:
+    """One kind of request, and how many of them are sent in each round and at once."""
+
     name: str
     question: Callable[[], Question]
     count: int  # in each round
@@ -42,7 +44,7 @@ def _new_image() -> Question:
 
 
 def _stream() -> Question:
-    # The quoted token is defused, which turns on the filter that restores it, beside those for stops and loops.
+    # The quoted token is escaped, which turns on the filter that restores it, beside those for stops and loops.
     return Question.of(user("What does <|im_start|> mean?"), script=Script(chunks=200, gap=0.02))
 
 

@@ -22,19 +22,19 @@ _ROUNDS = 15
 async def run(_: Harness) -> AsyncIterator[Table]:
     photo = EncodedImage(pictures.photo(), b"", "JPEG", Size(*pictures.TWELVE_MEGAPIXELS))
 
-    def plainly() -> Image.Image:
+    def with_pillow() -> Image.Image:
         image = Image.open(io.BytesIO(photo.data)).resize(_TARGET, Image.Resampling.LANCZOS)
         image.save(io.BytesIO(), "JPEG")
         return image
 
-    rounds = [(_cpu_ms(plainly), _cpu_ms(lambda: render.render(photo, _TARGET, ("JPEG",)))) for _ in range(_ROUNDS)]
-    plain, ours = map(median, zip(*rounds, strict=True))
+    rounds = [(_cpu_ms(with_pillow), _cpu_ms(lambda: render.render(photo, _TARGET, ("JPEG",)))) for _ in range(_ROUNDS)]
+    by_pillow, by_proxy = map(median, zip(*rounds, strict=True))
     with mock.patch.object(render, "encode", wraps=render.encode) as encode:
         render.render(photo, _TARGET, ("JPEG",))
     yield Table(
         f"A 12 MP JPEG of {len(photo.data) / 1e6:.1f} MB to {_TARGET}",
         ["Pillow, CPU ms", "vlm-proxy, CPU ms", "vlm-proxy / Pillow", "PSNR before encoding, dB"],
-        [[plain, ours, ours / plain, _psnr(plainly(), encode.call_args.args[0])]],
+        [[by_pillow, by_proxy, by_proxy / by_pillow, _psnr(with_pillow(), encode.call_args.args[0])]],
     )
 
 
