@@ -2,7 +2,7 @@
 version: 1
 api_key: ${CLIENT_KEY}
 
-# For every model, unless its entry says otherwise.
+# These settings hold for every model, unless its entry says otherwise.
 max_image_tokens: 4096
 
 models:
@@ -15,6 +15,6 @@ models:
   internvl:
     upstreams: ["http://${LMDEPLOY_HOST:-lmdeploy}:23333"]
     model_source: OpenGVLab/InternVL3_5-8B-HF
-    context_length: 40960  # LMDeploy does not tell its --session-len
+    context_length: 40960  # LMDeploy does not tell its --session-len.
     stop: ["\nUser:"]
     disable: [loops]

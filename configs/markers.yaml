@@ -7,7 +7,7 @@
 - pattern: '<start_of_image>(?:(?:<image_soft_token>)+<end_of_image>)?'
 - pattern: '<\|image>(?:<\|image\|>)+<image\|>'
 - pattern: '<\|image_start\|>(?:<\|(?:patch|image|tile_[xy]_separator)\|>)+<\|image_end\|>'
-# Tried only where a run starts, or a long run without an end would take quadratic time.
+# This is tried only where a run starts, or a long run without an end would take quadratic time.
 - pattern: '(?<!\[IMG\])(?<!\[IMG_BREAK\])(?:\[IMG(?:_BREAK)?\])+\[IMG_END\]'
 - pattern: '\(<image>\./</image>\)'
 - pattern: '<image>\./</image>'

@@ -2,7 +2,7 @@ version: 1
 title: DeepSeek-VL2
 match:
   model_types: [deepseek_vl_v2]
-  except_architectures: OCR  # DeepSeek-OCR has the same type and another geometry
+  except_architectures: OCR  # DeepSeek-OCR has the same type and another geometry.
   names: 'deepseek[-_]?vl[-_]?2'
 placeholder: <image>
 pad: <image>

@@ -2,7 +2,7 @@ version: 1
 title: GLM-4.1V and 4.5V
 match:
   model_types: [glm4v, glm4v_moe]
-  names: 'glm[-_]?4[._][156]v'  # GLM-4V is another architecture
+  names: 'glm[-_]?4[._][156]v'  # GLM-4V is another architecture.
 placeholder: <|begin_of_image|><|image|><|end_of_image|>
 pad: <|image|>
 vision_tokens: ['<\|(?:begin|end)_of_(?:image|video)\|>', '<\|(?:image|video)\|>']

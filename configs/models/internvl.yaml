@@ -20,7 +20,7 @@ backbones:
   gpt_oss:
     names: gpt-oss
     turns:
-      stops: [<|return|>, <|call|>]  # <|end|> closes a channel, not the reply
+      stops: [<|return|>, <|call|>]  # <|end|> closes a channel, not the reply.
       tokens: [<|start|>, <|end|>, <|message|>, <|channel|>]
 geometry: {scheme: tiles, tile: 448, tile_tokens: 256, max_tiles: 12, limits_key: dynamic_patch}
 floor_tokens: 258

@@ -2,8 +2,8 @@ version: 1
 title: LLaVA 1.5
 match:
   model_types: [llava]
-  vision_types: [clip_vision_model, null]  # Pixtral has the same type
-  except_architectures: CausalLM|Mantis|Tarsier  # the authors' own format, also used for 1.6, and two offshoots
+  vision_types: [clip_vision_model, null]  # Pixtral has the same type.
+  except_architectures: CausalLM|Mantis|Tarsier  # These are the authors' own format (also of 1.6) and two offshoots.
   names: 'llava[-_]?v?1[._]5'
 placeholder: <image>
 pad: <image>

@@ -2,7 +2,7 @@ version: 1
 title: LLaVA-NeXT (1.6)
 match:
   model_types: [llava_next]
-  vision_types: [clip_vision_model, null]  # Granite Vision has the same type, with SigLIP and another chat format
+  vision_types: [clip_vision_model, null]  # Granite Vision has the same type, with SigLIP and another chat format.
   names: 'llava[-_]?(?:v?1[._]6|next(?![-_]?(?:video|interleave)))'
 placeholder: <image>
 pad: <image>

@@ -2,7 +2,7 @@ version: 1
 title: LLaVA-OneVision
 match:
   model_types: [llava_onevision]
-  names: 'llava[-_]?onevision(?![-_]?(?:1[._]5|2)(?![\db]))'  # later versions are other architectures
+  names: 'llava[-_]?onevision(?![-_]?(?:1[._]5|2)(?![\db]))'  # Later versions are other architectures.
 placeholder: <image>
 pad: <image>
 vision_tokens: ['<image>', '<video>']

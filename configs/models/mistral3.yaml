@@ -2,7 +2,7 @@ version: 1
 title: Mistral Small 3.1 and 3.2
 match:
   model_types: [mistral3]
-  text_types: [mistral, ministral3, mistral4, null]  # LightOnOCR has the same type, with Qwen's tokens
+  text_types: [mistral, ministral3, mistral4, null]  # LightOnOCR has the same type, with Qwen's tokens.
   names: 'mistral[-_]?small[-_]?3[._][12]|ministral[-_]?3(?![\db])'
 placeholder: '[IMG]'
 pad: '[IMG]'

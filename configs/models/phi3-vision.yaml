@@ -12,5 +12,5 @@ turns:
   tokens: [<|system|>, <|user|>, <|assistant|>]
   template: phi3.jinja
 geometry: {scheme: spread, tile: 336, tokens_per_side: 12, max_tiles: 16}
-floor_tokens: 1933  # three tiles by four: any less would squeeze a square beyond recognition
+floor_tokens: 1933  # This is three tiles by four. Any less would squeeze a square beyond recognition.
 lmdeploy: prepended

@@ -11,4 +11,4 @@ turns:
   stops: [</s>]
   tokens: ['[INST]', '[/INST]', '[AVAILABLE_TOOLS]', '[/AVAILABLE_TOOLS]', '[TOOL_RESULTS]', '[/TOOL_RESULTS]']
 geometry: {scheme: rows, long_side: 1024, patch: 16}
-floor_tokens: 600  # a cell has a third of the pixels that it has in most families
+floor_tokens: 600  # A cell has a third of the pixels that it has in most families.
