@@ -95,6 +95,6 @@ async def _sanitized(core: sanitizer.Sanitizer, media: MediaServices, request: d
     settings, fixes = core.settings, list[Fix]()
     try:
         conversation = chat.parse(json_body.parse(raw, settings.max_json_depth, fixes), settings.max_media_parts, fixes)
-        return result_of(await core.sanitize(conversation, media.for_request(settings)))
+        return result_of(await core.sanitize(conversation, media.for_request(settings), core.limits_for_one_try))
     except ProxyError as error:
         raise SanitizeError(error.code.value, error.message, error.param) from None

@@ -239,6 +239,14 @@ class Features:
     early_usage: bool = False  # The stream is to begin with the size of the prompt.
 
 
+class StoredScale(NamedTuple):
+    """How the coordinates of a stored response were mapped."""
+
+    source: Size
+    target: Size
+    maps_bare_points: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Conversation:
     """One prompt and the request's other fields, in the same form whichever route they came by."""
@@ -251,7 +259,7 @@ class Conversation:
     native: Mapping[str, Any] = field(default_factory=dict)
     features: Features = Features()
     # For the last image of a stored response, these are the size that the model saw and the size that the client meant.
-    stored_sizes: tuple[Size, Size] | None = None
+    stored_scale: StoredScale | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -87,6 +87,10 @@ class Dialect:
         """Returns the request's fields, with those that ask this engine for the features."""
         return features.translated(fields, wanted, self.capabilities, fixes)
 
+    def for_messages_route(self, messages: Sequence[Message], fixes: list[Fix]) -> list[Message]:
+        """Returns a request of the Messages API, which is parsed into vLLM's layout, in this engine's own."""
+        return list(messages)
+
     def repetition_option(self, characters: int) -> Json:
         """Returns fields that make the engine end a looping reply, once it has repeated at least `characters`."""
         return {}

@@ -7,9 +7,9 @@ from typing import Any
 
 from packaging.version import Version
 
-from proxy.core.conversation import Json, Message, Part, Text, Visual
+from proxy.core.conversation import Json, Message, Opaque, Part, Text, Visual
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.fixes import Fix
+from proxy.core.fixes import Fix, FixCode
 from proxy.core.json_values import dig
 from proxy.engines import prompting, video_probe, wire
 from proxy.engines.base import Dialect, EngineQuery, silent_overflow, tokens_from
@@ -122,6 +122,18 @@ class LMDeploy(Dialect):
         if has_none or self.is_before("0.18"):  # Until then, do_preprocess turns the engine's template off.
             return Injection.RENDERED
         return None if profile.lmdeploy == "first_text" else Injection.KWARGS
+
+    def for_messages_route(self, messages: Sequence[Message], fixes: list[Fix]) -> list[Message]:
+        """LMDeploy leaves out references to tools, on which its chat route can fail, and turns that are empty."""
+        kept = []
+        for message in messages:
+            parts = [part for part in message.parts if not (message.role == "tool" and isinstance(part, Opaque))]
+            if len(parts) < len(message.parts):
+                fixes.append(Fix(FixCode.FIELD_DROPPED, message.path, "LMDeploy takes no tool_reference"))
+                kept.append(message.with_parts(parts or [Text("")]))
+            elif message.parts or message.fields:
+                kept.append(message)
+        return kept or list(messages)
 
     def write(
         self, messages: Sequence[Message], fields: Mapping[str, Any], behavior: TemplateBehavior, fixes: list[Fix]

@@ -37,7 +37,7 @@ def written(chat: Json, native: Mapping[str, Any], defaults: Mapping[str, Any]) 
     if body.pop("instructions", None) and messages[0]["role"] == "system" and isinstance(messages[0]["content"], str):
         body["instructions"], messages = messages[0]["content"], messages[1:]
     items = [item for message in messages for item in _items(message)]
-    if chat.get("continue_final_message"):
+    if chat.get("continue_final_message") and items:
         items[-1]["status"] = "incomplete"
     return body | {"input": items}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from proxy.core.conversation import Conversation, Features, Json, Route
 from proxy.core.errors import ErrorCode, ProxyError
@@ -24,6 +24,12 @@ class _Choice(BaseModel):
     type: Literal["auto", "any", "none", "tool"]
     name: str | None = None
     disable_parallel_tool_use: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_word(cls, value: Any) -> Any:
+        """LMDeploy also takes the type alone, as in "auto"."""
+        return {"type": value} if isinstance(value, str) else value
 
 
 class _Turn(BaseModel):

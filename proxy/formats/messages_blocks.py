@@ -100,7 +100,11 @@ def _result(block: Json, path: str, in_history: bool, reader: PartReader) -> lis
     if known.is_error:
         texts.append("The tool failed:")
         reader.rewritten(f"{path}.is_error", "the chat route has no such field, so the text says it")
-    for place, inner in _blocks(block.get("content") or "", f"{path}.content"):
+    content = block.get("content") or ""
+    if isinstance(content, dict):
+        reader.rewritten(f"{path}.content", "the chat route takes no object here, so its JSON is sent as text")
+        content = json.dumps(content, ensure_ascii=False)
+    for place, inner in _blocks(content, f"{path}.content"):
         match inner:
             case {"type": "tool_reference", "tool_name": str(name)} | {"type": "tool_reference", "name": str(name)}:
                 references.append(Opaque({"type": "tool_reference", "name": name}))

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from proxy.core.conversation import Conversation, Features, Json, Message, Opaque, Route, Text, Unreadable
+from proxy.core.conversation import Conversation, Features, Json, Message, Opaque, Part, Route, Text, Unreadable
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
 from proxy.engines.responses import OWN_ROUTE_ONLY, TOOL_SEARCH_OUTPUT, flat_name
@@ -63,15 +63,22 @@ def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
     messages = [Message("instructions", "system", (Text(known.instructions),), "string")] if known.instructions else []
     if isinstance(items := body.get("input"), str):
         messages.append(Message("input", "user", (Text(items),), "string"))
-    elif isinstance(items, list) and items:
+    elif isinstance(items, list) and (items or known.previous_response_id):
         messages += _messages(items, reader)
     else:
         raise malformed("input", "Expected a string or a list of items")
 
-    is_unfinished = isinstance(items, list) and items[-1].get("status") in ("incomplete", "in_progress")
-    features = Features(prefill=is_unfinished and chat.ends_in_prefill(messages))
+    features = Features(prefill=_ends_in_prefill(items, messages))
     native = {key: value for key, value in body.items() if key not in ("input", "chat_template")}
     return Conversation(tuple(messages), fields, tuple(fixes), Route.RESPONSES, native, features)
+
+
+def _ends_in_prefill(items: str | list[Json], messages: list[Message]) -> bool:
+    """Whether the last item is the model's own text or reasoning, marked as unfinished."""
+    last = items[-1] if isinstance(items, list) and items else {}
+    if last.get("status") not in ("incomplete", "in_progress"):
+        return False
+    return last.get("type") == "reasoning" or chat.ends_in_prefill(messages)
 
 
 def functions(tools: list[Json]) -> Iterator[tuple[str | None, Json]]:
@@ -117,12 +124,18 @@ def _messages(items: list[Any], reader: PartReader) -> list[Message]:
     has_text = False
     for index, item in enumerate(items):
         message = _message(item, f"input[{index}]", index < newest, reader)
+        if item.get("type") != TOOL_SEARCH_OUTPUT and any(map(_is_search_output, message.parts)):
+            raise malformed(message.path, f"A {TOOL_SEARCH_OUTPUT} is an item of its own, and no part of one")
         if not (turns and message.role == turns[-1][0].role == "assistant") or (has_text and message.parts):
             turns.append([])
             has_text = False
         turns[-1].append(message)
         has_text |= bool(message.parts)
     return list(map(_as_one, turns))
+
+
+def _is_search_output(part: Part) -> bool:
+    return isinstance(part, Opaque) and part.raw["type"] == TOOL_SEARCH_OUTPUT
 
 
 def _as_one(turn: list[Message]) -> Message:
@@ -139,6 +152,7 @@ def _role(item: Any, path: str) -> str:
 
 
 def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Message:
+    search_id = item.get("call_id") or item.get("id") or "tool_search"  # A search that a server ran has no call_id.
     match item.get("type"):
         case None | "message":
             return chat.read_message({"role": item["role"], "content": item.get("content")}, path, in_history, reader)
@@ -158,14 +172,14 @@ def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Mes
                 "tool_call_id": validate(_Output, item, path).call_id,
             }
             return chat.read_message(raw, path, in_history, reader, "output")
-        case "tool_search_call" if isinstance(item.get("call_id"), str):
+        case "tool_search_call" if isinstance(search_id, str):
             arguments = item.get("arguments") or {}
             text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-            call = chat.tool_call(item["call_id"], "tool_search", text)
+            call = chat.tool_call(search_id, "tool_search", text)
             return Message(path, "assistant", (), "null", {"tool_calls": [call]})
-        case "tool_search_output" if isinstance(item.get("call_id"), str):
-            found = Opaque({"type": TOOL_SEARCH_OUTPUT, "call_id": item["call_id"], "tools": item.get("tools") or []})
-            return Message(path, "tool", (found,), "list", {"tool_call_id": item["call_id"]})
+        case "tool_search_output" if isinstance(search_id, str):
+            found = Opaque({"type": TOOL_SEARCH_OUTPUT, "call_id": search_id, "tools": item.get("tools") or []})
+            return Message(path, "tool", (found,), "list", {"tool_call_id": search_id})
         case "reasoning":
             thoughts = validate(_Reasoning, item, path)
             return Message(

@@ -26,6 +26,8 @@ from proxy.formats import chat
 from proxy.formats.parts import PartReader
 from proxy.formats.schema import malformed
 
+_CHARACTERS_PER_TOKEN = 4
+
 
 class _Place(NamedTuple):
     """Where an input is in the body: a field, and an index if the field is a list."""
@@ -42,9 +44,12 @@ def parse_scoring(body: Any, max_media_parts: int, fixes: list[Fix], route: Rout
     reader = chat.part_reader(fields, max_media_parts, fixes)
     queries, documents = (dict(_inputs(fields, keys, reader)) for keys in (QUERY_FIELDS, DOCUMENT_FIELDS))
     prompts: dict[_Place, tuple[Message, ...]] = {}
-    for side, other_side in ((queries, documents), (documents, queries)):
+    sides = ((queries, documents, "max_tokens_per_doc"), (documents, queries, "max_tokens_per_query"))
+    for side, other_side, other_limit in sides:
         # A cross-encoder reads a query and a document in one prompt, so images must leave room for the other's text.
         longest = max(map(_text_of, other_side.values()), key=len, default="")
+        if isinstance(most_tokens := fields.get(other_limit), int) and most_tokens > 0:  # The engine cuts it to that.
+            longest = longest[: most_tokens * _CHARACTERS_PER_TOKEN]
         for place, message in side.items():
             if message.form == "list":
                 prompts[place] = (Message(str(place), "user", (Text(longest),)), message)

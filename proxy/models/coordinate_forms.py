@@ -41,6 +41,14 @@ class Forms(BaseModel):
     action_fields: _Patterns = ()  # {"FIELD": "ACTION"} makes a JSON object an action
     action_keys: _Patterns = ()  # "KEY": [x, y], only inside an action
     bare: bool = False  # The whole answer is one point or box.
+    bare_after: _Patterns = ()  # The same holds only once a prompt has asked for a place in these words.
+    never_degrees: _Patterns = ()  # Small numbers with fractions after this are pixels, and no latitude.
+
+    def asks_for_a_place(self, prompt: str) -> bool:
+        return any(re.search(pattern, prompt) for pattern in self.bare_after)
+
+    def with_bare(self, bare: bool) -> Self:
+        return self.model_copy(update={"bare": bare})
 
     def joined(self, other: "Forms") -> Self:
         """These forms and the other's."""

@@ -29,6 +29,7 @@ class Grammar:
     named: re.Pattern[str]
     named_in_action: re.Pattern[str]
     bare: re.Pattern[str]
+    never_degrees: re.Pattern[str]  # It is found anywhere in the text before a number.
     action: re.Pattern[str]  # found in a name
     structure: re.Pattern[str]  # finds the braces of JSON objects, and the names that may make one an action
 
@@ -56,6 +57,7 @@ def compiled(forms: Forms) -> Grammar:
         named=re.compile(rf"(?:{element}|{call}){AXIS}\s*=\s*(?:{QUOTE})?-?\Z"),
         named_in_action=re.compile(rf"{QUOTE}{AXIS}{QUOTE}\s*:\s*(?:{QUOTE})?-?\Z"),
         bare=re.compile(bare if forms.bare else _NEVER),
+        never_degrees=re.compile(_either(forms.never_degrees)),
         action=re.compile(action),
         structure=re.compile(rf"[{{}}]|{field}|{function}"),
     )

@@ -24,6 +24,7 @@ _DIGITS = r"(?P<digits>[0-9]+(?:\.[0-9]+)?)(?![0-9%°]|\.[0-9]|[eE][-+0-9])"
 _NUMBER = re.compile(_DIGITS)
 _NEXT_NUMBER = re.compile(rf"[\s,]+(?P<sign>-?){_DIGITS}")
 _NAMED_NUMBER = re.compile(rf"\b{AXIS}(?:{QUOTE})?\s*[:=]\s*(?:{QUOTE})?(?P<sign>-?){_DIGITS}")
+_X_AND_NAMED_Y = re.compile(r"([0-9]+(?:\.[0-9]+)?)\s*,\s*y\s*=\s*([0-9]+(?:\.[0-9]+)?)\s*[,)]")
 _OFFSET_PREFIXES = ("delta_", "offset_", "scroll_")
 _INSIDE_A_LIST = re.compile(r"[-0-9.,\s()\[\]]*")
 _AFTER_NUMBERS = re.compile(r"[^-0-9.,\s]")
@@ -166,7 +167,8 @@ class Mapper:
     def _decide(self, position: int, ahead: _Ahead) -> None:
         if not (group := self._group(ahead)):
             return
-        is_mapped = _are_pixels(group, self._scale.source)
+        are_degrees = _could_be_degrees(group) and not self._grammar.never_degrees.search(self._before)
+        is_mapped = _are_pixels(group, self._scale.source) and not are_degrees
         for number in group:
             replacement = _scaled(number, self._scale) if is_mapped else number.digits
             self._decided.setdefault(position + number.start, (number.digits, replacement))
@@ -211,7 +213,7 @@ class Mapper:
         if _depth(opening):  # they are in brackets of their own, as in drag((1, 2), (3, 4))
             self._list = _List(_depth(opening), least_depth=0) if count == 4 else None
             return self._positional(ahead)
-        return self._positional(ahead)[:count]
+        return self._positional(ahead)[:count] or _x_and_named_y(ahead)
 
     def _positional(self, ahead: _Ahead) -> list[_Number]:
         """The pairs of x and y up to the next bracket."""
@@ -257,6 +259,12 @@ def _named(first: re.Match[str], ahead: _Ahead) -> list[_Number]:
     ]
 
 
+def _x_and_named_y(ahead: _Ahead) -> list[_Number]:
+    """The point of a call such as click(10, y=20)."""
+    found = _X_AND_NAMED_Y.match(ahead.through(_AFTER_NAMED_NUMBERS))
+    return [_Number(found.start(axis + 1), found[axis + 1], axis, False) for axis in (0, 1)] if found else []
+
+
 def _bare_point(ahead: _Ahead) -> list[_Number]:
     """The point or box here, if the answer ends with it."""
     text = ahead.through(_AFTER_A_BARE_POINT)
@@ -270,13 +278,17 @@ def _bare_point(ahead: _Ahead) -> list[_Number]:
     return numbers
 
 
+def _could_be_degrees(group: list[_Number]) -> bool:
+    """Whether these look like a latitude and a longitude. The middle of a box is at a whole or a half pixel."""
+    magnitudes = [number.magnitude for number in group]
+    return max(magnitudes) <= _MOST_DEGREES and any(magnitude % 0.5 for magnitude in magnitudes)
+
+
 def _are_pixels(group: list[_Number], size: Size) -> bool:
     """Whether these can be a point or a box of an image of this size."""
     largest = max(number.magnitude for number in group)
     if largest <= 1 and any("." in number.digits for number in group):
         return False  # they are shares of the image
-    if largest <= _MOST_DEGREES and any(number.magnitude % 0.5 for number in group):
-        return False  # they are a latitude and a longitude: the middle of a box is at a whole or a half pixel
     # A box may begin just outside the image, but a negative point such as (-1, -1) means that nothing was found.
     is_box = len(group) > 2 and largest > 1
     for number in group:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, PositiveInt, ValidationError
 
-from proxy.core.conversation import Json, Route, Size
+from proxy.core.conversation import Json, Route, Size, StoredScale
 from proxy.core.json_values import dig
 from proxy.engines.base import EngineQuery
 from proxy.models.coordinate_forms import Forms
@@ -25,16 +25,18 @@ class _Note(BaseModel):
     keeps_stop: bool = False
     escaped: list[str] = []
     scale: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] | None = None
+    bare: bool = False
 
     @property
-    def sizes(self) -> tuple[Size, Size] | None:
-        return (Size(*self.scale[:2]), Size(*self.scale[2:])) if self.scale else None
+    def stored_scale(self) -> StoredScale | None:
+        return StoredScale(Size(*self.scale[:2]), Size(*self.scale[2:]), self.bare) if self.scale else None
 
 
 def with_rules(request: Json, rules: ReplyRules) -> Json:
     """The request for the engine. Most need no note: their reply is the client's as it is."""
     scale = rules.scale and (*rules.scale.source, *rules.scale.target)
-    note = _Note(stops=rules.enforced_stops, keeps_stop=rules.keeps_stop, escaped=rules.escaped, scale=scale)
+    bare = rules.scale is not None and rules.scale.forms.bare
+    note = _Note(stops=rules.enforced_stops, keeps_stop=rules.keeps_stop, escaped=rules.escaped, scale=scale, bare=bare)
     if request.get("store") is False or not (note.stops or note.escaped or note.scale):
         return request
     return request | {
@@ -47,22 +49,23 @@ def take_rules(response: Json, forms: Forms) -> ReplyRules | None:
     if (note := _note_in(response)) is None:
         return None
     response["metadata"] = {key: value for key, value in response["metadata"].items() if key != _KEY} or None
+    scale = note.stored_scale
     return ReplyRules(
         enforced_stops=list(filter(None, note.stops)),
         keeps_stop=note.keeps_stop,
         escaped=list(filter(None, note.escaped)),
-        scale=Scale(*note.sizes, forms) if note.sizes else None,
+        scale=Scale(scale.source, scale.target, forms.with_bare(note.bare)) if scale else None,
     )
 
 
-async def previous_sizes(request: Mapping[str, Any], query: EngineQuery) -> tuple[Size, Size] | None:
-    """If the request continues a stored conversation, the sizes that its last reply was mapped from and to."""
+async def previous_scale(request: Mapping[str, Any], query: EngineQuery) -> StoredScale | None:
+    """If the request continues a stored conversation, how its last reply was mapped."""
     previous = request.get("previous_response_id")
     if not previous or not RESPONSE_ID.fullmatch(previous):
         return None
     _, response = await query(f"{Route.RESPONSES}/{previous}")
     note = _note_in(response)
-    return note.sizes if note else None
+    return note.stored_scale if note else None
 
 
 def _note_in(response: Any) -> _Note | None:

@@ -52,6 +52,7 @@ _EVICT_IMAGES = Stage(history.evict_over_limit, [Code.IMAGE_EVICTED], "history",
 LOAD: list[Stage | IoStage] = [
     *_OPENING,
     Stage(template.choose, [Code.TEMPLATE_INJECTED, Code.TEMPLATE_SKIPPED], "template", routes=_TAKE_A_TEMPLATE),
+    Stage(roles.follow_engines_layout, [Code.FIELD_DROPPED], routes=frozenset({Route.MESSAGES, Route.COUNT_TOKENS})),
     Stage(fields.translate_features, [Code.FIELD_RENAMED, Code.FIELD_DROPPED]),
     _ADD_STOPS,
     Stage(placeholders.position_images, [Code.IMAGE_POSITIONED], "placeholders", for_media=True, routes=_TEMPLATED),

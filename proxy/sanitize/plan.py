@@ -17,7 +17,7 @@ from proxy.core.conversation import (
     Opaque,
     Part,
     Route,
-    Size,
+    StoredScale,
     Text,
     UninspectedMedia,
     Visual,
@@ -64,7 +64,7 @@ class Plan:
     came_with_media: bool
     features: Features
     native: Mapping[str, Any]  # the request by its own route's names, where those are not the chat route's
-    stored_sizes: tuple[Size, Size] | None
+    stored_scale: StoredScale | None
     parsing_fixes: tuple[Fix, ...]
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
@@ -96,7 +96,7 @@ class Plan:
             came_with_media=any(not isinstance(part, Text | Opaque) for part in parts),
             features=request.features,
             native=request.native,
-            stored_sizes=request.stored_sizes,
+            stored_scale=request.stored_scale,
             parsing_fixes=request.fixes,
         )
 
@@ -104,6 +104,11 @@ class Plan:
     def generates(self) -> bool:
         """Whether the model is to write an answer."""
         return self.route in GENERATING
+
+    @property
+    def is_raw_prompt(self) -> bool:
+        """Whether there is no conversation. One on the Responses route may lie wholly in the engine's store."""
+        return not self.messages and self.route is not Route.RESPONSES
 
     @property
     def leaves_room_for_answer(self) -> bool:

@@ -6,10 +6,11 @@ from functools import partial
 
 from proxy.core.concurrency import gather_or_cancel
 from proxy.core.conversation import Batch, Conversation, Unreadable, parts_of
+from proxy.core.errors import ErrorCode
 from proxy.discovery.limits import Limits
 from proxy.discovery.state import ModelState
 from proxy.engines.base import EngineQuery
-from proxy.engines.failures import ReportedLimit
+from proxy.engines.failures import EngineError
 from proxy.media.request import RequestMedia
 from proxy.reply import stored
 from proxy.sanitize import pipeline, stage, text_size
@@ -34,7 +35,7 @@ class Sanitizer:
     ) -> EngineCall:
         """Raises a `ProxyError` if the request is refused. A second try passes the same `media` and new `limits`."""
         if isinstance(request, Conversation) and grounding.maps_pixels(self.state.model, self.settings):
-            request = replace(request, stored_sizes=await stored.previous_sizes(request.native, self.query))
+            request = replace(request, stored_scale=await stored.previous_scale(request.native, self.query))
         resources = Resources(media, self.query)
         call = await self._call(request, resources, limits or self.state.limits(self.settings))
         # Where coordinates are to be mapped, the engine is asked whether the images cost what is predicted.
@@ -53,14 +54,25 @@ class Sanitizer:
         resources = Resources(media, self.query, always_count=True)
         return await replace(self, settings=settings)._call(request, resources, self.state.limits(settings))
 
-    def limits_after(self, call: EngineCall, reported: ReportedLimit) -> Limits:
-        """The limits for a second try at a call that the engine refused. One that it really exceeded is remembered."""
-        prediction = Prediction.of(call.plan)
+    def limits_after(self, call: EngineCall, error: EngineError) -> Limits | None:
+        """The limits for a second try at a call that the engine refused, or None if nothing can be learned from it.
+
+        A limit that the call really exceeded is remembered for later requests.
+        """
+        prediction, reported = Prediction.of(call.plan), error.reported
+        if reported is None:  # Older engines give no numbers, but a video that was sent as it came can be shrunk.
+            has_overflowed = error.code is ErrorCode.CONTEXT_LENGTH_EXCEEDED
+            return replace(call.plan.limits, clips_overflow=True) if has_overflowed and prediction.clips else None
         if prediction.exceeds(reported):
             self.state.learned.learn(reported)
         elif reported.used:
             prediction.compare(self.state, reported.used)
         return prediction.corrected(self.state.limits(self.settings), reported)
+
+    @property
+    def limits_for_one_try(self) -> Limits:
+        """For a caller that cannot try again. Videos are then fitted by their estimated cost from the start."""
+        return replace(self.state.limits(self.settings), clips_overflow=True)
 
     async def _call(self, request: Conversation | Batch, resources: Resources, limits: Limits) -> EngineCall:
         if isinstance(request, Conversation):
@@ -72,7 +84,7 @@ class Sanitizer:
     async def _finished_plan(self, request: Conversation, resources: Resources, limits: Limits) -> Plan:
         while True:
             plan = Plan.of(request, self.state.model, self.settings, limits)
-            if request.messages:
+            if not plan.is_raw_prompt:
                 plan.is_long = text_size.is_long(plan)
                 await stage.run(pipeline.LOAD, plan, resources)
                 await stage.run(pipeline.PLAN, plan, resources)

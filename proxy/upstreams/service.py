@@ -80,11 +80,13 @@ class Service:
                 try:
                     return await forwarding.forward(context, upstream, sanitizer.state, call)
                 except EngineError as error:
-                    if not error.reported or error.reported.kind in retried_for:
+                    kind = error.reported.kind if error.reported else Limit.CONTEXT
+                    limits = None if kind in retried_for else sanitizer.limits_after(call, error)
+                    if limits is None:
                         raise
-                    retried_for.add(error.reported.kind)
+                    retried_for.add(kind)
                     refused = call.body
-                    call = await sanitizer.sanitize(renamed, media, sanitizer.limits_after(call, error.reported))
+                    call = await sanitizer.sanitize(renamed, media, limits)
                     if call.body == refused:
                         raise
 

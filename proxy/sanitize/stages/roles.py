@@ -104,3 +104,8 @@ def _joined(contents: list[tuple[Part, ...]], gap: str) -> tuple[Part, ...]:
     return tuple(
         run[0] if len(run) == 1 else Text(gap.join(p.text for p in run if isinstance(p, Text))) for run in runs
     )
+
+
+def follow_engines_layout(plan: Plan) -> None:
+    """A request of the Messages API gets the prompt that the engine's own Messages route would build."""
+    plan.messages = plan.model.dialect.for_messages_route(plan.messages, plan.fixes)

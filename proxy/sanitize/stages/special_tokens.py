@@ -30,10 +30,12 @@ def escape_tokens(plan: Plan) -> None:
         plan.messages[index] = replace(message, parts=parts, fields=fields)
         escaper.report(message.path)
     for name in (*RENDERED_FIELDS, "tool_choice"):  # tool_choice must name a tool as it is spelled after escaping.
+        escaper = _Escaper(plan)
         if name in plan.fields:
-            escaper = _Escaper(plan)
             plan.fields[name] = escaper.value(plan.fields[name], keep="chat_template")
-            escaper.report(name)
+        if name in plan.native:  # The Responses route has its own spelling of tools, and kinds that chat lacks.
+            plan.native = {**plan.native, name: escaper.value(plan.native[name], keep="chat_template")}
+        escaper.report(name)
 
 
 def _control_in(plan: Plan, index: int) -> re.Pattern[str]:

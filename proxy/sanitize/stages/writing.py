@@ -1,9 +1,6 @@
 """Writes a finished plan in the engine's dialect, for the route that it is to take."""
 
-from typing import Any
-
 from proxy.core.conversation import COUNTING, SCORING, Json, Route
-from proxy.core.escaping import escape
 from proxy.core.fixes import FixCode
 from proxy.engines import responses, wire
 from proxy.reply import stored
@@ -16,7 +13,7 @@ def write(plan: Plan) -> None:
 
 def _written(plan: Plan) -> tuple[Route, Json]:
     route, fields = plan.route, _with_stream_fields(plan, plan.fields)
-    if not plan.messages:
+    if plan.is_raw_prompt:
         return route, fields
     if route in SCORING or route is Route.COHERE_EMBED:  # These take parts, which need no dialect's form of a chat.
         return route, {"messages": list(map(wire.write, plan.messages))}
@@ -47,24 +44,9 @@ def _for_responses_route(plan: Plan, fields: Json) -> Json | None:
         return None
     plan.fixes = fixes
     body = responses.written(chat, plan.native, plan.settings.defaults)
-    if plan.escaped:
-        for key in {"tools", "tool_choice"} & body.keys():
-            body[key] = _escaped(body[key], plan.escaped)
     if plan.assembles:
         body["stream"] = True
     return stored.with_rules(body, plan.reply_rules)
-
-
-def _escaped(value: Any, tokens: set[str]) -> Any:
-    """Escapes the same tokens in the Responses form of the tools as the stages did in their chat form."""
-    if isinstance(value, dict):
-        return {_escaped(key, tokens): _escaped(item, tokens) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_escaped(item, tokens) for item in value]
-    if isinstance(value, str):
-        for token in sorted(tokens):
-            value = value.replace(token, escape(token))
-    return value
 
 
 def _with_stream_fields(plan: Plan, fields: Json) -> Json:
