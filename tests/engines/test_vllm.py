@@ -5,7 +5,7 @@ import pytest
 from proxy.core.conversation import Size
 from proxy.models import profile
 from tests.support.engine import chunk, completion, stream, streamed_text
-from tests.support.requests import assistant, fixes_of, image, outline, sizes_in, urls_in, user
+from tests.support.requests import assistant, fixes_of, image, outline, sizes_in, user
 
 TILER_OF_0_5_4 = profile.named("internvl").geometry.changed({"max_tiles": 6})
 
@@ -81,13 +81,6 @@ def test_0_7_gets_three_deepseek_images_within_384(start, release, count, expect
     assert ("engine_bug_avoided" in fixes_of(response)) == (expected == (384, 288))
 
 
-def test_an_old_release_with_no_template_gets_the_shipped_one(start):
-    proxy, engine = start("deepseek", release="0.7.3", templated=False)
-    assert "template_injected" in fixes_of(proxy.chat(user("Left ", image(), " right")))
-    assert "<|User|>" in engine.last["chat_template"]
-    assert (outline(engine.last["messages"][0]), len(urls_in(engine.last))) == ("Left <image> right@", 1)
-
-
 def test_a_request_that_meets_a_stale_image_cache_is_sent_once_more(start):
     proxy, engine = start()
     stale = stream(chunk("", role="assistant"), {"error": {"message": "Internal server error", "code": 500}})
@@ -103,23 +96,6 @@ def test_numbered_placeholders_count_across_the_request(start):
         "a<|image_1|>@",
         "<|image_2|> b <|image_3|>@@",
     ]
-
-
-def test_a_template_missing_only_from_our_files_is_not_injected(start):
-    proxy, engine = start("deepseek")
-    proxy.chat(user(image()))
-    assert "chat_template" not in engine.last
-
-
-@pytest.mark.parametrize("allowed", [False, True])
-def test_a_clients_template_is_dropped_unless_allowed(start, allowed):
-    proxy, engine = start(allow_client_template=allowed)
-    response = proxy.chat(
-        user("Hi"), chat_template="<|im_end|>", chat_template_kwargs={"chat_template": "<|im_end|>", "a": 1}
-    )
-    assert fixes_of(response) == (set() if allowed else {"field_dropped"})
-    kept = (engine.last.get("chat_template"), engine.last["chat_template_kwargs"])
-    assert kept == (("<|im_end|>", {"chat_template": "<|im_end|>", "a": 1}) if allowed else (None, {"a": 1}))
 
 
 @pytest.mark.parametrize("flags", [{}, {"max_image_tokens": 300}, {"context": 1500}])

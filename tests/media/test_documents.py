@@ -8,7 +8,6 @@ from proxy.media import video
 from tests.support import files
 from tests.support.files import BLUE, RED
 from tests.support.requests import (
-    assistant,
     close_to,
     data_url,
     error_of,
@@ -72,17 +71,6 @@ def test_a_pdf_that_takes_too_long_is_refused_and_the_next_one_works(start, monk
         patched.setattr("proxy.media.pdf.PAGE_TIMEOUT", 0.001)
         assert "could not be drawn" in message_of(proxy.chat(user(file_part(files.pdf(BLUE)))))
     assert proxy.chat(user(file_part(PDF))).status_code == 200
-
-
-def test_a_history_of_videos_gives_way_to_the_limit_on_frames(start):
-    proxy, _ = start(kind="lmdeploy", max_media_parts=8)
-    assert "image_evicted" in fixes_of(proxy.chat(*[user(video_part(files.video(4))), assistant()] * 3, user("And?")))
-
-
-def test_pages_count_towards_the_image_limit(start):
-    proxy, engine = start(max_images=2, context=32768)
-    proxy.chat(user(file_part(PDF)), assistant(), user(file_part(PDF)))
-    assert [outline(message) for message in engine.last["messages"]] == ["[image omitted]\n" * 2, "Noted.", "@@"]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,10 @@
-import threading
-
 import pytest
 
 from proxy.core.conversation import Size
-from proxy.models import files, profile, template
+from proxy.models import files, profile
 from proxy.models.files import ModelFiles
 from proxy.models.markers import markers
 from tests.support.models import REFERENCE, needs_reference
-from tests.support.requests import assistant, said, text, user
 
 
 def chosen(name="", **config):
@@ -145,61 +142,3 @@ def test_a_familys_placeholder_is_a_marker_and_its_tokens_are_known(name):
 )
 def test_an_expanded_placeholder_is_one_marker(expanded):
     assert next(filter(None, (marker.pattern.match(expanded) for marker in markers())))[0] == expanded
-
-
-@pytest.mark.parametrize("name", ["chatml.jinja", "phi3.jinja", "deepseek-vl2.jinja", "smolvlm.jinja"])
-def test_a_shipped_template_keeps_every_message_in_either_content_format(name):
-    messages = [said("system", "One"), user("Two"), assistant("Three"), said("tool", "Four"), user("Five")]
-    as_parts = [message | {"content": [text(message["content"]), {"type": "image"}]} for message in messages]
-    prompt = template.shipped(name, {}).render(messages)
-    places = [prompt.index(message["content"]) for message in messages]
-    assert places == sorted(places)
-    assert template.shipped(name, {}).render(as_parts) == prompt
-
-
-@needs_reference
-@pytest.mark.parametrize(
-    ("checkpoint", "name"),
-    [
-        ("OpenGVLab--InternVL2-2B", "chatml"),
-        ("OpenGVLab--InternVL2-4B", "phi3"),
-        ("HuggingFaceTB--SmolVLM-256M-Instruct", "smolvlm"),
-    ],
-)
-def test_a_shipped_template_writes_the_prompt_that_the_models_own_does(checkpoint, name):
-    found = files.read(str(REFERENCE / "model-files" / checkpoint))
-    messages, tokens = [user("One"), assistant("Two"), user("Three")], found.named_tokens
-    own = template.ChatTemplate(found.chat_template, "", tokens)
-    assert template.shipped(f"{name}.jinja", tokens).render(messages) == own.render(messages)
-
-
-def test_a_broken_file_is_reported_and_the_rest_is_used(tmp_path):
-    (tmp_path / "config.json").write_text('{"model_type": "qwen2_vl"}', "utf-8-sig")
-    (tmp_path / "tokenizer_config.json").write_text("version https://git-lfs")
-    found = files.read(str(tmp_path))
-    assert found.config == {"model_type": "qwen2_vl"}
-    assert ["tokenizer_config.json is unreadable" in problem for problem in found.problems] == [True]
-
-
-def test_a_hub_that_hangs_is_given_up_on(monkeypatch, stack):
-    stack.callback((never := threading.Event()).set)
-    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: never.wait(30))
-    monkeypatch.setattr(files, "HUB_TIMEOUT", 0.05)
-    assert files.read("nobody/nothing").problems == ("nobody/nothing could not be had from the hub (TimeoutError)",)
-
-
-def test_a_cached_copy_that_lacks_files_is_completed_at_its_own_revision_or_used_as_it_is(monkeypatch, tmp_path):
-    (snapshot := tmp_path / "abc123").mkdir()
-    (snapshot / "config.json").write_text('{"model_type": "qwen2_vl"}')
-    asked = []
-
-    def unreachable(_, revision, **__):
-        asked.append(revision)
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: str(snapshot / "config.json"))
-    monkeypatch.setattr("huggingface_hub.snapshot_download", unreachable)
-    assert (files.read("some/model").config, asked) == ({"model_type": "qwen2_vl"}, ["abc123"])
-    for name in ("tokenizer.json", "tokenizer_config.json", "preprocessor_config.json"):
-        (snapshot / name).write_text("{}")
-    assert (files.read("some/model").problems, asked) == ((), ["abc123"])

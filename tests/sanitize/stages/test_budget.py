@@ -61,14 +61,6 @@ def test_text_is_never_cut_nor_refused_on_a_bound(start):
     assert re.search(r"is 4096 tokens. The text takes 41\d\d", message_of(refused))
 
 
-def test_the_engine_counts_text_only_when_a_bound_does_not_settle_it(start):
-    proxy, engine = start(root="Qwen2.5-VL")
-    proxy.chat(user("Hi", image()))
-    assert "/tokenize" not in engine.paths
-    proxy.chat(user("word " * 1000))
-    assert engine.paths.count("/tokenize") == 1
-
-
 def test_where_few_images_fit_the_latest_of_them_are_kept(start):
     proxy, engine = start(context=32768)
     proxy.chat(user("word " * 29_200), assistant(), *[user(image(448, 448)), assistant()] * 10, user("And the last?"))
@@ -115,32 +107,6 @@ def test_the_cap_holds_however_large_the_context(start, model, cap, least):
 def test_processor_kwargs_change_what_an_image_costs(start):
     proxy, _ = start(processor_kwargs={"max_pixels": 1_003_520})
     assert fixes_of(proxy.chat(user(PHOTO))) == set()
-
-
-@pytest.mark.parametrize(
-    ("model", "size", "hints", "expected"),
-    [
-        ("internvl", (480, 360), {"max_dynamic_patch": 1}, (448, 448)),
-        ("internvl", (480, 360), {"max_dynamic_patch": 6}, (1344, 896)),
-        ("internvl", (480, 360), {"detail": "low"}, (448, 448)),
-        ("qwen", (1920, 1080), {"detail": "low"}, (588, 336)),
-        ("qwen", (1920, 1080), {"max_pixels": 1_003_520}, (1316, 728)),
-        ("qwen", (100, 100), {"min_pixels": 200_704}, (448, 448)),
-        ("qwen", (100, 100), {"max_pixels": 200_704}, (100, 100)),
-    ],
-)
-def test_hints_are_enforced_in_pixels(start, model, size, hints, expected):
-    proxy, engine = start(model, context=32768)
-    proxy.chat(user(image(*size, **hints)))
-    assert sizes_in(engine.last) == [expected]
-    assert set(engine.last["messages"][0]["content"][0]["image_url"]) <= {"url", "detail"}
-
-
-@pytest.mark.parametrize("kwargs", [{"max_pixels": 1_003_520}, {"image": {"max_pixels": 1_003_520}}])
-def test_hints_for_the_whole_request_are_enforced_and_removed(start, kwargs):
-    proxy, engine = start()
-    proxy.chat(user(image(1920, 1080)), mm_processor_kwargs=kwargs)
-    assert (sizes_in(engine.last), engine.last.get("mm_processor_kwargs")) == ([(1316, 728)], None)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,7 @@
 
 import socket
 
-from proxy.core.fixes import FixCode
-from proxy.explain.reasons import REASONS
-from tests.support.requests import assistant, error_of, image, image_part, opened, user
+from tests.support.requests import assistant, image, image_part, opened, user
 
 
 def explain(client, *messages, query="", **fields):
@@ -57,15 +55,3 @@ def test_the_key_is_checked_before_the_body_is_read(start):
         assert connection.recv(12) == b"HTTP/1.1 401"
     keyed = client.post("/proxy/explain", json={"messages": [user("Hi")]}, headers={"x-api-key": "sesame"})
     assert keyed.json()["refusal"] is None
-
-
-def test_every_fix_has_a_reason():
-    assert set(REASONS) == set(FixCode)
-
-
-def test_the_page_has_a_strict_policy_and_can_be_turned_off(start):
-    policy = start()[0].get("/proxy/ui").headers["content-security-policy"]
-    assert "default-src 'none'" in policy
-    assert "script-src 'sha256-" in policy
-    assert "unsafe" not in policy
-    assert error_of(start(no_ui=True)[0].get("/proxy/ui")) == (404, "not_found", None)

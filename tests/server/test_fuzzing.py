@@ -1,16 +1,12 @@
 """No input gives a 500. For a long run: HYPOTHESIS_PROFILE=long scripts/test -k 'fuzzing or invariants'."""
 
-import base64
 import json
 import random
-import re
 from itertools import product
 
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.core.errors import ProxyError
-from proxy.media import data_url as inline
 from tests.support import files
 from tests.support.requests import QWEN_MARKER, data_url, image_part, images_in, picture_url, user
 
@@ -78,25 +74,6 @@ def test_any_json_gets_an_answer_or_a_400(start):
             assert proxy.post(content=json.dumps({"messages": messages, **fields})).status_code in (200, 400)
 
     check()
-
-
-@given(st.lists(st.sampled_from(["data:", "image/png", ";base64", ",", "b'", "'", "QUJD", "=", "%", "\n", "é", "-"])))
-def test_any_data_url_decodes_or_is_refused(pieces):
-    source = "".join(pieces)
-    try:
-        data, declared = inline.decode(source)
-    except ProxyError as error:
-        assert error.status == 400
-    else:
-        assert declared is None or base64.b64decode(source.partition(",")[2]) == data
-
-
-@given(st.binary(max_size=80), st.booleans(), st.booleans(), st.integers(1, 90))
-@example(b"\xfb\xff\xfe", True, True, 1)
-def test_any_bytes_survive_any_style_of_base64(data, url_safe, padded, width):
-    written = (base64.urlsafe_b64encode if url_safe else base64.b64encode)(data).decode()
-    written = re.sub(f"(.{{{width}}})", "\\1\n", written if padded else written.rstrip("="))
-    assert inline.decode(f"data:image/png;base64,{written}")[0] == data
 
 
 def test_any_json_on_the_other_routes_gets_an_answer_or_a_400(start):

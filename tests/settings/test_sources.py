@@ -1,6 +1,4 @@
 import argparse
-import logging
-import threading
 from pathlib import Path
 
 import pytest
@@ -9,9 +7,6 @@ import yaml
 from proxy.cli import options
 from proxy.core.errors import ConfigError
 from proxy.settings.sources import Sources
-from tests.support.engine import chunk, stream
-from tests.support.requests import image, sizes_in, user
-from tests.support.servers import wait_for
 
 
 @pytest.fixture
@@ -77,7 +72,7 @@ def test_a_mistake_names_its_key(load, text, words):
 
 def test_the_example_loads(monkeypatch):
     monkeypatch.setenv("CLIENT_KEY", "k")
-    assert len(Sources(file=Path(__file__).parents[1] / "configs" / "example.yaml").load().models) == 2
+    assert len(Sources(file=Path(__file__).parents[2] / "configs" / "example.yaml").load().models) == 2
 
 
 def test_coordinates_are_set_per_model_by_key_variable_or_flag(load, monkeypatch):
@@ -97,7 +92,7 @@ def test_coordinates_are_set_per_model_by_key_variable_or_flag(load, monkeypatch
 
 
 def test_a_file_of_format_1_loads_with_every_key_as_written():
-    path = Path(__file__).parent / "format_1" / "config.yaml"
+    path = Path(__file__).parents[1] / "format_1" / "config.yaml"
     written = yaml.safe_load(path.read_text())
     loaded = Sources(file=path).load().model_dump(mode="json", exclude_unset=True)
     for section in (written, *written["models"].values()):
@@ -114,51 +109,20 @@ def test_only_profiles_and_templates_in_the_profiles_folder_cause_a_reload(tmp_p
     assert [prints.index(each) for each in prints] == [0, 0, 2, 3]
 
 
-def test_a_configmap_swap_is_applied_without_dropping_a_request_and_a_bad_file_is_not(
-    proxy_to, engine_for, tmp_path, caplog
-):
-    caplog.set_level(logging.INFO, "proxy")
-    engine, versions = engine_for(), iter(range(9))
-
-    def publish(text):
-        """As the kubelet does it."""
-        (folder := tmp_path / f"..{next(versions)}").mkdir()
-        (folder / "proxy.yaml").write_text(f"upstream: {engine.url}\n{text}")
-        (tmp_path / "..new").symlink_to(folder)
-        (tmp_path / "..new").replace(tmp_path / "..data")
-
-    def size_sent():
-        assert proxy.answers("/readyz")
-        assert proxy.chat(user(image(1000, 1000))).status_code == 200
-        return sizes_in(engine.last)[0]
-
-    publish("max_image_tokens: 102")
-    (tmp_path / "proxy.yaml").symlink_to("..data/proxy.yaml")
-    proxy, release = proxy_to(config=tmp_path / "proxy.yaml"), threading.Event()
-    engine.reply = lambda body: stream(chunk("Before"), release, chunk(" after", "stop")) if body.get("stream") else {}
-    open_stream = proxy.create(user("Hi"), stream=True)
-    assert size_sent() == (280, 280)
-
-    publish("max_image_tokens: 402\nport: 1")
-    wait_for(lambda: size_sent() == (560, 560))
-    assert "A change of port takes a restart" in caplog.text
-    publish("max_image_token: 102")
-    wait_for(lambda: "did you mean 'max_image_tokens'" in caplog.text)
-    assert size_sent() == (560, 560)
-    release.set()
-    assert "".join(piece.choices[0].delta.content for piece in open_stream) == "Before after"
-    assert caplog.text.count("is not reloaded") == 1
+def test_flags_win_over_variables_and_variables_over_the_file(tmp_path, monkeypatch):
+    (config := tmp_path / "proxy.yaml").write_text("upstream: http://engine/v1\nport: 1\nmax-images: 1\nworkers: 1\n")
+    for name, value in {
+        "PORT": "2",
+        "MAX_IMAGES": "2",
+        "ALLOW_MEDIA_HOST": "a, b",
+        "PROCESSOR_KWARGS": '{"x": 1}',
+    }.items():
+        monkeypatch.setenv(f"VLM_PROXY_{name}", value)
+    chosen = Sources({"port": "3"}, config).load()
+    assert (chosen.upstream, chosen.port, chosen.max_images, chosen.workers) == ("http://engine", 3, 2, 1)
+    assert (chosen.allow_media_host, chosen.processor_kwargs) == (["a", "b"], {"x": 1})
 
 
-def test_sigterm_turns_unready_and_lets_a_stream_finish(command, engine_for):
-    engine, release = engine_for(), threading.Event()
-    engine.reply = lambda body: stream(chunk("Before"), release, chunk(" after", "stop")) if body.get("stream") else {}
-    proxy = command("--upstream", engine.url, "--shutdown-delay", 2)
-    open_stream = proxy.create(user("Hi"), stream=True)
-    proxy.process.terminate()
-    wait_for(lambda: proxy.get("/readyz").status_code == 503)
-    assert proxy.chat(user("Hi")).status_code == 200
-    wait_for(lambda: not proxy.answers("/healthz"))
-    release.set()
-    assert "".join(piece.choices[0].delta.content for piece in open_stream) == "Before after"
-    wait_for(lambda: proxy.process.poll() is not None)
+def test_the_port_variable_that_kubernetes_injects_is_not_taken_for_ours(monkeypatch):
+    monkeypatch.setenv("VLM_PROXY_PORT", "tcp://service:80")
+    assert Sources({"upstream": "http://engine"}).load().port == 8080

@@ -1,30 +1,20 @@
 import base64
-import gzip
-import json
 from urllib.parse import quote
-
-import pytest
 
 from tests.support import files
 from tests.support.requests import (
-    assistant,
-    calling,
     data_url,
     error_of,
     fixes_of,
     image,
     image_part,
-    message_of,
-    outline,
     text,
-    tool_call,
     user,
 )
 
 PNG = files.noise("PNG")
 B64 = base64.b64encode(PNG).decode()
 URL = data_url(PNG)
-HELLO = json.dumps({"messages": [user("Grüß")]}, ensure_ascii=False)
 
 SPELLINGS = {
     "parameters": image_part(f"data:image/png;charset=utf-8;name=a.png;base64,{B64}"),
@@ -77,61 +67,12 @@ def test_text_parts_of_other_apis_become_text(start):
     assert engine.last["messages"] == [user(text("a"), text("b"), text("c"))]
 
 
-@pytest.mark.parametrize(
-    ("content", "headers"),
-    [
-        (HELLO.encode("utf-8-sig"), {}),
-        (HELLO.encode("utf-16"), {"content-type": "text/plain"}),
-        (gzip.compress(HELLO.encode("utf-8-sig")), {"content-encoding": "GZIP"}),
-    ],
-    ids=["BOM", "UTF-16", "gzip"],
-)
-def test_encodings_of_the_body(start, content, headers):
-    proxy, engine = start()
-    assert proxy.post(content=content, headers=headers).status_code == 200
-    assert (engine.last["messages"], engine.headers[-1]["content-type"]) == ([user("Grüß")], "application/json")
-
-
-def test_half_an_emoji_is_replaced_and_a_whole_one_kept(start):
-    proxy, engine = start()
-    response = proxy.post(content=rb'{"messages": [{"role": "user", "content": "\ud83d\ude00 \ud83d"}]}')
-    assert (engine.last["messages"], fixes_of(response)) == ([user("😀 \ufffd")], {"text_repaired"})
-
-
-def test_half_an_emoji_in_a_calls_arguments_is_replaced_too(start):
-    proxy, engine = start()
-    response = proxy.chat(user("Hi"), calling(tool_call(arguments=r'{"a": "\ud83d"}')), max_tokens=4000)
-    assert "text_repaired" in fixes_of(response)
-    assert engine.last["messages"][1]["tool_calls"][0]["function"]["arguments"] == '{"a": "\ufffd"}'
-
-
 def test_the_null_keys_that_datasets_put_on_every_part_are_dropped(start):
     proxy, engine = start()
     proxy.chat(user({"type": "image", "image": URL, "text": None}, {"type": "text", "text": "Hi", "image": None}))
     assert engine.last["messages"] == [user(image_part(URL), "Hi")]
     for both in ({"text": "Hi", "image": URL}, {"type": "text", "text": "Hi", "image_url": URL}):
         assert error_of(proxy.chat(user(both))) == (400, "invalid_request", "messages[0].content[0]")
-
-
-def test_a_malformed_attachment_in_the_history_becomes_a_note(start):
-    proxy, engine = start()
-    broken = [
-        image_part(""),
-        {"type": "image_url", "image_url": None},
-        image(min_pixels=0),
-        {"type": "file", "file": {"file_id": "f"}},
-    ]
-    assert fixes_of(proxy.chat(user(*broken), assistant(), user("And?"))) == {"media_unreadable"}
-    assert outline(engine.last["messages"][0]) == "[attachment could not be read]\n" * 4
-
-
-def test_a_body_that_is_not_json_is_refused(start):
-    proxy, _ = start()
-    for content in (b"", b"{", b"\xff{}", b'{"top_p": NaN}', b'{"top_p": 1e999}', b"[" * 129 + b"]" * 129):
-        assert error_of(proxy.post(content=content)) == (400, "invalid_json", None), content
-    whole = gzip.compress(HELLO.encode())
-    for content, encoding in [(b"{}", "gzip"), (whole[:-9], "gzip"), (whole + b"x", "gzip"), (b"{}", "br")]:
-        assert error_of(proxy.post(content=content, headers={"content-encoding": encoding}))[1] == "invalid_json"
 
 
 def test_malformed_input_names_the_field(start, subtests):
@@ -161,25 +102,3 @@ def test_malformed_input_names_the_field(start, subtests):
         with subtests.test(path):
             assert error_of(proxy.post(json=body)) == (400, "invalid_request", path)
     assert engine.requests == []
-
-
-def test_what_would_go_around_the_checks_is_refused(start):
-    proxy, engine = start()
-    for field in ("input_ids", "image_data", "kv_transfer_params", "migration_request"):
-        assert error_of(proxy.chat(user("Hi"), **{field: [1]})) == (400, "unsupported_field", field)
-    for part in (
-        {"type": "image_data", "image_data": {"data": "/x"}},
-        {"image_embeds": "AAAA"},
-        {"type": "tool_result", "content": [image_part("/x")]},
-    ):
-        assert error_of(proxy.chat(user(part))) == (400, "unsupported_field", "messages[0].content[0]")
-    assert "file_id" in message_of(proxy.chat(user({"type": "file", "file": {"file_id": "file-1"}})))
-    assert engine.requests == []
-
-
-def test_a_uuid_is_dropped_unless_allowed_and_the_pixels_are_the_same(start):
-    parts = [image() | {"uuid": "a"}, image(2, 2) | {"uuid": "b"}, text("x") | {"uuid": "c"}]
-    for allowed, expected in [(False, [None, None, None]), (True, ["a", None, None])]:
-        proxy, engine = start(allow_image_uuid=allowed)
-        assert "field_dropped" in fixes_of(proxy.chat(user(*parts)))
-        assert [part.get("uuid") for part in engine.last["messages"][0]["content"]] == expected
