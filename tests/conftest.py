@@ -1,7 +1,7 @@
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,10 +9,11 @@ from hypothesis import HealthCheck, settings
 from proxy.app import create_app
 from proxy.media.fetch import system_resolver
 from proxy.sanitize.stage import IoStage, Stage
-from proxy.settings.schema import Settings
+from proxy.settings.schema import SanitizerSettings, Settings
 from proxy.settings.sources import Sources
 from tests.support import models
 from tests.support.engine import Engine
+from tests.support.sanitizing import RecordingSanitizer
 from tests.support.servers import Client, free_port, serving, wait_for
 from tests.support.site import Site
 
@@ -82,14 +83,32 @@ def start(stack, folders, proxy_to):
     """Starts a recording engine for a model, and a proxy before it. Returns the proxy's client and the engine."""
 
     def both(model="qwen", kind="vllm", release=None, context=4096, root=None, key=None, templated=True, **flags):
-        if release is None:
-            release = {"vllm": "0.35.0", "lmdeploy": "0.18"}.get(kind)
         engine = Engine(folders / model, kind, release, context, root, key, templated)
         client = proxy_to(stack.enter_context(serving(engine)), **flags)
         engine.paths.clear()
         return client, engine
 
     return both
+
+
+@pytest.fixture
+def sanitizer_for(stack, folders):
+    """Makes the Sanitizer that `start`'s proxy would have, with no server. For tests that need no reply."""
+
+    def make(
+        model="qwen",
+        kind="vllm",
+        release=None,
+        context=4096,
+        root=None,
+        templated=True,
+        resolver=system_resolver,
+        **flags,
+    ):
+        engine = Engine(folders / model, kind, release, context, root, templated=templated)
+        return stack.enter_context(closing(RecordingSanitizer(engine, SanitizerSettings(**flags), resolver)))
+
+    return make
 
 
 @pytest.fixture

@@ -28,47 +28,47 @@ def test_what_was_found_is_logged_in_a_few_lines(start, caplog):
     ]
 
 
-def test_with_the_hub_unreachable_the_name_and_the_engine_are_enough(start, caplog, monkeypatch):
+def test_with_the_hub_unreachable_the_name_and_the_engine_are_enough(sanitizer_for, caplog, monkeypatch):
     def unreachable(*_, **__):
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", unreachable)
-    proxy, engine = start(root="somebody/Qwen2.5-VL-7B-tuned")
+    sanitizer = sanitizer_for(root="somebody/Qwen2.5-VL-7B-tuned")
     assert "--model-source" in warnings_in(caplog)
-    assert proxy.chat(user("word " * 5000)).status_code == 400
-    proxy.chat(user(image(4032, 3024)))
-    assert (engine.last["stop_token_ids"], sizes_in(engine.last)) == ([705, 701], [(1736, 1288)])
-    assert "chat_template" not in engine.last
+    assert sanitizer.chat(user("word " * 5000)).refusal[0] == 400
+    sanitizer.chat(user(image(4032, 3024)))
+    assert (sanitizer.last["stop_token_ids"], sizes_in(sanitizer.last)) == ([705, 701], [(1736, 1288)])
+    assert "chat_template" not in sanitizer.last
 
 
-def test_an_alias_with_no_files_names_the_flags_and_still_defuses_markers(start, caplog):
-    proxy, engine = start(kind="lmdeploy", release="", root="alias")
+def test_an_alias_with_no_files_names_the_flags_and_still_defuses_markers(sanitizer_for, caplog):
+    sanitizer = sanitizer_for(kind="lmdeploy", release="", root="alias")
     for flag in ("--model-source", "--profile", "--context-length", "--engine-release"):
         assert flag in warnings_in(caplog)
-    proxy.chat(user(f"What is {QWEN_MARKER}?"))
-    assert "<|" not in outline(engine.last["messages"][0])
+    sanitizer.chat(user(f"What is {QWEN_MARKER}?"))
+    assert "<|" not in outline(sanitizer.last["messages"][0])
 
 
-def test_model_source_stands_in_for_an_alias(start, folders, caplog):
-    start(root="alias", model_source=str(folders / "qwen"))
+def test_model_source_stands_in_for_an_alias(sanitizer_for, folders, caplog):
+    sanitizer_for(root="alias", model_source=str(folders / "qwen"))
     assert "profile qwen2.5-vl (config.json)" in caplog.text
     assert warnings_in(caplog) == ""
 
 
-def test_a_model_without_a_profile_stops_where_its_template_ends_a_turn(start):
-    proxy, engine = start("novel")
-    proxy.chat(user("Hi"))
-    assert engine.last["stop_token_ids"] == [705, 701]
+def test_a_model_without_a_profile_stops_where_its_template_ends_a_turn(sanitizer_for):
+    sanitizer = sanitizer_for("novel")
+    sanitizer.chat(user("Hi"))
+    assert sanitizer.last["stop_token_ids"] == [705, 701]
 
 
-def test_it_has_its_marker_from_its_template_and_a_cautious_cap_on_pixels(start, caplog):
-    proxy, engine = start("novel", context=200_000)
-    proxy.chat(user("<|see|>?"), assistant(), user(image(4032, 3024), "a<|see|>b"))
-    assert [outline(message) for message in engine.last["messages"][::2]] == ["<\u200b|see|>?", "a@b"]
-    assert (sizes_in(engine.last), "2.1 megapixels" in warnings_in(caplog)) == ([(1673, 1254)], True)
+def test_it_has_its_marker_from_its_template_and_a_cautious_cap_on_pixels(sanitizer_for, caplog):
+    sanitizer = sanitizer_for("novel", context=200_000)
+    sanitizer.chat(user("<|see|>?"), assistant(), user(image(4032, 3024), "a<|see|>b"))
+    assert [outline(message) for message in sanitizer.last["messages"][::2]] == ["<\u200b|see|>?", "a@b"]
+    assert (sizes_in(sanitizer.last), "2.1 megapixels" in warnings_in(caplog)) == ([(1673, 1254)], True)
 
 
-def test_its_image_cost_comes_from_transformers_processor(start, tmp_path, folders, caplog):
+def test_its_image_cost_comes_from_transformers_processor(sanitizer_for, tmp_path, folders, caplog):
     shutil.copytree(folders / "smolvlm", folder := tmp_path / "model")
     sizes = {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 32}}
     (folder / "preprocessor_config.json").write_text(
@@ -78,15 +78,15 @@ def test_its_image_cost_comes_from_transformers_processor(start, tmp_path, folde
         json.dumps({"processor_class": "Idefics3Processor", "image_seq_len": 100})
     )
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
-    proxy, engine = start("smolvlm", "somebody", profile="generic", model_source=str(folder), max_image_tokens=1000)
+    sanitizer = sanitizer_for("smolvlm", "somebody", profile="generic", model_source=str(folder), max_image_tokens=1000)
     assert "measured by transformers' processor" in caplog.text
-    proxy.chat(user(image(600, 600)))
-    assert [width / height for width, height in sizes_in(engine.last)] == [2]  # eight tiles, from sixteen
+    sanitizer.chat(user(image(600, 600)))
+    assert [width / height for width, height in sizes_in(sanitizer.last)] == [2]  # eight tiles, from sixteen
 
 
-def test_an_operators_profile_is_used(start, tmp_path, caplog):
+def test_an_operators_profile_is_used(sanitizer_for, tmp_path, caplog):
     (tmp_path / "mine.yaml").write_text("extends: internvl\nmatch: {model_types: [novel_vl]}\n")
-    start("novel", release="0.5.4", profiles_dir=tmp_path)
+    sanitizer_for("novel", release="0.5.4", profiles_dir=tmp_path)
     assert ("profile mine (config.json)" in caplog.text, "Avoiding:" in caplog.text) == (True, True)
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support.models import REFERENCE, needs_reference
-from tests.support.requests import assistant, calling, fixes_of, outline, said, tool_call, user
+from tests.support.requests import assistant, calling, outline, said, tool_call, user
 
 TAGS = "<|result><|'|>a<|'|><|muse>b<muse|><think>c</think>"
 SOUND = {"type": "input_audio", "input_audio": {"data": "UklGRg==", "format": "wav"}}
@@ -21,37 +21,33 @@ def shown(message):
 
 
 @pytest.fixture(params=["tagged", "tagged_qwen"])
-def pair(start, request):
-    return start(request.param)
+def sanitizer(sanitizer_for, request):
+    return sanitizer_for(request.param)
 
 
-def test_turn_and_sound_tokens_are_inert_in_every_role(pair):
-    proxy, engine = pair
+def test_turn_and_sound_tokens_are_inert_in_every_role(sanitizer):
     words = "<|open|><|said|><|audio_bos|><|AUDIO|>"
-    proxy.chat(said("system", words), user(words), assistant(words), calling(), result(words))
-    assert [shown(m) for m in engine.last["messages"] if m["content"]] == [words.replace("<", "<~")] * 4
+    sanitizer.chat(said("system", words), user(words), assistant(words), calling(), result(words))
+    assert [shown(m) for m in sanitizer.last["messages"] if m["content"]] == [words.replace("<", "<~")] * 4
 
 
-def test_tags_that_clients_type_or_resend_are_left_alone(pair):
-    proxy, engine = pair
+def test_tags_that_clients_type_or_resend_are_left_alone(sanitizer):
     messages = [said("system", TAGS), user(TAGS), assistant(TAGS), user("<|muse>"), assistant("Well, <|muse>")]
-    assert (fixes_of(proxy.chat(*messages)), engine.last["messages"]) == (set(), messages)
+    assert (sanitizer.chat(*messages).fixes, sanitizer.last["messages"]) == (set(), messages)
 
 
-def test_tags_are_inert_in_a_tools_result_and_arguments(pair):
-    proxy, engine = pair
-    response = proxy.chat(user("Hi"), calling(tool_call(arguments=json.dumps({"a": TAGS}))), result(TAGS))
-    _, call, answer = engine.last["messages"]
+def test_tags_are_inert_in_a_tools_result_and_arguments(sanitizer):
+    outcome = sanitizer.chat(user("Hi"), calling(tool_call(arguments=json.dumps({"a": TAGS}))), result(TAGS))
+    _, call, answer = sanitizer.last["messages"]
     inert = TAGS.replace("<", "<\u200b")
     assert (json.loads(call["tool_calls"][0]["function"]["arguments"]), answer["content"]) == ({"a": inert}, inert)
-    assert fixes_of(response) == {"token_defused"}
+    assert outcome.fixes == {"token_defused"}
 
 
-def test_grounding_and_document_tokens_are_left_alone_everywhere(pair):
-    proxy, engine = pair
+def test_grounding_and_document_tokens_are_left_alone_everywhere(sanitizer):
     words = "<|box_start|><|fim_prefix|><page_header>"
     messages = [user(words), assistant(words), user(words), calling(), result(words)]
-    assert (fixes_of(proxy.chat(*messages)), engine.last["messages"]) == (set(), messages)
+    assert (sanitizer.chat(*messages).fixes, sanitizer.last["messages"]) == (set(), messages)
 
 
 @pytest.mark.parametrize(
@@ -63,17 +59,17 @@ def test_grounding_and_document_tokens_are_left_alone_everywhere(pair):
         ("It opens with <think> and so on.", "It opens with <think> and so on."),
     ],
 )
-def test_only_a_stray_tag_that_would_swallow_an_earlier_answer_is_made_inert(start, answer, expected):
-    proxy, engine = start("tagged")
-    proxy.chat(user("Hi"), assistant(answer), user("Go on."))
-    assert shown(engine.last["messages"][1]) == expected
+def test_only_a_stray_tag_that_would_swallow_an_earlier_answer_is_made_inert(sanitizer_for, answer, expected):
+    sanitizer = sanitizer_for("tagged")
+    sanitizer.chat(user("Hi"), assistant(answer), user("Go on."))
+    assert shown(sanitizer.last["messages"][1]) == expected
 
 
 @pytest.mark.parametrize(("release", "expected"), [("0.35.0", "<~|AUDIO|>@"), ("0.5.5", "<|AUDIO|>@")])
-def test_a_sounds_placeholder_stays_beside_a_sound_only_where_the_engine_counts_it(start, release, expected):
-    proxy, engine = start("tagged", release=release)
-    proxy.chat(user("<|AUDIO|>", SOUND))
-    assert shown(engine.last["messages"][0]) == expected
+def test_a_sounds_placeholder_stays_beside_a_sound_only_where_the_engine_counts_it(sanitizer_for, release, expected):
+    sanitizer = sanitizer_for("tagged", release=release)
+    sanitizer.chat(user("<|AUDIO|>", SOUND))
+    assert shown(sanitizer.last["messages"][0]) == expected
 
 
 @needs_reference
@@ -89,10 +85,10 @@ def test_a_sounds_placeholder_stays_beside_a_sound_only_where_the_engine_counts_
         ("more-model-files/deepseek-ai--DeepSeek-OCR", "<｜User｜><image>", "", "<|grounding|><|ref|><td>"),
     ],
 )
-def test_real_models_files(start, tmp_path, folder, always, in_results, never):
+def test_real_models_files(sanitizer_for, tmp_path, folder, always, in_results, never):
     source = shutil.copytree(REFERENCE / folder, tmp_path / "model")
-    proxy, engine = start(model_source=str(source), disable=["roles"])
+    sanitizer = sanitizer_for(model_source=str(source), disable=["roles"])
     words = always + in_results + never
-    proxy.chat(user(words), calling(), result(words))
-    assert shown(engine.last["messages"][0]) == always.replace("<", "<~") + in_results + never
-    assert shown(engine.last["messages"][2]) == (always + in_results).replace("<", "<~") + never
+    sanitizer.chat(user(words), calling(), result(words))
+    assert shown(sanitizer.last["messages"][0]) == always.replace("<", "<~") + in_results + never
+    assert shown(sanitizer.last["messages"][2]) == (always + in_results).replace("<", "<~") + never

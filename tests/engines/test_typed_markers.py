@@ -4,7 +4,7 @@ import pytest
 from starlette.responses import Response
 
 from tests.support.engine import Engine, refusal
-from tests.support.requests import QWEN_MARKER, assistant, fixes_of, image, outline, user
+from tests.support.requests import QWEN_MARKER, assistant, image, outline, user
 from tests.support.servers import serving
 
 
@@ -45,15 +45,15 @@ def test_0_7_3_is_asked_where_images_go_or_else_its_template_is(
 @pytest.mark.parametrize(
     "texts", [["<image>\nRead."], ["<image>Read."], ["<image>", "Read."], ["Look:", "<image> Read."]]
 )
-def test_string_content_gets_the_clients_text_as_the_engine_would_join_it(start, texts):
-    proxy, engine = start("internvl", release="0.5.4")
-    response = proxy.chat(user(image(896, 448), *texts))
-    assert engine.last["messages"] == [user("\n".join(texts), image(896, 448))]
-    assert fixes_of(response) == {"image_positioned"}
+def test_string_content_gets_the_clients_text_as_the_engine_would_join_it(sanitizer_for, texts):
+    sanitizer = sanitizer_for("internvl", release="0.5.4")
+    outcome = sanitizer.chat(user(image(896, 448), *texts))
+    assert sanitizer.last["messages"] == [user("\n".join(texts), image(896, 448))]
+    assert outcome.fixes == {"image_positioned"}
 
 
-def test_on_lmdeploy_one_typed_marker_makes_the_proxy_type_them_all(start):
-    proxy, engine = start("internvl", "lmdeploy")
-    proxy.chat(user(image(), "First."), assistant(), user("<IMAGE_TOKEN>\nSecond.", image()))
-    texts = [outline(message).replace("@", "") for message in engine.last["messages"][::2]]
+def test_on_lmdeploy_one_typed_marker_makes_the_proxy_type_them_all(sanitizer_for):
+    sanitizer = sanitizer_for("internvl", "lmdeploy")
+    sanitizer.chat(user(image(), "First."), assistant(), user("<IMAGE_TOKEN>\nSecond.", image()))
+    texts = [outline(message).replace("@", "") for message in sanitizer.last["messages"][::2]]
     assert texts == ["<IMAGE_TOKEN>\nFirst.", "<IMAGE_TOKEN>\nSecond."]

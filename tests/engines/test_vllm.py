@@ -5,24 +5,24 @@ import pytest
 from proxy.core.conversation import Size
 from proxy.models import profile
 from tests.support.engine import chunk, completion, stream, streamed_text
-from tests.support.requests import assistant, fixes_of, image, outline, sizes_in, user
+from tests.support.requests import assistant, image, outline, sizes_in, user
 
 TILER_OF_0_5_4 = profile.named("internvl").geometry.changed({"max_tiles": 6})
 
 
 @pytest.mark.parametrize("flags", [{}, {"max_image_tokens": 300}, {"context": 1500}])
-def test_0_5_4_never_gets_an_internvl_image_of_one_tile(start, flags):
-    proxy, engine = start("internvl", release="0.5.4", **flags)
+def test_0_5_4_never_gets_an_internvl_image_of_one_tile(sanitizer_for, flags):
+    sanitizer = sanitizer_for("internvl", release="0.5.4", **flags)
     for size in [(448, 448), (1, 1), (500, 420), (420, 500), (633, 633), (480, 360), (2000, 2000)]:
         for hints in ({}, {"max_dynamic_patch": 1}, {"detail": "low"}, {"max_pixels": 10_000}):
-            assert proxy.chat(user(image(*size, **hints))).status_code == 200
-            assert TILER_OF_0_5_4.tokens(Size(*sizes_in(engine.last)[0])) > 258, (size, hints)
-    assert "engine_bug_avoided" in fixes_of(proxy.chat(user(image(448, 448))))
+            assert sanitizer.chat(user(image(*size, **hints))).accepted
+            assert TILER_OF_0_5_4.tokens(Size(*sizes_in(sanitizer.last)[0])) > 258, (size, hints)
+    assert "engine_bug_avoided" in sanitizer.chat(user(image(448, 448))).fixes
 
 
-def test_0_5_4_gets_no_field_that_it_rejects(start):
-    proxy, engine = start("internvl", release="0.5.4+cu118")
-    response = proxy.chat(
+def test_0_5_4_gets_no_field_that_it_rejects(sanitizer_for):
+    sanitizer = sanitizer_for("internvl", release="0.5.4+cu118")
+    outcome = sanitizer.chat(
         user("Hi"),
         max_completion_tokens=7,
         parallel_tool_calls=True,
@@ -33,8 +33,8 @@ def test_0_5_4_gets_no_field_that_it_rejects(start):
         tools=[{"type": "function", "function": {"name": "f", "strict": True}}],
         response_format={"type": "json_schema", "json_schema": {"name": "s", "schema": {"type": "object"}}},
     )
-    assert fixes_of(response) == {"field_dropped", "field_renamed"}
-    assert engine.last == {
+    assert outcome.fixes == {"field_dropped", "field_renamed"}
+    assert sanitizer.last == {
         "model": "alias",
         "messages": [user("Hi")],
         "max_tokens": 7,
@@ -47,10 +47,10 @@ def test_0_5_4_gets_no_field_that_it_rejects(start):
     }
 
 
-def test_0_5_4_gets_one_image_in_its_place(start):
-    proxy, engine = start("internvl", release="0.5.4")
-    proxy.chat(user(image(896, 448)), assistant(), user("Left ", image(896, 448), " right"))
-    assert [outline(message) for message in engine.last["messages"]] == [
+def test_0_5_4_gets_one_image_in_its_place(sanitizer_for):
+    sanitizer = sanitizer_for("internvl", release="0.5.4")
+    sanitizer.chat(user(image(896, 448)), assistant(), user("Left ", image(896, 448), " right"))
+    assert [outline(message) for message in sanitizer.last["messages"]] == [
         "[image omitted]\n",
         "Noted.",
         "Left <image> right@",
@@ -74,11 +74,11 @@ def test_a_stray_end_of_turn_never_reaches_the_client(start, width):
     ("release", "count", "expected"),
     [("0.7.3", 3, (384, 288)), ("0.7.0", 4, (384, 288)), ("0.7.3", 2, (640, 480)), ("0.8.0", 3, (640, 480))],
 )
-def test_0_7_gets_three_deepseek_images_within_384(start, release, count, expected):
-    proxy, engine = start("deepseek", release=release)
-    response = proxy.chat(user(image(640, 480)), assistant(), user(*[image(640, 480)] * (count - 1)))
-    assert sizes_in(engine.last) == [expected] * count
-    assert ("engine_bug_avoided" in fixes_of(response)) == (expected == (384, 288))
+def test_0_7_gets_three_deepseek_images_within_384(sanitizer_for, release, count, expected):
+    sanitizer = sanitizer_for("deepseek", release=release)
+    outcome = sanitizer.chat(user(image(640, 480)), assistant(), user(*[image(640, 480)] * (count - 1)))
+    assert sizes_in(sanitizer.last) == [expected] * count
+    assert ("engine_bug_avoided" in outcome.fixes) == (expected == (384, 288))
 
 
 def test_a_request_that_meets_a_stale_image_cache_is_sent_once_more(start):
@@ -89,23 +89,23 @@ def test_a_request_that_meets_a_stale_image_cache_is_sent_once_more(start):
     assert engine.raw[0] == engine.raw[1]
 
 
-def test_numbered_placeholders_count_across_the_request(start):
-    proxy, engine = start("phi3", release="0.7.3", templated=False, context=32768)
-    proxy.chat(user("a", image()), assistant(), user("<|image_1|> b <|image_1|>", image(), image()))
-    assert [outline(message) for message in engine.last["messages"][::2]] == [
+def test_numbered_placeholders_count_across_the_request(sanitizer_for):
+    sanitizer = sanitizer_for("phi3", release="0.7.3", templated=False, context=32768)
+    sanitizer.chat(user("a", image()), assistant(), user("<|image_1|> b <|image_1|>", image(), image()))
+    assert [outline(message) for message in sanitizer.last["messages"][::2]] == [
         "a<|image_1|>@",
         "<|image_2|> b <|image_3|>@@",
     ]
 
 
 @pytest.mark.parametrize("flags", [{}, {"max_image_tokens": 300}, {"context": 1500}])
-def test_an_unknown_family_on_0_5_4_never_gets_an_image_of_one_tile(start, caplog, flags):
-    proxy, engine = start("internvl", release="0.5.4", root="alias", **flags)
+def test_an_unknown_family_on_0_5_4_never_gets_an_image_of_one_tile(sanitizer_for, caplog, flags):
+    sanitizer = sanitizer_for("internvl", release="0.5.4", root="alias", **flags)
     for size in [(448, 448), (1, 1), (500, 420), (633, 633), (2000, 2000)]:
         for hints in ({}, {"max_dynamic_patch": 1}, {"detail": "low"}, {"max_pixels": 10_000}):
-            assert proxy.chat(user(image(*size, **hints))).status_code == 200
-            assert TILER_OF_0_5_4.tokens(Size(*sizes_in(engine.last)[0])) > 258, (size, hints)
-    assert "engine_bug_avoided" in fixes_of(proxy.chat(user(image(448, 448))))
+            assert sanitizer.chat(user(image(*size, **hints))).accepted
+            assert TILER_OF_0_5_4.tokens(Size(*sizes_in(sanitizer.last)[0])) > 258, (size, hints)
+    assert "engine_bug_avoided" in sanitizer.chat(user(image(448, 448))).fixes
     assert "family is unknown, so images are resized as that family needs. Set --profile" in caplog.text
 
 
@@ -114,7 +114,7 @@ def test_an_unknown_family_on_0_5_4_never_gets_an_image_of_one_tile(start, caplo
     [({"root": "alias"}, (384, 288)), ({"root": "alias", "profile": "generic"}, (640, 480)), ({}, (640, 480))],
     ids=["unknown", "the operator rules the family out", "config.json rules it out"],
 )
-def test_a_model_without_a_profile_is_steered_only_if_it_could_be_of_the_faulty_family(start, flags, expected):
-    proxy, engine = start("novel", release="0.7.3", **flags)
-    proxy.chat(user(*[image(640, 480)] * 3))
-    assert sizes_in(engine.last) == [expected] * 3
+def test_a_model_without_a_profile_is_steered_only_if_it_could_be_of_the_faulty_family(sanitizer_for, flags, expected):
+    sanitizer = sanitizer_for("novel", release="0.7.3", **flags)
+    sanitizer.chat(user(*[image(640, 480)] * 3))
+    assert sizes_in(sanitizer.last) == [expected] * 3

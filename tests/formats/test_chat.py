@@ -4,8 +4,6 @@ from urllib.parse import quote
 from tests.support import files
 from tests.support.requests import (
     data_url,
-    error_of,
-    fixes_of,
     image,
     image_part,
     text,
@@ -44,39 +42,39 @@ SPELLINGS = {
 }
 
 
-def test_every_spelling_leaves_in_the_canonical_form(start, subtests):
-    proxy, engine = start()
+def test_every_spelling_leaves_in_the_canonical_form(sanitizer_for, subtests):
+    sanitizer = sanitizer_for()
     assert set("+/=") <= set(B64)
     for name, part in SPELLINGS.items():
         with subtests.test(name):
-            assert fixes_of(proxy.chat(user(part))) == {"part_normalized"}
-            assert engine.last["messages"] == [user(image_part(URL))]
+            assert sanitizer.chat(user(part)).fixes == {"part_normalized"}
+            assert sanitizer.last["messages"] == [user(image_part(URL))]
 
 
-def test_bare_jpeg_base64_is_not_taken_for_a_path(start):
-    proxy, engine = start()
+def test_bare_jpeg_base64_is_not_taken_for_a_path(sanitizer_for):
+    sanitizer = sanitizer_for()
     bare = image()["image_url"]["url"].partition(",")[2]
     assert bare.startswith("/9j/")
-    proxy.chat(user(image_part(bare)))
-    assert engine.last["messages"] == [user(image())]
+    sanitizer.chat(user(image_part(bare)))
+    assert sanitizer.last["messages"] == [user(image())]
 
 
-def test_text_parts_of_other_apis_become_text(start):
-    proxy, engine = start()
-    proxy.chat({"role": "user", "content": ["a", {"text": "b"}, {"type": "input_text", "text": "c"}]})
-    assert engine.last["messages"] == [user(text("a"), text("b"), text("c"))]
+def test_text_parts_of_other_apis_become_text(sanitizer_for):
+    sanitizer = sanitizer_for()
+    sanitizer.chat({"role": "user", "content": ["a", {"text": "b"}, {"type": "input_text", "text": "c"}]})
+    assert sanitizer.last["messages"] == [user(text("a"), text("b"), text("c"))]
 
 
-def test_the_null_keys_that_datasets_put_on_every_part_are_dropped(start):
-    proxy, engine = start()
-    proxy.chat(user({"type": "image", "image": URL, "text": None}, {"type": "text", "text": "Hi", "image": None}))
-    assert engine.last["messages"] == [user(image_part(URL), "Hi")]
+def test_the_null_keys_that_datasets_put_on_every_part_are_dropped(sanitizer_for):
+    sanitizer = sanitizer_for()
+    sanitizer.chat(user({"type": "image", "image": URL, "text": None}, {"type": "text", "text": "Hi", "image": None}))
+    assert sanitizer.last["messages"] == [user(image_part(URL), "Hi")]
     for both in ({"text": "Hi", "image": URL}, {"type": "text", "text": "Hi", "image_url": URL}):
-        assert error_of(proxy.chat(user(both))) == (400, "invalid_request", "messages[0].content[0]")
+        assert sanitizer.chat(user(both)).refusal == (400, "invalid_request", "messages[0].content[0]")
 
 
-def test_malformed_input_names_the_field(start, subtests):
-    proxy, engine = start()
+def test_malformed_input_names_the_field(sanitizer_for, subtests):
+    sanitizer = sanitizer_for()
     hello = {"messages": [user("Hi")]}
     for body, path in [
         ([], None),
@@ -100,5 +98,5 @@ def test_malformed_input_names_the_field(start, subtests):
         (hello | {"mm_processor_kwargs": {"max_pixels": "big"}}, "mm_processor_kwargs.max_pixels"),
     ]:
         with subtests.test(path):
-            assert error_of(proxy.post(json=body)) == (400, "invalid_request", path)
-    assert engine.requests == []
+            assert sanitizer.sanitize(body).refusal == (400, "invalid_request", path)
+    assert sanitizer.bodies == []

@@ -6,11 +6,9 @@ from proxy.media import fetch
 from tests.support.requests import (
     assistant,
     data_url,
-    error_of,
     fixes_of,
     image,
     image_part,
-    message_of,
     outline,
     urls_in,
     user,
@@ -23,14 +21,19 @@ def looked_up():
 
 
 @pytest.fixture
-def fetching(start, web, looked_up):
-    async def resolver(host):
+def resolver(looked_up):
+    async def resolve(host):
         looked_up.append(host)
         if host == "gone.test":
             raise OSError
         return ["127.0.0.1"]
 
-    return lambda **flags: start(resolver=resolver, **{"allow_media_host": ["Pictures.test"], **flags})
+    return resolve
+
+
+@pytest.fixture
+def fetching(sanitizer_for, resolver):
+    return lambda **flags: sanitizer_for(resolver=resolver, **{"allow_media_host": ["Pictures.test"], **flags})
 
 
 @pytest.fixture
@@ -38,8 +41,8 @@ def at(web):
     return lambda path, host="pictures.test": web.replace("127.0.0.1", host) + path
 
 
-def test_a_url_is_fetched_once_with_a_user_agent_and_no_credentials(fetching, at, site, looked_up):
-    proxy, engine = fetching()
+def test_a_url_is_fetched_once_with_a_user_agent_and_no_credentials(start, resolver, at, site, looked_up):
+    proxy, engine = start(resolver=resolver, allow_media_host=["Pictures.test"])
     response = proxy.chat(
         user(image_part(at("/flag.png"))), headers={"authorization": "Bearer secret", "cookie": "a=b", "x-key": "k"}
     )
@@ -51,24 +54,24 @@ def test_a_url_is_fetched_once_with_a_user_agent_and_no_credentials(fetching, at
 
 
 def test_urls_are_fetched_concurrently(fetching, at):
-    assert fetching()[0].chat(user(*[image_part(at("/together?n=6"))] * 6)).status_code == 200
+    assert fetching().chat(user(*[image_part(at("/together?n=6"))] * 6)).accepted
 
 
 def test_a_host_that_is_not_public_is_refused_at_every_hop(fetching, at, site, web):
-    proxy, _ = fetching()
+    sanitizer = fetching()
     for url in (
         at("/flag.png", "inner.test"),
         f"{web}/flag.png",
         at("/to?url=" + at("/flag.png", "inner.test")),
         at("/to?url=file:///x"),
     ):
-        assert error_of(proxy.chat(user(image_part(url)))) == (400, "media_url_refused", "messages[0].content[0]")
+        assert sanitizer.chat(user(image_part(url))).refusal == (400, "media_url_refused", "messages[0].content[0]")
     assert {request.url.path for request in site.requests} == {"/to"}
 
 
 def test_a_public_host_needs_no_flag(fetching, at, monkeypatch):
     monkeypatch.setattr(fetch, "is_public", lambda address: address == "127.0.0.1")
-    assert fetching(allow_media_host=[])[0].chat(user(image_part(at("/flag.png")))).status_code == 200
+    assert fetching(allow_media_host=[]).chat(user(image_part(at("/flag.png")))).accepted
 
 
 def test_which_addresses_are_public():
@@ -80,7 +83,7 @@ def test_which_addresses_are_public():
 
 
 def test_paths_and_other_schemes_are_refused(fetching, tmp_path, looked_up):
-    proxy, engine = fetching()
+    sanitizer = fetching()
     for source in (
         str(tmp_path / "a.png"),
         tmp_path.as_uri(),
@@ -91,20 +94,20 @@ def test_paths_and_other_schemes_are_refused(fetching, tmp_path, looked_up):
         "http://",
     ):
         for kind in ("image_url", "video_url", "audio_url"):
-            assert error_of(proxy.chat(user({"type": kind, kind: {"url": source}})))[1] == "media_url_refused", source
-    assert (engine.requests, looked_up) == ([], [])
+            assert sanitizer.chat(user({"type": kind, kind: {"url": source}})).refusal[1] == "media_url_refused", source
+    assert (sanitizer.bodies, looked_up) == ([], [])
 
 
 def test_three_redirects_are_followed_without_cookies(fetching, at, site):
-    proxy, _ = fetching()
-    assert proxy.chat(user(image_part(at("/hops?n=3")))).status_code == 200
+    sanitizer = fetching()
+    assert sanitizer.chat(user(image_part(at("/hops?n=3")))).accepted
     assert not any("cookie" in request.headers for request in site.requests)
-    assert "redirects more than 3" in message_of(proxy.chat(user(image_part(at("/hops?n=4")))))
+    assert "redirects more than 3" in sanitizer.chat(user(image_part(at("/hops?n=4")))).message
 
 
 def test_each_failure_names_its_cause(fetching, at):
-    proxy, _ = fetching(fetch_timeout=1, max_image_mib=1)
-    assert proxy.chat(user(image_part(at("/gzip?mib=0")))).status_code == 200
+    sanitizer = fetching(fetch_timeout=1, max_image_mib=1)
+    assert sanitizer.chat(user(image_part(at("/gzip?mib=0")))).accepted
     for url, code, words in [
         (at("/missing"), "media_fetch_failed", "404"),
         (at("/", "gone.test"), "media_fetch_failed", "not found"),
@@ -114,44 +117,47 @@ def test_each_failure_names_its_cause(fetching, at):
         (at("/flood"), "image_too_large", "1 MiB"),
         (at("/gzip?mib=8"), "image_too_large", "1 MiB"),
     ]:
-        refused = proxy.chat(user(image_part(url)))
-        assert (error_of(refused), words in message_of(refused)) == ((400, code, "messages[0].content[0]"), True), url
+        refused = sanitizer.chat(user(image_part(url)))
+        assert (refused.refusal, words in refused.message) == ((400, code, "messages[0].content[0]"), True), url
 
 
 def test_all_of_a_requests_urls_share_the_body_limit(fetching, at, site):
     site.files["/big"] = site.files["/flag.png"] + bytes(600_000)
-    assert error_of(fetching(max_body_mib=1)[0].chat(user(*[image_part(at("/big"))] * 2)))[:2] == (
+    assert fetching(max_body_mib=1).chat(user(*[image_part(at("/big"))] * 2)).refusal[:2] == (
         413,
         "body_too_large",
     )
 
 
 def test_a_history_of_urls_is_fetched_as_far_back_as_the_limit_reaches(fetching, at, site):
-    proxy, engine = fetching(max_body_mib=1)
+    sanitizer = fetching(max_body_mib=1)
     site.files["/big"] = site.files["/flag.png"] + bytes(300_000)
-    assert proxy.chat(*[user(image_part(at("/big"))), assistant()] * 40, user("And?")).status_code == 200
-    assert [outline(message) == "@" for message in engine.last["messages"][-9::2]] == [False, True, True, True, False]
+    assert sanitizer.chat(*[user(image_part(at("/big"))), assistant()] * 40, user("And?")).accepted
+    assert [outline(message) == "@" for message in sanitizer.last["messages"][-9::2]] == [
+        False,
+        True,
+        True,
+        True,
+        False,
+    ]
     assert len(site.requests) == 16
 
 
 def test_dead_urls_in_the_history_share_one_wait(fetching, at, site):
     assert (
-        fetching(fetch_timeout=0.3)[0]
-        .chat(user(*[image_part(at("/trickle"))] * 64), assistant(), user("And?"))
-        .status_code
-        == 200
+        fetching(fetch_timeout=0.3).chat(user(*[image_part(at("/trickle"))] * 64), assistant(), user("And?")).accepted
     )
     assert len(site.requests) <= 32
 
 
 def test_an_expired_url_in_the_history_becomes_a_note(fetching, at):
-    proxy, engine = fetching()
-    assert fixes_of(proxy.chat(user(image_part(at("/missing"))), assistant(), user("And?"))) == {"media_unreadable"}
-    assert outline(engine.last["messages"][0]) == "[attachment could not be read]\n"
+    sanitizer = fetching()
+    assert sanitizer.chat(user(image_part(at("/missing"))), assistant(), user("And?")).fixes == {"media_unreadable"}
+    assert outline(sanitizer.last["messages"][0]) == "[attachment could not be read]\n"
 
 
 def test_an_image_that_the_limit_evicts_is_never_fetched(fetching, at, site):
-    assert fixes_of(fetching(max_images=1)[0].chat(user(image_part(at("/flag.png"))), assistant(), user(image()))) == {
+    assert fetching(max_images=1).chat(user(image_part(at("/flag.png"))), assistant(), user(image())).fixes == {
         "image_evicted"
     }
     assert site.requests == []

@@ -1,18 +1,18 @@
 from tests.support import files
-from tests.support.requests import data_url, encoded, error_of, image_part, urls_in, user
+from tests.support.requests import data_url, encoded, image_part, urls_in, user
 
 
-def test_one_file_has_a_limit_of_its_own(start):
-    proxy, _ = start(max_image_mib=1)
-    refused = proxy.chat(user(image_part(data_url(files.noise("PNG") + bytes(1 << 20)))))
-    assert error_of(refused) == (400, "image_too_large", "messages[0].content[0]")
+def test_one_file_has_a_limit_of_its_own(sanitizer_for):
+    sanitizer = sanitizer_for(max_image_mib=1)
+    refused = sanitizer.chat(user(image_part(data_url(files.noise("PNG") + bytes(1 << 20)))))
+    assert refused.refusal == (400, "image_too_large", "messages[0].content[0]")
 
 
-def test_an_image_is_not_taken_for_a_recent_one_that_ends_alike(start):
-    proxy, engine = start()
+def test_an_image_is_not_taken_for_a_recent_one_that_ends_alike(sanitizer_for):
+    sanitizer = sanitizer_for()
     pngs = [encoded(files.circle((64, 64), colour)).ljust(5000, b"\0") for colour in ("red", "blue")]
     for url in map(data_url, pngs * 2):
-        assert proxy.chat(user(image_part(url))).status_code == 200
-        assert urls_in(engine.last) == [url]
+        assert sanitizer.chat(user(image_part(url))).accepted
+        assert urls_in(sanitizer.last) == [url]
     broken = data_url(pngs[1][:60].ljust(5000, b"\0"))
-    assert error_of(proxy.chat(user(image_part(broken))))[:2] == (400, "invalid_media")
+    assert sanitizer.chat(user(image_part(broken))).refusal[:2] == (400, "invalid_media")

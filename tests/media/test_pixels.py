@@ -16,12 +16,9 @@ from tests.support.requests import (
     close_to,
     data_url,
     encoded,
-    error_of,
-    fixes_of,
     image,
     image_part,
     images_in,
-    message_of,
     outline,
     urls_in,
     user,
@@ -31,14 +28,14 @@ pillow_heif.register_heif_opener()
 
 
 @pytest.fixture
-def send(start):
+def send(sanitizer_for):
     """Sends a file, and returns the picture that the engine got and the fixes."""
-    proxy, engine = start(context=32768)
+    sanitizer = sanitizer_for(context=32768)
 
     def send(data, **hints):
-        response = proxy.chat(user(image_part(data_url(data), **hints)))
-        assert response.status_code == 200, response.text
-        return images_in(engine.last)[0], fixes_of(response) - {"part_normalized"}
+        outcome = sanitizer.chat(user(image_part(data_url(data), **hints)))
+        assert outcome.accepted, outcome.error
+        return images_in(sanitizer.last)[0], outcome.fixes - {"part_normalized"}
 
     return send
 
@@ -49,13 +46,13 @@ def is_the_flag(picture):
     )
 
 
-def test_good_files_keep_their_exact_bytes(start):
-    proxy, engine = start()
+def test_good_files_keep_their_exact_bytes(sanitizer_for):
+    sanitizer = sanitizer_for()
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     urls = [data_url(files.noise(kind), f"image/{kind.lower()}") for kind in ("JPEG", "PNG", "WEBP", "GIF")]
     urls += [data_url(encoded(files.flag().convert(mode))) for mode in ("RGBA", "L", "P", "1")]
     urls += [data_url(encoded(files.flag(), icc_profile=srgb)), data_url(files.oriented(files.flag(), 1), "image/jpeg")]
-    assert (fixes_of(proxy.chat(user(*map(image_part, urls)))), urls_in(engine.last)) == (set(), urls)
+    assert (sanitizer.chat(user(*map(image_part, urls))).fixes, urls_in(sanitizer.last)) == (set(), urls)
 
 
 @pytest.mark.parametrize(("kind", "sent_as"), [("BMP", "PNG"), ("TIFF", "PNG"), ("AVIF", "JPEG"), ("HEIF", "JPEG")])
@@ -150,25 +147,25 @@ def test_what_is_too_small_or_thin_is_brought_into_range(send, size, expected):
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF"])
-def test_a_truncated_file_is_refused_when_new_and_a_note_when_old(start, kind):
-    proxy, engine = start()
+def test_a_truncated_file_is_refused_when_new_and_a_note_when_old(sanitizer_for, kind):
+    sanitizer = sanitizer_for()
     whole = files.noise(kind, (300, 300))
     cut = image_part(data_url(whole[: len(whole) * 3 // 4]))
-    refused = proxy.chat(user("Look", cut))
-    assert (error_of(refused), "truncated" in message_of(refused)) == (
+    refused = sanitizer.chat(user("Look", cut))
+    assert (refused.refusal, "truncated" in refused.message) == (
         (400, "invalid_media", "messages[0].content[1]"),
         True,
     )
-    assert "media_unreadable" in fixes_of(proxy.chat(user(cut), assistant(), user(image())))
-    assert [outline(message) for message in engine.last["messages"]] == [
+    assert "media_unreadable" in sanitizer.chat(user(cut), assistant(), user(image())).fixes
+    assert [outline(message) for message in sanitizer.last["messages"]] == [
         "[attachment could not be read]\n",
         "Noted.",
         "@",
     ]
 
 
-def test_what_is_no_image_is_named(start):
-    proxy, engine = start()
+def test_what_is_no_image_is_named(sanitizer_for):
+    sanitizer = sanitizer_for()
     for data, name in [
         (b"\n<!DOCTYPE html><html>403", "an HTML page"),
         (b'<?xml version="1.0"?>\n<svg xmlns="">', "an SVG"),
@@ -182,15 +179,15 @@ def test_what_is_no_image_is_named(start):
         (files.noise("JPEG2000"), "JPEG 2000"),
         (files.noise("PPM"), "no known format"),
     ]:
-        refused = proxy.chat(user(image_part(data_url(data))))
-        assert (error_of(refused)[1], name in message_of(refused)) == ("invalid_media", True), message_of(refused)
-    assert "not valid base64" in message_of(proxy.chat(user(image_part("data:image/png;base64,{image}"))))
-    assert engine.requests == []
+        refused = sanitizer.chat(user(image_part(data_url(data))))
+        assert (refused.refusal[1], name in refused.message) == ("invalid_media", True), refused.message
+    assert "not valid base64" in sanitizer.chat(user(image_part("data:image/png;base64,{image}"))).message
+    assert sanitizer.bodies == []
 
 
-def test_heic_without_the_extra_names_it(start, monkeypatch):
+def test_heic_without_the_extra_names_it(sanitizer_for, monkeypatch):
     monkeypatch.setattr(probe, "_heif_available", lambda: False)
-    assert "`heic` extra" in message_of(start()[0].chat(user(image_part(data_url(files.noise("HEIF"))))))
+    assert "`heic` extra" in sanitizer_for().chat(user(image_part(data_url(files.noise("HEIF"))))).message
 
 
 def test_two_replicas_send_the_same_bytes_with_a_cold_cache_or_a_warm_one(start):

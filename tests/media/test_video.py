@@ -54,40 +54,40 @@ def labels_in(body):
 
 
 class TestPassedOn:
-    def test_a_file_and_its_hints_arrive_as_they_were_sent_though_the_estimate_is_too_much(self, start):
-        proxy, engine = start()
+    def test_a_file_and_its_hints_arrive_as_they_were_sent_though_the_estimate_is_too_much(self, sanitizer_for):
+        sanitizer = sanitizer_for()
         message = user(video_part(MINUTE, "video/quicktime"), "What happens?")
         hints = {
             "mm_processor_kwargs": {"fps": 1, "use_audio_in_video": True},
             "media_io_kwargs": {"video": {"num_frames": 64}},
         }
-        assert fixes_of(proxy.chat(message, max_tokens=100, **hints)) == set()
-        assert engine.last.items() >= {"messages": [message], "max_tokens": 100, **hints}.items()
+        assert sanitizer.chat(message, max_tokens=100, **hints).fixes == set()
+        assert sanitizer.last.items() >= {"messages": [message], "max_tokens": 100, **hints}.items()
 
-    def test_a_list_of_frames_arrives_as_it_was_sent(self, start):
-        proxy, engine = start()
+    def test_a_list_of_frames_arrives_as_it_was_sent(self, sanitizer_for):
+        sanitizer = sanitizer_for()
         part = frame_list(FRAMES[:9])
-        assert (fixes_of(proxy.chat(user(part))), parts_in(engine.last)) == (set(), [part])
+        assert (sanitizer.chat(user(part)).fixes, parts_in(sanitizer.last)) == (set(), [part])
 
-    def test_videos_do_not_count_as_images(self, start):
-        proxy, engine = start(max_images=1, max_media_parts=8)
+    def test_videos_do_not_count_as_images(self, sanitizer_for):
+        sanitizer = sanitizer_for(max_images=1, max_media_parts=8)
         parts = [video_part(MINUTE), video_part(SHORT), image()]
-        assert (fixes_of(proxy.chat(user(*parts))), parts_in(engine.last)) == (set(), parts)
+        assert (sanitizer.chat(user(*parts)).fixes, parts_in(sanitizer.last)) == (set(), parts)
 
-    def test_a_fetched_file_is_sent_inline(self, start, site, web):
-        proxy, engine = start(allow_media_host=["127.0.0.1"])
+    def test_a_fetched_file_is_sent_inline(self, sanitizer_for, site, web):
+        sanitizer = sanitizer_for(allow_media_host=["127.0.0.1"])
         site.files["/clip"] = data = files.video(10, container="mpegts", codec="libx264")
-        assert fixes_of(proxy.chat(user({"type": "video_url", "video_url": {"url": f"{web}/clip"}}))) == {
+        assert sanitizer.chat(user({"type": "video_url", "video_url": {"url": f"{web}/clip"}})).fixes == {
             "media_fetched"
         }
-        assert parts_in(engine.last) == [video_part(data, "video/mp2t")]
+        assert parts_in(sanitizer.last) == [video_part(data, "video/mp2t")]
 
     @pytest.mark.parametrize("value", [None, "2", -1, 0, 1e308, True, [1], {}])
-    def test_an_odd_hint_is_left_for_the_engine_to_judge(self, start, value):
-        proxy, engine = start()
+    def test_an_odd_hint_is_left_for_the_engine_to_judge(self, sanitizer_for, value):
+        sanitizer = sanitizer_for()
         hints = {"mm_processor_kwargs": {"fps": value, "videos_kwargs": value}, "media_io_kwargs": {"video": value}}
-        assert proxy.chat(user(video_part(SHORT), frame_list(FRAMES[:4])), **hints).status_code == 200
-        assert engine.last.items() >= hints.items()
+        assert sanitizer.chat(user(video_part(SHORT), frame_list(FRAMES[:4])), **hints).accepted
+        assert sanitizer.last.items() >= hints.items()
 
 
 class TestShrunk:
@@ -105,18 +105,18 @@ class TestShrunk:
         assert all(abs(number - 2 * time) <= 2 for time, number in sent.shown)
         assert 1536 < len(sent.shown) // 2 * sent.size[0] * sent.size[1] // 28**2 < 3072
 
-    def test_every_replica_writes_the_same_bytes(self, start):
+    def test_every_replica_writes_the_same_bytes(self, sanitizer_for):
         sent = []
-        for proxy, engine in (start(max_video_frames=8), start(max_video_frames=8)):
-            proxy.chat(user(video_part(MINUTE)))
-            sent.append(engine.last)
+        for sanitizer in (sanitizer_for(max_video_frames=8), sanitizer_for(max_video_frames=8)):
+            sanitizer.chat(user(video_part(MINUTE)))
+            sent.append(sanitizer.last)
         assert sent[0] == sent[1]
         assert len(videos_in(sent[0])[0].shown) == 8
 
-    def test_the_operators_cap_holds_for_each_frame(self, start):
-        proxy, engine = start(max_image_tokens=100)
-        proxy.chat(user(video_part(files.video(20, (640, 360), rate=2))))
-        (sent,) = videos_in(engine.last)
+    def test_the_operators_cap_holds_for_each_frame(self, sanitizer_for):
+        sanitizer = sanitizer_for(max_image_tokens=100)
+        sanitizer.chat(user(video_part(files.video(20, (640, 360), rate=2))))
+        (sent,) = videos_in(sanitizer.last)
         assert (sent.size, len(sent.shown), sent.seconds) == ((364, 196), 20, 10)
 
     def test_it_is_fitted_into_the_engines_limit_on_one_item(self, start):
@@ -138,10 +138,10 @@ class TestShrunk:
         assert engine.last["mm_processor_kwargs"] == {"use_audio_in_video": True, "fps": pytest.approx(rate, abs=1e-5)}
 
     @pytest.mark.parametrize(("hints", "seconds"), [({}, 48), ({"media_io_kwargs": {"video": {"fps": 4}}}, 12)])
-    def test_a_list_whose_end_the_engine_would_cut_off_becomes_a_file_as_long(self, start, hints, seconds):
-        proxy, engine = start()
-        assert fixes_of(proxy.chat(user(frame_list(FRAMES)), **hints)) == {"video_sampled"}
-        (sent,) = videos_in(engine.last)
+    def test_a_list_whose_end_the_engine_would_cut_off_becomes_a_file_as_long(self, sanitizer_for, hints, seconds):
+        sanitizer = sanitizer_for()
+        assert sanitizer.chat(user(frame_list(FRAMES)), **hints).fixes == {"video_sampled"}
+        (sent,) = videos_in(sanitizer.last)
         assert (len(sent.shown), sent.seconds) == (32, pytest.approx(seconds))
         assert sent.shown[-1][1] >= 45
 
@@ -153,29 +153,29 @@ class TestShrunk:
 
 
 class TestAsImages:
-    def test_each_frame_is_labelled_with_its_video_and_its_time(self, start):
-        proxy, engine = start(kind="lmdeploy", max_video_frames=2)
-        response = proxy.chat(user(video_part(SHORT), video_part(files.video(5, rate=2)), "Compare."))
-        assert fixes_of(response) == {"video_sampled", "video_converted"}
+    def test_each_frame_is_labelled_with_its_video_and_its_time(self, sanitizer_for):
+        sanitizer = sanitizer_for(kind="lmdeploy", max_video_frames=2)
+        outcome = sanitizer.chat(user(video_part(SHORT), video_part(files.video(5, rate=2)), "Compare."))
+        assert outcome.fixes == {"video_sampled", "video_converted"}
         expected = "Video 1 at 0 s:@Video 1 at 9.5 s:@Video 2 at 0 s:@Video 2 at 2 s:@Compare."
-        assert outline(engine.last["messages"][0]) == expected
+        assert outline(sanitizer.last["messages"][0]) == expected
 
     @pytest.mark.parametrize("templated", [True, False])
-    def test_labels_stand_once_beside_typed_markers(self, start, templated):
-        proxy, engine = start(kind="lmdeploy", release="0.10", templated=templated, max_video_frames=2)
-        proxy.chat(user("Look.", video_part(SHORT)))
-        (text,) = labels_in(engine.last)
+    def test_labels_stand_once_beside_typed_markers(self, sanitizer_for, templated):
+        sanitizer = sanitizer_for(kind="lmdeploy", release="0.10", templated=templated, max_video_frames=2)
+        sanitizer.chat(user("Look.", video_part(SHORT)))
+        (text,) = labels_in(sanitizer.last)
         assert "Look.\nVideo 1 at 0 s:<IMAGE_TOKEN>Video 1 at 9.5 s:<IMAGE_TOKEN>" in text
-        assert len(images_in(engine.last)) == 2
+        assert len(images_in(sanitizer.last)) == 2
 
-    def test_a_list_has_times_only_if_the_client_gives_its_rate(self, start):
-        proxy, engine = start(kind="lmdeploy")
-        proxy.chat(user({"type": "video", "video": FRAMES[:2]}, {"type": "video", "video": FRAMES[:2], "fps": 4}))
-        assert labels_in(engine.last) == [
+    def test_a_list_has_times_only_if_the_client_gives_its_rate(self, sanitizer_for):
+        sanitizer = sanitizer_for(kind="lmdeploy")
+        sanitizer.chat(user({"type": "video", "video": FRAMES[:2]}, {"type": "video", "video": FRAMES[:2], "fps": 4}))
+        assert labels_in(sanitizer.last) == [
             *("Video 1, frame 1 of 2:", "Video 1, frame 2 of 2:"),
             *("Video 2 at 0 s:", "Video 2 at 0.25 s:"),
         ]
-        assert not any("fps" in part for part in parts_in(engine.last))
+        assert not any("fps" in part for part in parts_in(sanitizer.last))
 
     @pytest.mark.parametrize(
         ("hints", "count"),
@@ -186,11 +186,11 @@ class TestAsImages:
             ({"media_io_kwargs": {"video": {"fps": 1, "num_frames": 5}}}, 5),
         ],
     )
-    def test_the_proxy_carries_out_fps_and_num_frames(self, start, hints, count):
-        proxy, engine = start(kind="lmdeploy", context_length=32768)
-        assert "field_dropped" in fixes_of(proxy.chat(user(video_part(files.video(120, rate=2))), **hints))
-        assert len(images_in(engine.last)) == count
-        assert not hints.keys() & engine.last.keys()
+    def test_the_proxy_carries_out_fps_and_num_frames(self, sanitizer_for, hints, count):
+        sanitizer = sanitizer_for(kind="lmdeploy", context_length=32768)
+        assert "field_dropped" in sanitizer.chat(user(video_part(files.video(120, rate=2))), **hints).fixes
+        assert len(images_in(sanitizer.last)) == count
+        assert not hints.keys() & sanitizer.last.keys()
 
     def test_more_videos_than_the_engine_takes_go_as_images(self, start):
         proxy, engine = start(max_video_frames=2)
@@ -198,23 +198,25 @@ class TestAsImages:
         assert "video_converted" in fixes_of(proxy.chat(user(video_part(SHORT), video_part(SHORT))))
         assert [label[:7] for label in labels_in(engine.last)] == ["Video 1", "Video 1", "Video 2", "Video 2"]
 
-    def test_a_video_keeps_its_number_when_an_older_one_is_evicted(self, start):
-        proxy, engine = start(kind="lmdeploy", max_images=2)
-        proxy.chat(user(video_part(SHORT)), assistant(), user(video_part(SHORT)))
-        assert labels_in(engine.last) == ["[image omitted]\n", "Video 2 at 0 s:", "Video 2 at 9.5 s:"]
+    def test_a_video_keeps_its_number_when_an_older_one_is_evicted(self, sanitizer_for):
+        sanitizer = sanitizer_for(kind="lmdeploy", max_images=2)
+        sanitizer.chat(user(video_part(SHORT)), assistant(), user(video_part(SHORT)))
+        assert labels_in(sanitizer.last) == ["[image omitted]\n", "Video 2 at 0 s:", "Video 2 at 9.5 s:"]
 
 
 class TestContainers:
     @pytest.mark.parametrize(("container", "codec"), CONTAINERS)
-    def test_each_label_gives_the_time_of_its_frame(self, start, container, codec):
-        proxy, engine = start(kind="lmdeploy", max_video_frames=4)
-        proxy.chat(user(video_part(files.video(100, container=container, codec=codec))))
-        times = [float(re.search(r"at (.*) s", label)[1]) for label in labels_in(engine.last)]
+    def test_each_label_gives_the_time_of_its_frame(self, sanitizer_for, container, codec):
+        sanitizer = sanitizer_for(kind="lmdeploy", max_video_frames=4)
+        sanitizer.chat(user(video_part(files.video(100, container=container, codec=codec))))
+        times = [float(re.search(r"at (.*) s", label)[1]) for label in labels_in(sanitizer.last)]
         assert times == pytest.approx([0, 1.32, 2.64, 3.96], abs=0.05)
-        assert frame_numbers(engine.last) == pytest.approx([0, 33, 66, 99], abs=2)
+        assert frame_numbers(sanitizer.last) == pytest.approx([0, 33, 66, 99], abs=2)
 
-    def test_a_file_that_lists_others_is_neither_followed_nor_passed_on(self, start, site, web, tmp_path, monkeypatch):
-        proxy, engine = start()
+    def test_a_file_that_lists_others_is_neither_followed_nor_passed_on(
+        self, sanitizer_for, site, web, tmp_path, monkeypatch
+    ):
+        sanitizer = sanitizer_for()
         site.files["/part.ts"] = segment = files.video(10, container="mpegts", codec="libx264")
         (tmp_path / "part.ts").write_bytes(segment)
         monkeypatch.chdir(tmp_path)
@@ -225,10 +227,10 @@ class TestContainers:
         ]
         for playlist in playlists:
             part = {"type": "video_url", "video_url": {"url": data_url(playlist, "video/mp4")}}
-            assert error_of(proxy.chat(user(part)))[:2] == (400, "invalid_media")
+            assert sanitizer.chat(user(part)).refusal[:2] == (400, "invalid_media")
             with pytest.raises(ProxyError):
                 video.summarize(playlist, 100)
-        assert (engine.requests, site.requests) == ([], [])
+        assert (sanitizer.bodies, site.requests) == ([], [])
 
 
 @pytest.mark.parametrize(
@@ -240,8 +242,8 @@ class TestContainers:
         ((20000, 100), {}),
     ],
 )
-def test_a_list_of_any_shape_and_rate_can_be_thinned(start, size, hints):
-    proxy, engine = start(max_video_frames=2)
-    response = proxy.chat(user(frame_list([picture_url(*size)] * 4)), media_io_kwargs={"video": hints})
-    assert response.status_code == 200
-    assert len(videos_in(engine.last)[0].shown) == 2
+def test_a_list_of_any_shape_and_rate_can_be_thinned(sanitizer_for, size, hints):
+    sanitizer = sanitizer_for(max_video_frames=2)
+    outcome = sanitizer.chat(user(frame_list([picture_url(*size)] * 4)), media_io_kwargs={"video": hints})
+    assert outcome.accepted
+    assert len(videos_in(sanitizer.last)[0].shown) == 2

@@ -210,10 +210,10 @@ def test_a_click_on_a_4k_screenshot_lands_within_4_px(start, flags):
     assert "coordinates_mapped" in fixes_of(response)
 
 
-def test_the_history_is_mapped_back_by_the_image_that_each_message_spoke_of(start):
-    proxy, engine = start(max_image_tokens=258)
+def test_the_history_is_mapped_back_by_the_image_that_each_message_spoke_of(sanitizer_for):
+    sanitizer = sanitizer_for(max_image_tokens=258)
     corner, click = '{"point_2d": [3836, 2156]}', tool_call(arguments='{"coordinate": [3836, 2156]}')
-    proxy.chat(
+    sanitizer.chat(
         said("system", corner),
         user(SCREEN),
         calling(click) | {"content": corner},
@@ -221,15 +221,15 @@ def test_the_history_is_mapped_back_by_the_image_that_each_message_spoke_of(star
         assistant(corner),
         user("And?"),
     )
-    system, _, first, _, second, _ = engine.last["messages"]
+    system, _, first, _, second, _ = sanitizer.last["messages"]
     assert (system["content"], first["content"], second["content"]) == (corner, '{"point_2d": [588, 336]}', corner)
     assert first["tool_calls"][0]["function"]["arguments"] == '{"coordinate": [588, 336]}'
 
 
-def test_a_turn_whose_image_was_evicted_stays_in_the_same_pixels(start):
-    proxy, engine = start(max_image_tokens=258, max_images=1)
-    proxy.chat(user(SCREEN), assistant('{"point_2d": [3836, 2156]}'), user(SCREEN))
-    assert engine.last["messages"][1]["content"] == '{"point_2d": [588, 336]}'
+def test_a_turn_whose_image_was_evicted_stays_in_the_same_pixels(sanitizer_for):
+    sanitizer = sanitizer_for(max_image_tokens=258, max_images=1)
+    sanitizer.chat(user(SCREEN), assistant('{"point_2d": [3836, 2156]}'), user(SCREEN))
+    assert sanitizer.last["messages"][1]["content"] == '{"point_2d": [588, 336]}'
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -288,10 +288,10 @@ def test_a_profiles_own_form_is_mapped_in_the_reply_and_in_the_history(start, tm
     assert engine.last["messages"][1]["content"] == written
 
 
-def test_a_bare_pair_in_the_history_is_a_point_only_if_the_model_wrote_it(start):
-    proxy, engine = start(max_image_tokens=258)
-    proxy.chat(user(SCREEN), assistant("(3836, 2156)"), user("(3836, 2156)"))
-    assert [message["content"] for message in engine.last["messages"][1:]] == ["(588, 336)", "(3836, 2156)"]
+def test_a_bare_pair_in_the_history_is_a_point_only_if_the_model_wrote_it(sanitizer_for):
+    sanitizer = sanitizer_for(max_image_tokens=258)
+    sanitizer.chat(user(SCREEN), assistant("(3836, 2156)"), user("(3836, 2156)"))
+    assert [message["content"] for message in sanitizer.last["messages"][1:]] == ["(588, 336)", "(3836, 2156)"]
 
 
 def counting(engine, max_pixels=None, for_tools=0):

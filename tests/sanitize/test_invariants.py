@@ -1,6 +1,5 @@
 """For any conversation: what is forwarded fits, has one placeholder per image, and needs no more sanitizing."""
 
-import json
 from dataclasses import replace
 
 import pytest
@@ -12,7 +11,7 @@ from proxy.models import profile
 from proxy.models.template import ChatTemplate
 from proxy.sanitize import stage
 from tests.support.models import chatml
-from tests.support.requests import QWEN_MARKER, error_of, fixes_of, image, sizes_in, text
+from tests.support.requests import QWEN_MARKER, image, sizes_in, text
 
 PIECES = [
     QWEN_MARKER,
@@ -65,29 +64,29 @@ SETUPS = {
 
 
 @pytest.mark.parametrize("setup", SETUPS)
-def test_what_is_forwarded_fits_and_is_clean(start, setup):
+def test_what_is_forwarded_fits_and_is_clean(sanitizer_for, setup):
     family, token, written, flags = SETUPS[setup]
-    proxy, engine = start(context_length=3000, **flags)
+    sanitizer = sanitizer_for(context_length=3000, **flags)
     geometry, forwarded = profile.named(family).geometry, []
 
     @given(st.lists(messages, min_size=1, max_size=7), st.sampled_from([None, 10, 2000, 100_000]))
     def check(messages, max_tokens):
-        response = proxy.chat(*messages, max_tokens=max_tokens)
-        if response.status_code != 200:
-            assert error_of(response)[1] in ("context_length_exceeded", "too_many_images")
+        outcome = sanitizer.chat(*messages, max_tokens=max_tokens)
+        if not outcome.accepted:
+            assert outcome.refusal[1] in ("context_length_exceeded", "too_many_images")
             return
-        forwarded.append(body := engine.last)
+        forwarded.append(body := sanitizer.last)
         sizes = sizes_in(body)
         template = ChatTemplate(body.get("chat_template") or chatml(written), "")
         prompt = template.render(body["messages"])
         assert prompt.count(token) == len(sizes)
         cost = sum(geometry.tokens(Size(*size), len(sizes)) for size in sizes)
-        assert len(engine.encode(prompt.replace(token, ""))) + cost + (body["max_tokens"] or 1) <= 3000
+        assert len(sanitizer.engine.encode(prompt.replace(token, ""))) + cost + (body["max_tokens"] or 1) <= 3000
 
-        again = proxy.post(content=json.dumps(body))
-        assert (again.status_code, engine.last) == (200, body)
+        again = sanitizer.sanitize(body)
+        assert (again.accepted, sanitizer.last) == (True, body)
         if written:  # elsewhere the dialect types markers, which are read back as positions
-            assert fixes_of(again) == set()
+            assert again.fixes == set()
 
     check()
     assert len(forwarded) > 50

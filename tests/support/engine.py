@@ -9,8 +9,10 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from tokenizers import Tokenizer
 
 from proxy.discovery.image_costs import QUESTION
+from tests.support.requests import plain_json
 
 _RECORDED = ("/v1/chat", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/audio", "/v2", "/score", "/pooling")
+_NEWEST = {"vllm": "0.35.0", "lmdeploy": "0.18"}
 _LMDEPLOY_FIELDS = {
     "0.10": ["do_preprocess"],
     "0.14": ["do_preprocess", "chat_template_kwargs", "media_io_kwargs", "input_ids"],
@@ -65,8 +67,9 @@ def streamed_text(response, index=0):
 class Engine:
     """`reply` maps a chat body to a response, to JSON, or to None for never answering."""
 
-    def __init__(self, folder, kind="vllm", release="0.35.0", context=4096, root=None, key=None, templated=True):
-        self.kind, self.release, self.key, self.templated = kind, release, key, templated
+    def __init__(self, folder, kind="vllm", release=None, context=4096, root=None, key=None, templated=True):
+        self.kind, self.key, self.templated = kind, key, templated
+        self.release = _NEWEST.get(kind) if release is None else release
         self.card = {"id": "alias", "object": "model", "owned_by": kind, "root": root or str(folder)}
         if kind in ("vllm", "sglang"):
             self.card["max_model_len"] = context
@@ -116,6 +119,18 @@ class Engine:
                 )
         finally:
             self.open_requests -= 1
+
+    async def query(self, path, body=None):
+        """Answers one of the proxy's own questions with no HTTP in between: the status, and the JSON."""
+        self.paths.append(path)
+        body = body and plain_json({"model": self.card["id"], **body})
+        if path.startswith(_RECORDED):
+            answer = self.measure(body) if QUESTION in json.dumps(body) else self.reply(body)
+        else:
+            answer = await self.describe(path, body)
+        if isinstance(answer, Response):
+            return answer.status_code, json.loads(answer.body) if answer.body else ""
+        return 404 if answer is None else 200, answer
 
     async def describe(self, path, body):
         match self.kind, path:

@@ -2,10 +2,14 @@
 
 import base64
 import io
+import json
 from functools import lru_cache
 
 from PIL import Image
 
+from proxy.core import inline_files
+
+USUAL_FIXES = frozenset(["stop_tokens_added", "loop_guard_added"])
 QWEN_MARKER = "<|vision_start|><|image_pad|><|vision_end|>"
 
 
@@ -58,6 +62,11 @@ def calling(*calls):
     return {"role": "assistant", "content": None, "tool_calls": list(calls) or [tool_call()]}
 
 
+def plain_json(body):
+    """One of the proxy's bodies as an engine reads it, with its files spelled out."""
+    return json.loads(b"".join(inline_files.pieces(inline_files.to_json_segments(body))))
+
+
 def parts_in(body):
     return [
         part for message in body["messages"] if isinstance(message.get("content"), list) for part in message["content"]
@@ -88,10 +97,7 @@ def outline(message):
 
 def fixes_of(response):
     """The reported codes, but for those that every request gets."""
-    return set(filter(None, response.headers.get("x-vlm-proxy-fixes", "").split(","))) - {
-        "stop_tokens_added",
-        "loop_guard_added",
-    }
+    return set(filter(None, response.headers.get("x-vlm-proxy-fixes", "").split(","))) - USUAL_FIXES
 
 
 def error_of(response):

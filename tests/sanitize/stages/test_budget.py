@@ -5,7 +5,7 @@ import pytest
 
 from proxy.core.conversation import Size
 from proxy.models import profile
-from tests.support.requests import assistant, error_of, fixes_of, image, message_of, sizes_in, urls_in, user
+from tests.support.requests import assistant, image, sizes_in, urls_in, user
 
 PROFILES = {
     "qwen": "qwen2.5-vl",
@@ -33,10 +33,10 @@ def costs(body, model="qwen"):
         ("smolvlm", 4096, 5),
     ],
 )
-def test_images_fit_and_use_at_least_half_the_room(start, model, context, count):
-    proxy, engine = start(model, context=context)
-    assert "image_resized" in fixes_of(proxy.chat(user(*[PHOTO] * count)))
-    assert (context - 1024) / 2 <= sum(costs(engine.last, model)) <= context - 1024
+def test_images_fit_and_use_at_least_half_the_room(sanitizer_for, model, context, count):
+    sanitizer = sanitizer_for(model, context=context)
+    assert "image_resized" in sanitizer.chat(user(*[PHOTO] * count)).fixes
+    assert (context - 1024) / 2 <= sum(costs(sanitizer.last, model)) <= context - 1024
 
 
 def test_the_costliest_shrinks_and_the_small_keeps_its_bytes(start):
@@ -46,67 +46,69 @@ def test_the_costliest_shrinks_and_the_small_keeps_its_bytes(start):
     assert response.headers["x-vlm-proxy-images"] == "messages[0].content[1]=4032x3024->1456x1092"
 
 
-def test_a_huge_max_tokens_is_clamped_and_blurs_nothing(start):
-    proxy, engine = start()
-    assert fixes_of(proxy.chat(user(image(1920, 1080)), max_completion_tokens=100_000)) == {"max_tokens_clamped"}
-    assert 4096 - 2693 - 20 < engine.last["max_completion_tokens"] < 4096 - 2693
+def test_a_huge_max_tokens_is_clamped_and_blurs_nothing(sanitizer_for):
+    sanitizer = sanitizer_for()
+    assert sanitizer.chat(user(image(1920, 1080)), max_completion_tokens=100_000).fixes == {"max_tokens_clamped"}
+    assert 4096 - 2693 - 20 < sanitizer.last["max_completion_tokens"] < 4096 - 2693
 
 
-def test_text_is_never_cut_nor_refused_on_a_bound(start):
-    proxy, engine = start()
+def test_text_is_never_cut_nor_refused_on_a_bound(sanitizer_for):
+    sanitizer = sanitizer_for()
     fitting = user("extraordinarily " * 3900, image())
-    assert (fixes_of(proxy.chat(fitting)), engine.last["messages"]) == (set(), [fitting])
-    refused = proxy.chat(user("word " * 4100))
-    assert error_of(refused) == (400, "context_length_exceeded", "messages")
-    assert re.search(r"is 4096 tokens. The text takes 41\d\d", message_of(refused))
+    assert (sanitizer.chat(fitting).fixes, sanitizer.last["messages"]) == (set(), [fitting])
+    refused = sanitizer.chat(user("word " * 4100))
+    assert refused.refusal == (400, "context_length_exceeded", "messages")
+    assert re.search(r"is 4096 tokens. The text takes 41\d\d", refused.message)
 
 
-def test_where_few_images_fit_the_latest_of_them_are_kept(start):
-    proxy, engine = start(context=32768)
-    proxy.chat(user("word " * 29_200), assistant(), *[user(image(448, 448)), assistant()] * 10, user("And the last?"))
-    assert len(urls_in(engine.last)) == 6
+def test_where_few_images_fit_the_latest_of_them_are_kept(sanitizer_for):
+    sanitizer = sanitizer_for(context=32768)
+    sanitizer.chat(
+        user("word " * 29_200), assistant(), *[user(image(448, 448)), assistant()] * 10, user("And the last?")
+    )
+    assert len(urls_in(sanitizer.last)) == 6
 
 
-def test_once_some_are_evicted_the_rest_keep_one_size_however_many_they_are(start):
-    proxy, engine = start("deepseek")
+def test_once_some_are_evicted_the_rest_keep_one_size_however_many_they_are(sanitizer_for):
+    sanitizer = sanitizer_for("deepseek")
     sent = set()
     for turns in range(8, 16):
-        proxy.chat(*[user(image(1280, 720)), assistant()] * (turns - 1), user(image(1280, 720)))
-        sent |= set(sizes_in(engine.last))
+        sanitizer.chat(*[user(image(1280, 720)), assistant()] * (turns - 1), user(image(1280, 720)))
+        sent |= set(sizes_in(sanitizer.last))
     assert sent == {(384, 216)}
 
 
-def test_the_newest_turn_is_refused_rather_than_evicted_or_made_illegible(start):
-    proxy, _ = start()
-    refused = proxy.chat(user(*[image(640, 480)] * 20), assistant("A prefill"))
-    assert error_of(refused) == (400, "context_length_exceeded", "messages")
-    assert "20 image(s)" in message_of(refused)
+def test_the_newest_turn_is_refused_rather_than_evicted_or_made_illegible(sanitizer_for):
+    sanitizer = sanitizer_for()
+    refused = sanitizer.chat(user(*[image(640, 480)] * 20), assistant("A prefill"))
+    assert refused.refusal == (400, "context_length_exceeded", "messages")
+    assert "20 image(s)" in refused.message
 
 
 @pytest.mark.parametrize("flags", [{}, {"max_image_tokens": 1000}])
-def test_reject_refuses_the_newest_turn_with_a_size_that_fits_and_repairs_the_history(start, flags):
-    proxy, engine = start(oversize="reject", **flags)
-    refused = proxy.chat(user("Look", PHOTO))
-    assert error_of(refused) == (400, "image_too_large", "messages[0].content[1]")
-    size = tuple(map(int, re.search(r"costs 15554 tokens.* At (\d+)x(\d+) it would fit", message_of(refused)).groups()))
-    assert fixes_of(proxy.chat(user("Look", image(*size)))) == set()
-    assert proxy.chat(user(PHOTO), assistant(), user(image(*size))).status_code == 200
-    assert sizes_in(engine.last)[-1] == size
+def test_reject_refuses_the_newest_turn_with_a_size_that_fits_and_repairs_the_history(sanitizer_for, flags):
+    sanitizer = sanitizer_for(oversize="reject", **flags)
+    refused = sanitizer.chat(user("Look", PHOTO))
+    assert refused.refusal == (400, "image_too_large", "messages[0].content[1]")
+    size = tuple(map(int, re.search(r"costs 15554 tokens.* At (\d+)x(\d+) it would fit", refused.message).groups()))
+    assert sanitizer.chat(user("Look", image(*size))).fixes == set()
+    assert sanitizer.chat(user(PHOTO), assistant(), user(image(*size))).accepted
+    assert sizes_in(sanitizer.last)[-1] == size
 
 
 @pytest.mark.parametrize(
     ("model", "cap", "least"),
     [("qwen", 100, 80), ("qwen3", 66, 66), ("internvl", 2000, 1794), ("deepseek", 1100, 1023)],
 )
-def test_the_cap_holds_however_large_the_context(start, model, cap, least):
-    proxy, engine = start(model, context=200_000, max_image_tokens=cap)
-    proxy.chat(user(PHOTO))
-    assert least <= costs(engine.last, model)[0] <= cap
+def test_the_cap_holds_however_large_the_context(sanitizer_for, model, cap, least):
+    sanitizer = sanitizer_for(model, context=200_000, max_image_tokens=cap)
+    sanitizer.chat(user(PHOTO))
+    assert least <= costs(sanitizer.last, model)[0] <= cap
 
 
-def test_processor_kwargs_change_what_an_image_costs(start):
-    proxy, _ = start(processor_kwargs={"max_pixels": 1_003_520})
-    assert fixes_of(proxy.chat(user(PHOTO))) == set()
+def test_processor_kwargs_change_what_an_image_costs(sanitizer_for):
+    sanitizer = sanitizer_for(processor_kwargs={"max_pixels": 1_003_520})
+    assert sanitizer.chat(user(PHOTO)).fixes == set()
 
 
 @pytest.mark.parametrize(
@@ -119,19 +121,19 @@ def test_processor_kwargs_change_what_an_image_costs(start):
         ("internvl", {"context": 8192}),
     ],
 )
-def test_a_hundred_screenshots_never_get_stuck_and_mostly_keep_their_prefix(start, model, flags):
-    proxy, engine = start(model, **flags)
+def test_a_hundred_screenshots_never_get_stuck_and_mostly_keep_their_prefix(sanitizer_for, model, flags):
+    sanitizer = sanitizer_for(model, **flags)
     messages, past_limit = [], []
     for turn in range(100):
         messages.append(user(f"Step {turn}", image(1280, 720, (turn * 2, 0, 0))))
-        response = proxy.chat(*messages)
-        assert response.status_code == 200
-        newest = engine.last["messages"][-1]["content"][1]
+        outcome = sanitizer.chat(*messages)
+        assert outcome.accepted
+        newest = sanitizer.last["messages"][-1]["content"][1]
         assert newest["type"] == "image_url"
-        assert len(urls_in(engine.last)) <= flags.get("max_images", 100)
-        past_limit.append("image_evicted" in fixes_of(response))
+        assert len(urls_in(sanitizer.last)) <= flags.get("max_images", 100)
+        past_limit.append("image_evicted" in outcome.fixes)
         messages.append(assistant())
-    sent = [body["messages"] for body in engine.requests]
+    sent = [body["messages"] for body in sanitizer.bodies]
     kept = [
         after[: len(before)] == before
         for (before, after), past in zip(pairwise(sent), past_limit[1:], strict=True)

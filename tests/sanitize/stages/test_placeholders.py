@@ -1,6 +1,5 @@
 from tests.support.requests import (
     QWEN_MARKER,
-    fixes_of,
     image,
     user,
 )
@@ -8,8 +7,8 @@ from tests.support.requests import (
 PAD = "<|image_pad|>"
 
 
-def test_markers_of_any_family_give_the_positions(start, subtests):
-    proxy, engine = start()
+def test_markers_of_any_family_give_the_positions(sanitizer_for, subtests):
+    sanitizer = sanitizer_for()
     for marker in [
         *(
             QWEN_MARKER,
@@ -21,6 +20,6 @@ def test_markers_of_any_family_give_the_positions(start, subtests):
         *("<|image_1|>", "<image>", "<IMG_CONTEXT>", "<start_of_image>", "(<image>./</image>)", "[IMG]"),
     ]:
         with subtests.test(marker[:40]):
-            response = proxy.chat(user(image(), image(colour="blue"), f"Old: {marker}\nNew: {marker}\nCompare."))
-            assert engine.last["messages"] == [user("Old: ", image(), "\nNew: ", image(colour="blue"), "\nCompare.")]
-            assert fixes_of(response) == {"image_positioned"}
+            outcome = sanitizer.chat(user(image(), image(colour="blue"), f"Old: {marker}\nNew: {marker}\nCompare."))
+            assert sanitizer.last["messages"] == [user("Old: ", image(), "\nNew: ", image(colour="blue"), "\nCompare.")]
+            assert outcome.fixes == {"image_positioned"}

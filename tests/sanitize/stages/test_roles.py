@@ -1,19 +1,19 @@
-from tests.support.requests import assistant, calling, fixes_of, image, outline, said, tool_call, user
+from tests.support.requests import assistant, calling, image, outline, said, tool_call, user
 
 
 def turns(body):
     return [(message["role"], outline(message)) for message in body["messages"]]
 
 
-def test_screenshots_of_parallel_tools_follow_all_the_results_in_order(start):
-    proxy, engine = start(kind="lmdeploy")
+def test_screenshots_of_parallel_tools_follow_all_the_results_in_order(sanitizer_for):
+    sanitizer = sanitizer_for(kind="lmdeploy")
     calls = calling(tool_call("a"), tool_call("b"))
     first, second = (
         said("tool", "Left", image(), tool_call_id="a"),
         said("tool", image(colour="blue"), tool_call_id="b"),
     )
-    assert "image_moved" in fixes_of(proxy.chat(user("Look"), calls, first, second))
-    assert engine.last["messages"][1:] == [
+    assert "image_moved" in sanitizer.chat(user("Look"), calls, first, second).fixes
+    assert sanitizer.last["messages"][1:] == [
         calls | {"content": ""},
         said("tool", "Left", tool_call_id="a"),
         said("tool", "[see the attachment in the user's message]", tool_call_id="b"),
@@ -21,10 +21,10 @@ def test_screenshots_of_parallel_tools_follow_all_the_results_in_order(start):
     ]
 
 
-def test_images_of_other_roles_join_the_next_user_turn(start):
-    proxy, engine = start(kind="lmdeploy")
-    proxy.chat(said("system", "Logo:", image()), user("Hi"), assistant("Drawn:", image()), user("More"))
-    assert turns(engine.last) == [
+def test_images_of_other_roles_join_the_next_user_turn(sanitizer_for):
+    sanitizer = sanitizer_for(kind="lmdeploy")
+    sanitizer.chat(said("system", "Logo:", image()), user("Hi"), assistant("Drawn:", image()), user("More"))
+    assert turns(sanitizer.last) == [
         ("system", "Logo:"),
         ("user", "From the system message:\n@Hi"),
         ("assistant", "Drawn:"),
@@ -32,15 +32,15 @@ def test_images_of_other_roles_join_the_next_user_turn(start):
     ]
 
 
-def test_nothing_comes_between_a_call_and_its_result_or_after_a_prefill(start):
-    proxy, engine = start(kind="lmdeploy")
-    proxy.chat(
+def test_nothing_comes_between_a_call_and_its_result_or_after_a_prefill(sanitizer_for):
+    sanitizer = sanitizer_for(kind="lmdeploy")
+    sanitizer.chat(
         user("Hi"),
         calling() | {"content": [image()]},
         said("tool", "Done", tool_call_id="call_1"),
         assistant("So", image()),
     )
-    assert [role for role, _ in turns(engine.last)] == ["user", "assistant", "tool", "user", "user", "assistant"]
+    assert [role for role, _ in turns(sanitizer.last)] == ["user", "assistant", "tool", "user", "user", "assistant"]
 
 
 AGENT = [
@@ -53,18 +53,18 @@ AGENT = [
 ]
 
 
-def test_a_lenient_template_gets_the_messages_as_they_are(start):
-    proxy, engine = start()
-    assert (fixes_of(proxy.chat(*AGENT)), engine.last["messages"]) == (set(), AGENT)
+def test_a_lenient_template_gets_the_messages_as_they_are(sanitizer_for):
+    sanitizer = sanitizer_for()
+    assert (sanitizer.chat(*AGENT).fixes, sanitizer.last["messages"]) == (set(), AGENT)
 
 
-def test_a_template_that_demands_alternation_gets_it_with_nothing_lost(start):
-    proxy, engine = start("strict")
-    assert fixes_of(proxy.chat(*AGENT)) == {"messages_merged", "role_changed"}
-    assert engine.last["messages"] == [
+def test_a_template_that_demands_alternation_gets_it_with_nothing_lost(sanitizer_for):
+    sanitizer = sanitizer_for("strict")
+    assert sanitizer.chat(*AGENT).fixes == {"messages_merged", "role_changed"}
+    assert sanitizer.last["messages"] == [
         user("Rules\n\nOne\n\nTwo"),
         calling(),
         user("Result of tool call call_1:\nDone\n\nThree"),
     ]
-    proxy.chat(assistant("Welcome"), user("Hi"))
-    assert turns(engine.last) == [("user", ""), ("assistant", "Welcome"), ("user", "Hi")]
+    sanitizer.chat(assistant("Welcome"), user("Hi"))
+    assert turns(sanitizer.last) == [("user", ""), ("assistant", "Welcome"), ("user", "Hi")]

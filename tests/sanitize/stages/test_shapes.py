@@ -15,15 +15,15 @@ from tests.support.requests import image, sizes_in, user
         ("qwen", (100, 100), {"max_pixels": 200_704}, (100, 100)),
     ],
 )
-def test_hints_are_enforced_in_pixels(start, model, size, hints, expected):
-    proxy, engine = start(model, context=32768)
-    proxy.chat(user(image(*size, **hints)))
-    assert sizes_in(engine.last) == [expected]
-    assert set(engine.last["messages"][0]["content"][0]["image_url"]) <= {"url", "detail"}
+def test_hints_are_enforced_in_pixels(sanitizer_for, model, size, hints, expected):
+    sanitizer = sanitizer_for(model, context=32768)
+    sanitizer.chat(user(image(*size, **hints)))
+    assert sizes_in(sanitizer.last) == [expected]
+    assert set(sanitizer.last["messages"][0]["content"][0]["image_url"]) <= {"url", "detail"}
 
 
 @pytest.mark.parametrize("kwargs", [{"max_pixels": 1_003_520}, {"image": {"max_pixels": 1_003_520}}])
-def test_hints_for_the_whole_request_are_enforced_and_removed(start, kwargs):
-    proxy, engine = start()
-    proxy.chat(user(image(1920, 1080)), mm_processor_kwargs=kwargs)
-    assert (sizes_in(engine.last), engine.last.get("mm_processor_kwargs")) == ([(1316, 728)], None)
+def test_hints_for_the_whole_request_are_enforced_and_removed(sanitizer_for, kwargs):
+    sanitizer = sanitizer_for()
+    sanitizer.chat(user(image(1920, 1080)), mm_processor_kwargs=kwargs)
+    assert (sizes_in(sanitizer.last), sanitizer.last.get("mm_processor_kwargs")) == ([(1316, 728)], None)

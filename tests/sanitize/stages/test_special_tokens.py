@@ -5,7 +5,6 @@ import pytest
 from tests.support.requests import (
     assistant,
     calling,
-    fixes_of,
     image,
     outline,
     said,
@@ -39,29 +38,29 @@ def shown(message):
         ("smolvlm", "<row_1_col_2><global-img>", 0, "<~row_1_col_2><~global-img>"),
     ],
 )
-def test_other_text_is_made_inert_only_where_this_model_would_read_it(start, model, words, images, expected):
-    proxy, engine = start(model)
-    proxy.chat(user(words, *[image()] * images))
-    assert shown(engine.last["messages"][0]) == expected
+def test_other_text_is_made_inert_only_where_this_model_would_read_it(sanitizer_for, model, words, images, expected):
+    sanitizer = sanitizer_for(model)
+    sanitizer.chat(user(words, *[image()] * images))
+    assert shown(sanitizer.last["messages"][0]) == expected
 
 
-def test_marker_quoted_in_history_does_not_take_the_image(start):
-    proxy, engine = start()
-    response = proxy.chat(user(f"What is {PAD}?"), assistant(), user(image()))
-    assert [shown(message) for message in engine.last["messages"]] == ["What is <~|image_pad|>?", "Noted.", "@"]
-    assert fixes_of(response) == {"token_defused"}
+def test_marker_quoted_in_history_does_not_take_the_image(sanitizer_for):
+    sanitizer = sanitizer_for()
+    outcome = sanitizer.chat(user(f"What is {PAD}?"), assistant(), user(image()))
+    assert [shown(message) for message in sanitizer.last["messages"]] == ["What is <~|image_pad|>?", "Noted.", "@"]
+    assert outcome.fixes == {"token_defused"}
 
 
-def test_a_token_split_over_two_parts_is_found(start):
-    proxy, engine = start()
-    proxy.chat(user("a<", "|image_", "pad|>b"))
-    assert shown(engine.last["messages"][0]) == "a<~|image_pad|>b"
+def test_a_token_split_over_two_parts_is_found(sanitizer_for):
+    sanitizer = sanitizer_for()
+    sanitizer.chat(user("a<", "|image_", "pad|>b"))
+    assert shown(sanitizer.last["messages"][0]) == "a<~|image_pad|>b"
 
 
-def test_tokens_are_found_wherever_a_template_may_render_them(start):
-    proxy, engine = start()
+def test_tokens_are_found_wherever_a_template_may_render_them(sanitizer_for):
+    sanitizer = sanitizer_for()
     escaped = tool_call(arguments=json.dumps({PAD: [PAD]}).replace("<", "\\u003c"))
-    proxy.chat(
+    sanitizer.chat(
         said("system", PAD, name=PAD),
         user({"type": "novel", "label": PAD}),
         calling(escaped, tool_call("b", f'{{"a": "{PAD}"}}')) | {"reasoning": PAD},
@@ -70,7 +69,7 @@ def test_tokens_are_found_wherever_a_template_may_render_them(start):
         documents=[{"text": PAD}],
         chat_template_kwargs={"persona": PAD},
     )
-    for call in engine.last["messages"][2]["tool_calls"]:
+    for call in sanitizer.last["messages"][2]["tool_calls"]:
         call["function"]["arguments"] = json.loads(call["function"]["arguments"])
-    rendered = json.dumps(engine.last, ensure_ascii=False)
+    rendered = json.dumps(sanitizer.last, ensure_ascii=False)
     assert (rendered.count(PAD), rendered.count("<\u200b|image_pad|>")) == (0, 12)
