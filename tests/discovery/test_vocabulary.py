@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support import checkpoints
 from tests.support.models import REFERENCE, needs_reference
 from tests.support.requests import assistant, calling, outline, said, tool_call, user
 
@@ -72,21 +73,25 @@ def test_a_sounds_placeholder_stays_beside_a_sound_only_where_the_engine_counts_
     assert shown(sanitizer.last["messages"][0]) == expected
 
 
-@needs_reference
+@pytest.mark.parametrize("files", ["recorded", pytest.param("real", marks=needs_reference)])
 @pytest.mark.parametrize(
-    ("folder", "always", "in_results", "never"),
+    ("model", "always", "in_results", "never"),
     [
-        ("model-files/google--gemma-4-E2B-it", "<turn|><|audio|>", '<|"|><|tool_call><|channel>', "<mask>"),
-        ("model-files/google--gemma-3-4b-it", "<start_of_turn>", "", "<img><table>"),
-        ("model-files/Qwen--Qwen3.5-0.8B", "<|audio_pad|>", "<think></tool_response>", "<|box_end|><|fim_middle|>"),
-        ("model-files/zai-org--GLM-4.1V-9B-Thinking", "<|user|>", "", "<|begin_of_box|><|end_of_box|>"),
-        ("more-model-files/Qwen--Qwen2.5-Omni", "<|AUDIO|><|audio_bos|>", "", "<|quad_start|>"),
-        ("more-model-files/ibm-granite--granite-docling-258M", "<|end_of_role|>", "", "<page_header><doctag>"),
-        ("more-model-files/deepseek-ai--DeepSeek-OCR", "<｜User｜><image>", "", "<|grounding|><|ref|><td>"),
+        ("google/gemma-4-E2B-it", "<turn|><|audio|>", '<|"|><|tool_call><|channel>', "<mask>"),
+        ("google/gemma-3-4b-it", "<start_of_turn>", "", "<img><table>"),
+        ("Qwen/Qwen3.5-0.8B", "<|audio_pad|>", "<think></tool_response>", "<|box_end|><|fim_middle|>"),
+        ("zai-org/GLM-4.1V-9B-Thinking", "<|user|>", "", "<|begin_of_box|><|end_of_box|>"),
+        ("Qwen/Qwen2.5-Omni", "<|AUDIO|><|audio_bos|>", "", "<|quad_start|>"),
+        ("ibm-granite/granite-docling-258M", "<|end_of_role|>", "", "<page_header><doctag>"),
+        ("deepseek-ai/DeepSeek-OCR", "<｜User｜><image>", "", "<|grounding|><|ref|><td>"),
     ],
 )
-def test_real_models_files(sanitizer_for, tmp_path, folder, always, in_results, never):
-    source = shutil.copytree(REFERENCE / folder, tmp_path / "model")
+def test_published_models(sanitizer_for, tmp_path, files, model, always, in_results, never):
+    if files == "recorded":
+        source = checkpoints.write_vocabulary(model, tmp_path)
+    else:
+        (folder,) = REFERENCE.glob(f"*model-files/{model.replace('/', '--')}")
+        source = shutil.copytree(folder, tmp_path / "model")
     sanitizer = sanitizer_for(model_source=str(source), disable=["roles"])
     words = always + in_results + never
     sanitizer.chat(user(words), calling(), result(words))

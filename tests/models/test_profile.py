@@ -4,11 +4,16 @@ from proxy.core.conversation import Size
 from proxy.models import files, profile
 from proxy.models.files import ModelFiles
 from proxy.models.markers import markers
+from tests.support import checkpoints
 from tests.support.models import REFERENCE, needs_reference
 
 
 def chosen(name="", **config):
     return profile.choose(ModelFiles(documents={"config.json": config}), [name], None, {})[0]
+
+
+def detected(folder):
+    return profile.choose(files.read(str(folder)), [], None, {})[0]
 
 
 @pytest.mark.parametrize(
@@ -84,22 +89,18 @@ def test_geometry_comes_from_the_files_and_processor_arguments_win():
     assert costs == [1794, 258]
 
 
+def test_real_checkpoints_are_detected_or_declared_unknown(tmp_path):
+    assert len(checkpoints.FAMILIES) > 30
+    for model, family in checkpoints.FAMILIES.items():
+        assert detected(checkpoints.write_configs(model, tmp_path)).name == family, model
+        assert chosen(model).name == family, model
+
+
 @needs_reference
-def test_real_checkpoints_are_detected_or_declared_unknown():
-    expected = {
-        "llava-1.5": "llava-1.5", "llava-v1.6": "llava-next", "onevision": "llava-onevision",
-        "-hf": "internvl-hf", "InternVL": "internvl", "Qwen2-VL": "qwen2-vl", "Qwen2.5-VL": "qwen2.5-vl",
-        "Qwen3-VL": "qwen3-vl", "Qwen3.5": "qwen3.5", "deepseek-vl2": "deepseek-vl2", "SmolVLM": "smolvlm",
-        "gemma-3": "gemma3", "gemma-4": "gemma4", "pixtral": "pixtral", "Mistral-Small": "mistral3",
-        "GLM": "glm-4.1v", "Llama-4": "llama4", "V-4.6": "minicpm-v-4.6", "MiniCPM": "minicpm-v",
-        "Phi-3": "phi3-vision", "Kimi": "generic",
-    }  # fmt: skip
-    folders = [path.parent for path in (REFERENCE / "model-files").glob("*/config.json")]
-    assert len(folders) > 30
-    for folder in folders:
-        name = next((v for k, v in expected.items() if k in folder.name), "generic")
-        assert profile.choose(files.read(str(folder)), [], None, {})[0].name == name, folder.name
-        assert chosen(folder.name.replace("--", "/")).name == name, folder.name
+def test_the_recorded_settings_give_the_same_profile_as_the_real_files(tmp_path):
+    for model in checkpoints.FAMILIES:
+        recorded = checkpoints.write_configs(model, tmp_path)
+        assert detected(recorded) == detected(REFERENCE / "model-files" / recorded.name), model
 
 
 @pytest.mark.parametrize(
