@@ -1,8 +1,11 @@
+import gc
 import os
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from functools import cache
 
+import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -22,6 +25,28 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=3000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_collection_finish():
+    """What has been imported stays to the end, so the garbage collector need not go through it again and again."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _certificates_are_read_once():
+    """Each proxy makes two TLS contexts, and reading the certificates takes longer than most tests do."""
+    create = httpx.create_ssl_context
+
+    @cache
+    def context_for(_environment, **options):
+        return create(**options)
+
+    def shared(**options):
+        return context_for((os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")), **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(httpx, "create_ssl_context", shared)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -70,24 +70,25 @@ def test_a_pdf_that_takes_too_long_is_refused_and_the_next_one_works(sanitizer_f
     assert sanitizer.chat(user(file_part(PDF))).accepted
 
 
+# Each video is made only when its test runs, or every worker would encode them all.
 @pytest.mark.parametrize(
-    "part",
+    "make_part",
     [
-        {"type": "video", "video": FRAMES},
-        {
+        lambda: {"type": "video", "video": FRAMES},
+        lambda: {
             "type": "video_url",
             "video_url": {"url": "data:video/jpeg;base64," + ",".join(f.partition(",")[2] for f in FRAMES)},
         },
-        video_part(files.video(100, (640, 360))),
-        video_part(files.video(100, (640, 360), codec="libx264")),
-        video_part(files.video(100, (640, 360), "webm", "libvpx")),
-        video_part(files.video(100, (640, 360), "avi")),
+        lambda: video_part(files.video(100, (640, 360))),
+        lambda: video_part(files.video(100, (640, 360), codec="libx264")),
+        lambda: video_part(files.video(100, (640, 360), "webm", "libvpx")),
+        lambda: video_part(files.video(100, (640, 360), "avi")),
     ],
     ids=["list", "video/jpeg", "mp4", "h264", "webm", "avi"],
 )
-def test_a_video_is_evenly_sampled_and_resized_to_the_budget(sanitizer_for, part):
+def test_a_video_is_evenly_sampled_and_resized_to_the_budget(sanitizer_for, make_part):
     sanitizer = sanitizer_for(kind="lmdeploy", context_length=4096)
-    assert {"video_sampled", "video_converted", "image_resized"} <= sanitizer.chat(user(part)).fixes
+    assert {"video_sampled", "video_converted", "image_resized"} <= sanitizer.chat(user(make_part())).fixes
     assert sizes_in(sanitizer.last) == [(476, 280)] * 16
     assert all(abs(number - index * 99 / 15) <= 5 for index, number in enumerate(frame_numbers(sanitizer.last)))
 

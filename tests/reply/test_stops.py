@@ -44,7 +44,8 @@ def test_ignore_eos_turns_it_all_off(start):
 @pytest.mark.parametrize(("flags", "fields"), [({}, {"stream": True}), ({"assemble_replies": True}, {})])
 def test_an_engine_that_streams_gets_ids_and_no_strings_of_ours(start, flags, fields):
     proxy, engine = start(stop=["\nUser:"], **flags)
-    engine.reply = lambda _: stream(chunk("a\nUs"), chunk("er: b"), hang=True)
+    # A plain call waits a number of chunks for the engine's usage, so the model must write on for longer than that.
+    engine.reply = lambda _: stream(chunk("a\nUs"), chunk("er: b"), *[chunk(" c")] * 40, hang=True)
     response = proxy.chat(user("Hi"), **fields)
     answer = streamed_text(response) if fields else response.json()["choices"][0]["message"]["content"]
     assert (answer, "stop" in engine.last, engine.last["stop_token_ids"]) == ("a", False, [705, 701])

@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from functools import cache
 
 import av
 import pypdfium2
@@ -77,6 +78,7 @@ def blank_pdf(width, height):
     return out.getvalue()
 
 
+@cache
 def video(frames, size=(160, 120), container="mp4", codec="mpeg4", rotation=0, rate=25, sound=None):
     """Frame i has the grey level 2i. `sound` names the codec of a silent track of the same duration."""
     out = io.BytesIO()
@@ -88,9 +90,17 @@ def video(frames, size=(160, 120), container="mp4", codec="mpeg4", rotation=0, r
         if sound:
             _add_silence(file, sound, frames / rate)
         for index in range(frames):
-            file.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", size, (2 * index % 256,) * 3))))
+            file.mux(stream.encode(_grey_frame(size, 2 * index % 256)))
         file.mux(stream.encode())
     return out.getvalue()
+
+
+def _grey_frame(size, level):
+    """It is made in the codec's own colours, since converting from RGB takes far longer than encoding."""
+    frame = av.VideoFrame(*size, "yuv420p")
+    for plane, value in zip(frame.planes, (16 + round(level * 219 / 255), 128, 128), strict=True):
+        plane.update(bytes([value]) * plane.buffer_size)
+    return frame
 
 
 def wav(seconds):

@@ -7,9 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import anthropic
 import httpx
-import openai
 import uvicorn
 
 
@@ -25,10 +23,11 @@ def kilobytes(process, name):
 
 
 def wait_for(condition, seconds=20):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.001
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.02)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.02)
     return result
 
 
@@ -81,10 +80,14 @@ class Client:
 
     @property
     def openai(self):
+        import openai  # The official clients take seconds to import, and most processes need neither.
+
         return openai.OpenAI(base_url=self.url + "/v1", api_key="unused", max_retries=0)
 
     @property
     def anthropic(self):
+        import anthropic
+
         return anthropic.Anthropic(base_url=self.url, api_key="unused", max_retries=0)
 
     def create(self, *messages, **fields):
