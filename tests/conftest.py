@@ -27,6 +27,11 @@ settings.register_profile("long", settings.get_profile("quick"), derandomize=Fal
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def pytest_collection_modifyitems(items):
+    """The fault scenarios wait out real timeouts. They go first, so that the run does not end waiting for them."""
+    items.sort(key=lambda item: item.path.name != "test_faults.py")
+
+
 def pytest_collection_finish():
     """What has been imported stays to the end, so the garbage collector need not go through it again and again."""
     gc.freeze()
