@@ -21,18 +21,17 @@ _VLLM_LIST = 32  # Unless it is told otherwise, vLLM silently drops the rest of 
 
 
 async def on_vllm(query: EngineQuery, profile: Profile, behavior: TemplateBehavior, is_old: bool) -> VideoSupport:
-    """`is_old` says that this version's /tokenize may fail on any conversation, so that the chat route is tried."""
+    """Only /tokenize is asked. If a version that `is_old` generates for a video that it cannot place, it dies."""
     if behavior.typing is PlaceholderMode.ALWAYS or behavior.cannot_chat or behavior.cannot_place_images:
         return VideoSupport()
-    can_tokenize = behavior.one_turn_tokens is not None
-    if not (can_tokenize or await _is_made_for_video(profile, behavior)):
+    if behavior.one_turn_tokens is None:  # Its /tokenize fails on messages, or something in between hides the route.
+        if await _has_video_placeholder(behavior) or (profile.video and not is_old):
+            return VideoSupport(files=True, lists=True, longest_list=None if is_old else _VLLM_LIST)
         return VideoSupport()
-    if not (can_tokenize or is_old):
-        return VideoSupport(files=True, lists=True, longest_list=_VLLM_LIST)  # Something in between hides /tokenize.
-    probe = _Probe(query, behavior, by_chat=not can_tokenize)
+    probe = _Probe(query, behavior, by_chat=False)
     files, lists = await probe.forms()
     longest_list = None
-    if lists and can_tokenize:
+    if lists:
         counts = [await probe.tokens(_list(length)) for length in (_FRAMES, _VLLM_LIST, _VLLM_LIST + 2)]
         if counts[0] != counts[1] == counts[2]:
             longest_list = _VLLM_LIST
@@ -44,16 +43,14 @@ async def on_lmdeploy(query: EngineQuery, profile: Profile, behavior: TemplateBe
     if profile.lmdeploy != "template" or behavior.typing is PlaceholderMode.ALWAYS:
         return VideoSupport()
     # Another model's code might take the frames for a batch of images.
-    if not await _is_made_for_video(profile, behavior):
+    if not (profile.video or await _has_video_placeholder(behavior)):
         return VideoSupport()
     files, lists = await _Probe(query, behavior, by_chat=True).forms()
     return VideoSupport(files, lists, list_rate=2)
 
 
-async def _is_made_for_video(profile: Profile, behavior: TemplateBehavior) -> bool:
-    """Whether its profile says so, or its template has a placeholder for a video that is not the one for an image."""
-    if profile.video:
-        return True
+async def _has_video_placeholder(behavior: TemplateBehavior) -> bool:
+    """Whether the template writes something for a video, and not what it writes for an image."""
     text = {"type": "text", "text": FIRST}
     bare, with_image, with_video = [
         await prompting.attempt(prompting.locally(behavior.template), [{"role": "user", "content": parts}])

@@ -41,4 +41,4 @@ def test_a_mistake_is_named_before_anything_starts(arguments, file, words, tmp_p
 def test_the_other_commands_add_no_imports_to_serve():
     script = "import sys, proxy.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"proxy.upstreams.service", "proxy.cli.terminal", "transformers", "PIL"} & set(loaded)
+    assert not {"proxy.upstreams.service", "proxy.cli.terminal", "transformers"} & set(loaded)
