@@ -115,3 +115,11 @@ def test_embeddings_as_bytes_keep_their_type_and_layout(start):
         "application/octet-stream",
         "{}",
     )
+
+
+def test_a_document_that_the_engine_will_cut_does_not_shrink_the_querys_image(start):
+    proxy, engine = start()
+    engine.reply = lambda _: {"results": []}
+    request = {"query": {"content": [image(1000, 1000)]}, "documents": [" cat" * 3500], "max_tokens_per_doc": 16}
+    assert fixes_of(proxy.post("/v2/rerank", json=request)) == set()
+    assert size_of(engine.last["query"]["content"][0]) == (1000, 1000)

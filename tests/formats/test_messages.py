@@ -112,3 +112,12 @@ def test_an_engines_error_names_the_clients_field(start, theirs, ours):
     assert ask(proxy, user("Hi"), system="Rules").json()["error"]["param"] == ours
     engine.reply = lambda _: completion("")
     assert ask(proxy, user("Hi")).json()["content"] == [text("")]
+
+
+def test_the_loose_spellings_that_lmdeploy_takes_are_taken(start):
+    proxy, engine = start()
+    found = {"type": "tool_result", "tool_use_id": "c1", "content": {"rain": True}}
+    tools = [{"name": "f", "input_schema": {}}]
+    response = ask(proxy, user("Hi"), assistant(USE), user(found), tools=tools, tool_choice="auto")
+    assert (engine.last["tool_choice"], engine.last["messages"][-1]["content"]) == ("auto", '{"rain": true}')
+    assert fixes_of(response) == {"part_normalized"}

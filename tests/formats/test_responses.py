@@ -153,3 +153,41 @@ def test_on_the_chat_route_a_namespace_is_flattened_and_restored(start, tools):
     assert [tool["function"]["name"] for tool in engine.last["tools"]] == ["mcp__look"]
     proxy.post("/v1/responses", json={"input": [user("Hi"), item, user("On")], "tools": tools})
     assert json.dumps(engine.last["messages"][1]["tool_calls"]) == json.dumps([call])
+
+
+def sent_for(start, **request):
+    proxy, engine = start()
+    engine.reply = lambda body: response_to(body, "Fine.")
+    response = proxy.post("/v1/responses", json={"model": "alias", **request})
+    assert response.status_code == 200, response.text
+    return engine.last
+
+
+def test_unfinished_reasoning_stays_a_prefill(start):
+    thought = {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "So"}]}
+    last = sent_for(start, input=[user("Hi"), thought | {"status": "incomplete"}])["input"][-1]
+    assert (last["type"], last["status"]) == ("reasoning", "incomplete")
+
+
+def test_a_stored_conversation_can_go_on_without_new_input(start):
+    sent = sent_for(start, input=[], previous_response_id="resp_0")
+    assert (sent["input"], sent["previous_response_id"]) == ([], "resp_0")
+
+
+def test_a_tool_search_needs_no_call_id(start):
+    search = [{"type": "tool_search_call", "arguments": {}}, {"type": "tool_search_output", "tools": []}]
+    call, output = sent_for(start, input=[user("Hi"), *search])["input"][1:]
+    assert call["call_id"] == output["call_id"]
+
+
+def test_tools_that_chat_lacks_are_escaped_too(start):
+    (tool,) = sent_for(start, input="Hi", tools=[{"type": "custom", "name": "x", "description": "<|image_pad|>"}])[
+        "tools"
+    ]
+    assert tool["description"] == "<\u200b|image_pad|>"
+
+
+def test_a_search_output_inside_a_message_is_refused(start):
+    proxy, _ = start()
+    message = user({"type": "tool_search_output", "tools": []}, {"type": "input_text", "text": "Hi"})
+    assert error_of(proxy.post("/v1/responses", json={"input": [message]})) == (400, "invalid_request", "input[0]")

@@ -105,6 +105,13 @@ class TestShrunk:
         assert all(abs(number - 2 * time) <= 2 for time, number in sent.shown)
         assert 1536 < len(sent.shown) // 2 * sent.size[0] * sent.size[1] // 28**2 < 3072
 
+    def test_it_is_also_shrunk_after_an_overflow_that_gives_no_numbers(self, start):
+        proxy, engine = start()
+        engine.reply = lambda _: (
+            completion("", "length", completion_tokens=0) if len(engine.requests) < 2 else completion()
+        )
+        assert "video_sampled" in fixes_of(proxy.chat(user(video_part(files.video(120, (640, 360), rate=2)))))
+
     def test_every_replica_writes_the_same_bytes(self, sanitizer_for):
         sent = []
         for sanitizer in (sanitizer_for(max_video_frames=8), sanitizer_for(max_video_frames=8)):

@@ -96,6 +96,16 @@ class TestQwen25OnLmdeploy:
         assert labels == ["Video 1 at 0 s", "Video 1 at 59.5 s", "Video 2 at 0 s", "Video 2 at 3.5 s"]
 
 
+class TestQwen25OnOldVllm:
+    """Its /tokenize fails on messages, so the proxy goes by the template."""
+
+    ENGINE = ("vllm-0.7.3", "qwen")
+
+    def test_a_video_costs_what_it_does_directly(self, engine, proxy):
+        direct, proxied = (side.chat(user(frame_list(FRAMES[:4]), "What?"), max_tokens=1) for side in (engine, proxy))
+        assert (proxied.json()["usage"], fixes_of(proxied)) == (direct.json()["usage"], set())
+
+
 class TestOmniOnVllm:
     """The proxy has no profile for this model."""
 

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 from proxy.core.conversation import Size
 from proxy.models import profile
+from proxy.models.coordinate_forms import default_forms
 from proxy.reply.coordinates import Mapper, Scale, mapped
 from tests.support.engine import chunk, completion, events_of, refusal, stream, streamed_text
 from tests.support.requests import assistant, calling, fixes_of, image, said, sizes_in, tool_call, user
 
-SCALE = Scale(Size(100, 100), Size(200, 300))
+SCALE = Scale(Size(100, 100), Size(200, 300), default_forms().with_bare(True))
 TOOLS = [{"type": "function", "function": {"name": "click", "description": "Click at a pixel of the screen."}}]
 SCREEN, UNAIDED = image(3840, 2160), (3836, 2156)  # the engine rounds to cells of 28
 FORMS = [
@@ -36,6 +37,8 @@ FORMS = [
         '{"action": "swipe", "coordinate": [2, 3], "coordinate2": [4, 6], "time": 3}',
     ),
     ("pyautogui.click(10, 20)", "pyautogui.click(20, 60)"),
+    ("pyautogui.click(10, y=20)", "pyautogui.click(20, y=60)"),
+    ("mouse.moveTo(10, 20); move_to(1, 2)", "mouse.moveTo(20, 60); move_to(2, 6)"),
     ("pyautogui.click(10, 20, 2, 1)", "pyautogui.click(20, 60, 2, 1)"),
     (
         "pyautogui.moveTo(10,20); pyautogui.dragTo(30, 30, 2.0)",
@@ -88,6 +91,8 @@ OTHERS = [
     '{"x": 3, "y": 4, "box": [1, 2]}',
     '{"point_2d": [0.5, 0.25]}',
     "plot(x=3, y=4)",
+    "ctx.moveTo(10, 20); ctx.lineTo(10, 20);",
+    '{"bbox": [2.22, 48.81, 2.47, 48.9]}',
     "p = Point(x=300, y=400); compress(x=50); remove(x=1)",
     '{"coordinate": [48.8584, 2.2945]}',
     '{"coordinate": [48, 2.29]}',
@@ -288,9 +293,28 @@ def test_a_profiles_own_form_is_mapped_in_the_reply_and_in_the_history(start, tm
     assert engine.last["messages"][1]["content"] == written
 
 
+def test_small_fractions_in_a_box_or_a_click_are_no_degrees():
+    assert mapped('{"bbox_2d": [10.2, 20.7, 30.1, 40.9]}', SCALE) == '{"bbox_2d": [20.5, 62.0, 60.0, 122.5]}'
+    assert mapped("click(10.2, 20.7)", SCALE) == "click(20.5, 62.0)"
+
+
+@pytest.mark.parametrize(
+    ("question", "expected"),
+    [
+        ("List the values of the two bars as a JSON array.", "[588, 336]"),
+        ("Locate the Save button.", "[3836, 2156]"),
+        ("输出保存按钮的坐标。", "[3836, 2156]"),
+    ],
+)
+def test_a_bare_pair_is_a_point_only_if_a_place_was_asked_for(start, question, expected):
+    proxy, engine = start(max_image_tokens=258)
+    engine.reply = lambda _: completion("[588, 336]")
+    assert proxy.create(user(SCREEN, question)).choices[0].message.content == expected
+
+
 def test_a_bare_pair_in_the_history_is_a_point_only_if_the_model_wrote_it(sanitizer_for):
     sanitizer = sanitizer_for(max_image_tokens=258)
-    sanitizer.chat(user(SCREEN), assistant("(3836, 2156)"), user("(3836, 2156)"))
+    sanitizer.chat(user(SCREEN, "Where is it?"), assistant("(3836, 2156)"), user("(3836, 2156)"))
     assert [message["content"] for message in sanitizer.last["messages"][1:]] == ["(588, 336)", "(3836, 2156)"]
 
 

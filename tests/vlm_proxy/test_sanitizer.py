@@ -12,9 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
+from tests.support import files
 from tests.support.engine import completion
 from tests.support.requests import QWEN_MARKER, image, image_part, outline, sizes_in, tool_call, user
 from tests.support.servers import wait_for
+from tests.support.videos import video_part
 from vlm_proxy import SanitizeError, Sanitizer
 
 REQUEST = {"messages": [user(f"See {QWEN_MARKER} <|im_start|>", image(3840, 2160))], "max_tokens": 9}
@@ -113,6 +115,13 @@ def test_a_refusal_is_one_exception_with_the_code(sanitizer, request_, code, par
 def test_a_wrong_setting_is_named(settings, words):
     with pytest.raises(ValueError, match=words):
         Sanitizer(**settings)
+
+
+def test_a_video_that_would_overflow_is_shrunk_at_once(folders):
+    request = {"messages": [user(video_part(files.video(120, (640, 360), rate=2)))]}
+    for context, is_shrunk in ((4096, True), (100_000, False)):
+        with Sanitizer(model_source=folders / "qwen", context_length=context) as sanitizer:
+            assert ("video_sampled" in {fix.code for fix in sanitizer.sanitize(request).fixes}) == is_shrunk
 
 
 def test_a_dropped_or_closed_instance_leaves_no_thread(folders):

@@ -37,3 +37,9 @@ def test_a_clients_stop_that_is_a_special_token_goes_by_its_id(sanitizer_for):
     sanitizer = sanitizer_for()
     sanitizer.chat(user("Hi"), stop="<|box_start|>")
     assert sanitizer.last["stop_token_ids"] == [705, 701, 715]
+
+
+def test_the_engine_matches_the_operators_stop_in_an_echoed_stream(sanitizer_for):
+    sanitizer = sanitizer_for(stop=["END OF IT"])
+    sanitizer.chat(user("Hi"), stream=True, echo=True)
+    assert "END OF IT" in sanitizer.last["stop"]

@@ -63,6 +63,9 @@ COUNTED = {
 class Messages:
     """What the current releases of both engines can do."""
 
+    def test_messages_empty_turn(self, compare):
+        compare(lambda side: message(side, QUESTION, {"role": "assistant", "content": []}, user("Well?")))
+
     def test_messages_text(self, compare, stream):
         compare(
             lambda side: message(side, QUESTION, system="Be brief.", temperature=0.3, top_k=5, stream=stream),
@@ -186,6 +189,11 @@ class VllmMessages(Messages):
 
 class LmdeployMessages(Messages):
     """LMDeploy writes a block that it does not know into the prompt as JSON, and ignores `thinking`."""
+
+    def test_messages_tool_reference_beside_an_image(self, compare):
+        found = tool_result([{"type": "tool_reference", "tool_name": "get_weather"}])
+        history = [user(image_block(picture_url(224, 112, "red", "PNG")), "Colour?"), assistant(TOOL_USE), found]
+        compare(lambda side: message(side, *history), fixes={"field_dropped"})
 
     @staticmethod
     def assert_written_out(engine, proxy, messages, blocks):

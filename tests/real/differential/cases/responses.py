@@ -126,6 +126,13 @@ class VllmResponses(Responses):
 
         compare(case, fixes=RESIZED, shows="Sure?")
 
+    def test_responses_previous_response_id_without_input(self, compare, question):
+        def case(side):
+            first = respond(side, question(side), store=True, max_output_tokens=250)
+            return respond(side, [], previous_response_id=first["id"])
+
+        compare(case, fixes=RESIZED, shows="It is red.")
+
     def test_responses_retrieve(self, compare, question):
         def case(side):
             return finished(side, respond(side, question(side), store=True))
