@@ -26,7 +26,7 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
     yield Table(title, ["", "Answered", "503 with Retry-After", "Peak MiB"], rows)
 
     endings = await fault_scenarios.all_of(harness, _CLIENTS_PER_FAULT)
-    title = f"Mishaps, {_CLIENTS_PER_FAULT} at once of each, with nothing leaked"
+    title = f"Failures, {_CLIENTS_PER_FAULT} at once of each, with nothing leaked"
     yield Table(title, ["", "Ending"], list(endings.items()))
 
     proxy, rows = await harness.proxy(engine, "--max-image-tokens", 64, "--cache-mib", 8), []
