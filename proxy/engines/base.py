@@ -14,7 +14,7 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.engines import failures, features, prompting, wire
 from proxy.engines.capabilities import Capabilities
 from proxy.engines.failures import EngineError
-from proxy.engines.prompting import Injection, PlaceholderMode, TemplateBehavior, Templates
+from proxy.engines.prompting import PlaceholderMode, TemplateBehavior, Templates
 from proxy.models.profile import Profile
 
 _version = cache(Version)
@@ -114,15 +114,7 @@ class Dialect:
             if after != before and not is_as_typed:
                 fixes.append(Fix(FixCode.PARTS_MERGED, message.path, "the engine needs the text in one piece"))
             written.append(after)
-        body = {**fields, "messages": written}
-        if behavior.injection is Injection.FIELD:
-            body["chat_template"] = behavior.template.source
-        elif behavior.injection is Injection.KWARGS:
-            body["chat_template_kwargs"] = {
-                **(fields.get("chat_template_kwargs") or {}),
-                "chat_template": behavior.template.source,
-            }
-        return body
+        return behavior.with_template({**fields, "messages": written})
 
     def _needs_one_text(self, message: Message, behavior: TemplateBehavior) -> bool:
         if behavior.typing is PlaceholderMode.INTERLEAVED:

@@ -80,6 +80,15 @@ class TemplateBehavior:
     skipped: bool = False  # The operator's template could not be applied.
     advice: str | None = None  # It says what is wrong, and which launch flag fixes it.
 
+    def with_template(self, body: Json) -> Json:
+        """Returns the body with our template, if it is injected through a field of the request."""
+        template = {"chat_template": self.template.source}
+        if self.injection is Injection.FIELD:
+            return body | template
+        if self.injection is Injection.KWARGS:
+            return body | {"chat_template_kwargs": {**(body.get("chat_template_kwargs") or {}), **template}}
+        return body
+
 
 @dataclass(frozen=True)
 class Templates:

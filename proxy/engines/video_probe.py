@@ -10,7 +10,7 @@ from proxy.core.inline_files import InlineFile
 from proxy.core.json_values import dig
 from proxy.engines import prompting
 from proxy.engines.base import EngineQuery
-from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, VideoSupport
+from proxy.engines.prompting import FIRST, PlaceholderMode, TemplateBehavior, VideoSupport
 from proxy.media import render, video, video_writer
 from proxy.models.profile import Profile
 
@@ -80,10 +80,7 @@ class _Probe:
         """The length of a prompt with this video, or 0 if it is refused."""
         parts: list[Json] = [{"type": "video_url", "video_url": {"url": str(url)}}] if url else []
         body: Json = {"messages": [{"role": "user", "content": [*parts, {"type": "text", "text": FIRST}]}]}
-        if self.behavior.injection is Injection.FIELD:
-            body["chat_template"] = self.behavior.template.source
-        elif self.behavior.injection is Injection.KWARGS:
-            body["chat_template_kwargs"] = {"chat_template": self.behavior.template.source}
+        body = self.behavior.with_template(body)
         if self.by_chat:
             _, reply = await self.query("/v1/chat/completions", body | {"max_tokens": 1})
             return int(dig(reply, "usage", "prompt_tokens") or 0)

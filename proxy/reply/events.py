@@ -25,6 +25,10 @@ async def split(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
         yield [pending.strip()]
 
 
+def ended_early() -> ProxyError:
+    return ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream ended before the answer did.")
+
+
 def data_of(event: bytes) -> bytes | None:
     """None for a comment."""
     if b"\n" not in event:

@@ -52,7 +52,7 @@ class ReplyProcessor:
                     yield b"".join(out)
                     out = []
             if not self.filter.finished:
-                raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream ended before the answer did.")
+                raise events.ended_early()
             yield b"".join([*out, self._ending(early=False)])
         except ProxyError as error:
             if not self._begun:

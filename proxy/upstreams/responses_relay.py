@@ -51,7 +51,7 @@ class ResponsesProcessor:
                 yield b"".join(out)
                 if self._ended:
                     return
-            raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream ended before the answer did.")
+            raise events.ended_early()
         except ProxyError as error:
             if self._number < 0:
                 raise
@@ -131,4 +131,4 @@ async def assembled(stream: AsyncIterator[bytes]) -> Json:
     async for event in events.parsed(stream):
         if event["type"] in _RESULTS:
             return dict(event["response"])
-    raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's stream ended before the answer did.")
+    raise events.ended_early()

@@ -33,6 +33,8 @@ def map_coordinates(plan: Plan) -> None:
     if not (has_images and plan.leaves_room_for_answer and maps_pixels(plan.model, plan.settings)):
         return
     visuals, newest = plan.visuals, ""
+    if not (plan.stored_scale or any(_scale(plan, visual) for visual in visuals)):
+        return  # Nothing is to be mapped, so the prompts need not be searched.
     # Where an old turn's image is gone, the next one's size is the best guess: an agent's screen seldom changes.
     lost_some = any(fix.code in (FixCode.IMAGE_EVICTED, FixCode.MEDIA_UNREADABLE) for fix in plan.fixes)
     scale = _scale(plan, visuals[0]) if visuals and lost_some else None

@@ -12,9 +12,18 @@ from proxy.sanitize.plan import Plan
 _PROCESSOR = "mm_processor_kwargs"
 # The engines look for video hints in these places of a request.
 _PLACES = (("media_io_kwargs", "video"), (_PROCESSOR, "videos_kwargs"), (_PROCESSOR, "video"), (_PROCESSOR,))
-_COUNTS = ("num_frames", "nframes")
+FRAME_COUNTS = ("num_frames", "nframes")
 _SOUND = ("use_audio_in_video", "load_audio_from_video")
-_ALL = ("fps", "max_frames", "duration", "total_num_frames", "frames_indices", "do_sample_frames", *_COUNTS, *_SOUND)
+_ALL = (
+    "fps",
+    "max_frames",
+    "duration",
+    "total_num_frames",
+    "frames_indices",
+    "do_sample_frames",
+    *FRAME_COUNTS,
+    *_SOUND,
+)
 _SMALLEST, _LARGEST = 1e-4, 1e6
 
 
@@ -31,7 +40,7 @@ def number(plan: Plan, video: Visual, *names: str) -> float | None:
 def frames_wanted(plan: Plan, video: Visual) -> int | None:
     """Returns how many frames of a file the client asks for. As on the engines, the lowest of its limits holds."""
     fps = number(plan, video, "fps")
-    limits = [number(plan, video, *_COUNTS), fps and fps * video.timeline.seconds]
+    limits = [number(plan, video, *FRAME_COUNTS), fps and fps * video.timeline.seconds]
     if not any(limits):
         return None
     limits.append(number(plan, video, "max_frames"))
@@ -66,7 +75,7 @@ def settle(plan: Plan) -> None:
             _drop(plan, place, _ALL, "the video is sent as images, which the proxy has chosen")
     elif any(clip.is_thinned for clip in clips):
         for place in _PLACES[1:]:  # A processor fails if it is asked for more frames than there are.
-            _drop(plan, place, _COUNTS, "the video has fewer frames now")
+            _drop(plan, place, FRAME_COUNTS, "the video has fewer frames now")
         _restate_rate(plan, clips)
 
 

@@ -72,7 +72,7 @@ def sample_to_limits(plan: Plan) -> None:
     def most_images(video: Visual) -> int:
         limits = [plan.settings.max_video_frames]
         if not video.timeline.file:  # A file's frames were chosen by the hints already.
-            limits.append(int(video_hints.number(plan, video, "num_frames", "nframes") or 0))
+            limits.append(int(video_hints.number(plan, video, *video_hints.FRAME_COUNTS) or 0))
             if not any(limits):
                 limits.append(_USUAL_FRAMES)
         images = plan.limits.images
