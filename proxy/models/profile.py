@@ -105,6 +105,7 @@ class Profile(_Strict):
     backbones: dict[str, Backbone] = {}  # The keys are the types of the language models whose chat format differs.
     geometry: AnyGeometry
     floor_tokens: PositiveInt  # The budget shrinks no image below this.
+    split: Literal["pages"] | None = None  # It reads one page a prompt, so a document gets one call per page.
     video: Video | None = None
     pixel_coordinates: bool = False  # It gives boxes and points in pixels of the image that it saw.
     coordinate_forms: Annotated[Forms, BeforeValidator(resolve_forms)] = Field(default_factory=default_forms)

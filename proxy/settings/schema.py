@@ -83,6 +83,9 @@ class ModelSettings(BaseModel):
     max_image_tokens: PositiveInt | None = Field(None, description="cap on the tokens of each image")
     processor_kwargs: JsonObject = Field({}, description="the engine's own --mm-processor-kwargs, as JSON")
     oversize: Literal["resize", "reject"] = Field("resize", description="what to do with an image that does not fit")
+    split: Literal["pages", "off"] | None = Field(
+        None, description="whether a document gets one engine call per page, if not as the profile says"
+    )
     chat_template: Path | None = Field(None, description="Jinja chat template to inject")
     stop: Texts = Field([], description="a stop token or string for every request; repeatable")
     defaults: JsonObject = Field({}, description="sampling fields for requests that leave them out, as JSON")
@@ -108,7 +111,7 @@ class ModelSettings(BaseModel):
             raise ValueError("put it in quotes, or YAML reads 0.10 as 0.1")
         return None if value is None else str(Version(str(value)))
 
-    @field_validator("coordinates", mode="before")
+    @field_validator("coordinates", "split", mode="before")
     @classmethod
     def _off_is_a_word(cls, value: Any) -> Any:
         return "off" if value is False else value  # YAML reads a bare `off` as false
