@@ -13,6 +13,8 @@ def show(report: Json) -> None:
     model = report["model"]
     if model:
         section("Model", table([[f"{model['name']}, profile {model['profile']}, on {model['engine']}"]]))
+    if report["summary"]:
+        section("Summary", table([[entry] for entry in report["summary"]]))
     refusal = report["refusal"]
     if refusal:
         rows = [[plain(refusal["code"], "red"), refusal["message"]]]

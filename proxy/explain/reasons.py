@@ -13,7 +13,7 @@ REASONS = {
     FixCode.MEDIA_FETCHED: "The engine gets only inline data, never a URL.",
     FixCode.MEDIA_UNREADABLE: "Refusing an old attachment would end the conversation for good.",
     FixCode.IMAGE_CONVERTED: "The model would not see the file as a person does.",
-    FixCode.IMAGE_RESIZED: "Its size or shape did not suit the context, a cap, a hint or the model.",
+    FixCode.IMAGE_RESIZED: "The model or the engine needs it at another size.",
     FixCode.IMAGE_EVICTED: "Not all images fit, so the oldest give way to a note.",
     FixCode.IMAGE_MOVED: "The template or the engine takes no image in this role.",
     FixCode.ENGINE_BUG_AVOIDED: "This release of the engine would fail on the image as it came.",

@@ -8,7 +8,7 @@ from proxy.core.conversation import Json, Size, Visual
 from proxy.core.errors import ProxyError
 from proxy.core.inline_files import InlineFile
 from proxy.engines import wire
-from proxy.explain.reasons import REASONS
+from proxy.explain import summary
 from proxy.media import formats
 from proxy.sanitize import text_size
 from proxy.sanitize.engine_call import EngineCall
@@ -22,6 +22,7 @@ def build(call: EngineCall | None, refusal: ProxyError | None, with_data: bool) 
     report: Json = {
         "model": None,
         "refusal": refusal and {"code": refusal.code.value, "param": refusal.param, "message": refusal.message},
+        "summary": [],
         "fixes": [],
         "images": [],
         "budget": None,
@@ -46,8 +47,9 @@ def build(call: EngineCall | None, refusal: ProxyError | None, with_data: bool) 
     if refusal:  # nothing is sent, and so nothing is fixed
         return report
     return report | {
+        "summary": summary.summarize(plan),
         "fixes": [
-            {"code": fix.code.value, "param": fix.path, "detail": fix.detail, "reason": REASONS[fix.code]}
+            {"code": fix.code.value, "param": fix.path, "detail": fix.detail, "reason": summary.reason_for(plan, fix)}
             for fix in plan.fixes
         ],
         "request": _shown(call.body, with_data),

@@ -17,6 +17,7 @@ from proxy.core.conversation import (
     Opaque,
     Part,
     Route,
+    Size,
     StoredScale,
     Text,
     UninspectedMedia,
@@ -70,6 +71,7 @@ class Plan:
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
     enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them
+    resize_causes: dict[str, list[str]] = field(default_factory=dict)  # whole sentences, by the visual's path
     escaped: set[str] = field(default_factory=set)  # tokens whose escaped spelling the reply may repeat
     coordinates: tuple[str, Scale] | None = None  # the newest image's path, and how to map the reply's pixels
     loop_chars: int | None = None
@@ -167,6 +169,12 @@ class Plan:
         if (listed := list(successors)) != self.visuals:
             new = iter(listed)
             self.map_parts(lambda part: next(new) if isinstance(part, Visual) else part)
+
+    def resized(self, visual: Visual, size: Size, cause: str) -> Visual:
+        """Returns the visual at this size. If that is a change, the cause is kept for `explain`."""
+        if size != visual.size:
+            self.resize_causes.setdefault(visual.path, []).append(cause)
+        return visual.sized(size)
 
     def map_parts(self, change: Callable[[Part], Part]) -> None:
         self.messages = [message.with_parts(map(change, message.parts)) for message in self.messages]

@@ -27,7 +27,7 @@ def test_media_is_not_echoed_unless_asked_for(start):
     sound = {"type": "input_audio", "input_audio": {"data": "UklG" * 5000, "format": "wav"}}
     response = explain(start()[0], user(image(1000, 1000), sound))
     assert len(response.content) < 2500
-    assert list(response.json()) == ["model", "refusal", "fixes", "images", "budget", "prompt", "request"]
+    assert list(response.json()) == ["model", "refusal", "summary", "fixes", "images", "budget", "prompt", "request"]
 
 
 def test_a_refusal_is_the_one_that_a_client_gets_with_the_figures_behind_it(start):

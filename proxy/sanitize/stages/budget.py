@@ -59,11 +59,28 @@ def fit_images(plan: Plan) -> None:
         _refuse(plan, [])
     elif visuals and required_tokens(plan, visuals) > available_tokens(plan) * plan.room_share:
         _refuse_to_shrink(plan)
+        cause = _shortage(plan)
         floor = at_floor(plan, visuals)
         if required_tokens(plan, floor) <= available_tokens(plan):
             plan.swap_visuals(_largest_within(plan, visuals, floor, available_tokens(plan) * plan.room_share))
         else:
             _evict(plan)
+        unchanged = {(visual.path, visual.size) for visual in visuals}
+        for visual in plan.visuals:
+            if (visual.path, visual.size) not in unchanged:
+                plan.resize_causes.setdefault(visual.path, []).append(cause)
+
+
+def _shortage(plan: Plan) -> str:
+    """Says in figures why the images do not fit as they are."""
+    asked, room = plan.cost(plan.visuals), max(0, int(available_tokens(plan) * plan.room_share))
+    if room == plan.limits.media_tokens:
+        return f"The images ask for {asked:,} tokens, and the engine takes {room:,} in one prompt."
+    others = "the text and the answer" if plan.room_share == 1 else "the text, the answer and later turns' images"
+    return (
+        f"The images ask for {asked:,} tokens. The context has {plan.limits.context:,}, "
+        f"of which {room:,} are left after {others}."
+    )
 
 
 def clamp_answer(plan: Plan) -> None:

@@ -10,6 +10,8 @@ from proxy.discovery.model_info import CAUTIOUS_PIXELS
 from proxy.sanitize.plan import Plan
 
 _PIXEL_HINTS = ("max_dynamic_patch", "min_pixels", "max_pixels", "resized_width", "resized_height")
+_HINTED = "The request asks for another resolution."
+_ENGINE_BUG = "This version of the engine would fail on the original size."
 _STANDARD_DETAILS = ("auto", "low", "high")
 _MOST_HINTED_PIXELS = 1 << 24  # A hint must not make the proxy allocate without bound.
 
@@ -28,7 +30,8 @@ def bring_into_range(plan: Plan) -> None:
         size = plan.model.geometry.in_range(visual.size)
         if plan.model.bugs and size != plan.model.profile.geometry.in_range(visual.size):
             plan.report(FixCode.ENGINE_BUG_AVOIDED, visual.path, "; ".join(bug.reason for bug in plan.model.bugs))
-        return visual.sized(size)
+            return plan.resized(visual, size, _ENGINE_BUG)
+        return plan.resized(visual, size, "The model does not take an image of this size or shape.")
 
     plan.swap_visuals(map(in_range, plan.visuals))
 
@@ -46,10 +49,11 @@ def apply_hints(plan: Plan) -> None:
             hints = replace(hints, min_pixels=_MOST_HINTED_PIXELS)
         is_unknown = model.profile.is_generic and not model.measured
         if is_unknown and not model.is_clip(visual) and visual.size.area > CAUTIOUS_PIXELS:
-            visual = visual.sized(visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area)))
-        visual = visual.sized(model.geometry.in_range(model.geometry.hinted(visual.size, hints)))
+            cautious = visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area))
+            visual = plan.resized(visual, cautious, "What an image costs this model is unknown, so it is kept small.")
+        visual = plan.resized(visual, model.geometry.in_range(model.geometry.hinted(visual.size, hints)), _HINTED)
         if hints.low_detail:
-            visual = shrunk(plan, visual, model.profile.floor_tokens)
+            visual = plan.resized(visual, shrunk(plan, visual, model.profile.floor_tokens).size, _HINTED)
         details = ("auto",) if model.dialect.capabilities.reads_detail else _STANDARD_DETAILS
         applied = [k for k, v in visual.options.items() if k in _PIXEL_HINTS or (k == "detail" and v not in details)]
         if not applied:
@@ -77,7 +81,8 @@ def apply_cap(plan: Plan) -> None:
         if smaller is not visual and must_not_shrink(plan, visual):
             cost = plan.frame_cost(visual, images)
             raise too_large(visual, f"costs {cost} tokens, and one image may cost {cap}", smaller.size)
-        return smaller
+        source = "--max-image-tokens" if cap == plan.settings.max_image_tokens else "the engine's limit"
+        return plan.resized(visual, smaller.size, f"One image may cost {cap:,} tokens ({source}).")
 
     plan.swap_visuals(map(capped, plan.visuals))
 
@@ -90,7 +95,7 @@ def avoid_engine_bugs(plan: Plan) -> None:
                 size = plan.model.geometry.fitted_in(visual.size, bug.fit_within)
                 if size != visual.size:
                     plan.report(FixCode.ENGINE_BUG_AVOIDED, visual.path, bug.reason)
-                steered.append(visual.sized(size))
+                steered.append(plan.resized(visual, size, _ENGINE_BUG))
             plan.swap_visuals(steered)
 
 

@@ -49,7 +49,8 @@ def choose_frames(plan: Plan) -> None:
             most = max(wanted or _likely_taken(plan, timeline), _FEWEST_FRAMES)
         else:
             most = wanted or plan.settings.max_video_frames or _USUAL_FRAMES
-            video = video.sized(video.size.fitted_in(_LARGEST_IMAGE))
+            cause = f"A video's frames are sent as images of at most {_LARGEST_IMAGE}."
+            video = plan.resized(video, video.size.fitted_in(_LARGEST_IMAGE), cause)
         positions = evenly(range(timeline.length), min(most, _MOST_FRAMES))
         return replace(video, positions=positions, frames=video.frames[:1] * len(positions))
 

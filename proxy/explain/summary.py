@@ -1,0 +1,36 @@
+"""The opening of a report: what the model gets that differs from what the client sent, and why, in a few sentences."""
+
+from collections import Counter
+
+from proxy.core.fixes import Fix, FixCode
+from proxy.explain.reasons import REASONS
+from proxy.sanitize.plan import Plan
+
+# These fixes change what the model sees. Each has its words for one part and for several.
+_HEADLINES = {
+    FixCode.IMAGE_EVICTED: ("older image is left out", "older images are left out"),
+    FixCode.MEDIA_UNREADABLE: ("attachment cannot be read", "attachments cannot be read"),
+    FixCode.VIDEO_SAMPLED: ("video loses frames", "videos lose frames"),
+    FixCode.IMAGE_RESIZED: ("image is resized", "images are resized"),
+}
+
+
+def reason_for(plan: Plan, fix: Fix) -> str:
+    """A new size has the causes that the stages gave for it. Any other fix has the reason of its kind."""
+    causes = plan.resize_causes.get(fix.path) if fix.code is FixCode.IMAGE_RESIZED else None
+    return " ".join(dict.fromkeys(causes)) if causes else REASONS[fix.code]
+
+
+def summarize(plan: Plan) -> list[str]:
+    """Returns one entry for each kind of change and its cause, the gravest first."""
+    entries = []
+    for code, (one, several) in _HEADLINES.items():
+        causes = Counter(_cause(plan, fix) for fix in plan.fixes if fix.code is code)
+        entries += [f"{count} {one if count == 1 else several}. {cause}" for cause, count in causes.items()]
+    return entries
+
+
+def _cause(plan: Plan, fix: Fix) -> str:
+    if fix.code is FixCode.IMAGE_RESIZED:
+        return reason_for(plan, fix)
+    return fix.detail[0].upper() + fix.detail[1:].rstrip(".") + "."
