@@ -17,15 +17,32 @@ from proxy.models.geometry.cells import Cells
 from proxy.models.geometry.cover import Cover
 from proxy.models.geometry.crops import Crops
 from proxy.models.geometry.fixed import Fixed
+from proxy.models.geometry.mosaic import Mosaic
+from proxy.models.geometry.padded import Padded
 from proxy.models.geometry.quota import Quota
 from proxy.models.geometry.rows import Rows
 from proxy.models.geometry.slices import Slices
 from proxy.models.geometry.splits import Splits
 from proxy.models.geometry.spread import Spread
 from proxy.models.geometry.tiles import Tiles
+from proxy.models.geometry.windows import Windows
 
 AnyGeometry = Annotated[
-    AnyRes | Canvas | Cells | Cover | Crops | Fixed | Quota | Rows | Slices | Splits | Spread | Tiles,
+    AnyRes
+    | Canvas
+    | Cells
+    | Cover
+    | Crops
+    | Fixed
+    | Mosaic
+    | Padded
+    | Quota
+    | Rows
+    | Slices
+    | Splits
+    | Spread
+    | Tiles
+    | Windows,
     Field(discriminator="scheme"),
 ]
 

@@ -38,7 +38,8 @@ class AnyRes(Stepped):
             excess = math.sqrt(columns * rows / (self.pooled_to_tiles * side**2))
             if excess > _POOLING_SLACK:
                 columns, rows = int(columns // excess), int(rows // excess)
-        return side**2 + rows * (columns + 1)  # an overview, then rows that each end in a newline token
+        # An overview comes first, then rows that each end in a newline token.
+        return side**2 + rows * (columns + 1) + self.wrappers
 
     def _tiles(self, size: Size) -> int:
         return self.grid(size).area

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Hints, Size
 
@@ -17,6 +17,7 @@ class Geometry(BaseModel, ABC):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    wrappers: NonNegativeInt = 0  # Every image costs this many tokens on top of its tiles or cells.
     min_side: PositiveInt = 4  # With a shorter side, processors mistake it for the colour channels.
     max_aspect: PositiveInt = 200
 

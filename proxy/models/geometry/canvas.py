@@ -60,7 +60,7 @@ class Canvas(Geometry):
         side = self.tokens_per_side
         columns, rows = canvas.width // self.tile * side, canvas.height // self.tile * side
         # An overview, a separator and the tiles. Each row of features ends in a newline token.
-        return side * (side + 1) + 1 + rows * (columns + 1)
+        return side * (side + 1) + 1 + rows * (columns + 1) + self.wrappers
 
 
 def _merit(size: Size, canvas: Size) -> tuple[int, int]:

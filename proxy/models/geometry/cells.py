@@ -4,13 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Hints, Size
 from proxy.core.json_values import dig
 from proxy.models.geometry.base import Geometry, distortion
-
-_WRAPPERS = 2
 
 
 class Cells(Geometry):
@@ -23,6 +21,10 @@ class Cells(Geometry):
     max_pixels: PositiveInt
     copies: PositiveInt = 1  # The two limits are for a clip of this many copies of the image.
     enlarges_thin: bool = False  # An image with a side shorter than a cell is first scaled up.
+    rounds_enlarged: bool = False  # Its long side is then rounded to the nearest pixel, rather than down.
+    keeps_a_cell: bool = False  # A side shorter than half a cell is rounded to one cell, rather than to none.
+    wrappers: NonNegativeInt = 2
+    row_tokens: NonNegativeInt = 0  # Each row of cells ends in this many tokens.
 
     @property
     def cell(self) -> int:
@@ -47,20 +49,28 @@ class Cells(Geometry):
         size = self._thickened(size)
         if max(size) / min(size) > self.max_aspect:
             return None
-        return self._grid(size, *self._limits).area + _WRAPPERS
+        return self._cost(self._grid(size, *self._limits))
 
     def grid(self, size: Size, images: int = 1) -> Size:
         return self._grid(self._thickened(size), *self._limits)
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         fewest = math.ceil(self._limits[0] / self.cell**2)  # The engine would scale anything smaller up again.
-        cells = max(cap - _WRAPPERS, fewest)
+        cells = max(cap - self.wrappers, fewest)
+        grid = self._grid_of(size, fewest, cells)
+        while self._cost(grid) > cap and cells > fewest:  # The ends of the rows take some of the room.
+            cells = max(min(cells, grid.area) - 1, fewest)
+            grid = self._grid_of(size, fewest, cells)
+        return self._pixels(grid)
+
+    def _grid_of(self, size: Size, fewest: int, cells: int) -> Size:
+        """The grid of the image's shape with at most `cells` cells, and if possible at least `fewest`."""
         grid = self._grid(size, 0, cells * self.cell**2)
         if not fewest <= grid.area <= cells or max(grid) > self.max_aspect * min(grid):
             grids = (Size(columns, cells // columns) for columns in range(1, cells + 1))
             usable = [g for g in grids if g.area >= fewest and max(g) <= self.max_aspect * min(g)]
             grid = min(usable or [grid], key=lambda g: distortion(size, g))
-        return self._pixels(grid)
+        return grid
 
     def hinted(self, size: Size, hints: Hints) -> Size:
         if not (hints.min_pixels or hints.max_pixels):
@@ -74,7 +84,14 @@ class Cells(Geometry):
         return self._pixels(self._grid(size, self.min_pixels, self.max_pixels))
 
     def _thickened(self, size: Size) -> Size:
-        return size.scaled(self.cell / min(size)) if self.enlarges_thin and min(size) < self.cell else size
+        if not self.enlarges_thin or min(size) >= self.cell:
+            return size
+        if self.rounds_enlarged:
+            return Size(*(round(side * self.cell / min(size)) for side in size))
+        return size.scaled(self.cell / min(size))
+
+    def _cost(self, grid: Size) -> int:
+        return grid.area + grid.height * self.row_tokens + self.wrappers
 
     def _pixels(self, grid: Size) -> Size:
         return Size(grid.width * self.cell, grid.height * self.cell)
@@ -83,6 +100,8 @@ class Cells(Geometry):
         # Results sit on rounding boundaries, so the order of these operations is the processor's.
         cell = self.cell
         grid = Size(round(size.width / cell), round(size.height / cell))
+        if self.keeps_a_cell:
+            grid = Size(max(1, grid.width), max(1, grid.height))
         if grid.area * cell**2 > most:
             by = math.sqrt(size.area / most)
             return Size(max(1, math.floor(size.width / by / cell)), max(1, math.floor(size.height / by / cell)))

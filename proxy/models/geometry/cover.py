@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Size
 from proxy.core.json_values import dig
 from proxy.models.geometry.base import grids_of
 from proxy.models.geometry.stepped import Stepped
-
-_WRAPPERS = 3
 
 
 class Cover(Stepped):
@@ -22,6 +20,8 @@ class Cover(Stepped):
     tile_tokens: PositiveInt
     max_tiles: int = Field(ge=1, le=256)
     enlarges_most: bool = False  # The processor takes the grid that enlarges the image most instead.
+    wrappers: NonNegativeInt = 3
+    tile_separators: NonNegativeInt = 1  # Each tile but the overview is followed by this many tokens.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         tile, patch, ratio = (
@@ -35,8 +35,8 @@ class Cover(Stepped):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        tiles, overview = self._tiles(size), self.tile_tokens + _WRAPPERS
-        return overview if tiles == 1 else overview + tiles * (self.tile_tokens + 1)  # a separator after each
+        tiles, overview = self._tiles(size), self.tile_tokens + self.wrappers
+        return overview if tiles == 1 else overview + tiles * (self.tile_tokens + self.tile_separators)
 
     def grid(self, size: Size, images: int = 1) -> Size:
         return _tightest(size, self.tile, self.max_tiles, self.enlarges_most)

@@ -28,7 +28,7 @@ class Fixed(Geometry):
 
     def tokens(self, size: Size, images: int = 1) -> int:
         patches = max(1, self.tile // self.patch) ** 2
-        return patches + 1 if self.class_token else patches
+        return self.wrappers + (patches + 1 if self.class_token else patches)
 
     def grid(self, size: Size, images: int = 1) -> Size:
         return Size(1, 1)

@@ -4,13 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Size
 from proxy.core.json_values import dig
 from proxy.models.geometry.base import Geometry
-
-_WRAPPERS = 2
 
 
 class Quota(Geometry):
@@ -20,6 +18,7 @@ class Quota(Geometry):
     patch: PositiveInt
     merge: PositiveInt
     cells: PositiveInt
+    wrappers: NonNegativeInt = 2
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -29,7 +28,7 @@ class Quota(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        return self.grid(size).area + _WRAPPERS
+        return self.grid(size).area + self.wrappers
 
     def grid(self, size: Size, images: int = 1) -> Size:
         # Results sit on rounding boundaries, so the order of these operations is the processor's.

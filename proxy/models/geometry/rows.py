@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Size
 from proxy.core.json_values import dig
@@ -19,6 +19,7 @@ class Rows(Geometry):
     long_side: PositiveInt
     patch: PositiveInt
     merge: PositiveInt = 1
+    row_tokens: NonNegativeInt = 1  # Each row of cells ends in this many tokens.
 
     @property
     def cell(self) -> int:
@@ -33,7 +34,7 @@ class Rows(Geometry):
 
     def tokens(self, size: Size, images: int = 1) -> int | None:
         columns, rows = self.grid(size)
-        return rows * (columns + 1) if columns and rows else None
+        return rows * (columns + self.row_tokens) + self.wrappers if columns and rows else None
 
     def grid(self, size: Size, images: int = 1) -> Size:
         by = max(1, max(size) / self.long_side)

@@ -4,15 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Size
 from proxy.core.json_values import dig
 from proxy.models.geometry.base import grids_of
 from proxy.models.geometry.stepped import Stepped
 
-_WRAPPERS = 2  # around each view
-_NUMBER = 3  # the image's number and its tags
+_VIEW_TAGS = 2  # around each view
 _MERGE_BY_MODE = {"4x": 2, "16x": 4}
 
 
@@ -27,6 +26,7 @@ class Slices(Stepped):
     patch: PositiveInt = 14
     merge: PositiveInt = 4
     refuses_thin: bool = False  # The model refuses images beyond max_aspect.
+    wrappers: NonNegativeInt = 3  # the image's number and its tags
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         most = source.get("max_slice_nums", dig(source, "slice_config", "max_slice_nums"))
@@ -41,7 +41,7 @@ class Slices(Stepped):
     def tokens(self, size: Size, images: int = 1) -> int | None:
         if self.refuses_thin and max(size) > self.max_aspect * min(size):
             return None
-        grid, overview = self.grid(size), _NUMBER + self._view(size)
+        grid, overview = self.grid(size), self.wrappers + self._view(size)
         if grid.area == 1:
             return overview
         one = Size(max(1, round(size.width / grid.width)), max(1, round(size.height / grid.height)))
@@ -57,9 +57,9 @@ class Slices(Stepped):
 
     def _view(self, size: Size) -> int:
         if self.view_tokens:
-            return self.view_tokens + _WRAPPERS
+            return self.view_tokens + _VIEW_TAGS
         height, cell = int(self.tile / math.sqrt(size.aspect)), self.patch * self.merge
-        return max(1, round(int(height * size.aspect) / cell)) * max(1, round(height / cell)) + _WRAPPERS
+        return max(1, round(int(height * size.aspect) / cell)) * max(1, round(height / cell)) + _VIEW_TAGS
 
     def grid(self, size: Size, images: int = 1) -> Size:
         slices = min(math.ceil(size.area / self.tile**2), self.max_slices)

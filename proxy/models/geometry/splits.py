@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Hints, Size
 from proxy.core.json_values import dig
@@ -19,6 +19,9 @@ class Splits(Geometry):
     tile: PositiveInt
     tile_tokens: PositiveInt
     splitting: bool = True
+    wrappers: NonNegativeInt = 3
+    tile_separators: NonNegativeInt = 2  # Each tile but the overview is introduced by this many tokens.
+    row_tokens: NonNegativeInt = 1  # Each row of tiles ends in this many tokens.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -29,10 +32,10 @@ class Splits(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        grid, overview = self.grid(size), self.tile_tokens + 3
+        grid, overview = self.grid(size), self.tile_tokens + self.wrappers
         if grid.area == 1:
             return overview
-        return grid.area * (self.tile_tokens + 2) + grid.height + overview
+        return grid.area * (self.tile_tokens + self.tile_separators) + grid.height * self.row_tokens + overview
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         shapes = self._shapes(size)

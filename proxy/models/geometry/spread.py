@@ -25,7 +25,7 @@ class Spread(Stepped):
     def tokens(self, size: Size, images: int = 1) -> int:
         grid, side = self.grid(size), self.tokens_per_side
         # The tiles, a separator and an overview. Each row of features ends in a newline token.
-        return grid.height * side * (grid.width * side + 1) + 1 + side * (side + 1)
+        return grid.height * side * (grid.width * side + 1) + 1 + side * (side + 1) + self.wrappers
 
     def _tiles(self, size: Size) -> int:
         return self.grid(size).area

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Hints, Size
 from proxy.core.json_values import dig
 from proxy.models.geometry.base import Geometry, distortion, grids_of
 
-_WRAPPERS = 2
-_TOLERABLE_STRETCH = 1.5
+TOLERABLE_STRETCH = 1.5
 
 
 class Tiles(Geometry):
@@ -23,8 +22,14 @@ class Tiles(Geometry):
     min_tiles: PositiveInt = 1
     max_tiles: int = Field(ge=1, le=256)
     thumbnail: bool = True
-    limits_key: Literal["dynamic_patch", "patches"]  # The model's files call the limits min_<key> and max_<key>.
+    # The model's files call the limits min_<key> and max_<key>.
+    limits_key: Literal["dynamic_patch", "patches", "crops"] = "patches"
     avoid_single_tile: bool = False
+    wrappers: NonNegativeInt = 2
+    overview_tokens: PositiveInt | None = None  # The thumbnail, or a lone tile, costs this much if not `tile_tokens`.
+    row_tokens: NonNegativeInt = 0  # Each row of tiles ends in this many tokens.
+    untiled_up_to: NonNegativeInt = 0  # An image whose sides are no longer than this gets the thumbnail alone.
+    untiled_from: PositiveInt | None = None  # With this many images in the prompt, each gets the thumbnail alone.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         tile, patch = source.get("force_image_size"), dig(source, "vision_config", "patch_size")
@@ -39,22 +44,31 @@ class Tiles(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        return self._cost(self._grid(size, self.max_tiles))
+        return self._cost(self.grid(size, images))
 
     def grid(self, size: Size, images: int = 1) -> Size:
+        if max(size) <= self.untiled_up_to or (self.untiled_from and images >= self.untiled_from):
+            return Size(1, 1)
         return self._grid(size, self.max_tiles)
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
+        grid = self._grid_within(size, cap)
+        if self.untiled_up_to and (self._cost(grid) > cap or distortion(size, grid) > TOLERABLE_STRETCH):
+            return self.fitted_in(size, Size(self.untiled_up_to, self.untiled_up_to))
+        return self._pixels(grid)
+
+    def _grid_within(self, size: Size, cap: int) -> Size:
+        """The best grid that costs at most `cap`, or else one of the cheapest."""
         grids = [g for g in grids_of(self.min_tiles, self.max_tiles) if g.area > 1 or not self.avoid_single_tile]
-        limit = max((g.area for g in grids if self._cost(g) <= cap), default=grids[0].area)
-        grids = [g for g in grids if g.area <= limit]
-        grid = self._grid(size, limit)  # what the engine would do under that limit
+        most = max(cap, min(map(self._cost, grids)))
+        grids = [g for g in grids if self._cost(g) <= most]
+        grid = self._grid(size, grids[-1].area)  # what the engine would do under that limit
         if grid not in grids:
             grid = min(grids, key=lambda g: distortion(size, g))
         if 2 * self._cost(grid) < cap:
-            finer = [g for g in grids if 2 * self._cost(g) >= cap and distortion(size, g) <= _TOLERABLE_STRETCH]
+            finer = [g for g in grids if 2 * self._cost(g) >= cap and distortion(size, g) <= TOLERABLE_STRETCH]
             grid = min(finer or [grid], key=lambda g: distortion(size, g))
-        return self._pixels(grid)
+        return grid
 
     def in_range(self, size: Size) -> Size:
         size = super().in_range(size)
@@ -64,8 +78,8 @@ class Tiles(Geometry):
 
     def hinted(self, size: Size, hints: Hints) -> Size:
         size = super().hinted(size, hints)
-        if hints.max_tiles and self._grid(size, self.max_tiles).area > hints.max_tiles:
-            if self.avoid_single_tile:
+        if hints.max_tiles and self.grid(size).area > hints.max_tiles:
+            if self.avoid_single_tile or (self.untiled_up_to and hints.max_tiles < self.min_tiles):
                 return self.shrink(size, self._cost(Size(hints.max_tiles, 1)))
             return self._pixels(self._grid(size, hints.max_tiles))
         return size
@@ -74,17 +88,18 @@ class Tiles(Geometry):
         return Size(grid.width * self.tile, grid.height * self.tile)
 
     def _cost(self, grid: Size) -> int:
-        views = grid.area
-        if self.thumbnail and grid.area > 1:
-            views += 1
-        return self.tile_tokens * views + _WRAPPERS
+        overview = self.overview_tokens or self.tile_tokens
+        if grid.area == 1:
+            return overview + self.wrappers
+        tiles = grid.area * self.tile_tokens + grid.height * self.row_tokens
+        return tiles + (overview if self.thumbnail else 0) + self.wrappers
 
     def _grid(self, size: Size, limit: int) -> Size:
-        return _nearest(size, self.tile, min(self.min_tiles, limit), limit)
+        return nearest_grid(size, self.tile, min(self.min_tiles, limit), limit)
 
 
 @lru_cache(maxsize=4096)
-def _nearest(size: Size, tile: int, least: int, most: int) -> Size:
+def nearest_grid(size: Size, tile: int, least: int, most: int) -> Size:
     best, *others = grids_of(least, most)
     for grid in others:
         gap, best_gap = abs(size.aspect - grid.aspect), abs(size.aspect - best.aspect)
