@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from PIL import ExifTags, Image
 
 from proxy.core.conversation import EncodedImage, Size
-from proxy.media import colour, formats, probe
+from proxy.media import colour, formats, jpeg, probe, vips
 
+Box = tuple[float, float, float, float]  # left, top, right and bottom
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -42,12 +43,27 @@ def render(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rend
 
 def encode(image: Image.Image, *, lossless: bool, conversions: tuple[str, ...] = ()) -> Rendered:
     image.info = {}  # Otherwise the encoder would carry over the orientation and profile that were just applied.
-    out = io.BytesIO()
     if lossless or max(image.size) > _JPEG_MAX_SIDE:
-        image.save(out, "PNG", compress_level=1)
-        return Rendered("image/png", out.getvalue(), conversions)
+        return Rendered("image/png", _png(image), conversions)
+    out = io.BytesIO()
     image.save(out, "JPEG", quality=95, subsampling=0)
     return Rendered("image/jpeg", out.getvalue(), conversions)
+
+
+def resize(image: Image.Image, size: Size, box: Box | None = None) -> Image.Image:
+    """Resamples the image, or the part of it in `box`, with a Lanczos filter."""
+    is_whole = box in (None, (0, 0, *image.size))
+    if is_whole and size.width <= image.width and size.height <= image.height and vips.takes(image):
+        return vips.shrink(image, size)
+    return image.resize(size, Image.Resampling.LANCZOS, box, reducing_gap=2.0)
+
+
+def _png(image: Image.Image) -> bytes:
+    if vips.takes(image):
+        return vips.png(image)
+    out = io.BytesIO()
+    image.save(out, "PNG", compress_level=1)
+    return out.getvalue()
 
 
 def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rendered:
@@ -60,6 +76,8 @@ def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) 
             and source.mode != "CMYK"
             and not colour.foreign_profile(source)
         )
+        if untouched and picture.format == "JPEG" and jpeg.is_whole(picture.data):
+            return Rendered(formats.IMAGES["JPEG"])
         # JPEG can decode at a fraction of its size, which is faster, and enough to show that it is whole.
         draft = source.draft(None, (1, 1) if untouched else stored)
         # A phone's JPEG with a depth or gain map behind it is no animation.
@@ -79,7 +97,7 @@ def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) 
             return Rendered(formats.IMAGES[picture.format])
 
         if image.size != stored:
-            image = image.resize(stored, Image.Resampling.LANCZOS, draft[1] if draft else None, reducing_gap=2.0)
+            image = resize(image, stored, draft[1] if draft else None)
         if exif_orientation > 1:
             image = image.transpose(_UPRIGHT[exif_orientation])
         return encode(image, lossless="PNG" in readable and _is_lossless(picture), conversions=tuple(conversions))
