@@ -47,11 +47,11 @@ class Question:
     expected: str
 
     @classmethod
-    def of(cls, *messages: Json, script: Script | None = None) -> "Question":
+    def of(cls, *messages: Json, script: Script | None = None, **fields: object) -> "Question":
         script = script or Script()
         sent = [{"role": "system", "content": script.line()}, *messages]
         images = sum(len(message["content"]) - 1 for message in messages if isinstance(message["content"], list))
-        body = to_json({"model": MODEL, "messages": sent, "stream": bool(script.chunks), "max_tokens": 512})
+        body = to_json({"model": MODEL, "messages": sent, "stream": bool(script.chunks), "max_tokens": 512, **fields})
         return cls(body, "".join(script.pieces(len(sent), images)))
 
 

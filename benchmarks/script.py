@@ -16,6 +16,7 @@ class Script:
     chunks: int = 0  # With 0, the reply is non-streaming.
     gap: float = 0  # seconds before each chunk
     padding: int = 0  # characters added to each chunk
+    points: int = 0  # Each chunk ends with this many points, in a form whose pixels the proxy maps.
     company: int = 0  # The answer waits until this many requests are open.
     fault: Fault | None = None  # The fault happens after the chunks.
     tag: str = field(default_factory=lambda: secrets.token_hex(4))
@@ -30,4 +31,5 @@ class Script:
     def pieces(self, messages: int, images: int) -> list[str]:
         """Returns the answer's chunks. They differ for every request, and tell what reached the engine."""
         padding = (self.tag * self.padding)[: self.padding]
+        padding += "".join(f' {{"point_2d": [{100 + n % 900}, {100 + n % 500}]}}' for n in range(self.points))
         return [f"{self.tag}:{messages}:{images}:{number}{padding} " for number in range(self.chunks or 1)]

@@ -1,4 +1,4 @@
-"""A 12 MP JPEG brought down to 1 MP: the proxy's renderer against the obvious lines of Pillow."""
+"""Images brought down to 1 MP: whole requests against the first release, and the renderer against plain Pillow."""
 
 import io
 import math
@@ -9,17 +9,48 @@ from unittest import mock
 
 from PIL import Image, ImageChops, ImageStat
 
-from benchmarks import pictures
-from benchmarks.harness import Harness
+from benchmarks import pictures, release
+from benchmarks.client import Question, cpu_ms_each, user
+from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.table import Table
+from benchmarks.workload import PROXY, Target, Workload, cpu_table, target_table
 from proxy.core.conversation import EncodedImage, Size
 from proxy.media import render
 
 _TARGET = Size(1148, 868)
 _ROUNDS = 15
+_LEAST_PSNR = 45  # dB
 
 
-async def run(_: Harness) -> AsyncIterator[Table]:
+def _screenshot() -> Question:
+    return Question.of(user("What is this?", pictures.unseen(pictures.screenshot())))
+
+
+def _photo() -> Question:
+    return Question.of(user("What is this?", pictures.unseen(pictures.photo())))
+
+
+_WORKLOADS = [
+    Workload("A new 1920x1080 PNG screenshot", _screenshot, 6, 1, rounds=7, target=Target(release.NAME, 0.5)),
+    Workload("A new 12 MP JPEG", _photo, 4, 1, rounds=7, target=Target(release.NAME, 0.7)),
+]
+
+
+async def run(harness: Harness) -> AsyncIterator[Table]:
+    engine = await harness.engine()
+    servers = {PROXY: await harness.proxy(engine, *ONE_MEGAPIXEL)}
+    released = await release.start(harness, engine, *ONE_MEGAPIXEL)
+    if released:
+        servers[release.NAME] = released
+    for server in servers.values():
+        await cpu_ms_each(server, [_screenshot(), _photo()])
+    results = [await workload.measure(servers) for workload in _WORKLOADS]
+    yield cpu_table("CPU ms per request, resized to 1 MP", results)
+    yield target_table(results)
+    yield _beside_pillow()
+
+
+def _beside_pillow() -> Table:
     photo = EncodedImage(pictures.photo(), b"", "JPEG", Size(*pictures.TWELVE_MEGAPIXELS))
 
     def with_pillow() -> Image.Image:
@@ -31,10 +62,11 @@ async def run(_: Harness) -> AsyncIterator[Table]:
     by_pillow, by_proxy = map(median, zip(*rounds, strict=True))
     with mock.patch.object(render, "encode", wraps=render.encode) as encode:
         render.render(photo, _TARGET, ("JPEG",))
-    yield Table(
+    psnr = _psnr(with_pillow(), encode.call_args.args[0])
+    return Table(
         f"A 12 MP JPEG of {len(photo.data) / 1e6:.1f} MB to {_TARGET}",
-        ["Pillow, CPU ms", "vlm-proxy, CPU ms", "vlm-proxy / Pillow", "PSNR before encoding, dB"],
-        [[by_pillow, by_proxy, by_proxy / by_pillow, _psnr(with_pillow(), encode.call_args.args[0])]],
+        ["Pillow, CPU ms", "vlm-proxy, CPU ms", "vlm-proxy / Pillow", "PSNR before encoding, dB", "Target, dB"],
+        [[by_pillow, by_proxy, by_proxy / by_pillow, psnr, _LEAST_PSNR]],
     )
 
 
