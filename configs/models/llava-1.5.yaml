@@ -10,6 +10,6 @@ pad: <image>
 vision_tokens: ['<image>']
 turns:
   stops: [</s>]
-geometry: {scheme: fixed, tile: 336, patch: 14}
+geometry: {scheme: fixed, tile: 336, patch: 14, center_crop: true}
 floor_tokens: 576
 lmdeploy: prepended

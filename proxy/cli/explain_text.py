@@ -22,8 +22,8 @@ def show(report: Json) -> None:
     else:
         section("Fixes", table(_fixes(report["fixes"]) or [["none"]]))
     if report["images"]:
-        rows = [[_place(image), _view(image["received"]), _view(image["sent"])] for image in report["images"]]
-        section("Images", table(rows, "place", "received (size, grid, tokens)", "sent"))
+        rows = [[_place(each), _view(each["received"]), _view(each["sent"]), _seen(each)] for each in report["images"]]
+        section("Images", table(rows, "place", "received (size, grid, tokens)", "sent", "the model sees"))
     if report["budget"]:
         section("Budget", table(_budget(report["budget"])))
     if report["prompt"]:
@@ -46,7 +46,20 @@ def _fixes(fixes: list[Json]) -> list[list[Text]]:
 def _place(image: Json) -> str:
     if image.get("as_video"):
         return f"{image['param']} (a video, so these are estimates)"
-    return str(image["param"]) if image["frames"] == 1 else f"{image['param']} ({image['frames']} frames)"
+    notes = [f"{image['frames']} frames"] if image["frames"] > 1 else []
+    if image["page"]:
+        notes.append(f"page {image['page']}")
+    if image["slice"]:
+        notes.append("slice {number} of {count}".format(**image["slice"]))
+    return f"{image['param']} ({', '.join(notes)})" if notes else str(image["param"])
+
+
+def _seen(image: Json) -> Text:
+    effective = image["effective"]
+    seen = "{width}x{height}".format(**effective) if effective else "?"
+    if effective and effective["crop"]:
+        seen += ", cropped"
+    return plain(f"{seen}, detail lost", "red") if image["detail_lost"] else plain(seen)
 
 
 def _view(view: Json | None) -> str:

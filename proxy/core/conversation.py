@@ -69,8 +69,25 @@ class Size(NamedTuple):
             return Size(box.width, max(1, self.height * box.width // self.width))
         return Size(max(1, self.width * box.height // self.height), box.height)
 
+    def scaled_to(self, box: "Size") -> "Size":
+        """Returns the largest size of this shape that fits inside `box`, enlarging it if need be."""
+        return Size(self.width * max(box), self.height * max(box)).fitted_in(box)
+
     def __str__(self) -> str:
         return f"{self.width}x{self.height}"
+
+
+class Box(NamedTuple):
+    """A rectangle in an image's pixels. The right and bottom edges lie just outside it."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def size(self) -> Size:
+        return Size(self.right - self.left, self.bottom - self.top)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +126,24 @@ class EncodedImage:
 
 
 @dataclass(frozen=True, slots=True)
+class Slices:
+    """How a long, thin image is cut across its long side. All slices have one size, so the plan needs no pixels."""
+
+    count: int
+    size: Size  # This is the room for one slice, in the image's own pixels.
+    overlap: int  # Neighbours share at most this many pixels. A cut may fall anywhere among them.
+    boxes: tuple[Box, ...] = ()  # Rendering finds where each lies. One that is shorter than `size` is padded.
+
+    @classmethod
+    def of(cls, whole: Size, count: int) -> Self:
+        """The overlap is an eighth of the short side, which holds a line of text and the gap below it."""
+        overlap = min(whole) // 8
+        length = -(-(max(whole) + (count - 1) * overlap) // count)
+        size = Size(whole.width, length) if whole.height >= whole.width else Size(length, whole.height)
+        return cls(count, size, overlap)
+
+
+@dataclass(frozen=True, slots=True)
 class Timeline:
     """A whole video as the client sent it, whichever of its frames are passed on."""
 
@@ -142,6 +177,9 @@ class Visual:
     size: Size = Size(0, 0)  # This is the size to send.  # noqa: RUF009 (a tuple)
     urls: tuple[InlineFile, ...] = field(default=(), repr=False)
     was_typed: bool = False  # A marker in the client's text gave its place.
+    slices: Slices | None = None  # If set, `frames` repeats the whole image for each, and `size` is that of one.
+    is_scan: bool = False  # Its pixels show a page. They are looked at only if the answer matters.
+    floor_tokens: int = 0  # The budget keeps a document at this cost, to keep it legible.
     # The rest is for videos. A file is decoded last of all, so until then `frames` repeats its first frame.
     timeline: Timeline = Timeline()
     positions: tuple[int, ...] = ()  # These are the frames' indexes on the timeline.
@@ -159,8 +197,13 @@ class Visual:
         return self.frames[0].size
 
     @property
+    def unscaled(self) -> Size:
+        """The size of each image that is sent, before any resizing."""
+        return self.slices.size if self.slices else self.original
+
+    @property
     def is_resized(self) -> bool:
-        return self.size != self.original
+        return self.size != self.unscaled
 
     def sized(self, size: Size) -> Self:
         return self if size == self.size else replace(self, size=size)

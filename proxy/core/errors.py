@@ -14,6 +14,7 @@ class ErrorCode(StrEnum):
     MEDIA_URL_REFUSED = auto()
     MEDIA_FETCH_FAILED = auto()
     IMAGE_TOO_LARGE = auto()
+    IMAGE_ILLEGIBLE = auto()
     TOO_MANY_IMAGES = auto()
     CONTEXT_LENGTH_EXCEEDED = auto()
     CHAT_TEMPLATE_MISSING = auto()

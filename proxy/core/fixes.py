@@ -18,6 +18,8 @@ class FixCode(StrEnum):
     MEDIA_UNREADABLE = auto()
     IMAGE_CONVERTED = auto()
     IMAGE_RESIZED = auto()
+    IMAGE_SLICED = auto()
+    DETAIL_LOST = auto()
     IMAGE_EVICTED = auto()
     IMAGE_MOVED = auto()
     ENGINE_BUG_AVOIDED = auto()

@@ -193,8 +193,8 @@ def _with_markers(parts: Iterable[Part]) -> Iterator[Part]:
     for part in parts:
         if isinstance(part, Visual):
             marker = _MARKER if part.was_typed else f"{_MARKER}\n"
-            yield Text(marker * len(part.urls))
-        yield part
+            yield Text("".join(label + marker for label in part.labels) or marker * len(part.urls))
+        yield replace(part, is_video=False, labels=()) if isinstance(part, Visual) and part.labels else part
 
 
 def _opens_with_its_image(message: Message) -> bool:

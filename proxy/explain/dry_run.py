@@ -18,7 +18,7 @@ _OVER_A_LIMIT = (
     ErrorCode.TOO_MANY_IMAGES,
     ErrorCode.CHAT_TEMPLATE_MISSING,
 )
-_STAGES_THAT_REFUSE: tuple[StageName, ...] = ("budget", "history", "template")
+_STAGES_THAT_FIT_OR_REFUSE: tuple[StageName, ...] = ("budget", "history", "template", "slices", "detail")
 
 
 async def explain(dry_run: DryRun, read: Callable[[], Conversation | Batch], with_data: bool = False) -> Json:
@@ -33,5 +33,8 @@ async def explain(dry_run: DryRun, read: Callable[[], Conversation | Batch], wit
         refusal = error
         if request and error.code in _OVER_A_LIMIT:
             with suppress(ProxyError):  # This shows what the request would cost as it stands.
-                call = await dry_run(request, _STAGES_THAT_REFUSE)
+                call = await dry_run(request, _STAGES_THAT_FIT_OR_REFUSE)
+        elif request and error.code is ErrorCode.IMAGE_ILLEGIBLE:
+            with suppress(ProxyError):
+                call = await dry_run(request, ("detail",))
     return await asyncio.to_thread(report.build, call, refusal, with_data)

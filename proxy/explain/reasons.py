@@ -14,6 +14,8 @@ REASONS = {
     FixCode.MEDIA_UNREADABLE: "Refusing an old attachment would end the conversation for good.",
     FixCode.IMAGE_CONVERTED: "The model would not see the file as a person does.",
     FixCode.IMAGE_RESIZED: "The model or the engine needs it at another size.",
+    FixCode.IMAGE_SLICED: "In one piece, the model would see this long image too small to read.",
+    FixCode.DETAIL_LOST: "A model that cannot read a document tends to make its text up.",
     FixCode.IMAGE_EVICTED: "Not all images fit, so the oldest give way to a note.",
     FixCode.IMAGE_MOVED: "The template or the engine takes no image in this role.",
     FixCode.ENGINE_BUG_AVOIDED: "This release of the engine would fail on the image as it came.",

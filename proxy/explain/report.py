@@ -1,6 +1,7 @@
 """A plan as the public JSON of `explain`. Keys may be added, but none renamed: see docs/troubleshooting.md."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from proxy.core.inline_files import InlineFile
 from proxy.engines import wire
 from proxy.explain import summary
 from proxy.media import formats
-from proxy.sanitize import text_size
+from proxy.sanitize import documents, text_size
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.plan import Certainty, Plan
 
@@ -40,7 +41,7 @@ def build(call: EngineCall | None, refusal: ProxyError | None, with_data: bool) 
             "engine": model.dialect.name,
             "template": plan.prompting.template.origin,
         },
-        "images": [_image(plan, visual, slots, not refusal, with_data) for visual in plan.visuals],
+        "images": [each for visual in plan.visuals for each in _images(plan, visual, slots, not refusal, with_data)],
         "budget": _budget(plan),
         "prompt": _prompt(plan, slots),
     }
@@ -56,22 +57,38 @@ def build(call: EngineCall | None, refusal: ProxyError | None, with_data: bool) 
     }
 
 
-def _image(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: bool) -> Json:
-    received, sent = (_view(plan, visual, size, slots) for size in (visual.original, visual.size))
-    is_clip = plan.model.is_clip(visual)
-    if with_data:
-        first = visual.frames[0]
-        mime = formats.IMAGES.get(first.format)  # a PDF is no image, and would be repeated for each page
-        received["url"] = mime and str(InlineFile(mime, first.data))
-        url = visual.urls[0]
-        sent["url"] = received["url"] if is_clip else str(url)  # a clip is shown by its first frame
-    return {
-        "param": visual.path,
-        "frames": visual.frame_count,
-        "as_video": is_clip,
-        "received": received,
-        "sent": sent if is_sent else None,
-    }
+def _images(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: bool) -> Iterator[Json]:
+    """Yields one entry for an image, a page or a video, and one for each slice of a sliced image."""
+    is_clip, first = plan.model.is_clip(visual), visual.frames[0]
+    boxes = visual.slices.boxes if visual.slices else (None,)
+    for index, box in enumerate(boxes):
+        received = _view(plan, visual, visual.original, slots - len(boxes) + 1)
+        sent = _view(plan, visual, visual.size, slots)
+        if with_data:
+            mime = formats.IMAGES.get(first.format)  # a PDF is no image, and would be repeated for each page
+            received["url"] = str(InlineFile(mime, first.data)) if mime and index == 0 else None
+            sent["url"] = received["url"] if is_clip else str(visual.urls[index])  # a clip is shown by its first frame
+        yield {
+            "param": visual.path,
+            "page": first.page + 1 if first.is_pdf_page else None,
+            "slice": box and {"number": index + 1, "count": len(boxes), "box": box._asdict()},
+            "frames": 1 if box else visual.frame_count,
+            "as_video": is_clip,
+            "received": received,
+            "sent": sent if is_sent else None,
+            "effective": _effective(plan, visual, slots),
+            "detail_lost": documents.is_illegible(plan.model.geometry, visual, slots),
+        }
+
+
+def _effective(plan: Plan, visual: Visual, slots: int) -> Json | None:
+    """What the vision encoder gets, after the model's own processing."""
+    if plan.model.profile.is_generic or plan.model.is_clip(visual):
+        return None
+    geometry = plan.model.geometry
+    crop, detail = geometry.crop(visual.size), geometry.detail(visual.unscaled, visual.size, slots)
+    size = geometry.effective(visual.size, slots)
+    return {**size._asdict(), "crop": crop and crop._asdict(), "detail": round(detail, 2)}
 
 
 def _view(plan: Plan, visual: Visual, size: Size, slots: int) -> Json:
@@ -82,8 +99,9 @@ def _view(plan: Plan, visual: Visual, size: Size, slots: int) -> Json:
 
 
 def _tokens(plan: Plan, visual: Visual, size: Size, slots: int) -> int | None:
+    """The cost of an image, of one slice, or of a whole video."""
     each = plan.model.geometry.tokens(size, slots)
-    return each and each * plan.model.billed_frames(visual)
+    return each and each * (plan.model.billed_frames(visual) if visual.is_video else 1)
 
 
 def _budget(plan: Plan) -> Json:
@@ -104,18 +122,18 @@ def _prompt(plan: Plan, slots: int) -> str:
     for message in plan.messages:
         folds = []
         for visual in message.visuals:
-            name = (
-                f"video of {visual.frame_count} frames"
-                if visual.is_video
-                else plan.model.profile.placeholder_for(number)
-            )
-            about = "about " if plan.model.is_clip(visual) else ""
-            folds.append(f"⟦{name or 'image'} {about}{_tokens(plan, visual, visual.size, slots)} tokens⟧")
+            tokens = _tokens(plan, visual, visual.size, slots)
+            if visual.is_video:
+                about = "about " if plan.model.is_clip(visual) else ""
+                folds.append(f"⟦video of {visual.frame_count} frames {about}{tokens} tokens⟧")
+            else:
+                names = map(plan.model.profile.placeholder_for, range(number, number + visual.frame_count))
+                folds += [f"⟦{name or 'image'} {tokens} tokens⟧" for name in names]
             number += plan.model.image_count(visual)
         # A video, too, takes one fold.
         parts = (
             replace(part, is_video=False, labels=(), urls=(InlineFile(None, b""),))
-            if isinstance(part, Visual)
+            if isinstance(part, Visual) and part.is_video
             else part
             for part in message.parts
         )

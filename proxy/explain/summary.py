@@ -8,9 +8,11 @@ from proxy.sanitize.plan import Plan
 
 # These fixes change what the model sees. Each has its words for one part and for several.
 _HEADLINES = {
+    FixCode.DETAIL_LOST: ("image may be unreadable", "images may be unreadable"),
     FixCode.IMAGE_EVICTED: ("older image is left out", "older images are left out"),
     FixCode.MEDIA_UNREADABLE: ("attachment cannot be read", "attachments cannot be read"),
     FixCode.VIDEO_SAMPLED: ("video loses frames", "videos lose frames"),
+    FixCode.IMAGE_SLICED: ("image is cut into slices", "images are cut into slices"),
     FixCode.IMAGE_RESIZED: ("image is resized", "images are resized"),
 }
 
@@ -31,6 +33,6 @@ def summarize(plan: Plan) -> list[str]:
 
 
 def _cause(plan: Plan, fix: Fix) -> str:
-    if fix.code is FixCode.IMAGE_RESIZED:
+    if fix.code in (FixCode.IMAGE_RESIZED, FixCode.IMAGE_SLICED):
         return reason_for(plan, fix)
     return fix.detail[0].upper() + fix.detail[1:].rstrip(".") + "."

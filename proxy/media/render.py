@@ -1,7 +1,8 @@
 """The one pass over a picture's pixels: prove that it decodes, and re-encode it only if something must change."""
 
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from PIL import ExifTags, Image
@@ -33,12 +34,16 @@ class Rendered:
 
 def render(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rendered:
     """`readable` names the formats that the engine decodes. JPEG is always among them."""
-    try:
+    with _decoding(picture):
         return _render_image(picture, size, readable)
-    except MemoryError:
-        raise
-    except Exception:  # Decoders raise anything on bad bytes.
-        raise probe.corrupt(picture.format) from None
+
+
+def decode(picture: EncodedImage, readable: Collection[str]) -> tuple[Image.Image, tuple[str, ...]]:
+    """Returns the whole image as a person sees it, and the conversions that this took."""
+    with _decoding(picture), probe.open_image(picture.data, picture.format) as source:
+        exif_orientation = probe.orientation(source)
+        image, conversions = _as_seen(source, picture, exif_orientation, readable)
+        return image.transpose(_UPRIGHT[exif_orientation]) if exif_orientation > 1 else image, tuple(conversions)
 
 
 def encode(image: Image.Image, *, lossless: bool, conversions: tuple[str, ...] = ()) -> Rendered:
@@ -56,6 +61,16 @@ def resize(image: Image.Image, size: Size, box: Box | None = None) -> Image.Imag
     if is_whole and size.width <= image.width and size.height <= image.height and vips.takes(image):
         return vips.shrink(image, size)
     return image.resize(size, Image.Resampling.LANCZOS, box, reducing_gap=2.0)
+
+
+@contextmanager
+def _decoding(picture: EncodedImage) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception:  # Decoders raise anything on bad bytes.
+        raise probe.corrupt(picture.format) from None
 
 
 def _png(image: Image.Image) -> bytes:
@@ -80,19 +95,7 @@ def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) 
             return Rendered(formats.IMAGES["JPEG"])
         # JPEG can decode at a fraction of its size, which is faster, and enough to show that it is whole.
         draft = source.draft(None, (1, 1) if untouched else stored)
-        # A phone's JPEG with a depth or gain map behind it is no animation.
-        conversions = (
-            ["first frame taken"] if picture.format != "JPEG" and getattr(source, "is_animated", False) else []
-        )
-        source.load()
-        if exif_orientation > 1:
-            conversions.append("turned upright")
-        elif picture.format == "PNG" and _late_orientation(source):
-            conversions.append("misplaced orientation tag dropped")
-        if picture.format not in readable:
-            conversions.append(f"converted from {picture.format}")
-        image, colour_conversions = colour.as_seen(source)
-        conversions += colour_conversions
+        image, conversions = _as_seen(source, picture, exif_orientation, readable)
         if size == picture.size and not conversions:
             return Rendered(formats.IMAGES[picture.format])
 
@@ -100,7 +103,25 @@ def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) 
             image = resize(image, stored, draft[1] if draft else None)
         if exif_orientation > 1:
             image = image.transpose(_UPRIGHT[exif_orientation])
-        return encode(image, lossless="PNG" in readable and _is_lossless(picture), conversions=tuple(conversions))
+        return encode(image, lossless="PNG" in readable and is_lossless(picture), conversions=tuple(conversions))
+
+
+def _as_seen(
+    source: Image.Image, picture: EncodedImage, exif_orientation: int, readable: Collection[str]
+) -> tuple[Image.Image, list[str]]:
+    """Decodes the image, and lists the conversions that it needs. All are made here, but for turning it upright."""
+    # A phone's JPEG with a depth or gain map behind it is no animation.
+    conversions = ["first frame taken"] if picture.format != "JPEG" and getattr(source, "is_animated", False) else []
+    source.load()
+    if exif_orientation > 1:
+        conversions.append("turned upright")
+    elif picture.format == "PNG" and _late_orientation(source):
+        conversions.append("misplaced orientation tag dropped")
+    if picture.format not in readable:
+        conversions.append(f"converted from {picture.format}")
+    image, colour_conversions = colour.as_seen(source)
+    conversions += colour_conversions
+    return image, conversions
 
 
 def _late_orientation(decoded: Image.Image) -> bool:
@@ -113,7 +134,7 @@ def _late_orientation(decoded: Image.Image) -> bool:
         return True
 
 
-def _is_lossless(picture: EncodedImage) -> bool:
+def is_lossless(picture: EncodedImage) -> bool:
     if picture.format == "WEBP":
         return b"VP8L" in picture.data[:8192]
     return picture.format in ("PNG", "GIF", "BMP", "TIFF")

@@ -10,12 +10,12 @@ from dataclasses import replace
 from functools import partial
 
 from proxy.core.concurrency import gather_or_cancel
-from proxy.core.conversation import EncodedImage, Message, Part, UninspectedMedia, Unreadable, Visual
+from proxy.core.conversation import Box, EncodedImage, Message, Part, Size, Slices, UninspectedMedia, Unreadable, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
-from proxy.media import loading, render, video, video_render
+from proxy.media import loading, paper, render, slicing, video, video_render
 from proxy.media.fetch import Fetcher
 from proxy.media.limits import MediaLimits
 from proxy.media.render import Rendered
@@ -60,6 +60,33 @@ class RequestMedia:
 
         return _replaced(messages, await self._all(_media_in(messages), work), fixes)
 
+    async def cut(
+        self, picture: EncodedImage, slices: Slices, size: Size, readable: tuple[str, ...]
+    ) -> list[tuple[Box, Rendered]]:
+        """Returns where each slice lies, and the slice at `size`. The picture is decoded once for all of them."""
+
+        def job() -> list[tuple[Box, Rendered]]:
+            if picture.is_pdf_page:
+                page = self._workers.pdf.draw(picture.data, picture.page, picture.size)
+                return slicing.cut(page, slices, size, lossless=True)
+            image, conversions = render.decode(picture, readable)
+            lossless = "PNG" in readable and render.is_lossless(picture)
+            return slicing.cut(image, slices, size, lossless=lossless, conversions=conversions)
+
+        def weigh(pieces: list[tuple[Box, Rendered]]) -> int:
+            return sum(len(rendered.data or b"") for _, rendered in pieces)
+
+        key = (picture.digest, picture.page, slices, size, readable)
+        async with self._render_slots:
+            pieces = await self._workers.run_cached(key, picture.size.area, job, weigh, picture.is_pdf_page)
+        await self._reservation.add(weigh(pieces))
+        return pieces
+
+    async def is_scan(self, picture: EncodedImage) -> bool:
+        async with self._render_slots:
+            key, job = ("scan", picture.digest), partial(paper.is_scan, picture)
+            return await self._workers.run_cached(key, picture.size.area, job, lambda _: 0)
+
     async def _all(self, media: list[Media], work: Work) -> list[Outcome]:
         async def attempt(part: Media) -> Outcome:
             try:
@@ -99,9 +126,13 @@ class RequestMedia:
             return await self._render_file(visual, visual.timeline.file, as_clip)
         if as_clip:
             readable = ("JPEG",)
-        results = await gather_or_cancel(
-            partial(self._render_frame, frame, visual, readable) for frame in visual.frames
-        )
+        if visual.slices:
+            pieces = await self.cut(visual.frames[0], visual.slices, visual.size, readable)
+            visual = replace(visual, slices=replace(visual.slices, boxes=tuple(box for box, _ in pieces)))
+            results, sizes = [rendered for _, rendered in pieces], [visual.unscaled]
+        else:
+            jobs = (partial(self._render_frame, frame, visual, readable) for frame in visual.frames)
+            results, sizes = await gather_or_cancel(jobs), [frame.size for frame in visual.frames]
         urls = [
             InlineFile(result.mime, result.data or frame.data)
             for frame, result in zip(visual.frames, results, strict=True)
@@ -110,9 +141,9 @@ class RequestMedia:
             urls = [await self._joined(visual, [url.files[0] for url in urls])]
         conversions = ", ".join(dict.fromkeys(done for result in results for done in result.conversions))
         fixes = [Fix(FixCode.IMAGE_CONVERTED, visual.path, conversions)] if conversions else []
-        resized = next((frame for frame in visual.frames if frame.size != visual.size), None)
+        resized = next((size for size in sizes if size != visual.size), None)
         if resized:
-            fixes.append(Fix(FixCode.IMAGE_RESIZED, visual.path, f"{resized.size} to {visual.size}"))
+            fixes.append(Fix(FixCode.IMAGE_RESIZED, visual.path, f"{resized} to {visual.size}"))
         if visual.is_video and not as_clip:
             fixes.append(Fix(FixCode.VIDEO_CONVERTED, visual.path, f"sent as {len(urls)} image(s)"))
         return [replace(visual, urls=tuple(urls))], fixes

@@ -10,6 +10,7 @@ from proxy.sanitize.stages import (
     attachments,
     budget,
     counting,
+    detail,
     fields,
     grounding,
     history,
@@ -19,6 +20,7 @@ from proxy.sanitize.stages import (
     roles,
     scoring,
     shapes,
+    slices,
     special_tokens,
     stops,
     surrogates,
@@ -47,6 +49,10 @@ _GUARD_LOOPS = Stage(loops.add_guard, [Code.LOOP_GUARD_ADDED], "loops")
 _CHOOSE_VIDEO_FORM = Stage(videos.choose_form, for_media=True)
 _SAMPLE_VIDEOS = Stage(videos.sample_to_limits, [Code.VIDEO_SAMPLED], for_media=True)
 _EVICT_IMAGES = Stage(history.evict_over_limit, [Code.IMAGE_EVICTED], "history", for_media=True)
+
+# These run again once slices have changed the number of images, and the text.
+_AVOID_ENGINE_BUGS = Stage(shapes.avoid_engine_bugs, [Code.ENGINE_BUG_AVOIDED], for_media=True)
+_RECOUNT_LABELS = IoStage(counting.recount_labels, for_media=True)
 
 # Settles the request's fields, and reads the bytes and headers of its media.
 LOAD: list[Stage | IoStage] = [
@@ -85,10 +91,19 @@ PLAN: list[Stage | IoStage] = [
     Stage(shapes.apply_hints, [Code.FIELD_DROPPED], "budget", for_media=True),
     Stage(videos.sample_to_item_limit, [Code.VIDEO_SAMPLED], "budget", for_media=True),
     Stage(shapes.apply_cap, [], "budget", for_media=True),
-    Stage(shapes.avoid_engine_bugs, [Code.ENGINE_BUG_AVOIDED], for_media=True),
+    _AVOID_ENGINE_BUGS,
     IoStage(counting.count_text),
+    IoStage(detail.recognize_scans, [], "detail", for_media=True),
+    Stage(slices.cut, [], "slices", for_media=True),
+    Stage(history.bound_frames, [Code.IMAGE_EVICTED], for_media=True),
+    _EVICT_IMAGES,
+    _AVOID_ENGINE_BUGS,
+    _RECOUNT_LABELS,
     Stage(videos.sample_to_budget, [Code.VIDEO_SAMPLED], "budget", for_media=True),
     Stage(budget.fit_images, [Code.IMAGE_EVICTED], "budget"),
+    _RECOUNT_LABELS,
+    Stage(slices.report, [Code.IMAGE_SLICED], "slices", for_media=True),
+    Stage(detail.report_loss, [Code.DETAIL_LOST], "detail", for_media=True),
     Stage(videos.label_frames, for_media=True),
     Stage(video_hints.settle, [Code.FIELD_DROPPED, Code.VIDEO_SAMPLED], for_media=True),
     Stage(grounding.map_coordinates, [Code.COORDINATES_MAPPED], "coordinates"),

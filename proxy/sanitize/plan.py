@@ -68,6 +68,7 @@ class Plan:
     stored_scale: StoredScale | None
     parsing_fixes: tuple[Fix, ...]
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
+    counted_labels: list[str] | None = None  # These labels of images are in `text`, if it was counted.
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
     enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them

@@ -140,4 +140,4 @@ def image_tokens_saved(plan: Plan) -> int:
     visuals, geometry = plan.visuals, plan.model.geometry
     if not any(visual.is_resized for visual in visuals):
         return 0
-    return max(0, plan.cost([v.sized(geometry.in_range(v.original)) for v in visuals]) - plan.cost(visuals))
+    return max(0, plan.cost([v.sized(geometry.in_range(v.unscaled)) for v in visuals]) - plan.cost(visuals))

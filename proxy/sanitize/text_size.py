@@ -2,7 +2,7 @@
 
 from pydantic_core import to_json
 
-from proxy.core.conversation import RENDERED_FIELDS, Json, Message, Text, parts_of
+from proxy.core.conversation import RENDERED_FIELDS, Json, Message, Part, Text, Visual, parts_of
 from proxy.models import template
 from proxy.models.template import TemplateError
 from proxy.sanitize.plan import Certainty, Plan, TextSize
@@ -24,8 +24,14 @@ def is_long(plan: Plan) -> bool:
 def upper_bound(plan: Plan) -> TextSize:
     """No token is shorter than a byte."""
     text = sum(len(part.text.encode()) + 1 for part in parts_of(plan.messages, Text))
+    text += sum(len(label) + 1 for label in labels(plan))
     rest = most_beside_text(plan)
     return TextSize(text + rest + _PER_MESSAGE * len(plan.messages) + plan.model.one_turn_tokens, Certainty.AT_MOST)
+
+
+def labels(plan: Plan) -> list[str]:
+    """The texts that the proxy writes before slices and pages. Those of a video's frames come later."""
+    return [label for visual in plan.visuals for label in _texts(visual)]
 
 
 def most_beside_text(plan: Plan) -> int:
@@ -61,5 +67,11 @@ def estimate(text: str) -> TextSize:
 
 
 def _flat(message: Message) -> Json:
-    text = "\n".join(part.text for part in parts_of([message], Text))
+    text = "\n".join(text for part in message.parts for text in _texts(part))
     return {"role": message.role, "content": text, **message.fields}
+
+
+def _texts(part: Part) -> tuple[str, ...]:
+    if isinstance(part, Text):
+        return (part.text,)
+    return part.labels if isinstance(part, Visual) and not part.is_video else ()

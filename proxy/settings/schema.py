@@ -22,7 +22,9 @@ from pydantic import (
 from proxy.core.errors import ConfigError
 from proxy.engines import DIALECTS
 
-StageName = Literal["stops", "template", "placeholders", "history", "roles", "budget", "coordinates", "loops"]
+StageName = Literal[
+    "stops", "template", "placeholders", "history", "roles", "slices", "budget", "detail", "coordinates", "loops"
+]
 
 # The proxy reads these itself, or they are the client's alone to give.
 _NO_DEFAULTS = {
@@ -85,6 +87,9 @@ class ModelSettings(BaseModel):
     oversize: Literal["resize", "reject"] = Field("resize", description="what to do with an image that does not fit")
     split: Literal["pages", "off"] | None = Field(
         None, description="whether a document gets one engine call per page, if not as the profile says"
+    )
+    illegible: Literal["report", "reject"] = Field(
+        "report", description="what to do with a document that the model would see too small to read"
     )
     chat_template: Path | None = Field(None, description="Jinja chat template to inject")
     stop: Texts = Field([], description="a stop token or string for every request; repeatable")

@@ -83,7 +83,7 @@ def note_plan(record: Record, call: EngineCall) -> None:
     record.fixes = sorted({fix.code for fix in call.fixes})
     visuals = [visual for plan in call.plans for visual in plan.visuals]
     record.images, record.image_tokens_saved = len(visuals), sum(map(image_tokens_saved, call.plans))
-    record.resized = [f"{visual.path}={visual.original}->{visual.size}" for visual in visuals if visual.is_resized]
+    record.resized = [f"{visual.path}={visual.unscaled}->{visual.size}" for visual in visuals if visual.is_resized]
 
 
 async def _send(context: RequestContext, upstream: Upstream, state: ModelState, call: EngineCall) -> Reply:

@@ -49,6 +49,9 @@ class AnyRes(Stepped):
         square = Size(self.tile, self.tile)
         return [*self._fitted_in_each(size, (*self.canvases, square)), square]
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        return size.scaled_to(best_canvas(size, self.canvases))
+
     def grid(self, size: Size, images: int = 1) -> Size:
         canvas = best_canvas(size, self.canvases)
         return Size(canvas.width // self.tile, canvas.height // self.tile)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
 
-from proxy.core.conversation import Hints, Size
+from proxy.core.conversation import Box, Hints, Size
 
 _UPSCALE_LIMIT = 1024  # A thin strip is widened rather than blown up beyond this.
 _WIDENING_LIMIT = 64  # Beyond this it is squeezed rather than widened, so that its area stays bounded.
@@ -66,6 +66,22 @@ class Geometry(BaseModel, ABC):
     def seen(self, size: Size) -> Size:
         """The size in whose pixels the model would give coordinates."""
         return size
+
+    def effective(self, size: Size, images: int = 1) -> Size:
+        """The pixels that the vision encoder gets of the image, or of its `crop`, without padding or an overview."""
+        return self.seen(size)
+
+    def crop(self, size: Size) -> Box | None:
+        """The part of the image that the processor keeps, or None if it keeps all."""
+        return None
+
+    def detail(self, original: Size, sent: Size, images: int = 1) -> float:
+        """The share of its resolution that an image keeps on its way to the encoder, along the side that loses most."""
+        crop, effective = self.crop(sent), self.effective(sent, images)
+        kept = crop.size if crop else sent
+        across = sent.width / original.width * min(1, effective.width / kept.width)
+        down = sent.height / original.height * min(1, effective.height / kept.height)
+        return min(across, down, 1)
 
     def hinted(self, size: Size, hints: Hints) -> Size:
         """The size that carries out the client's pixel and tile hints."""

@@ -34,6 +34,9 @@ class Canvas(Geometry):
     def tokens(self, size: Size, images: int = 1) -> int:
         return self._cost(self._canvas(size, images))
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        return size.scaled_to(self._canvas(size, images))
+
     def grid(self, size: Size, images: int = 1) -> Size:
         canvas = self._canvas(size, images)
         return Size(canvas.width // self.tile, canvas.height // self.tile)

@@ -51,6 +51,9 @@ class Cells(Geometry):
             return None
         return self._cost(self._grid(size, *self._limits))
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        return self._pixels(self.grid(size))
+
     def grid(self, size: Size, images: int = 1) -> Size:
         return self._grid(self._thickened(size), *self._limits)
 

@@ -38,6 +38,12 @@ class Cover(Stepped):
         tiles, overview = self._tiles(size), self.tile_tokens + self.wrappers
         return overview if tiles == 1 else overview + tiles * (self.tile_tokens + self.tile_separators)
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        canvas = self.grid(size).scaled(self.tile)
+        if self.enlarges_most:
+            return size.scaled_to(canvas)
+        return size.scaled_to(Size(max(size.width, self.tile), max(size.height, self.tile))).fitted_in(canvas)
+
     def grid(self, size: Size, images: int = 1) -> Size:
         return _tightest(size, self.tile, self.max_tiles, self.enlarges_most)
 

@@ -39,6 +39,9 @@ class Crops(Stepped):
         crops, view = self._tiles(size), self.tile_tokens + self.wrappers
         return view + _SENTENCE + crops * (view + 1) if crops else view  # a space before each crop
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        return self.grid(size).scaled(self.tile)
+
     def grid(self, size: Size, images: int = 1) -> Size:
         crops = self._tiles(size) or 1
         return Size(crops, 1) if size.width >= size.height else Size(1, crops)

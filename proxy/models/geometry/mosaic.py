@@ -53,6 +53,10 @@ class Mosaic(Stepped):
         # A token names each tile, and another the thumbnail.
         return tiles * ((self.tile // self.cell) ** 2 + 1) + (cells + 1 if self.thumbnail else 0) + self.wrappers
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        grid = self.grid(size)
+        return self._view.effective(size) if grid.area == 1 else grid.scaled(self.tile)
+
     def grid(self, size: Size, images: int = 1) -> Size:
         width, height = (max(self.patch, round(side / self.cell) * self.cell) for side in size)
         if width * height <= self.max_cells * self.cell**2 * self.tolerance:

@@ -30,6 +30,9 @@ class Quota(Geometry):
     def tokens(self, size: Size, images: int = 1) -> int:
         return self.grid(size).area + self.wrappers
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        return self.grid(size).scaled(self.patch * self.merge)
+
     def grid(self, size: Size, images: int = 1) -> Size:
         # Results sit on rounding boundaries, so the order of these operations is the processor's.
         cell = self.patch * self.merge

@@ -36,6 +36,9 @@ class Rows(Geometry):
         columns, rows = self.grid(size)
         return rows * (columns + self.row_tokens) + self.wrappers if columns and rows else None
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        return self.grid(size).scaled(self.cell)
+
     def grid(self, size: Size, images: int = 1) -> Size:
         by = max(1, max(size) / self.long_side)
         return Size(*(math.ceil(math.floor(side / by) / self.cell) for side in size))

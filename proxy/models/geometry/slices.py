@@ -61,6 +61,9 @@ class Slices(Stepped):
         height, cell = int(self.tile / math.sqrt(size.aspect)), self.patch * self.merge
         return max(1, round(int(height * size.aspect) / cell)) * max(1, round(height / cell)) + _VIEW_TAGS
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        return size.scaled(math.sqrt(self._tiles(size) * self.tile**2 / size.area))  # Each slice has a tile's area.
+
     def grid(self, size: Size, images: int = 1) -> Size:
         slices = min(math.ceil(size.area / self.tile**2), self.max_slices)
         if slices == 1:

@@ -54,6 +54,11 @@ class Splits(Geometry):
             shapes.append(self.in_range(Size(long, short) if size.width >= size.height else Size(short, long)))
         return shapes
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        # The image is stretched over its tiles only after it has been scaled, which gives no detail back.
+        scaled, tiled = size.scaled_to(Size(self.long_side, self.long_side)), self.grid(size).scaled(self.tile)
+        return Size(min(scaled.width, tiled.width), min(scaled.height, tiled.height))
+
     def grid(self, size: Size, images: int = 1) -> Size:
         if not self.splitting:
             return Size(1, 1)

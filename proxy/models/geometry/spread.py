@@ -34,6 +34,9 @@ class Spread(Stepped):
         grids = sorted(grids_of(1, self.max_tiles), key=lambda grid: (distortion(size, grid), -grid.area, grid.height))
         return [Size(columns * self.tile, rows * self.tile) for columns, rows in grids]
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        return size.scaled_to(self.grid(size).scaled(self.tile))
+
     def grid(self, size: Size, images: int = 1) -> Size:
         aspect = max(size) / min(size)
         along = max(n for n in range(1, self.max_tiles + 1) if n * math.ceil(n / aspect) <= self.max_tiles)

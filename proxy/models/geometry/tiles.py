@@ -27,6 +27,7 @@ class Tiles(Geometry):
     avoid_single_tile: bool = False
     wrappers: NonNegativeInt = 2
     overview_tokens: PositiveInt | None = None  # The thumbnail, or a lone tile, costs this much if not `tile_tokens`.
+    overview_side: PositiveInt | None = None  # It is padded to a square of this side, if not stretched to a tile.
     row_tokens: NonNegativeInt = 0  # Each row of tiles ends in this many tokens.
     untiled_up_to: NonNegativeInt = 0  # An image whose sides are no longer than this gets the thumbnail alone.
     untiled_from: PositiveInt | None = None  # With this many images in the prompt, each gets the thumbnail alone.
@@ -45,6 +46,12 @@ class Tiles(Geometry):
 
     def tokens(self, size: Size, images: int = 1) -> int:
         return self._cost(self.grid(size, images))
+
+    def effective(self, size: Size, images: int = 1) -> Size:
+        grid = self.grid(size, images)
+        if grid.area == 1 and self.overview_side:
+            return size.scaled_to(Size(self.overview_side, self.overview_side))
+        return self._pixels(grid)
 
     def grid(self, size: Size, images: int = 1) -> Size:
         if max(size) <= self.untiled_up_to or (self.untiled_from and images >= self.untiled_from):

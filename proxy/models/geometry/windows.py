@@ -37,6 +37,13 @@ class Windows(Stepped):
         # A newline stands between two rows of windows.
         return overview + windows.area * (self.window_tokens + _WINDOW_TAGS) + windows.height - 1
 
+    def effective(self, size: Size, images: int = 1) -> Size:
+        windows = self._windows(size)
+        if windows is None:
+            return Size(self.tile, self.tile)
+        scaled, windowed = size.fitted_in(Size(self.long_side, self.long_side)), windows.scaled(self.window)
+        return Size(min(scaled.width, windowed.width), min(scaled.height, windowed.height))
+
     def grid(self, size: Size, images: int = 1) -> Size:
         return self._windows(size) or Size(1, 1)
 

@@ -5,9 +5,10 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 
-from proxy.core.conversation import Route, Visual
+from proxy.core.conversation import Route, Size, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
+from proxy.sanitize import documents
 from proxy.sanitize.plan import Certainty, Plan
 from proxy.sanitize.stages import history, shapes, video_hints
 
@@ -60,6 +61,8 @@ def fit_images(plan: Plan) -> None:
     elif visuals and required_tokens(plan, visuals) > available_tokens(plan) * plan.room_share:
         _refuse_to_shrink(plan)
         cause = _shortage(plan)
+        _protect_documents(plan)
+        visuals = plan.visuals
         floor = at_floor(plan, visuals)
         if required_tokens(plan, floor) <= available_tokens(plan):
             plan.swap_visuals(_largest_within(plan, visuals, floor, available_tokens(plan) * plan.room_share))
@@ -98,6 +101,51 @@ def at_floor(plan: Plan, visuals: list[Visual]) -> list[Visual]:
     return _capped(plan, visuals, 0)
 
 
+def within(plan: Plan, visual: Visual, tokens: int, images: int) -> Visual | None:
+    """Returns the visual at a size that takes at most `tokens`, or None if the budget would not make it that small."""
+    each = int((tokens - _overhead_tokens(plan, visual)) / visual.frame_count / plan.limits.cost_factor)
+    cost = plan.frame_cost(visual, images)
+    if cost > each and "budget" not in plan.settings.disable:
+        visual = _shrunk(plan, visual, next((cap for cap in _token_caps(cost) if cap <= each), 0), images)
+    return visual if plan.frame_cost(visual, images) <= each else None
+
+
+def note_cost(plan: Plan) -> int:
+    """The tokens that an evicted image still takes."""
+    return plan.model.note_tokens + _SEAM_TOKENS
+
+
+def with_document_floors(plan: Plan, visuals: list[Visual]) -> list[Visual]:
+    """Gives each document the floor at which it is still legible."""
+    floors: dict[tuple[Size, Size], int] = {}  # The pages of a document are mostly of one size.
+
+    def with_floor(visual: Visual) -> Visual:
+        if not documents.is_document(visual):
+            return visual
+        key = (visual.unscaled, visual.size)
+        if key not in floors:
+            floors[key] = documents.floor_tokens(plan.model.geometry, visual)
+        return replace(visual, floor_tokens=floors[key])
+
+    return list(map(with_floor, visuals))
+
+
+def _protect_documents(plan: Plan) -> None:
+    """Keeps all documents legible if they fit so, or else those of the newest turn, if need be by evicting."""
+    visuals = plan.visuals
+    if not any(map(documents.is_document, visuals)):
+        return
+    protected = with_document_floors(plan, visuals)
+    if required_tokens(plan, at_floor(plan, protected)) <= available_tokens(plan):
+        plan.swap_visuals(protected)
+        return
+    newest = [old if old.in_history and not old.slices else new for old, new in zip(visuals, protected, strict=True)]
+    staying = [visual for visual in newest if not visual.in_history or "history" in plan.settings.disable]
+    notes = (len(visuals) - len(staying)) * note_cost(plan)
+    if required_tokens(plan, at_floor(plan, staying)) + notes <= available_tokens(plan):
+        plan.swap_visuals(newest)
+
+
 def _tokens_left(plan: Plan, images: int) -> int:
     assert plan.limits.context
     return plan.limits.context - plan.text.tokens - images
@@ -113,7 +161,7 @@ def _shrunk(plan: Plan, visual: Visual, cap: int, images: int) -> Visual:
         return visual
     profile = plan.model.profile
     floor = profile.video.floor_tokens if profile.video and visual.is_video else profile.floor_tokens
-    return shapes.shrunk(plan, visual, max(cap, floor), images)
+    return shapes.shrunk(plan, visual, max(cap, floor, visual.floor_tokens), images)
 
 
 def _token_caps(top: int) -> Iterator[int]:
@@ -145,7 +193,7 @@ def _evict(plan: Plan) -> None:
     """Evicts the oldest images. The rest stay at the floor, or their size would change again on the next turn."""
     visuals = plan.visuals
     old = [i for i, visual in enumerate(visuals) if visual.in_history and "history" not in plan.settings.disable]
-    note = plan.model.note_tokens + _SEAM_TOKENS
+    note = note_cost(plan)
 
     # Each image is sized as if it were alone. Where cost depends on the number of images, sizes would otherwise change
     # with every eviction.

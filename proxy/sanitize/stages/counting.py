@@ -4,7 +4,7 @@ import asyncio
 
 from proxy.core.conversation import COUNTING
 from proxy.engines.base import EngineQuery
-from proxy.sanitize import text_size
+from proxy.sanitize import documents, text_size
 from proxy.sanitize.plan import Certainty, Plan, TextSize
 from proxy.sanitize.resources import Resources
 from proxy.sanitize.stages import budget, grounding
@@ -17,8 +17,17 @@ async def count_text(plan: Plan, resources: Resources) -> None:
     # Mapping coordinates rests on the prediction, so then it must be close enough to be checked.
     maps = grounding.maps_pixels(plan.model, plan.settings) and any(visual.is_resized for visual in plan.visuals)
     reports_size = plan.features.early_usage and not plan.model.dialect.capabilities.streams_usage
-    if resources.always_count or maps or reports_size or not budget.fits_untouched(plan):
+    may_slice = any(map(documents.is_thin_image, plan.visuals))
+    if resources.always_count or maps or reports_size or may_slice or not budget.fits_untouched(plan):
         plan.text = await _count(plan, resources.query)
+        plan.counted_labels = text_size.labels(plan)
+
+
+async def recount_labels(plan: Plan, resources: Resources) -> None:
+    """Counts the text again if labels have come or gone since it was counted."""
+    if plan.counted_labels not in (None, text_size.labels(plan)):
+        plan.text = await _count(plan, resources.query)
+        plan.counted_labels = text_size.labels(plan)
 
 
 async def _count(plan: Plan, query: EngineQuery) -> TextSize:

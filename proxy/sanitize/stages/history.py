@@ -60,12 +60,16 @@ def evict_clips_over_limit(plan: Plan) -> None:
 
 def _evict_down_to(plan: Plan, limit: int, weigh: Callable[[Visual], int], reason: str) -> None:
     visuals = plan.visuals
+    excess = sum(map(weigh, visuals)) - limit
     # Half the limit is evicted at a time, so that the turns in between keep the prefix that the engine has cached.
-    wanted = rounded_up(sum(map(weigh, visuals)) - limit, (limit + 1) // 2 or 1)
+    wanted = rounded_up(excess, (limit + 1) // 2 or 1)
     evicted = []
     for index, visual in enumerate(visuals):
-        if wanted > 0 and visual.in_history and weigh(visual):
+        # All slices of an image go at once, which is too much to lose only to round the number up.
+        is_spared = visual.slices and excess <= 0
+        if wanted > 0 and visual.in_history and weigh(visual) and not is_spared:
             evicted.append(index)
+            excess -= weigh(visual)
             wanted -= weigh(visual)
     if evicted:
         evict(plan, evicted, reason)

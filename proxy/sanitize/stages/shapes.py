@@ -64,16 +64,26 @@ def apply_hints(plan: Plan) -> None:
     plan.swap_visuals(map(hinted, plan.visuals))
 
 
+def asks_for_less(plan: Plan, visual: Visual) -> bool:
+    """Whether the client's own hints lower the image's resolution."""
+    hinted = plan.model.geometry.hinted(visual.original, visual.hints)
+    return visual.hints.low_detail or hinted.area < visual.original.area
+
+
+def token_cap(plan: Plan, visual: Visual) -> int | None:
+    """The most that a frame may cost. The operator's cap is per image or frame; the engine's per image or clip."""
+    per_item = plan.model.billed_frames(visual) if plan.model.is_clip(visual) else 1
+    caps = [plan.settings.max_image_tokens]
+    if plan.limits.item_tokens and plan.is_priced(visual):
+        caps.append(max(1, plan.limits.item_tokens // per_item))
+    return min(filter(None, caps), default=None)
+
+
 def apply_cap(plan: Plan) -> None:
-    """Applies the token caps. The operator's is per image or frame; the engine's is per image or whole clip."""
     images = plan.image_count(plan.visuals)
 
     def capped(visual: Visual) -> Visual:
-        per_item = plan.model.billed_frames(visual) if plan.model.is_clip(visual) else 1
-        caps = [plan.settings.max_image_tokens]
-        if plan.limits.item_tokens and plan.is_priced(visual):
-            caps.append(max(1, plan.limits.item_tokens // per_item))
-        cap = min(filter(None, caps), default=None)
+        cap = token_cap(plan, visual)
         if not cap or plan.frame_cost(visual, images) <= cap:
             return visual
         # The image is sized as if it were alone, since it may be once the budget has evicted others.
