@@ -4,6 +4,11 @@
 - pattern: '(?:<img>|<\|vision_start\|>)?<IMAGE_TOKEN>(?:</img>|<\|vision_end\|>)?'
 - pattern: '<img>(?:<IMG_CONTEXT>)+</img>'
 - pattern: '<\|begin_of_image\|>(?:<\|image\|>)+<\|end_of_image\|>'
+- pattern: '<\|vision_bos\|>(?:<\|IMAGE\|>)+<\|vision_eos\|>'
+- pattern: '<\|IMAGE_START\|>(?:<\|IMAGE_PLACEHOLDER\|>)+<\|IMAGE_END\|>'
+- pattern: '<\|img\|>(?:<\|imgpad\|>)+<\|endofimg\|>'
+- pattern: '<\|media_(?:start|begin)\|>image<\|media_content\|>(?:<\|media_(?:pad|placeholder)\|>)+<\|media_end\|>'
+- pattern: '<｜hy_place▁holder▁no▁100｜>(?:<｜hy_place▁holder▁no▁102｜>)+<｜hy_place▁holder▁no▁101｜>'
 - pattern: '<start_of_image>(?:(?:<image_soft_token>)+<end_of_image>)?'
 - pattern: '<\|image>(?:<\|image\|>)+<image\|>'
 - pattern: '<\|image_start\|>(?:<\|(?:patch|image|tile_[xy]_separator)\|>)+<\|image_end\|>'
@@ -14,6 +19,7 @@
 - pattern: '<\|image_\d+\|>'
 - pattern: '<\|image_pad\|>'
 - pattern: '<\|image\|>'
+- pattern: '<\|media_placeholder\|>'
 - pattern: '<IMG_CONTEXT>'
 - {pattern: '<image>', prose: true}
 - {pattern: '\[IMG\]', prose: true}

@@ -12,3 +12,4 @@ turns:
 geometry: {scheme: crops, tile: 896, tile_tokens: 256}
 floor_tokens: 260
 lmdeploy: prepended
+coordinates: none

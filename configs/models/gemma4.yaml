@@ -11,3 +11,4 @@ turns:
   tokens: [<|turn>, <tool_response|>]
 geometry: {scheme: quota, patch: 16, merge: 3, cells: 280}
 floor_tokens: 282
+coordinates: relative

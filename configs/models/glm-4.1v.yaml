@@ -22,3 +22,5 @@ geometry:
 floor_tokens: 258
 video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
 lmdeploy: template
+coordinates: relative
+reply_wrappers: [<|begin_of_box|>, <|end_of_box|>]

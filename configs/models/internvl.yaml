@@ -26,3 +26,4 @@ geometry: {scheme: tiles, tile: 448, tile_tokens: 256, max_tiles: 12, limits_key
 floor_tokens: 258
 lmdeploy: ordered
 lmdeploy_newline: true
+coordinates: relative

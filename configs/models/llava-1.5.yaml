@@ -13,3 +13,4 @@ turns:
 geometry: {scheme: fixed, tile: 336, patch: 14, center_crop: true}
 floor_tokens: 576
 lmdeploy: prepended
+coordinates: relative

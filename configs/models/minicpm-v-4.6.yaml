@@ -11,3 +11,4 @@ turns:
   tokens: [<|im_start|>]
 geometry: {scheme: slices, tile: 448, max_slices: 9, patch: 14, merge: 4, refuses_thin: true}
 floor_tokens: 258
+coordinates: relative

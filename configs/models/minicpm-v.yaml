@@ -13,3 +13,4 @@ turns:
 geometry: {scheme: slices, tile: 448, max_slices: 9, view_tokens: 64}
 floor_tokens: 258
 lmdeploy: prepended
+coordinates: relative

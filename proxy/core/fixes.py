@@ -32,6 +32,7 @@ class FixCode(StrEnum):
     PARTS_MERGED = auto()
     COORDINATES_MAPPED = auto()
     COORDINATES_UNMAPPED = auto()
+    WRAPPERS_STRIPPED = auto()
     DEFAULT_APPLIED = auto()
     LOOP_GUARD_ADDED = auto()
     MAX_TOKENS_CLAMPED = auto()

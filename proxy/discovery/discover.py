@@ -53,10 +53,12 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
     facts = await dialect.describe_model(query, card)
     names = [str(name) for name in (settings.model_source, facts.source, card["id"]) if name]
     model_files = await asyncio.to_thread(files.read, names[0])
+    local_tokenizer = await asyncio.to_thread(tokenizer.load, model_files)
+    if local_tokenizer:  # Newer files list their added tokens only in the tokenizer itself.
+        model_files = model_files.with_tokens(local_tokenizer.added_ids, local_tokenizer.special_tokens)
     family, reason = await asyncio.to_thread(
         profile.choose, model_files, names, settings.profile, settings.processor_kwargs, settings.profiles_dir
     )
-    local_tokenizer = await asyncio.to_thread(tokenizer.load, model_files)
 
     async def encode(text: str) -> list[int] | None:
         return await dialect.encode(query, text) or (local_tokenizer.encode(text) if local_tokenizer else None)
@@ -67,8 +69,6 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
             template.from_operator, settings.chat_template, _blank_if_unknown(model_files)
         )
     templates, measured = Templates.of(model_files, family, operator), None
-    if local_tokenizer:  # Newer files list their added tokens only in the tokenizer itself.
-        model_files = model_files.with_tokens(local_tokenizer.added_ids, local_tokenizer.special_tokens)
     known_bugs = bugs.affecting(dialect.name, dialect.version, family.family)
     if family.is_generic:
         placeholder = await measuring.find_placeholder(query, dialect, operator or templates.own)

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from proxy.core.conversation import Visual
+from proxy.core.conversation import Json, Visual
 from proxy.engines import Dialect
 from proxy.engines.bugs import Bug
 from proxy.engines.prompting import TemplateBehavior
 from proxy.models.control import ControlByPlace
 from proxy.models.geometry import Geometry
 from proxy.models.profile import Profile
+from proxy.models.recipe import Launch
 from proxy.models.tokenizer import LocalTokenizer
 
 CAUTIOUS_PIXELS = 2_100_000  # Images are kept within this area when their cost is unknown. Full HD passes.
@@ -74,6 +75,20 @@ class ModelInfo:
         for bug in self.bugs:
             geometry = geometry.changed(bug.geometry)
         return geometry
+
+    @cached_property
+    def launch(self) -> tuple[Launch, ...]:
+        """The flags that the profile names for this version of the engine."""
+        return tuple(each for each in self.profile.launch if each.is_for(self.dialect.name, self.dialect.version))
+
+    @cached_property
+    def defaults(self) -> Json:
+        """The profile's defaults for request fields, as far as this engine takes them."""
+        taken = self.dialect.capabilities.sampling_fields
+        defaults = {name: value for name, value in self.profile.defaults.fields.items() if name in taken}
+        for launch in self.launch:
+            defaults |= launch.defaults
+        return defaults
 
     def is_clip(self, visual: Visual) -> bool:
         """Whether its frames go to the engine as one video, rather than as images."""

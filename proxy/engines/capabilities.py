@@ -7,6 +7,7 @@ from enum import Enum, auto
 from proxy.engines.failures import LIMIT, Limit
 
 CACHE_FIELD = "it steers the engine's cache. Put the router that sets it behind the proxy"
+EXTENDED_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "skip_special_tokens")
 
 
 class Prefill(Enum):
@@ -45,6 +46,7 @@ class Capabilities:
     reads_detail: bool = False
 
     # Request fields.
+    sampling_fields: tuple[str, ...] = ("temperature", "top_p")  # A profile's defaults are sent only for these.
     takes_template_kwargs: bool = False
     prefill: Prefill = Prefill.UNSUPPORTED
     unwraps_tools: bool = False  # Its template gets each tool's `function` object rather than the whole tool.

@@ -28,6 +28,7 @@ REASONS = {
     FixCode.PARTS_MERGED: "The engine would lose text, or move the images.",
     FixCode.COORDINATES_MAPPED: "The model answers in pixels of the image that it saw.",
     FixCode.COORDINATES_UNMAPPED: "The reply's pixels cannot be traced back to the client's image.",
+    FixCode.WRAPPERS_STRIPPED: "The model wraps its answer in tags that clients do not expect.",
     FixCode.DEFAULT_APPLIED: "The request leaves out a field that has a default.",
     FixCode.LOOP_GUARD_ADDED: "A model that repeats itself would run until the context is full.",
     FixCode.MAX_TOKENS_CLAMPED: "The engine refuses a request whose answer might not fit.",

@@ -15,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    model_validator,
 )
 
 from proxy.core.errors import ConfigError
@@ -24,6 +25,7 @@ from proxy.models.files import ModelFiles
 from proxy.models.geometry import AnyGeometry
 from proxy.models.markers import with_number
 from proxy.models.profile_files import ProfileFile, read_folder
+from proxy.models.recipe import Defaults, Launch
 
 GENERIC = "generic"
 
@@ -50,17 +52,33 @@ class Match(_Strict):
     # None matches a config that states no type.
     vision_types: tuple[str | None, ...] = ()
     text_types: tuple[str | None, ...] = ()
+    architectures: re.Pattern[str] | None = None
     except_architectures: re.Pattern[str] | None = None
     names: re.Pattern[str] | None = None  # This is searched in the lower-cased name, when the types cannot decide.
+    # A fine-tune has the config of its base, so its name must fit as well, or its vocabulary must have these tokens.
+    fine_tune: bool = False
+    tokens: tuple[_Token, ...] = ()
+
+    @model_validator(mode="after")
+    def _can_tell_a_fine_tune(self) -> Self:
+        if self.fine_tune and not (self.model_types and (self.names or self.tokens)):
+            raise ValueError("a fine_tune needs its base's model_types, and names or tokens")
+        if self.tokens and not self.fine_tune:
+            raise ValueError("tokens are read only with fine_tune: true")
+        return self
 
     def fits_config(self, files: ModelFiles) -> bool:
-        barred = self.except_architectures
+        barred, architectures = self.except_architectures, str(files.config.get("architectures"))
         return (
             files.config.get("model_type") in self.model_types
             and (not self.vision_types or files.vision_type in self.vision_types)
             and (not self.text_types or files.backbone in self.text_types)
-            and not (barred and barred.search(str(files.config.get("architectures"))))
+            and (not self.architectures or bool(self.architectures.search(architectures)))
+            and not (barred and barred.search(architectures))
         )
+
+    def fits_vocabulary(self, files: ModelFiles) -> bool:
+        return bool(self.tokens) and files.added_tokens.keys() >= set(self.tokens)
 
     def fits_name(self, name: str) -> bool:
         return bool(self.names and self.names.search(name))
@@ -107,7 +125,11 @@ class Profile(_Strict):
     floor_tokens: PositiveInt  # The budget shrinks no image below this.
     split: Literal["pages"] | None = None  # It reads one page a prompt, so a document gets one call per page.
     video: Video | None = None
-    pixel_coordinates: bool = False  # It gives boxes and points in pixels of the image that it saw.
+    defaults: Defaults = Defaults()
+    launch: tuple[Launch, ...] = ()
+    reply_wrappers: tuple[_Token, ...] = ()  # The model puts these tags around its answer.
+    # It gives boxes and points in pixels of the image that it saw, in fractions of the image, or not at all.
+    coordinates: Literal["pixels", "relative", "none", "unknown"] = "unknown"
     coordinate_forms: Annotated[Forms, BeforeValidator(resolve_forms)] = Field(default_factory=default_forms)
     # Who writes the placeholders on LMDeploy: its own code, for parts in order or for the first text part only,
     # or the model's template. With `prepended` its code puts them before the first text part, typed ones or not.
@@ -143,7 +165,7 @@ class Profile(_Strict):
 def profiles(folder: Path | None = None) -> dict[str, Profile]:
     """Returns the profiles in the order in which they are tried: the operator's, read anew each time, then ours."""
     files = read_folder(folder.expanduser(), _shipped_files()) if folder else {}
-    custom = {name: _with_templates(_validated(file), file) for name, file in files.items()}
+    custom = _fine_tunes_first({name: _with_templates(_validated(file), file) for name, file in files.items()})
     return custom | {name: profile for name, profile in _shipped().items() if name not in custom}
 
 
@@ -171,11 +193,8 @@ def _detect(files: ModelFiles, names: list[str], known: dict[str, Profile]) -> t
     model_type = files.config.get("model_type")
     if model_type:  # Then a name that says otherwise is wrong.
         for profile in known.values():
-            if profile.match.fits_config(files):
-                return profile, "config.json"
-            # Such a profile is made for a fine-tune.
-            if not profile.match.model_types and any(map(profile.match.fits_name, names)):
-                return profile, "the model's name"
+            if reason := _claim(profile.match, files, names, known):
+                return profile, reason
         return known[GENERIC], f"config.json: no profile fits {model_type}"
     operators = [profile for name, profile in known.items() if profile is not _shipped().get(name)]
     for candidates in (operators, list(known.values())):
@@ -184,6 +203,21 @@ def _detect(files: ModelFiles, names: list[str], known: dict[str, Profile]) -> t
                 if profile.match.fits_name(name):
                     return profile, "the model's name"
     return known[GENERIC], "no files, and the name tells nothing"
+
+
+def _claim(match: Match, files: ModelFiles, names: list[str], known: dict[str, Profile]) -> str | None:
+    """Returns what shows that a model with a config.json is of this family, if anything does."""
+    if not match.model_types:
+        return "the model's name" if any(map(match.fits_name, names)) else None
+    if not match.fits_config(files):
+        return None
+    if not match.fine_tune:
+        return "config.json"
+    if match.fits_vocabulary(files):
+        return "config.json and the vocabulary"
+    # Only the first name that tells a family counts, since a base model may be served under a fine-tune's name.
+    telling = (name for name in names if any(profile.match.fits_name(name) for profile in known.values()))
+    return "config.json and the model's name" if match.fits_name(next(telling, "")) else None
 
 
 def _without_snapshot(name: str) -> str:
@@ -197,7 +231,11 @@ def _shipped_files() -> dict[str, ProfileFile]:
 
 @cache
 def _shipped() -> dict[str, Profile]:
-    return {name: _validated(file) for name, file in _shipped_files().items()}
+    return _fine_tunes_first({name: _validated(file) for name, file in _shipped_files().items()})
+
+
+def _fine_tunes_first(by_name: dict[str, Profile]) -> dict[str, Profile]:
+    return dict(sorted(by_name.items(), key=lambda item: not item[1].match.fine_tune))
 
 
 def _validated(file: ProfileFile) -> Profile:

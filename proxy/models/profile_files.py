@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import TypeAdapter, ValidationError
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ConfigError
@@ -83,7 +84,19 @@ def _read(path: Path) -> ProfileFile:
     for key in ("name", "family"):
         if key in keys:
             raise file.error(key, "cannot be set; a profile is named after its file")
+    if "pixel_coordinates" in keys:
+        keys["coordinates"] = _convention(file, keys.pop("pixel_coordinates"))
     return file
+
+
+def _convention(file: ProfileFile, pixel_coordinates: Any) -> str:
+    """Translates the older key. That is done file by file, so that either key overrides a parent's other one."""
+    if "coordinates" in file.keys:
+        raise file.error("pixel_coordinates", "this is the older spelling of coordinates; give only one of them")
+    try:
+        return "pixels" if TypeAdapter(bool).validate_python(pixel_coordinates) else "relative"
+    except ValidationError:
+        raise file.error("pixel_coordinates", "expected true or false") from None
 
 
 def _merged(base: Json, changes: Json) -> Json:

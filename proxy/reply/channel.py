@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from proxy.core.escaping import BREAK, escape
+from proxy.core.fixes import FixCode
 from proxy.reply.coordinates import Mapper, Scale
 from proxy.reply.text import LoopDetector, Replacer, StopMatcher
 
@@ -31,6 +32,9 @@ class ReplyRules:
     enforced_stops: list[str] = field(default_factory=list)
     keeps_stop: bool = False  # The client asked for its own stop to stay in the text.
     escaped: list[str] = field(default_factory=list)
+    hidden_tokens: list[str] = field(default_factory=list)  # The engine would have skipped them, but for the proxy.
+    wrappers: list[str] = field(default_factory=list)
+    changes: set[FixCode] = field(default_factory=set)  # The channels add to it, once they have made such a change.
     loop_chars: int | None = None
     scale: Scale | None = None
     engine_cuts_loops: bool = False  # It was asked to, so its finish reason "repetition" stands for a loop.
@@ -51,11 +55,16 @@ class Channel:
         kept = rules.enforced_stops if rules.keeps_stop else []
         self._cutter = StopMatcher(stops, stops if rules.keeps_end_of_turn else kept)
         self._loop = LoopDetector(rules.loop_chars) if rules.loop_chars else None
-        self._rewriters: list[Replacer | Mapper] = []
+        self._changes = rules.changes
+        self._rewriters: list[tuple[Replacer | Mapper, FixCode | None]] = []
+        if rules.hidden_tokens:
+            self._rewriters.append((Replacer(dict.fromkeys(rules.hidden_tokens, "")), None))
         if rules.escaped:
-            self._rewriters.append(Replacer(_originals(rules.escaped)))
+            self._rewriters.append((Replacer(_originals(rules.escaped)), None))
         if rules.scale:
-            self._rewriters.append(Mapper(rules.scale, tool))
+            self._rewriters.append((Mapper(rules.scale, tool), FixCode.COORDINATES_MAPPED))
+        if rules.wrappers:  # They go last, since a wrapper can be what marks numbers as coordinates.
+            self._rewriters.append((Replacer(dict.fromkeys(rules.wrappers, "")), FixCode.WRAPPERS_STRIPPED))
 
     @property
     def stop(self) -> str | None:
@@ -69,8 +78,10 @@ class Channel:
     def feed(self, piece: str, last: bool) -> str:
         """Returns what can be passed on. With `last`, nothing is held back."""
         text = self._cutter.feed(piece, last)
-        for rewriter in self._rewriters:
+        for rewriter, code in self._rewriters:
             text = rewriter.feed(text, last or self.stop is not None)
+            if code and rewriter.has_rewritten:
+                self._changes.add(code)
         return text
 
 

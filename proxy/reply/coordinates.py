@@ -117,6 +117,7 @@ class Mapper:
         self._held = ""
         self._passed = 0  # how many characters came before those held
         self._decided: dict[int, tuple[str, str]] = {}  # a group's digits and their replacements, by position
+        self.has_rewritten = False
 
     def feed(self, piece: str, last: bool) -> str:
         """Returns what can be passed on by now. With `last`, that is everything."""
@@ -136,6 +137,7 @@ class Mapper:
                     break
             digits, replacement = self._decided.pop(position, ("", ""))
             out.append(replacement)
+            self.has_rewritten |= replacement != digits
             self._unread.append(digits)
             done += len(digits)
         out.append(text[done:end])

@@ -24,6 +24,8 @@ class _Note(BaseModel):
     stops: list[str] = []
     keeps_stop: bool = False
     escaped: list[str] = []
+    hidden: list[str] = []
+    wrappers: list[str] = []
     scale: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] | None = None
     bare: bool = False
 
@@ -36,8 +38,16 @@ def with_rules(request: Json, rules: ReplyRules) -> Json:
     """The request for the engine. Most need no note: their reply is the client's as it is."""
     scale = rules.scale and (*rules.scale.source, *rules.scale.target)
     bare = rules.scale is not None and rules.scale.forms.bare
-    note = _Note(stops=rules.enforced_stops, keeps_stop=rules.keeps_stop, escaped=rules.escaped, scale=scale, bare=bare)
-    if request.get("store") is False or not (note.stops or note.escaped or note.scale):
+    note = _Note(
+        stops=rules.enforced_stops,
+        keeps_stop=rules.keeps_stop,
+        escaped=rules.escaped,
+        hidden=rules.hidden_tokens,
+        wrappers=rules.wrappers,
+        scale=scale,
+        bare=bare,
+    )
+    if request.get("store") is False or not (note.stops or note.escaped or note.hidden or note.wrappers or note.scale):
         return request
     return request | {
         "metadata": {**(request.get("metadata") or {}), _KEY: note.model_dump_json(exclude_defaults=True)}
@@ -54,6 +64,8 @@ def take_rules(response: Json, forms: Forms) -> ReplyRules | None:
         enforced_stops=list(filter(None, note.stops)),
         keeps_stop=note.keeps_stop,
         escaped=list(filter(None, note.escaped)),
+        hidden_tokens=list(filter(None, note.hidden)),
+        wrappers=list(filter(None, note.wrappers)),
         scale=Scale(scale.source, scale.target, forms.with_bare(note.bare)) if scale else None,
     )
 

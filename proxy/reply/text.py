@@ -55,12 +55,15 @@ class Replacer:
         self._replacements = replacements
         self._prefix_matcher = _prefix_matcher(frozenset(replacements))
         self._held = ""
+        self.has_rewritten = False
 
     def feed(self, piece: str, last: bool) -> str:
         text = self._held + piece
         safe = len(text) if last else self._prefix_matcher.safe_length(text)
         self._held = text[safe:]
-        return self._prefix_matcher.pattern.sub(lambda match: self._replacements[match[0]], text[:safe])
+        text, count = self._prefix_matcher.pattern.subn(lambda match: self._replacements[match[0]], text[:safe])
+        self.has_rewritten |= count > 0
+        return text
 
 
 class LoopDetector:

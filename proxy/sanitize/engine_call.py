@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from proxy.core.conversation import Json, Route
-from proxy.core.fixes import Fix
+from proxy.core.fixes import Fix, FixCode
 from proxy.reply.choices import ReplyFilter
-from proxy.sanitize import pipeline
 from proxy.sanitize.plan import Plan
 
 
@@ -34,8 +33,18 @@ class EngineCall:
         for plan in reversed(self.plans):
             if plan.coordinates and plan.generates:
                 path, scale = plan.coordinates
-                return Fix(pipeline.REPLY_CODES[is_mapped], path, f"{scale.source}->{scale.target}")
+                code = FixCode.COORDINATES_MAPPED if is_mapped else FixCode.COORDINATES_UNMAPPED
+                return Fix(code, path, f"{scale.source}->{scale.target}")
         return None
+
+    def reply_codes(self, is_mapped: bool, is_filtered: bool) -> set[FixCode]:
+        """What the filters did to a reply that `is_filtered` to its end. For any other, it is what they will do."""
+        codes = {FixCode.WRAPPERS_STRIPPED} if any(plan.stripped_wrappers for plan in self.plans) else set()
+        if fix := self.reply_fix(is_mapped):
+            codes.add(fix.code)
+        if is_filtered:
+            codes &= {FixCode.COORDINATES_UNMAPPED}.union(*(plan.reply_changes for plan in self.plans))
+        return codes
 
     def reply_filter(self, prompt: int = 0) -> ReplyFilter:
         """A new filter for the completion that answers one of its prompts."""

@@ -10,6 +10,7 @@ from proxy.sanitize.stages import (
     attachments,
     budget,
     counting,
+    defaults,
     detail,
     fields,
     grounding,
@@ -38,7 +39,7 @@ _ESCAPES = [Code.TOKEN_DEFUSED, Code.PADS_COLLAPSED]
 _OPENING = [
     Stage(parsing.report, [Code.TEXT_REPAIRED, Code.PART_NORMALIZED, Code.FIELD_DROPPED]),
     Stage(fields.reject_unsafe, [Code.FIELD_DROPPED]),
-    Stage(fields.apply_defaults, [Code.DEFAULT_APPLIED]),
+    Stage(defaults.apply, [Code.DEFAULT_APPLIED]),
     Stage(surrogates.repair_arguments, [Code.TEXT_REPAIRED]),
     Stage(template.drop_client_template, [Code.FIELD_DROPPED], routes=_ALL - {Route.COMPLETIONS}),
 ]
@@ -107,6 +108,7 @@ PLAN: list[Stage | IoStage] = [
     Stage(videos.label_frames, for_media=True),
     Stage(video_hints.settle, [Code.FIELD_DROPPED, Code.VIDEO_SAMPLED], for_media=True),
     Stage(grounding.map_coordinates, [Code.COORDINATES_MAPPED], "coordinates"),
+    Stage(grounding.note_unknown_convention, [Code.COORDINATES_UNMAPPED], "coordinates", for_media=True),
     Stage(fields.drop_uuids, [Code.FIELD_DROPPED], for_media=True),
     Stage(budget.clamp_answer, [Code.MAX_TOKENS_CLAMPED], "budget"),
     _GUARD_LOOPS,
@@ -134,4 +136,4 @@ RAW_PROMPT = [
 WRITE = [Stage(writing.write, [Code.PARTS_MERGED, Code.FIELD_RENAMED, Code.FIELD_DROPPED])]
 
 # The reply is then filtered by `plan.reply_rules`. Which of these it gets can depend on the engine's own token count.
-REPLY_CODES = {True: Code.COORDINATES_MAPPED, False: Code.COORDINATES_UNMAPPED}
+REPLY_CODES = [Code.COORDINATES_MAPPED, Code.COORDINATES_UNMAPPED, Code.WRAPPERS_STRIPPED]

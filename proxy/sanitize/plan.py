@@ -71,10 +71,12 @@ class Plan:
     counted_labels: list[str] | None = None  # These labels of images are in `text`, if it was counted.
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
+    hidden_tokens: list[str] = field(default_factory=list)  # those that only a profile's default makes visible
     enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them
     resize_causes: dict[str, list[str]] = field(default_factory=dict)  # whole sentences, by the visual's path
     escaped: set[str] = field(default_factory=set)  # tokens whose escaped spelling the reply may repeat
     coordinates: tuple[str, Scale] | None = None  # the newest image's path, and how to map the reply's pixels
+    reply_changes: set[FixCode] = field(default_factory=set)  # The reply filters add what they have rewritten.
     loop_chars: int | None = None
     engine_cuts_loops: bool = False
     is_long: bool = False  # Its stages then run in a thread, so that other clients' streams go on meanwhile.
@@ -139,15 +141,23 @@ class Plan:
         return {"include_usage": True} if self.assembles else self.fields.get("stream_options") or {}
 
     @property
+    def stripped_wrappers(self) -> list[str]:
+        return list(self.model.profile.reply_wrappers) if self.settings.strip_wrappers and self.generates else []
+
+    @property
     def reply_rules(self) -> ReplyRules:
         """What the stages have arranged for the reply."""
         keeps_stop = bool(self.fields.get("include_stop_str_in_output"))
+        shows_special_tokens = self.fields.get("skip_special_tokens") is False and not self.hidden_tokens
         prompt = self.fields.get("prompt") if self.route is Route.COMPLETIONS else None
         prompts = len(prompt) if isinstance(prompt, list) and prompt and not isinstance(prompt[0], int) else 1
         return ReplyRules(
             # With a slow tokenizer, vLLM writes a space before a token that it should have skipped.
             end_of_turn=[*self.end_of_turn, *(" " + text for text in self.end_of_turn)],
-            keeps_end_of_turn=keeps_stop and self.fields.get("skip_special_tokens") is False,
+            keeps_end_of_turn=keeps_stop and shows_special_tokens,
+            hidden_tokens=self.hidden_tokens,
+            wrappers=self.stripped_wrappers,
+            changes=self.reply_changes,
             enforced_stops=self.enforced_stops,
             keeps_stop=keeps_stop,
             escaped=sorted(self.escaped),

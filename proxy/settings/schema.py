@@ -21,16 +21,11 @@ from pydantic import (
 
 from proxy.core.errors import ConfigError
 from proxy.engines import DIALECTS
+from proxy.models.recipe import checked_defaults
 
 StageName = Literal[
     "stops", "template", "placeholders", "history", "roles", "slices", "budget", "detail", "coordinates", "loops"
 ]
-
-# The proxy reads these itself, or they are the client's alone to give.
-_NO_DEFAULTS = {
-    *("model", "messages", "prompt", "input", "stream", "stream_options", "n", "tools", "chat_template"),
-    *("stop", "stop_token_ids", "max_completion_tokens", "mm_processor_kwargs"),
-}
 
 
 def _json_text(value: Any) -> Any:
@@ -97,6 +92,7 @@ class ModelSettings(BaseModel):
     coordinates: Literal["pixels", "relative", "off"] | None = Field(
         None, description="how the model gives boxes and points, if not as its profile says; only pixels are mapped"
     )
+    strip_wrappers: bool = Field(False, description="remove from replies the wrapper tags that the profile names")
     max_video_frames: PositiveInt | None = Field(None, description="most frames of a video that the model sees")
     loop_chars: int = Field(4000, ge=100, le=100_000, description="length of repetition at which a reply is cut")
     assemble_replies: bool = Field(False, description="stream plain calls from the engine, so that loops can be cut")
@@ -124,15 +120,7 @@ class ModelSettings(BaseModel):
     @field_validator("defaults")
     @classmethod
     def _sampling_fields(cls, value: dict[str, Any]) -> dict[str, Any]:
-        barred = _NO_DEFAULTS & value.keys()
-        if barred:
-            raise ValueError(f"{min(barred)} cannot have a default")
-        limit = value.get("max_tokens", 1)
-        if type(limit) is not int or limit < 1:
-            raise ValueError("max_tokens must be a positive integer")
-        if not isinstance(value.get("chat_template_kwargs", {}), dict):
-            raise ValueError("chat_template_kwargs must be a mapping")
-        return value
+        return checked_defaults(value)
 
 
 class ModelEntry(ModelSettings):

@@ -96,7 +96,8 @@ async def _send(context: RequestContext, upstream: Upstream, state: ModelState, 
         relay = ReplyProcessor(plan, prediction, state, record)
     elif call.route is Route.RESPONSES:
         relay = ResponsesProcessor(record, plan.model.profile.coordinate_forms, plan.reply_rules, prediction.likely)
-    _note_coordinates(record, call, not plan.limits.counts_disagree)  # A slow stream's headers cannot wait.
+    are_mapped = not plan.limits.counts_disagree
+    _note_reply(record, call, are_mapped, is_filtered=False)  # A slow stream's headers cannot wait.
 
     async with AsyncExitStack() as attempt:
         response = await _open(context, upstream, call.route, to_json_segments(call.body))
@@ -125,13 +126,14 @@ async def _send(context: RequestContext, upstream: Upstream, state: ModelState, 
             reply.content = await response.read()
 
     if isinstance(relay, ReplyProcessor):
-        _note_coordinates(record, call, relay.filter.scale is not None)
+        are_mapped = relay.filter.scale is not None
+    _note_reply(record, call, are_mapped, is_filtered=reply.rest is None and not plan.native.get("background"))
     return reply
 
 
-def _note_coordinates(record: Record, call: EngineCall, are_mapped: bool) -> None:
+def _note_reply(record: Record, call: EngineCall, are_mapped: bool, is_filtered: bool) -> None:
+    record.fixes = sorted({fix.code for fix in call.fixes} | call.reply_codes(are_mapped, is_filtered))
     if reply_fix := call.reply_fix(are_mapped):
-        record.fixes = sorted({fix.code for fix in (*call.fixes, reply_fix)})
         record.coordinates = f"{reply_fix.path}={reply_fix.detail}" if are_mapped else ""
 
 

@@ -103,3 +103,13 @@ def test_an_engine_model_that_is_not_loaded_is_a_problem(engine_for, doctor, tmp
     config.write_text(f"models: {{tuned: {{upstreams: ['{engine.url}'], engine_model: tuned}}}}")
     status, said = doctor(engine, "--config", str(config))
     assert (status, "does not list tuned" in said) == (1, True)
+
+
+@pytest.mark.parametrize(("release", "is_named"), [("0.20.0", True), ("0.35.0", False)])
+def test_a_recipes_launch_flag_is_named_for_the_releases_that_have_it(engine_for, doctor, release, is_named):
+    _, said = doctor(engine_for("deepseek", release=release), "--profile", "deepseek-ocr")
+    assert ("Start vLLM with --logits-processors" in said) == is_named
+
+
+def test_a_default_that_the_engine_is_not_known_to_take_is_named(engine_for, doctor):
+    assert "default for skip_special_tokens is not sent" in doctor(engine_for("docling", kind="other"))[1]

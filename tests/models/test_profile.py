@@ -6,6 +6,7 @@ from proxy.models.files import ModelFiles
 from proxy.models.markers import markers
 from tests.support import checkpoints
 from tests.support.models import REFERENCE, needs_reference
+from tests.support.requests import user
 
 
 def chosen(name="", **config):
@@ -52,7 +53,24 @@ def detected(folder):
         ("tiny-llama-4b", "generic"),
         ("openbmb/MiniCPM4-8B", "generic"),
         ("microsoft/Phi-3.5-mini-instruct", "generic"),
-        ("deepseek-ai/DeepSeek-OCR", "generic"),
+        ("deepseek-ai/DeepSeek-OCR", "deepseek-ocr"),
+        ("deepseek-ocr:3b", "deepseek-ocr"),
+        ("deepseek-ai/DeepSeek-OCR-2", "deepseek-ocr-2"),
+        ("PaddlePaddle/PaddleOCR-VL-1.5", "paddleocr-vl"),
+        ("zai-org/GLM-OCR", "glm-ocr"),
+        ("rednote-hilab/dots.ocr", "dots-ocr"),
+        ("tencent/HunyuanOCR", "hunyuan-ocr"),
+        ("lightonai/LightOnOCR-2-1B", "lightonocr"),
+        ("moonshotai/Kimi-VL-A3B-Thinking", "kimi-vl"),
+        ("moonshotai/Kimi-K2.5", "kimi-k2.5"),
+        ("moonshotai/Kimi-K2-Instruct", "generic"),
+        ("Qwen/Qwen2.5-Omni-7B", "qwen2.5-omni"),
+        ("Qwen/Qwen3-Omni-30B-A3B-Instruct", "qwen3-omni"),
+        ("xlangai/OpenCUA-7B", "opencua"),
+        ("opendatalab/MinerU2.0-2505-0.9B", "generic"),
+        ("ui-tars", "generic"),
+        ("Hcompany/Holo2-8B", "generic"),
+        ("microsoft/Fara1.5-9B", "generic"),
         ("Qwen/Qwen3-8B", "generic"),
         ("qwen3_8b", "generic"),
         ("InternRobotics/InternVLA-M1", "generic"),
@@ -65,7 +83,71 @@ def test_a_family_is_told_by_name_when_there_are_no_files(name, expected):
 def test_the_files_outrank_the_name():
     assert chosen("Qwen2-VL-tuned", model_type="qwen2_5_vl").name == "qwen2.5-vl"
     assert chosen("Qwen2-VL-tuned", model_type="novel").is_generic
-    assert chosen(model_type="deepseek_vl_v2", architectures=["DeepseekOCRForCausalLM"]).is_generic
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({"model_type": "deepseek_vl_v2"}, "deepseek-vl2"),
+        ({"model_type": "deepseek_vl_v2", "architectures": ["DeepseekOCRForCausalLM"]}, "deepseek-ocr"),
+        ({"model_type": "deepseek_vl_v2", "architectures": ["DeepseekOCR2ForCausalLM"]}, "deepseek-ocr-2"),
+        ({"model_type": "mistral3", "text_config": {"model_type": "mistral"}}, "mistral3"),
+        ({"model_type": "mistral3", "text_config": {"model_type": "qwen3"}}, "lightonocr"),
+    ],
+)
+def test_families_of_one_model_type_are_told_apart_by_their_config(config, expected):
+    assert chosen("served", **config).name == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "model_type", "expected", "coordinates", "base"),
+    [
+        ("opendatalab/MinerU2.5-2509-1.2B", "qwen2_vl", "mineru", "relative", "qwen2-vl"),
+        ("allenai/olmOCR-7B-0225-preview", "qwen2_vl", "olmocr", "none", "qwen2-vl"),
+        ("allenai/olmOCR-2-7B-1025-FP8", "qwen2_5_vl", "olmocr", "none", "qwen2.5-vl"),
+        ("ByteDance-Seed/UI-TARS-7B-DPO", "qwen2_vl", "ui-tars", "relative", "qwen2-vl"),
+        ("ByteDance-Seed/UI-TARS-1.5-7B", "qwen2_5_vl", "ui-tars-1.5", "pixels", "qwen2.5-vl"),
+        ("/cache/models--Hcompany--Holo1.5-7B/snapshots/cc59", "qwen2_5_vl", "holo1", "pixels", "qwen2.5-vl"),
+        ("microsoft/Fara-7B", "qwen2_5_vl", "fara", "pixels", "qwen2.5-vl"),
+        ("ibm-granite/granite-docling-258M", "idefics3", "granite-docling", "relative", "smolvlm"),
+    ],
+)
+def test_a_fine_tune_is_told_by_its_name_and_takes_no_other_model(name, model_type, expected, coordinates, base):
+    for found in (chosen(name), chosen(name, model_type=model_type)):
+        assert (found.name, found.coordinates) == (expected, coordinates)
+    assert chosen("served", model_type=model_type).name == base
+    assert chosen(f"/data/{name.split('/snapshots')[0]}/other", model_type=model_type).name == base
+    assert chosen(name, model_type="qwen3_vl").name == "qwen3-vl"
+
+
+def test_a_base_model_that_is_served_under_a_fine_tunes_name_keeps_its_profile():
+    found = ModelFiles(documents={"config.json": {"model_type": "qwen2_5_vl"}})
+    for source, expected in [("Qwen/Qwen2.5-VL-7B-Instruct", "qwen2.5-vl"), ("/model", "olmocr")]:
+        assert profile.choose(found, [source, "olmocr"], None, {})[0].name == expected
+
+
+def test_a_fine_tune_is_told_by_its_vocabulary_whatever_its_name(sanitizer_for):
+    plans = [sanitizer_for(folder).chat(user("Hi")).call.plan for folder in ("docling", "smolvlm")]
+    assert [plan.model.profile.name for plan in plans] == ["granite-docling", "smolvlm"]
+
+
+@needs_reference
+@pytest.mark.parametrize(
+    ("folder", "expected"),
+    [
+        ("deepseek-ai--DeepSeek-OCR", "deepseek-ocr"),
+        ("deepseek-ai--DeepSeek-OCR-2", "deepseek-ocr-2"),
+        ("ibm-granite--granite-docling-258M", "granite-docling"),
+        ("lightonai--LightOnOCR-1B-1025", "lightonocr"),
+        ("lightonai--LightOnOCR-2-1B", "lightonocr"),
+        ("moonshotai--Kimi-VL-A3B-Instruct", "kimi-vl"),
+        ("Qwen--Qwen2.5-Omni", "qwen2.5-omni"),
+        ("rednote-hilab--dots.ocr", "dots-ocr"),
+    ],
+)
+def test_a_checkpoints_own_files_give_its_profile_and_the_same_geometry(folder, expected):
+    found = detected(REFERENCE / "more-model-files" / folder)
+    assert (found.name, found.geometry) == (expected, profile.named(expected).geometry)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +191,7 @@ def test_the_recorded_settings_give_the_same_profile_as_the_real_files(tmp_path)
         {"model_type": "llava_next", "vision_config": {"model_type": "siglip_vision_model"}},
         {"model_type": "llava", "vision_config": {"model_type": "siglip_vision_model"}},
         {"model_type": "llava", "architectures": ["LlavaLlamaForCausalLM"]},
-        {"model_type": "mistral3", "text_config": {"model_type": "qwen3"}},
+        {"model_type": "mistral3", "text_config": {"model_type": "gemma3_text"}},
         {"model_type": "gemma3_text"},
     ],
 )

@@ -152,11 +152,12 @@ def test_a_profile_of_format_1_loads_with_every_key_as_written_and_gets_the_defa
     written = yaml.safe_load((folder / "whole.yaml").read_text())
     whole = profile.named("whole", folder)
     loaded = whole.model_dump(mode="json", exclude_unset=True, exclude={"name", "family"})
+    assert (loaded.pop("coordinates"), written.pop("pixel_coordinates")) == ("pixels", True)
     assert loaded | {"version": 1} == written
     assert whole.coordinate_forms == profile.named("qwen2.5-vl").coordinate_forms
     assert mapped("Click(10, 10)", Scale(Size(20, 20), Size(40, 60), whole.coordinate_forms)) == "Click(20, 30)"
     heir = profile.named("heir", folder)
-    assert (heir.family, heir.floor_tokens, heir.pixel_coordinates) == ("qwen2.5-vl", 514, True)
+    assert (heir.family, heir.floor_tokens, heir.coordinates) == ("qwen2.5-vl", 514, "pixels")
 
 
 @pytest.mark.parametrize(
@@ -173,3 +174,34 @@ def test_a_profile_of_format_1_loads_with_every_key_as_written_and_gets_the_defa
 def test_a_mistake_in_the_coordinate_forms_names_its_key(holding, forms, words):
     with pytest.raises(ConfigError, match=f"mine.yaml: {words}"):
         profile.named("mine", holding(mine=f"{WHOLE}coordinate_forms: {forms}"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("extends: qwen2-vl\npixel_coordinates: true", "pixels"),
+        ("extends: qwen2.5-vl\npixel_coordinates: false", "relative"),
+        ("extends: older\ncoordinates: none", "none"),
+        (WHOLE, "unknown"),
+    ],
+)
+def test_either_key_for_coordinates_overrides_the_parents(holding, keys, expected):
+    folder = holding(mine=keys, older=WHOLE + "pixel_coordinates: true")
+    assert profile.named("mine", folder).coordinates == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("coordinates: pixels\npixel_coordinates: true", "pixel_coordinates: .*only one"),
+        ("pixel_coordinates: pixels", "pixel_coordinates: expected true or false"),
+        ("defaults: {temprature: 0}", "defaults.temprature: there is no such key"),
+        ("launch: [{engine: vllm, flags: -x, purpose: go, releases: new}]", "launch.0.releases: "),
+        ("launch: [{engine: vllm, flags: -x, purpose: go, defaults: {n: 2}}]", "launch.0.defaults: .*n cannot"),
+        ("match: {model_types: [gemma3], fine_tune: true}", "match: .*names or tokens"),
+        ("match: {model_types: [gemma3], tokens: [<a>]}", "match: .*fine_tune"),
+    ],
+)
+def test_a_mistake_in_a_recipe_names_its_key(holding, keys, words):
+    with pytest.raises(ConfigError, match=f"mine.yaml: {words}"):
+        profile.named("mine", holding(mine=WHOLE + keys))

@@ -107,8 +107,6 @@ class TestQwen25OnOldVllm:
 
 
 class TestOmniOnVllm:
-    """The proxy has no profile for this model."""
-
     ENGINE = ("vllm", "omni", TRUST)
     HEARD = {"mm_processor_kwargs": {"use_audio_in_video": True}}  # noqa: RUF012 (never changed)
 

@@ -233,7 +233,7 @@ mistral-community/pixtral-12b:
     text_config: {model_type: mistral}
 
 moonshotai/Kimi-K2.5:
-  family: generic
+  family: kimi-k2.5
   config.json: {model_type: kimi_k25, text_config: {model_type: kimi_k2}}
 
 nm-testing/Mistral-Small-3.1-24B-Instruct-2503-FP8-dynamic:

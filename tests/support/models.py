@@ -43,6 +43,8 @@ _TAGGED = [
 ]
 _QWEN = [*CHATML, "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>", "<|box_start|>"]
 _INTERN = [*CHATML, "</s>", "<img>", "</img>", "<IMG_CONTEXT>"]
+_DOCLING = ["<image>", "<doctag>", "<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>"]
+DOTS_MARKER = "<|img|><|imgpad|><|endofimg|>"
 _FAMILIES = {  # model type, special tokens, EOS, template
     "qwen": ("qwen2_5_vl", _QWEN, "<|im_end|>", chatml("<|vision_start|><|image_pad|><|vision_end|>")),
     "qwen3": ("qwen3_vl", _QWEN, "<|im_end|>", chatml("<|vision_start|><|image_pad|><|vision_end|>")),
@@ -51,6 +53,8 @@ _FAMILIES = {  # model type, special tokens, EOS, template
     "internvl_hf": ("internvl", _INTERN, "<|im_end|>", chatml("<IMG_CONTEXT>")),
     "deepseek": ("deepseek_vl_v2", ["<image>", "<|User|>", "<｜end▁of▁sentence｜>"], "<｜end▁of▁sentence｜>", None),
     "smolvlm": ("idefics3", ["<|im_start|>", "<image>", "<end_of_utterance>"], "<end_of_utterance>", None),
+    "docling": ("idefics3", _DOCLING, "<|end_of_text|>", chatml("<image>")),
+    "dots": ("dots_ocr", [*CHATML, "<|img|>", "<|imgpad|>", "<|endofimg|>"], "<|im_end|>", chatml(DOTS_MARKER)),
     "gemma": ("gemma3", ["<start_of_image>", "<end_of_turn>", "<eos>"], "<eos>", None),
     "phi3": ("phi3_v", ["<|end|>", "<|endoftext|>"], "<|endoftext|>", None),
     "novel": ("novel_vl", [*CHATML, "<|image_pad|>", "<|see|>"], "<|endoftext|>", chatml("<|see|>")),

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from proxy.cli.diagnostics import detected, images, stopping, template
+from proxy.cli.diagnostics import detected, images, recipe, stopping, template
 from proxy.cli.diagnostics.finding import Fact, Finding, Severity
 from proxy.cli.diagnostics.probe_client import ProbeClient
 from proxy.core.errors import ErrorCode, ProxyError
@@ -66,6 +66,8 @@ async def _checks(client: ProbeClient, knows_version: bool) -> AsyncIterator[Fin
             engine = f"{model.dialect.title} {bug.releases}"
             remedy = f"Send requests through vlm-proxy serve, which avoids it, or leave {engine}."
             yield Finding(Severity.PROBLEM, "known fault", f"In this release, {bug.reason}.", (remedy,))
+    for note in recipe.notes(model):
+        yield note
 
     yield await _guarded("template", template.check(client))
     if behavior.cannot_chat:

@@ -1,9 +1,8 @@
-"""Handles request fields: it refuses those that are unsafe, applies defaults and translates features."""
+"""Handles request fields: it refuses those that are unsafe and translates features."""
 
 from dataclasses import replace
-from typing import Any
 
-from proxy.core.conversation import COUNTING, RENDERED_FIELDS, Features, Opaque, Part, Text, Visual
+from proxy.core.conversation import Features, Opaque, Part, Text, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.engines import REFUSED_FIELDS
@@ -26,21 +25,6 @@ def reject_unsafe(plan: Plan) -> None:
         return part
 
     plan.map_parts(without_uuid)
-
-
-def apply_defaults(plan: Plan) -> None:
-    for name, default in plan.settings.defaults.items():
-        changes_the_prompt = name in (*RENDERED_FIELDS, "max_tokens")
-        if not (plan.generates or (plan.route in COUNTING and changes_the_prompt)):
-            continue
-        given: Any = plan.max_tokens if name == "max_tokens" else plan.fields.get(name)
-        if isinstance(default, dict) and isinstance(given, dict):
-            value = default | given
-        else:
-            value = default if given is None else given
-        if value != given and plan.fields.get(name) != 0:
-            plan.fields[name] = value
-            plan.report(FixCode.DEFAULT_APPLIED, name, "the operator's default")
 
 
 def translate_features(plan: Plan) -> None:

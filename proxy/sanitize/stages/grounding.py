@@ -17,7 +17,7 @@ def maps_pixels(model: ModelInfo, settings: SanitizerSettings) -> bool:
         return False
     if settings.coordinates:
         return settings.coordinates == "pixels"
-    return model.profile.pixel_coordinates
+    return model.profile.coordinates == "pixels"
 
 
 def sizes_relied_on(plan: Plan) -> set[Size]:
@@ -53,6 +53,16 @@ def map_coordinates(plan: Plan) -> None:
                 plan.report(FixCode.COORDINATES_MAPPED, message.path, f"from {scale.target} to {scale.source}")
     if scale:
         plan.coordinates = (newest, replace(scale, forms=forms))
+
+
+def note_unknown_convention(plan: Plan) -> None:
+    """If such a model answers in pixels, they are those of the resized image, and only the client can tell."""
+    if not plan.generates or plan.settings.coordinates or plan.model.profile.coordinates != "unknown":
+        return
+    for visual in plan.visuals:
+        if visual.is_resized and not (visual.is_video or visual.frames[0].is_pdf_page):
+            detail = f"any pixels in the reply are those of {visual.size}, not of {visual.original}"
+            plan.report(FixCode.COORDINATES_UNMAPPED, visual.path, detail)
 
 
 def _asks_for_a_place(message: Message, forms: Forms) -> bool:

@@ -43,7 +43,7 @@ def _for_responses_route(plan: Plan, fields: Json) -> Json | None:
     if not responses.can_carry(chat):
         return None
     plan.fixes = fixes
-    body = responses.written(chat, plan.native, plan.settings.defaults)
+    body = responses.written(chat, plan.native, plan.model.defaults | plan.settings.defaults)
     if plan.assembles:
         body["stream"] = True
     return stored.with_rules(body, plan.reply_rules)

@@ -1,0 +1,22 @@
+version: 1
+title: dots.ocr
+match:
+  model_types: [dots_ocr]
+  names: '(?<![a-z])dots[._-]?ocr'
+placeholder: <|img|><|imgpad|><|endofimg|>
+pad: <|imgpad|>
+vision_tokens: ['<\|(?:img|imgpad|endofimg)\|>']
+turns:
+  stops: [<|endofassistant|>, <|endoftext|>]
+  tokens: [<|system|>, <|endofsystem|>, <|user|>, <|endofuser|>, <|assistant|>]
+geometry: {scheme: cells, patch: 14, merge: 2, min_pixels: 3136, max_pixels: 11289600}
+floor_tokens: 258
+defaults: {temperature: 0.1}
+launch:
+  - engine: vllm
+    flags: --chat-template-content-format string
+    purpose: get the prompt that its maker uses
+coordinates: pixels
+# The rest of a reply is the page's own text, where a call such as click(10, 20) must stay as it is.
+coordinate_forms: [{keys: [bbox], phrases: ['Bounding Box:']}]
+split: pages

@@ -1,0 +1,44 @@
+"""Fills in the fields that a request leaves out. The client outranks the operator, who outranks the profile."""
+
+from typing import Any
+
+from proxy.core.conversation import COUNTING, RENDERED_FIELDS, Json
+from proxy.core.fixes import FixCode
+from proxy.sanitize.plan import Plan
+
+
+def apply(plan: Plan) -> None:
+    operators = plan.settings.defaults
+    for name, default in operators.items():
+        _fill(plan, name, default, "the operator's default")
+
+    is_left_to_profile = plan.fields.get("skip_special_tokens") is None
+    for name, default in plan.model.defaults.items():
+        is_turned_off = name in operators and operators[name] is None
+        if not (is_turned_off or (name == "temperature" and _asks_for_sampling(plan.fields))):
+            _fill(plan, name, default, f"the default of the profile {plan.model.profile.name}")
+
+    if is_left_to_profile and plan.fields.get("skip_special_tokens") is False and not plan.fields.get("echo"):
+        # The profile is after the model's markup. The engine now writes out the tokens of the chat format as well.
+        turns = plan.model.profile.turns
+        plan.hidden_tokens = sorted({*turns.stops, *turns.tokens, *(stop.text for stop in plan.model.stops)})
+
+
+def _fill(plan: Plan, name: str, default: Any, origin: str) -> None:
+    changes_the_prompt = name in (*RENDERED_FIELDS, "max_tokens")
+    if not (plan.generates or (plan.route in COUNTING and changes_the_prompt)):
+        return
+    given: Any = plan.max_tokens if name == "max_tokens" else plan.fields.get(name)
+    if isinstance(default, dict) and isinstance(given, dict):
+        value = default | given
+    else:
+        value = default if given is None else given
+    if value != given and plan.fields.get(name) != 0:
+        plan.fields[name] = value
+        plan.report(FixCode.DEFAULT_APPLIED, name, origin)
+
+
+def _asks_for_sampling(fields: Json) -> bool:
+    """A temperature near 0 would undo these fields, and vLLM refuses several choices at 0."""
+    neutral = {"n": (1,), "best_of": (1,), "top_p": (1,), "top_k": (-1, 0), "min_p": (0,)}
+    return any(fields.get(name) not in (None, *values) for name, values in neutral.items())
