@@ -56,7 +56,7 @@ def test_the_library_pages_examples_print_what_it_shows(folders, tmp_path, monke
 def test_the_library_page_lists_every_public_name_and_keyword():
     assert rows("library.md").keys() == set(vlm_proxy.__all__)
     table = (ROOT / "docs/library.md").read_text(encoding="utf-8").partition("| For | Keywords |")[2].split("\n\n")[0]
-    keywords = SanitizerSettings.model_fields.keys() - {*NEED_AN_ENGINE, "assemble_replies"}
+    keywords = SanitizerSettings.model_fields.keys() - {*NEED_AN_ENGINE, "assemble_replies", "split", "max_split_pages"}
     assert set(re.findall(r"`(\w+)`", table)) == keywords
 
 

@@ -8,16 +8,17 @@ import weakref
 from concurrent.futures import Future
 from typing import Any, Self
 
+from proxy.core.conversation import Route
 from proxy.core.errors import ConfigError, ErrorCode, ProxyError
 from proxy.core.fixes import Fix
-from proxy.formats import chat, json_body
+from proxy.formats import FORMATS, json_body
 from proxy.media.services import MediaServices
 from proxy.sanitize import offline, sanitizer
 from proxy.settings import sources
 from proxy.settings.schema import NEED_AN_ENGINE, SanitizerSettings
 from vlm_proxy._result import Result, SanitizeError, result_of
 
-_ONLY_FOR_THE_SERVER = (*NEED_AN_ENGINE, "assemble_replies")
+_ONLY_FOR_THE_SERVER = (*NEED_AN_ENGINE, "assemble_replies", "split", "max_split_pages")
 
 
 class Sanitizer:
@@ -33,7 +34,7 @@ class Sanitizer:
                 raise ValueError(f"{name} is a setting of the server only.")
         if isinstance(settings.get("model_source"), os.PathLike):
             settings["model_source"] = os.fspath(settings["model_source"])
-        checked = SanitizerSettings(**settings)
+        checked = SanitizerSettings(**settings, split="off")  # A result is one call, whatever the profile says.
         self._media = MediaServices(checked.cache_mib, checked.max_inflight_megapixels)
 
         # Connections and shared work belong to one event loop, so the sanitizer has its own, whatever its callers have.
@@ -94,7 +95,8 @@ async def _sanitized(core: sanitizer.Sanitizer, media: MediaServices, request: d
         raise SanitizeError(ErrorCode.INVALID_JSON.value, message) from None
     settings, fixes = core.settings, list[Fix]()
     try:
-        conversation = chat.parse(json_body.parse(raw, settings.max_json_depth, fixes), settings.max_media_parts, fixes)
+        body = json_body.parse(raw, settings.max_json_depth, fixes)
+        conversation = FORMATS[Route.CHAT].read(body, settings.max_media_parts, fixes)
         return result_of(await core.sanitize(conversation, media.for_request(settings), core.limits_for_one_try))
     except ProxyError as error:
         raise SanitizeError(error.code.value, error.message, error.param) from None

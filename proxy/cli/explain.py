@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from proxy.cli import options
-from proxy.core.conversation import Conversation, Json
+from proxy.core.conversation import Conversation, Json, Route
 from proxy.core.errors import ConfigError, ProxyError
 from proxy.core.fixes import Fix
 from proxy.core.json_values import dig
@@ -50,13 +50,15 @@ def run(arguments: argparse.Namespace) -> None:
 
 async def _explained(raw: bytes, settings: Settings, with_data: bool) -> Json:
     from proxy.explain.dry_run import explain
-    from proxy.formats import chat, json_body
+    from proxy.formats import FORMATS, json_body
     from proxy.media.services import MediaServices
     from proxy.sanitize import offline
 
     def read() -> Conversation:
         fixes: list[Fix] = []
-        request = chat.parse(json_body.parse(raw, settings.max_json_depth, fixes), settings.max_media_parts, fixes)
+        body = json_body.parse(raw, settings.max_json_depth, fixes)
+        request = FORMATS[Route.CHAT].read(body, settings.max_media_parts, fixes)
+        assert isinstance(request, Conversation)
         entry = settings.entry_for(request.fields.get("model"))
         if entry and entry.engine_model:
             return replace(request, fields={**request.fields, "model": entry.engine_model})

@@ -1,10 +1,13 @@
-"""Runs jobs concurrently, and cancels the rest when one fails."""
+"""Runs jobs concurrently, and leaves none running once their results are no longer wanted."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
+from itertools import islice
+from typing import Generic, Self, TypeVar
 
 T = TypeVar("T")
+_ROUNDS_AHEAD = 4  # Others go on this far past a slow job, which bounds the results that wait for it.
 
 
 async def gather_or_cancel(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
@@ -19,3 +22,35 @@ async def gather_or_cancel(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         raise
+
+
+class InOrder(Generic[T]):
+    """Runs jobs a few at a time, and yields their results in order. Its owner must close it."""
+
+    def __init__(self, jobs: Iterable[Callable[[], Awaitable[T]]], at_once: int) -> None:
+        self._jobs = iter(jobs)
+        self._slots = asyncio.Semaphore(at_once)
+        self._most_started = at_once * _ROUNDS_AHEAD
+        self._started: deque[asyncio.Task[T]] = deque()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        for job in islice(self._jobs, self._most_started - len(self._started)):
+            self._started.append(asyncio.create_task(self._run(job)))
+        if not self._started:
+            raise StopAsyncIteration
+        result = await self._started[0]
+        self._started.popleft()
+        return result
+
+    async def aclose(self) -> None:
+        self._jobs = iter(())
+        for task in self._started:
+            task.cancel()
+        await asyncio.gather(*self._started, return_exceptions=True)
+
+    async def _run(self, job: Callable[[], Awaitable[T]]) -> T:
+        async with self._slots:
+            return await job()

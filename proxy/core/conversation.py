@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from proxy.core.fixes import Fix
 from proxy.core.inline_files import InlineFile
+from proxy.core.page_options import PageOptions
 
 Json = dict[str, Any]
 Source = str | InlineFile  # A source is a URL of any kind, or a data URL that is decoded already.
@@ -112,13 +113,19 @@ class Hints:
 
 @dataclass(frozen=True, slots=True)
 class EncodedImage:
-    """An encoded image, or a page of a PDF, of which only the header has been read."""
+    """An encoded image, or a page of a PDF or a TIFF, of which only the header has been read."""
 
     data: bytes = field(repr=False)
     digest: bytes = field(repr=False)
     format: str
     size: Size  # This is the size after EXIF rotation, as a person sees it.
-    page: int = 0
+    page: int = 0  # This is its index in the file, where a TIFF's thumbnails count too.
+    page_number: int = 0  # A document's pages are numbered from 1, up to `page_count`. Both are 0 for an image.
+    page_count: int = 0
+
+    @property
+    def is_page(self) -> bool:
+        return self.page_count > 0
 
     @property
     def is_pdf_page(self) -> bool:
@@ -180,6 +187,8 @@ class Visual:
     slices: Slices | None = None  # If set, `frames` repeats the whole image for each, and `size` is that of one.
     is_scan: bool = False  # Its pixels show a page. They are looked at only if the answer matters.
     floor_tokens: int = 0  # The budget keeps a document at this cost, to keep it legible.
+    page_options: PageOptions = PageOptions()  # If it is a document, these say which pages to load.  # noqa: RUF009
+    has_own_call: bool = False  # It is one page of a request that is split.
     # The rest is for videos. A file is decoded last of all, so until then `frames` repeats its first frame.
     timeline: Timeline = Timeline()
     positions: tuple[int, ...] = ()  # These are the frames' indexes on the timeline.
@@ -303,6 +312,7 @@ class Conversation:
     features: Features = Features()
     # For the last image of a stored response, these are the size that the model saw and the size that the client meant.
     stored_scale: StoredScale | None = None
+    page_options: PageOptions = PageOptions()  # noqa: RUF009 (it is frozen)
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,6 +79,12 @@ class Reservation:
             await self._limiter.acquire(amount, self)
         self.held += amount
 
+    def hand_over(self) -> "Reservation":
+        """Moves the share to a new reservation, for work that outlives this one."""
+        successor = Reservation(self._limiter)
+        successor.held, self.held = self.held, 0
+        return successor
+
     def release(self) -> None:
         if self.held:
             self._limiter.release(self.held)

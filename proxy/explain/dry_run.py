@@ -8,6 +8,7 @@ from proxy.core.conversation import Batch, Conversation, Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.explain import report
 from proxy.sanitize.engine_call import EngineCall
+from proxy.sanitize.split import NeedsSplitting
 from proxy.settings.schema import StageName
 
 DryRun = Callable[[Conversation | Batch, Sequence[StageName]], Awaitable[EngineCall]]  # It skips the named stages.
@@ -26,7 +27,14 @@ async def explain(dry_run: DryRun, read: Callable[[], Conversation | Batch], wit
     request, call, refusal = None, None, None
     try:
         request = await asyncio.to_thread(read)
-        call = await dry_run(request, ())
+        try:
+            call = await dry_run(request, ())
+        except NeedsSplitting as needed:  # The first page stands for all.
+            assert isinstance(request, Conversation)
+            split = needed.split
+            request = split.conversation(request, split.pages[0])
+            call = await dry_run(request, ())
+            call.plan.fixes[:0] = split.fixes
     except ProxyError as error:
         if error.status != 400:
             raise

@@ -65,12 +65,12 @@ def _images(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: bo
         received = _view(plan, visual, visual.original, slots - len(boxes) + 1)
         sent = _view(plan, visual, visual.size, slots)
         if with_data:
-            mime = formats.IMAGES.get(first.format)  # a PDF is no image, and would be repeated for each page
+            mime = None if first.is_page else formats.IMAGES[first.format]  # Each page would repeat its whole file.
             received["url"] = str(InlineFile(mime, first.data)) if mime and index == 0 else None
             sent["url"] = received["url"] if is_clip else str(visual.urls[index])  # a clip is shown by its first frame
         yield {
             "param": visual.path,
-            "page": first.page + 1 if first.is_pdf_page else None,
+            "page": first.page_number or None,
             "slice": box and {"number": index + 1, "count": len(boxes), "box": box._asdict()},
             "frames": 1 if box else visual.frame_count,
             "as_video": is_clip,

@@ -9,6 +9,8 @@ from proxy.sanitize.plan import Plan
 # These fixes change what the model sees. Each has its words for one part and for several.
 _HEADLINES = {
     FixCode.DETAIL_LOST: ("image may be unreadable", "images may be unreadable"),
+    FixCode.DOCUMENT_SPLIT: ("request is split, and this is its first call", "requests are split"),
+    FixCode.FONT_MISSING: ("page loses text", "pages lose text"),
     FixCode.IMAGE_EVICTED: ("older image is left out", "older images are left out"),
     FixCode.MEDIA_UNREADABLE: ("attachment cannot be read", "attachments cannot be read"),
     FixCode.VIDEO_SAMPLED: ("video loses frames", "videos lose frames"),

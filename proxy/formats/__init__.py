@@ -6,15 +6,16 @@ the stages see. Where the engine is called in another format, its `Writer` trans
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from proxy.core.conversation import Batch, Conversation, Json, Route
-from proxy.core.errors import ProxyError
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
+from proxy.core.page_options import FIELD
 from proxy.engines.failures import EngineError
-from proxy.formats import chat, messages, messages_reply, raw, responses, responses_reply, retrieval
+from proxy.formats import chat, messages, messages_reply, page_options, raw, responses, responses_reply, retrieval
 from proxy.formats.reply_writer import Writer
 
 
@@ -27,6 +28,19 @@ class Format:
     restore: Callable[[Json, bytes], bytes] | None = None  # It puts the client's input back into a reply that has it.
     error_shape: Callable[[ProxyError], Json] = ProxyError.body
     own_names: Mapping[str, str] = field(default_factory=dict)  # by the chat route's name for the field
+
+    def read(self, body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation | Batch:
+        """Parses a body. The proxy's own field is taken out first, so that no format can pass it on to the engine."""
+        if not isinstance(body, dict) or FIELD not in body:
+            return self.parse(body, max_media_parts, fixes)
+        options = page_options.parse(body[FIELD])
+        request = self.parse({key: value for key, value in body.items() if key != FIELD}, max_media_parts, fixes)
+        if isinstance(request, Conversation):
+            return replace(request, page_options=options)
+        if options.pages:
+            message = f"{FIELD}.pages works only in a request that holds one conversation."
+            raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message, f"{FIELD}.pages")
+        return replace(request, items=tuple(replace(item, page_options=options) for item in request.items))
 
     def error(self, failure: ProxyError) -> Json:
         """The body of an error, whose `param` is a field that the client has."""

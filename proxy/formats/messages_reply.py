@@ -54,7 +54,7 @@ class MessagesWriter(Writer):
         yield {"type": "content_block_stop", "index": block.index}
 
     def on_end(self) -> Iterator[Json]:
-        yield {"type": "message_delta", "delta": self._ending(), "usage": self._usage()}
+        yield {"type": "message_delta", "delta": self._ending(), "usage": self._usage(), **self.pages}
         yield {"type": "message_stop"}
 
     def on_error(self, failure: ProxyError) -> Iterator[Json]:
@@ -63,7 +63,7 @@ class MessagesWriter(Writer):
     def result(self) -> Json:
         message = {"id": f"msg_{self.id}", "type": "message", "role": "assistant", "model": self.model}
         content = list(map(self._content, self.blocks)) or [{"type": "text", "text": ""}]
-        return message | {"content": content, **self._ending(), "usage": self._usage()}
+        return message | {"content": content, **self._ending(), "usage": self._usage(), **self.pages}
 
     def _ending(self) -> Json:
         matched = next(filter(None, map(self.last_choice.get, MATCHED_STOP_FIELDS)), None)

@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.page_options import FIELD
 from proxy.reply import events
 from proxy.reply.channel import CUT_FIELD
 
@@ -36,6 +37,7 @@ class Writer(ABC):
         self.id = self.model = ""
         self.usage: Json = {}
         self.last_choice: Json = {}  # the one with the finish reason
+        self.pages: Json = {}  # This holds the `vlm_proxy` field, if the request was split.
         self._calls: dict[int, Block] = {}
 
     @abstractmethod
@@ -84,6 +86,8 @@ class Writer(ABC):
 
     def _take(self, chunk: Json) -> Iterator[Json]:
         self.usage = chunk.get("usage") or self.usage
+        if FIELD in chunk:
+            self.pages = {FIELD: chunk[FIELD]}
         if not self.id:
             self.id, self.model = str(chunk.get("id") or "0").removeprefix("chatcmpl-"), chunk.get("model", "")
             yield from self.on_start()

@@ -92,6 +92,7 @@ class ResponsesWriter(Writer):
             },
             **self._echo,
             **self.cut,
+            **self.pages,
         }
 
     @property

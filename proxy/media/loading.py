@@ -14,7 +14,7 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
-from proxy.media import data_url, formats, probe, video
+from proxy.media import data_url, documents, formats, probe, video
 from proxy.media.fetch import Fetcher, too_many_bytes
 from proxy.media.limits import MediaLimits
 from proxy.media.workers import MediaWorkers
@@ -52,7 +52,9 @@ class Loader:
         self._newest_bytes = 0
 
     async def load(self, part: Visual | UninspectedMedia, fixes: list[Fix]) -> list[Part]:
-        """Loads one part. A visual gets its frames, a PDF becomes one visual per page, and audio is made inline."""
+        """Loads one part. A visual gets its frames, a document becomes its pages, and audio is made inline."""
+        if isinstance(part, Visual) and part.has_own_call:  # It was loaded when its request was split.
+            return [part]
         return await (self._visual(part, fixes) if isinstance(part, Visual) else self._uninspected(part, fixes))
 
     async def _uninspected(self, part: UninspectedMedia, fixes: list[Fix]) -> list[Part]:
@@ -66,9 +68,7 @@ class Loader:
     async def _visual(self, part: Visual, fixes: list[Fix]) -> list[Part]:
         files = await gather_or_cancel(partial(self._file, source, part, fixes) for source in part.sources)
         data, kind, picture, _ = files[0]
-        if len(files) == 1 and kind == PDF:
-            pages = await self._pages(data)
-            fixes.append(Fix(FixCode.PDF_RENDERED, part.path, f"{len(pages)} page(s) sent as images"))
+        if len(files) == 1 and (pages := await self._pages(part, files[0], fixes)):
             return [replace(part, is_video=False, sources=(), frames=(page,), size=page.size) for page in pages]
         if len(files) == 1 and picture:
             frames: tuple[EncodedImage, ...] = (picture,)
@@ -132,12 +132,19 @@ class Loader:
             data, _digest(data), kind, probe.upright_size(data, kind, self._settings.max_image_megapixels)
         )
 
-    async def _pages(self, data: bytes) -> list[EncodedImage]:
-        digest, most = await self._workers.run_probe(partial(_digest, data)), self._settings.max_pdf_pages
-        sizes = await self._workers.run_cached(
-            (digest, most), 0, partial(self._workers.pdf.page_sizes, data, most), len, is_pdf=True
-        )
-        return [EncodedImage(data, digest, PDF, size, page) for page, size in enumerate(sizes)]
+    async def _pages(self, part: Visual, file: _File, fixes: list[Fix]) -> list[EncodedImage]:
+        """Returns nothing unless the file is a document."""
+        pages: list[EncodedImage] = []
+        if file.kind == PDF:
+            digest = await self._workers.run_probe(partial(_digest, file.data))
+            pages = await documents.pdf_pages(file.data, digest, part, self._settings, self._workers)
+            fixes.append(Fix(FixCode.PDF_RENDERED, part.path, f"{len(pages)} page(s) sent as images"))
+        elif file.kind == "TIFF":
+            picture = file.picture or await self._workers.run_probe(partial(self._picture, file.data, file.kind))
+            pages = await documents.tiff_pages(picture, part, self._settings, self._workers)
+        if pages and len(pages) < pages[0].page_count:
+            fixes.append(Fix(FixCode.PAGES_SELECTED, part.path, f"{len(pages)} of {pages[0].page_count} pages"))
+        return pages
 
     async def _video(self, part: Visual, file: _File) -> Visual:
         digest, limit = await self._workers.run_probe(partial(_digest, file.data)), self._settings.max_image_megapixels

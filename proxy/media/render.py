@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from PIL import ExifTags, Image
 
 from proxy.core.conversation import EncodedImage, Size
+from proxy.core.fixes import Fix, FixCode
 from proxy.media import colour, formats, jpeg, probe, vips
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom
@@ -30,6 +31,7 @@ class Rendered:
     mime: str
     data: bytes | None = None  # This is None if the original bytes can be sent as they are.
     conversions: tuple[str, ...] = ()
+    missing_fonts: tuple[str, ...] = ()  # The text of a PDF in these fonts was left blank.
 
 
 def render(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rendered:
@@ -44,6 +46,16 @@ def decode(picture: EncodedImage, readable: Collection[str]) -> tuple[Image.Imag
         exif_orientation = probe.orientation(source)
         image, conversions = _as_seen(source, picture, exif_orientation, readable)
         return image.transpose(_UPRIGHT[exif_orientation]) if exif_orientation > 1 else image, tuple(conversions)
+
+
+def fixes_for(results: list[Rendered], path: str, picture: EncodedImage) -> list[Fix]:
+    """Reports what happened to the frames or the slices of one part, apart from a new size."""
+    fixes = []
+    if conversions := ", ".join(dict.fromkeys(done for result in results for done in result.conversions)):
+        fixes.append(Fix(FixCode.IMAGE_CONVERTED, path, conversions))
+    if fonts := ", ".join(results[0].missing_fonts):
+        fixes.append(Fix(FixCode.FONT_MISSING, path, f"text in {fonts} is blank on page {picture.page_number}"))
+    return fixes
 
 
 def encode(image: Image.Image, *, lossless: bool, conversions: tuple[str, ...] = ()) -> Rendered:
@@ -112,6 +124,9 @@ def _as_seen(
     """Decodes the image, and lists the conversions that it needs. All are made here, but for turning it upright."""
     # A phone's JPEG with a depth or gain map behind it is no animation.
     conversions = ["first frame taken"] if picture.format != "JPEG" and getattr(source, "is_animated", False) else []
+    if picture.is_page:
+        source.seek(picture.page)
+        conversions = [f"page {picture.page_number} of {picture.page_count} taken"]
     source.load()
     if exif_orientation > 1:
         conversions.append("turned upright")

@@ -15,7 +15,7 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
-from proxy.media import loading, paper, render, slicing, video, video_render
+from proxy.media import loading, paper, pdf, render, slicing, video, video_render
 from proxy.media.fetch import Fetcher
 from proxy.media.limits import MediaLimits
 from proxy.media.render import Rendered
@@ -67,8 +67,9 @@ class RequestMedia:
 
         def job() -> list[tuple[Box, Rendered]]:
             if picture.is_pdf_page:
-                page = self._workers.pdf.draw(picture.data, picture.page, picture.size)
-                return slicing.cut(page, slices, size, lossless=True)
+                page, fonts = self._workers.pdf.draw(picture, picture.size)
+                pieces = slicing.cut(page, slices, size, lossless=True)
+                return [(box, replace(rendered, missing_fonts=fonts)) for box, rendered in pieces]
             image, conversions = render.decode(picture, readable)
             lossless = "PNG" in readable and render.is_lossless(picture)
             return slicing.cut(image, slices, size, lossless=lossless, conversions=conversions)
@@ -78,7 +79,8 @@ class RequestMedia:
 
         key = (picture.digest, picture.page, slices, size, readable)
         async with self._render_slots:
-            pieces = await self._workers.run_cached(key, picture.size.area, job, weigh, picture.is_pdf_page)
+            with pdf.refusing_timeouts():
+                pieces = await self._workers.run_cached(key, picture.size.area, job, weigh, picture.is_pdf_page)
         await self._reservation.add(weigh(pieces))
         return pieces
 
@@ -139,8 +141,7 @@ class RequestMedia:
         ]
         if as_clip:
             urls = [await self._joined(visual, [url.files[0] for url in urls])]
-        conversions = ", ".join(dict.fromkeys(done for result in results for done in result.conversions))
-        fixes = [Fix(FixCode.IMAGE_CONVERTED, visual.path, conversions)] if conversions else []
+        fixes = render.fixes_for(results, visual.path, visual.frames[0])
         resized = next((size for size in sizes if size != visual.size), None)
         if resized:
             fixes.append(Fix(FixCode.IMAGE_RESIZED, visual.path, f"{resized} to {visual.size}"))
@@ -178,18 +179,22 @@ class RequestMedia:
         return [replace(visual, urls=tuple(urls))], fixes
 
     async def _render_frame(self, frame: EncodedImage, visual: Visual, readable: tuple[str, ...]) -> Rendered:
-        def page() -> Rendered:
-            return render.encode(self._workers.pdf.draw(frame.data, frame.page, visual.size), lossless=True)
+        def job() -> Rendered:
+            if frame.is_pdf_page:
+                page, fonts = self._workers.pdf.draw(frame, visual.size)
+                return replace(render.encode(page, lossless=True), missing_fonts=fonts)
+            return render.render(frame, visual.size, readable)
 
-        is_pdf = frame.is_pdf_page
         async with self._render_slots:
-            rendered = await self._workers.run_cached(
-                (frame.digest, frame.page, visual.size, readable),
-                max(frame.size.area, visual.size.area),
-                page if is_pdf else partial(render.render, frame, visual.size, readable),
-                lambda result: len(result.data or b""),
-                is_pdf,
-            )
+            with pdf.refusing_timeouts():
+                rendered = await self._workers.run_cached(
+                    (frame.digest, frame.page, frame.is_page, visual.size, readable),
+                    max(frame.size.area, visual.size.area),
+                    job,
+                    lambda result: len(result.data or b""),
+                    frame.is_pdf_page,
+                    keeps=not visual.has_own_call,  # A long document would push everything else out of the cache.
+                )
         await self._reservation.add(len(rendered.data or b""))
         return rendered
 

@@ -48,26 +48,33 @@ class MediaWorkers:
         return await asyncio.get_running_loop().run_in_executor(self._headers, job)
 
     async def run_cached(
-        self, key: Hashable, pixels: int, job: Callable[[], T], weigh: Callable[[T], int], is_pdf: bool = False
+        self,
+        key: Hashable,
+        pixels: int,
+        job: Callable[[], T],
+        weigh: Callable[[T], int],
+        is_pdf: bool = False,
+        keeps: bool = True,
     ) -> T:
         """Returns the result of `job`, which decodes `pixels`. `key` must hold all that the result depends on.
 
         A refusal is remembered too: a broken file in a conversation's history comes back on every turn.
+        Without `keeps`, nothing is remembered.
         """
         entry = self._cache.get(key)
         self._count_lookup(entry is not None or key in self._in_flight)
         if entry is None and key not in self._in_flight:
             pool, loop = self._documents if is_pdf else self._pictures, asyncio.get_running_loop()
             self._in_flight[key] = loop.run_in_executor(pool, self._outcome, pixels, job, time.monotonic())
-            self._in_flight[key].add_done_callback(lambda done: self._keep(key, done, weigh))
+            self._in_flight[key].add_done_callback(lambda done: self._keep(key, done, weigh, keeps))
         outcome = entry[0] if entry else await asyncio.shield(self._in_flight[key])
         if isinstance(outcome, ProxyError):
             raise ProxyError(outcome.code, outcome.message)
         return cast(T, outcome)
 
-    def _keep(self, key: Hashable, done: asyncio.Future[Any], weigh: Callable[[Any], int]) -> None:
+    def _keep(self, key: Hashable, done: asyncio.Future[Any], weigh: Callable[[Any], int], keeps: bool) -> None:
         del self._in_flight[key]
-        if done.cancelled() or done.exception():
+        if done.cancelled() or done.exception() or not keeps:
             return
         outcome = done.result()
         failed = isinstance(outcome, ProxyError)

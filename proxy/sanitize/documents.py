@@ -31,7 +31,7 @@ def is_thin_image(visual: Visual) -> bool:
 
 
 def is_document(visual: Visual) -> bool:
-    return visual.is_scan or visual.frames[0].is_pdf_page or is_thin_image(visual)
+    return visual.is_scan or visual.frames[0].is_page or is_thin_image(visual)
 
 
 def could_be_scan(visual: Visual) -> bool:

@@ -16,6 +16,7 @@ from proxy.sanitize.stages import (
     grounding,
     history,
     loops,
+    pages,
     parsing,
     placeholders,
     roles,
@@ -23,6 +24,7 @@ from proxy.sanitize.stages import (
     shapes,
     slices,
     special_tokens,
+    splitting,
     stops,
     surrogates,
     template,
@@ -40,6 +42,7 @@ _OPENING = [
     Stage(parsing.report, [Code.TEXT_REPAIRED, Code.PART_NORMALIZED, Code.FIELD_DROPPED]),
     Stage(fields.reject_unsafe, [Code.FIELD_DROPPED]),
     Stage(defaults.apply, [Code.DEFAULT_APPLIED]),
+    Stage(splitting.reject_unmergeable),
     Stage(surrogates.repair_arguments, [Code.TEXT_REPAIRED]),
     Stage(template.drop_client_template, [Code.FIELD_DROPPED], routes=_ALL - {Route.COMPLETIONS}),
 ]
@@ -63,19 +66,24 @@ LOAD: list[Stage | IoStage] = [
     Stage(fields.translate_features, [Code.FIELD_RENAMED, Code.FIELD_DROPPED]),
     _ADD_STOPS,
     Stage(placeholders.position_images, [Code.IMAGE_POSITIONED], "placeholders", for_media=True, routes=_TEMPLATED),
+    # A request that is split ends here, and each of its pages then goes through the pipeline as a request of its own.
+    IoStage(splitting.split_document, [Code.DOCUMENT_SPLIT], for_media=True),
+    Stage(pages.select, for_media=True),
     Stage(videos.begin_timelines, for_media=True),
     _CHOOSE_VIDEO_FORM,
     _SAMPLE_VIDEOS,
     _EVICT_IMAGES,
     IoStage(
         attachments.load,
-        [Code.MEDIA_FETCHED, Code.PART_NORMALIZED, Code.PDF_RENDERED, Code.VIDEO_UNBUDGETED],
+        [Code.MEDIA_FETCHED, Code.PART_NORMALIZED, Code.PDF_RENDERED, Code.PAGES_SELECTED, Code.VIDEO_UNBUDGETED],
         for_media=True,
     ),
 ]
 
 # Decides what is sent and at which size, going by the headers alone.
 PLAN: list[Stage | IoStage] = [
+    Stage(pages.require_document),
+    Stage(pages.label, for_media=True),
     Stage(history.note_unreadable, [Code.MEDIA_UNREADABLE], for_media=True),
     _CHOOSE_VIDEO_FORM,
     Stage(videos.choose_frames, for_media=True),
@@ -118,7 +126,7 @@ PLAN: list[Stage | IoStage] = [
 RENDER: list[Stage | IoStage] = [
     IoStage(
         attachments.render,
-        [Code.IMAGE_RESIZED, Code.IMAGE_CONVERTED, Code.VIDEO_SAMPLED, Code.VIDEO_CONVERTED],
+        [Code.IMAGE_RESIZED, Code.IMAGE_CONVERTED, Code.FONT_MISSING, Code.VIDEO_SAMPLED, Code.VIDEO_CONVERTED],
         for_media=True,
     ),
 ]
@@ -126,6 +134,7 @@ RENDER: list[Stage | IoStage] = [
 # For a prompt that the client has written itself, turn tokens and all.
 RAW_PROMPT = [
     *_OPENING,
+    Stage(pages.require_document),
     _ADD_STOPS,
     # Clients look up the ids of special tokens with /tokenize, and nothing that it gets reaches the model.
     Stage(special_tokens.escape_vision_tokens, _ESCAPES, "placeholders", routes=_ALL - {Route.TOKENIZE}),

@@ -25,6 +25,7 @@ from proxy.core.conversation import (
     parts_of,
 )
 from proxy.core.fixes import Fix, FixCode
+from proxy.core.page_options import PageOptions
 from proxy.discovery.limits import Limits
 from proxy.discovery.model_info import ModelInfo
 from proxy.engines.prompting import TemplateBehavior
@@ -66,6 +67,7 @@ class Plan:
     features: Features
     native: Mapping[str, Any]  # the request by its own route's names, where those are not the chat route's
     stored_scale: StoredScale | None
+    page_options: PageOptions
     parsing_fixes: tuple[Fix, ...]
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     counted_labels: list[str] | None = None  # These labels of images are in `text`, if it was counted.
@@ -102,6 +104,7 @@ class Plan:
             features=request.features,
             native=request.native,
             stored_scale=request.stored_scale,
+            page_options=request.page_options,
             parsing_fixes=request.fixes,
         )
 

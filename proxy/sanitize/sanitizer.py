@@ -6,7 +6,7 @@ from functools import partial
 
 from proxy.core.concurrency import gather_or_cancel
 from proxy.core.conversation import Batch, Conversation, Unreadable, parts_of
-from proxy.core.errors import ErrorCode
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.discovery.limits import Limits
 from proxy.discovery.state import ModelState
 from proxy.engines.base import EngineQuery
@@ -18,7 +18,7 @@ from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.prediction import Prediction, with_measured_cost
 from proxy.sanitize.resources import Resources
-from proxy.sanitize.stages import grounding
+from proxy.sanitize.stages import grounding, pages
 from proxy.settings.schema import SanitizerSettings, StageName
 
 
@@ -33,7 +33,10 @@ class Sanitizer:
     async def sanitize(
         self, request: Conversation | Batch, media: RequestMedia, limits: Limits | None = None
     ) -> EngineCall:
-        """Raises a `ProxyError` if the request is refused. A second try passes the same `media` and new `limits`."""
+        """Raises a `ProxyError` if the request is refused. A second try passes the same `media` and new `limits`.
+
+        For a request that is to get one call per page, that error is `NeedsSplitting`.
+        """
         if isinstance(request, Conversation) and grounding.maps_pixels(self.state.model, self.settings):
             request = replace(request, stored_scale=await stored.previous_scale(request.native, self.query))
         resources = Resources(media, self.query)
@@ -87,7 +90,10 @@ class Sanitizer:
             if not plan.is_raw_prompt:
                 plan.is_long = text_size.is_long(plan)
                 await stage.run(pipeline.LOAD, plan, resources)
-                await stage.run(pipeline.PLAN, plan, resources)
+                try:
+                    await stage.run(pipeline.PLAN, plan, resources)
+                except ProxyError as error:
+                    raise pages.with_advice(error, plan) from None
                 await stage.run(pipeline.RENDER, plan, resources)
             else:
                 await stage.run(pipeline.RAW_PROMPT, plan, resources)

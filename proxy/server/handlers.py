@@ -11,10 +11,13 @@ from pydantic_core import to_json
 
 from proxy.core.conversation import Batch, Conversation, Route
 from proxy.core.errors import ProxyError
+from proxy.core.fixes import FixCode
+from proxy.core.page_options import FIELD
 from proxy.formats import FORMATS, Format, json_body, messages_reply
 from proxy.server import body, endpoint, headers
 from proxy.server.endpoint import HttpContext, while_connected
 from proxy.server.parsed_body import ParsedBody
+from proxy.upstreams import pages
 from proxy.upstreams.forwarding import Reply, RequestContext
 from proxy.upstreams.raw_request import RawRequest
 from proxy.upstreams.router import Pool
@@ -62,7 +65,7 @@ async def sanitize(service: Service, route: Route, http: HttpContext) -> Reply:
         request = await asyncio.to_thread(incoming.conversation, wire) if large else incoming.conversation(wire)
         incoming.document.body.json.clear()
         if route is Route.COUNT_TOKENS:
-            count = await while_connected(http.request.receive, service.count_tokens(incoming.context, request))
+            count = await while_connected(http.request.receive, pages.count_tokens(service, incoming.context, request))
             return Reply(to_json(messages_reply.token_count(count.tokens, with_context_management=count.by_engine)))
         answer = _answer(service, incoming.context, request, wire, incoming.document.value)
         if isinstance(request, Conversation) and request.fields.get("stream"):
@@ -79,7 +82,7 @@ async def _answer(
     service: Service, context: RequestContext, request: Conversation | Batch, wire: Format, sent: Any
 ) -> Reply:
     """The engine's reply in the client's format. `sent` is the client's body."""
-    reply = await service.complete(context, request)
+    reply = await pages.complete(service, context, request)
     if wire.restore and context.record.fixes:
         return replace(reply, content=wire.restore(sent, reply.content))
     if not wire.writer or reply.route is not Route.CHAT:
@@ -87,7 +90,7 @@ async def _answer(
     writer = wire.writer(sent)
     if reply.rest is None:
         return replace(reply, content=writer.whole(reply.content))
-    return replace(reply, content=b"", rest=writer.stream(_pieces(reply), reply.prompt_tokens))
+    return replace(reply, content=b"", rest=writer.stream(reply.pieces(), reply.prompt_tokens))
 
 
 async def _begun_in_time(answer: Coroutine[Any, Any, Reply], route: Route, context: RequestContext) -> Reply:
@@ -100,7 +103,7 @@ async def _begun_in_time(answer: Coroutine[Any, Any, Reply], route: Route, conte
         context.reservation.release()
 
     async def rest() -> AsyncIterator[bytes]:
-        async for piece in _pieces(await task):
+        async for piece in (await task).pieces():
             yield piece
 
     try:
@@ -109,13 +112,6 @@ async def _begun_in_time(answer: Coroutine[Any, Any, Reply], route: Route, conte
         if not task.done():
             context.scope.push_async_callback(abandon)
     return task.result() if task.done() else Reply(endpoint.KEEP_ALIVE, rest(), route=route)
-
-
-async def _pieces(reply: Reply) -> AsyncIterator[bytes]:
-    yield reply.content
-    if reply.rest is not None:
-        async for piece in reply.rest:
-            yield piece
 
 
 def _pool_for(http: HttpContext, document: ParsedBody) -> Pool:
@@ -143,6 +139,8 @@ def _raw(http: HttpContext, document: ParsedBody) -> RawRequest:
 
 async def _pass_on(service: Service, http: HttpContext, incoming: ParsedRequest) -> Reply:
     request, context = _raw(http, incoming.document), incoming.context
+    if stripped := request.without_field(FIELD):
+        request, context.record.fixes = stripped, [FixCode.FIELD_DROPPED]
     if request.content_type and request.content_type.isascii():
         context = replace(context, headers={**context.headers, "content-type": request.content_type})
     return await while_connected(http.request.receive, service.pass_on(context, request))

@@ -30,7 +30,7 @@ class ParsedBody:
         def read() -> Conversation | Batch:
             if self.unreadable:
                 raise self.unreadable
-            return wire.parse(self.value, max_media_parts, [*self._fixes])
+            return wire.read(self.value, max_media_parts, [*self._fixes])
 
         if self.body.extracted:
             with suppress(ProxyError):  # a refusal, too, must rest on what the client sent

@@ -83,6 +83,7 @@ class ModelSettings(BaseModel):
     split: Literal["pages", "off"] | None = Field(
         None, description="whether a document gets one engine call per page, if not as the profile says"
     )
+    split_concurrency: PositiveInt = Field(4, description="pages of one request that each replica reads at once")
     illegible: Literal["report", "reject"] = Field(
         "report", description="what to do with a document that the model would see too small to read"
     )
@@ -140,7 +141,8 @@ class SanitizerSettings(ModelSettings):
     max_image_megapixels: PositiveInt = Field(120, le=178, description="largest image")
     max_media_parts: PositiveInt = Field(1024, description="most images and frames in a request")
     max_json_depth: int = Field(128, ge=8, le=190, description="deepest JSON nesting")
-    max_pdf_pages: PositiveInt = Field(32, description="most pages in a PDF")
+    max_pdf_pages: PositiveInt = Field(32, description="most pages of a PDF or a TIFF in one prompt")
+    max_split_pages: PositiveInt = Field(1000, description="most pages in a request that is split")
     fetch_timeout: PositiveFloat = Field(10, description="seconds for one media URL")
     max_redirects: int = Field(3, ge=0, description="redirects for one media URL")
     max_inflight_megapixels: PositiveInt = Field(50, description="pixels decoded at once, per worker")
@@ -191,7 +193,7 @@ class Settings(SanitizerSettings):
         return self.model_copy(update={name: getattr(entry, name) for name in overridden})
 
 
-NEED_AN_ENGINE = ("observe_only", "engine_timeout", "upstream_api_key")
+NEED_AN_ENGINE = ("split_concurrency", "observe_only", "engine_timeout", "upstream_api_key")
 FILE_ONLY = ("version", "models")
 NEED_A_RESTART = (
     *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),

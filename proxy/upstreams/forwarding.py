@@ -45,6 +45,12 @@ class Reply:
     route: Route | None = None  # whose format it is in; None if it was passed on unread
     prompt_tokens: int = 0  # as the proxy expects them to be
 
+    async def pieces(self) -> AsyncIterator[bytes]:
+        yield self.content
+        if self.rest is not None:
+            async for piece in self.rest:
+                yield piece
+
 
 async def forward(context: RequestContext, upstream: Upstream, state: ModelState, call: EngineCall) -> Reply:
     try:

@@ -1,4 +1,4 @@
-"""A request that is passed on unread, apart from the model that it names."""
+"""A request that is passed on unread, apart from the model that it names and the proxy's own field."""
 
 import re
 from dataclasses import dataclass, replace
@@ -13,6 +13,12 @@ _MODEL_FIELD = (
     rb"--%s\r\n(?:[^\r\n]+\r\n){0,4}?"
     rb'(?i:content-disposition): *form-data; *name=(?:"model"|model)\r\n(?:[^\r\n]+\r\n){0,4}\r\n'
     rb"(?P<value>[^\r\n]{0,1024})\r\n"
+)
+# The official clients write a nested object as one field for each key, such as `name[key]`.
+_OTHER_FIELD = (
+    rb"--%s\r\n(?:[^\r\n]+\r\n){0,4}?"
+    rb'(?i:content-disposition): *form-data; *name="%s(?:\[[^"\r\n]*)?"\r\n(?:[^\r\n]+\r\n){0,4}\r\n'
+    rb"[^\r\n]{0,8192}\r\n"
 )
 
 
@@ -51,10 +57,26 @@ class RawRequest:
         pairs = parse_qsl(self.query, keep_blank_values=True)
         return replace(self, query=urlencode([(key, name if key == "model" else value) for key, value in pairs]))
 
+    def without_field(self, name: str) -> Self | None:
+        """The same request without a field of its body, or None if it has no such field."""
+        if isinstance(self.json, dict) and name in self.json:
+            rest = {key: value for key, value in self.json.items() if key != name}
+            return replace(self, body=to_json(rest), json=rest)
+        if self._boundary:
+            body, removed = re.subn(_OTHER_FIELD % (self._boundary, re.escape(name.encode())), b"", self.body)
+            if removed:
+                return replace(self, body=body)
+        return None
+
     @cached_property
     def _form_field(self) -> re.Match[bytes] | None:
         """It is found in place, so that the files beside it keep their bytes."""
+        return re.search(_MODEL_FIELD % self._boundary, self.body) if self._boundary else None
+
+    @cached_property
+    def _boundary(self) -> bytes | None:
+        """The pattern for the boundary between the fields, if the body is a multipart form."""
         header = Message()
         header["content-type"] = self.content_type
         boundary = header.get_boundary() if header.get_content_type() == "multipart/form-data" else None
-        return re.search(_MODEL_FIELD % re.escape(boundary.encode()), self.body) if boundary else None
+        return re.escape(boundary.encode()) if boundary else None

@@ -17,6 +17,7 @@ from proxy.media.services import MediaServices
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.prediction import Prediction
 from proxy.sanitize.sanitizer import Sanitizer
+from proxy.sanitize.split import NeedsSplitting
 from proxy.settings.schema import Settings, StageName
 from proxy.upstreams import client, forwarding
 from proxy.upstreams.forwarding import Reply, RequestContext
@@ -131,6 +132,8 @@ class Service:
         """Notes in the record what would be fixed or refused."""
         try:
             context.record.would_fix = sorted({fix.code for fix in (await self.dry_run(context, read())).fixes})
+        except NeedsSplitting as needed:
+            context.record.would_fix = sorted({fix.code for fix in needed.split.fixes})
         except ProxyError as error:
             context.record.would_refuse = error.code
 

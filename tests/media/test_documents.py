@@ -44,7 +44,8 @@ def frame_numbers(body):
 def test_a_pdf_becomes_its_pages_within_the_budget(sanitizer_for, part):
     sanitizer = sanitizer_for()
     assert "pdf_rendered" in sanitizer.chat(user("Read ", part, " now")).fixes
-    assert (outline(sanitizer.last["messages"][0]), sizes_in(sanitizer.last)) == ("Read @@ now", [(924, 1204)] * 2)
+    assert outline(sanitizer.last["messages"][0]) == "Read Page 1 of 2:@Page 2 of 2:@ now"
+    assert sizes_in(sanitizer.last) == [(924, 1204)] * 2
     assert [
         close_to(page.getpixel((99, 99)), c) for page, c in zip(images_in(sanitizer.last), [RED, BLUE], strict=True)
     ] == [True] * 2
@@ -62,12 +63,12 @@ def test_pdf_limits_and_faults(sanitizer_for):
     assert sizes_in(sanitizer.last) == [(2560, 2560)]
 
 
-def test_a_pdf_that_takes_too_long_is_refused_and_the_next_one_works(sanitizer_for, monkeypatch):
-    sanitizer = sanitizer_for()
+def test_a_pdf_that_takes_too_long_is_refused_only_that_once(sanitizer_for, monkeypatch):
+    sanitizer, slow = sanitizer_for(), files.pdf(BLUE)
     with monkeypatch.context() as patched:
         patched.setattr("proxy.media.pdf.PAGE_TIMEOUT", 0.001)
-        assert "could not be drawn" in sanitizer.chat(user(file_part(files.pdf(BLUE)))).message
-    assert sanitizer.chat(user(file_part(PDF))).accepted
+        assert "could not be drawn" in sanitizer.chat(user(file_part(slow))).message
+    assert sanitizer.chat(user(file_part(slow))).accepted
 
 
 # Each video is made only when its test runs, or every worker would encode them all.

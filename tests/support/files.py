@@ -78,6 +78,34 @@ def blank_pdf(width, height):
     return out.getvalue()
 
 
+_CJK_FONTS = {  # Each has its encoding and its collection of characters.
+    "STSong-Light": ("UniGB-UCS2-H", "GB1"),
+    "MSung-Light": ("UniCNS-UCS2-H", "CNS1"),
+    "HeiseiMin-W3": ("UniJIS-UCS2-H", "Japan1"),
+    "HYSMyeongJo-Medium": ("UniKS-UCS2-H", "Korea1"),
+}
+
+
+def text_pdf(text, font="STSong-Light", is_visible=True, catalog=""):
+    """One line in a font that is not embedded. The file has no index of its objects, so readers rebuild that."""
+    kind, codes = "/Subtype/TrueType/Encoding/WinAnsiEncoding", text.encode("cp1252", "replace")
+    if font in _CJK_FONTS:
+        encoding, collection = _CJK_FONTS[font]
+        system = f"/CIDSystemInfo<</Registry(Adobe)/Ordering({collection})/Supplement 2>>"
+        descendant = f"<</Type/Font/Subtype/CIDFontType0/BaseFont/{font}{system}/FontDescriptor<</Flags 6>>>>"
+        kind, codes = f"/Subtype/Type0/Encoding/{encoding}/DescendantFonts[{descendant}]", text.encode("utf-16-be")
+    content = f"BT /F 28 Tf {0 if is_visible else 3} Tr 20 40 Td <{codes.hex()}> Tj ET"
+    objects = [
+        f"<</Type/Catalog/Pages 2 0 R{catalog}>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 100]/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>>",
+        f"<</Length {len(content)}>>stream\n{content}\nendstream",
+        f"<</Type/Font/BaseFont/{font}{kind}>>",
+    ]
+    body = "".join(f"{number} 0 obj\n{value}\nendobj\n" for number, value in enumerate(objects, 1))
+    return f"%PDF-1.7\n{body}trailer<</Root 1 0 R>>\n%%EOF\n".encode()
+
+
 @cache
 def video(frames, size=(160, 120), container="mp4", codec="mpeg4", rotation=0, rate=25, sound=None):
     """Frame i has the grey level 2i. `sound` names the codec of a silent track of the same duration."""

@@ -4,10 +4,11 @@ import json
 from asyncio import Runner
 from dataclasses import dataclass
 
+from proxy.core.conversation import Route
 from proxy.core.errors import ProxyError
 from proxy.discovery import discover
 from proxy.discovery.state import ModelState
-from proxy.formats import chat, json_body
+from proxy.formats import FORMATS, json_body
 from proxy.media.services import MediaServices
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.sanitizer import Sanitizer
@@ -66,7 +67,7 @@ class RecordingSanitizer:
         settings, fixes = self._settings, []
         try:
             document = json_body.parse(json.dumps(request).encode(), settings.max_json_depth, fixes)
-            conversation = chat.parse(document, settings.max_media_parts, fixes)
+            conversation = FORMATS[Route.CHAT].read(document, settings.max_media_parts, fixes)
             call = self._runner.run(self._sanitizer.sanitize(conversation, self._media.for_request(settings)))
         except ProxyError as error:
             return Outcome(error=error)

@@ -68,6 +68,6 @@ def _remedy(plan: Plan, visual: Visual) -> str:
         return f"One image may cost {cap:,} tokens. Raise that limit, or send the page in parts."
     if len(plan.visuals) == 1:
         return "Shorten the text, lower max_tokens, or give the engine a longer context."
-    if visual.frames[0].is_pdf_page and plan.generates:
+    if visual.frames[0].is_page and plan.generates:
         return f"{_SPLIT % 'page'} Or send fewer pages at a time."
     return "Send fewer images at a time."

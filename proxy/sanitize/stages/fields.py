@@ -39,8 +39,8 @@ def drop_uuids(plan: Plan) -> None:
     def settled(visual: Visual) -> Visual:
         if "uuid" not in visual.extra:
             return visual
-        same_pixels = not visual.is_video and not visual.frames[0].is_pdf_page and not visual.is_resized
-        if plan.settings.allow_image_uuid and same_pixels and not visual.slices:
+        same_pixels = not visual.is_video and not visual.frames[0].is_page and not visual.is_resized
+        if plan.settings.allow_image_uuid and same_pixels and not (visual.slices or visual.has_own_call):
             return visual
         plan.report(FixCode.FIELD_DROPPED, f"{visual.path}.uuid", "it is a cache key that all clients share")
         return replace(visual, extra={key: value for key, value in visual.extra.items() if key != "uuid"})

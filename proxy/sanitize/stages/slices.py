@@ -86,9 +86,12 @@ def obstacle(plan: Plan) -> str | None:
 
 
 def _may_answer_in_coordinates(plan: Plan) -> bool:
-    if plan.settings.coordinates == "relative" or grounding.maps_pixels(plan.model, plan.settings):
-        return True
-    # Any model can be asked for a place, whether or not its profile has words for that.
+    is_grounding = plan.settings.coordinates == "relative" or grounding.maps_pixels(plan.model, plan.settings)
+    return is_grounding or asks_for_coordinates(plan)
+
+
+def asks_for_coordinates(plan: Plan) -> bool:
+    """Any model can be asked for a place, whether or not its profile has words for that."""
     forms = plan.model.profile.coordinate_forms.joined(default_forms())
     asked = parts_of([message for message in plan.messages if message.role == "user"], Text)
     told = parts_of([message for message in plan.messages if message.role in ("system", "developer")], Text)

@@ -37,4 +37,8 @@ def test_a_history_of_videos_gives_way_to_the_limit_on_frames(sanitizer_for):
 def test_pages_count_towards_the_image_limit(sanitizer_for):
     sanitizer = sanitizer_for(max_images=2, context=32768)
     sanitizer.chat(user(file_part(PDF)), assistant(), user(file_part(PDF)))
-    assert [outline(message) for message in sanitizer.last["messages"]] == ["[image omitted]\n" * 2, "Noted.", "@@"]
+    assert [outline(message) for message in sanitizer.last["messages"]] == [
+        "[image omitted]\n" * 2,
+        "Noted.",
+        "Page 1 of 2:@Page 2 of 2:@",
+    ]

@@ -1,0 +1,41 @@
+"""What a request asks of its documents, in the body's `vlm_proxy` field."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from proxy.core.errors import ErrorCode, ProxyError
+
+FIELD = "vlm_proxy"  # It holds the options in a request, and the list of pages in the reply to one that was split.
+SPLIT_ADVICE = (
+    'To read it one page at a time, send "vlm_proxy": {"split": "pages"}, or choose some with "pages": "1-5".'
+)
+
+
+@dataclass(frozen=True, slots=True)
+class PageRange:
+    """Runs of pages, each with its first and last number. They count from 1, and None stands for the last page."""
+
+    runs: tuple[tuple[int, int | None], ...]
+
+    def numbers(self, count: int) -> list[int]:
+        """Returns those of its pages that a document of `count` pages has, in the document's order."""
+        numbers: list[int] = []
+        for first, last in sorted(self.runs, key=lambda run: run[0]):
+            start = max(first, numbers[-1] + 1) if numbers else first
+            numbers += range(start, min(last or count, count) + 1)
+        return numbers
+
+    def check(self, count: int, subject: str) -> None:
+        """Raises if it names a page beyond the last. `subject` is the document, in words."""
+        highest = max(last or first for first, last in self.runs)
+        if highest > count:
+            message = f"{FIELD}.pages asks for page {highest}, but {subject} has {count} page(s)."
+            raise ProxyError(ErrorCode.INVALID_REQUEST, message, f"{FIELD}.pages")
+
+
+@dataclass(frozen=True, slots=True)
+class PageOptions:
+    """The parsed field. Without a `split`, the model's settings decide; without `pages`, all pages are read."""
+
+    split: Literal["pages", "off"] | None = None
+    pages: PageRange | None = None

@@ -1,0 +1,44 @@
+"""Reads the `vlm_proxy` field, which is the same on every route."""
+
+import re
+from typing import Any
+
+from proxy.core.page_options import FIELD, PageOptions, PageRange
+from proxy.formats.schema import malformed
+
+_RUN = re.compile(r"\s*([0-9]{1,9})\s*(?:([-\u2013])\s*([0-9]{1,9})?\s*)?")  # Word processors type an en dash.
+_LONGEST_RANGE = 4096  # characters
+
+
+def parse(value: Any) -> PageOptions:
+    if value is None:
+        return PageOptions()
+    if not isinstance(value, dict):
+        raise malformed(FIELD, 'Expected an object, such as {"split": "pages"}')
+    unknown = value.keys() - {"split", "pages"}
+    if unknown:
+        raise malformed(f"{FIELD}.{min(unknown)[:64]}", "There is no such option. The options are split and pages")
+    split, pages = value.get("split"), value.get("pages")
+    if split not in ("pages", "off", None):
+        raise malformed(f"{FIELD}.split", 'Expected "pages" or "off"')
+    return PageOptions(split, None if pages is None else _page_range(pages))
+
+
+def _page_range(value: Any) -> PageRange:
+    path, expected = f"{FIELD}.pages", 'Expected page numbers such as "7", "3-10", "11-" or "1,4-6"'
+    if not isinstance(value, str | int) or len(str(value)) > _LONGEST_RANGE:
+        raise malformed(path, expected)
+    runs: list[tuple[int, int | None]] = []
+    for text in str(value).split(","):
+        match = _RUN.fullmatch(text)
+        if not match:
+            raise malformed(path, expected)
+        first, dash, end = match.groups()
+        start = int(first)
+        last = None if dash and not end else int(end or first)
+        if start < 1:
+            raise malformed(path, "Pages are numbered from 1")
+        if last is not None and last < start:
+            raise malformed(path, f"The range {start}-{last} ends before it begins")
+        runs.append((start, last))
+    return PageRange(tuple(runs))

@@ -1,0 +1,68 @@
+"""Finds the pages of a PDF or a multi-page TIFF that a request is to use. It reads their sizes, and draws none."""
+
+from functools import partial
+
+from proxy.core.conversation import PDF, EncodedImage, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.page_options import SPLIT_ADVICE
+from proxy.media import pdf, probe, tiff
+from proxy.media.limits import MediaLimits
+from proxy.media.workers import MediaWorkers
+
+
+async def pdf_pages(
+    data: bytes, digest: bytes, part: Visual, settings: MediaLimits, workers: MediaWorkers
+) -> list[EncodedImage]:
+    with pdf.refusing_timeouts():
+        count = await workers.run_cached(
+            ("page count", digest), 0, partial(workers.pdf.page_count, data, digest), lambda _: 0, is_pdf=True
+        )
+        indexes = tuple(number - 1 for number in _chosen(count, PDF, part, settings))
+        sizes = await workers.run_cached(
+            ("page sizes", digest, indexes),
+            0,
+            partial(workers.pdf.page_sizes, data, digest, indexes),
+            lambda found: 128 * len(found),
+            is_pdf=True,
+        )
+    return [
+        EncodedImage(data, digest, PDF, size, page=index, page_number=index + 1, page_count=count)
+        for index, size in zip(indexes, sizes, strict=True)
+    ]
+
+
+async def tiff_pages(
+    picture: EncodedImage, part: Visual, settings: MediaLimits, workers: MediaWorkers
+) -> list[EncodedImage]:
+    """Returns nothing for a TIFF of one page, which is an image like any other."""
+    data, digest, limit = picture.data, picture.digest, settings.max_image_megapixels
+    sizes = await workers.run_cached(
+        ("page sizes", digest), 0, partial(tiff.page_sizes, data, limit), lambda found: 128 * len(found)
+    )
+    if len(sizes) < 2:
+        return []
+    frames, pages = list(sizes.items()), []
+    for number in _chosen(len(frames), "TIFF", part, settings):
+        index, size = frames[number - 1]
+        if size.area > limit * 1_000_000:
+            raise probe.too_many_pixels(f"Page {number}, {size},", limit)
+        pages.append(EncodedImage(data, digest, "TIFF", size, page=index, page_number=number, page_count=len(frames)))
+    return pages
+
+
+def _chosen(count: int, kind: str, part: Visual, settings: MediaLimits) -> list[int] | range:
+    """Returns the numbers of the pages to use, which must be within the limit."""
+    wanted = part.page_options.pages
+    if wanted and not part.in_history:
+        wanted.check(count, f"the {kind}")
+    # The range may be meant for a newer document, so an old one that has none of its pages stays whole.
+    numbers = (wanted and wanted.numbers(count)) or range(1, count + 1)
+    if part.page_options.split == "pages":
+        limit, flag, remedy = settings.max_split_pages, "--max-split-pages", 'Choose some with "pages": "1-100".'
+    else:
+        limit, flag, remedy = settings.max_pdf_pages, "--max-pdf-pages", SPLIT_ADVICE
+    if len(numbers) > limit:
+        chosen = f", of which {len(numbers)} are chosen" if len(numbers) < count else ""
+        message = f"The {kind} has {count} pages{chosen}; the limit is {limit} ({flag}). {remedy}"
+        raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message)
+    return numbers

@@ -1,0 +1,38 @@
+"""The pages of a TIFF, which is how scanners and fax servers save a document."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import ExifTags, Image
+
+from proxy.core.conversation import Size
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.media import probe
+
+_MOST_FRAMES = 10_000  # A frame can only be found by reading the headers of all before it.
+_THUMBNAIL_OR_MASK = 0b101  # These bits of NewSubfileType mark a frame that belongs to another.
+
+
+def page_sizes(data: bytes, max_megapixels: int) -> dict[int, Size]:
+    """Returns the upright size of each page, by the index of its frame. No pixels are decoded."""
+    sizes: dict[int, Size] = {}
+    with _opened(data, max_megapixels) as image:
+        for index in range(_MOST_FRAMES + 1):
+            try:
+                image.seek(index)
+            except EOFError:
+                return sizes
+            if not image.getexif().get(ExifTags.Base.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
+                sizes[index] = Size(*image.size)
+    raise ProxyError(ErrorCode.TOO_MANY_IMAGES, f"The TIFF has more than {_MOST_FRAMES} pages. Send it in parts.")
+
+
+@contextmanager
+def _opened(data: bytes, max_megapixels: int) -> Iterator[Image.Image]:
+    try:
+        with probe.open_image(data, "TIFF") as image:
+            yield image
+    except Image.DecompressionBombError:
+        raise probe.too_many_pixels("A page", max_megapixels) from None
+    except Exception:  # Decoders raise anything on bad bytes.
+        raise probe.corrupt("TIFF") from None

@@ -1,0 +1,67 @@
+"""A request that is to become one engine call per page, and the conversation for each of those calls."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from proxy.core.conversation import Conversation, EncodedImage, Json, Message, Part, Text, Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import Fix
+from proxy.core.page_options import FIELD, PageOptions
+from proxy.discovery.model_info import NOTE
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """What one call reads: a page of a document, an image, or a slice of either."""
+
+    path: str  # This is the part of the client's request that it comes from.
+    image: EncodedImage
+    number: int
+    slice: Json | None = None  # It has the slice's `number`, the `count` of them, and its `box` in the whole.
+
+    @property
+    def place(self) -> Json:
+        """Says which page it is, in the words of the reply's `vlm_proxy` field."""
+        return {"param": self.path, "page": self.number} | ({"slice": self.slice} if self.slice else {})
+
+
+@dataclass(frozen=True)
+class Split:
+    """The pages of a request. Only those that had to be cut into slices have been drawn yet."""
+
+    pages: tuple[Page, ...]
+    others: Mapping[str, Part]  # These stand for the request's other attachments, by path. They need no fetching.
+    fixes: tuple[Fix, ...]
+    temperature: float  # It is the request's or its default, and 0 if it is left to the engine.
+    wants_json: bool
+
+    def conversation(self, request: Conversation, page: Page) -> Conversation:
+        """Returns the request as the client would have written it for this page alone."""
+        split_paths = {each.path for each in self.pages}
+
+        def for_page(part: Part) -> Part | None:
+            if not isinstance(part, Visual):
+                return part
+            if part.path == page.path:
+                return replace(part, sources=(), frames=(page.image,), size=page.image.size, has_own_call=True)
+            return None if part.path in split_paths else self.others.get(part.path, part)
+
+        messages: list[Message] = []
+        for message in request.messages:
+            parts = [part for part in map(for_page, message.parts) if part is not None]
+            if parts or not message.parts:
+                messages.append(message.with_parts(parts))
+            elif message.role == "tool":  # Every tool call needs its result.
+                messages.append(message.with_parts([Text(NOTE)]))
+        return replace(request, messages=tuple(messages), page_options=PageOptions(split="off"))
+
+
+class NeedsSplitting(ProxyError):
+    """One call cannot serve the request. A caller that can make several catches this; for any other it is a refusal."""
+
+    def __init__(self, split: Split) -> None:
+        message = (
+            f'Only the server makes one call per page. Sanitize each page on its own, with "{FIELD}": {{"pages": N}}.'
+        )
+        super().__init__(ErrorCode.UNSUPPORTED_FIELD, message, f"{FIELD}.split")
+        self.split = split

@@ -1,0 +1,48 @@
+"""Documents whose pages share one prompt: which of the pages are sent, and how the model can tell them apart."""
+
+from collections import Counter
+from dataclasses import replace
+
+from proxy.core.conversation import Visual
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.page_options import SPLIT_ADVICE, PageOptions
+from proxy.sanitize.plan import Plan
+
+
+def select(plan: Plan) -> None:
+    """Marks each attachment with the client's range, so that only those pages are loaded."""
+    if plan.page_options.pages:
+        options = PageOptions(pages=plan.page_options.pages)
+        plan.swap_visuals(replace(visual, page_options=options) for visual in plan.visuals)
+
+
+def label(plan: Plan) -> None:
+    """Bare images would tell the model neither a page's number nor where a document ends."""
+    pages_sent = Counter(visual.path for visual in plan.visuals if visual.frames[0].is_page)
+
+    def labelled(visual: Visual) -> Visual:
+        if pages_sent[visual.path] < 2:
+            return visual
+        page = visual.frames[0]
+        return replace(visual, labels=(f"Page {page.page_number} of {page.page_count}:",))
+
+    plan.swap_visuals(map(labelled, plan.visuals))
+
+
+def require_document(plan: Plan) -> None:
+    check_range_is_used(plan, plan.visuals)
+
+
+def check_range_is_used(plan: Plan, visuals: list[Visual]) -> None:
+    """A range that nothing could follow is a mistake. Only page 1 is in every input."""
+    wanted = plan.page_options.pages
+    if wanted and not any(visual.in_history or visual.frames[0].is_page for visual in visuals):
+        wanted.check(1, "an input that is neither a PDF nor a multi-page TIFF")
+
+
+def with_advice(error: ProxyError, plan: Plan) -> ProxyError:
+    """Adds the remedy to the refusal of a prompt that a document's pages have made too long."""
+    pages = sum(visual.frames[0].is_page for visual in plan.visuals if visual.frames and not visual.in_history)
+    if pages < 2 or error.code not in (ErrorCode.TOO_MANY_IMAGES, ErrorCode.CONTEXT_LENGTH_EXCEEDED):
+        return error
+    return ProxyError(error.code, f"{error.message} The document has {pages} pages. {SPLIT_ADVICE}", error.param)

@@ -1,0 +1,331 @@
+"""One engine call per page."""
+
+import json
+import threading
+from itertools import pairwise
+
+import pytest
+from PIL import Image
+
+from tests.support import files
+from tests.support.engine import chunk, events_of, refusal, stream, streamed_text
+from tests.support.requests import (
+    assistant,
+    calling,
+    data_url,
+    encoded,
+    error_of,
+    fixes_of,
+    image,
+    image_part,
+    images_in,
+    message_of,
+    outline,
+    said,
+    user,
+)
+from tests.support.servers import wait_for
+
+SPLIT = {"split": "pages"}
+SEPARATOR = "\n\n---\n\n"
+SCHEMA = {"type": "json_schema", "json_schema": {"name": "page", "schema": {"type": "object"}}}
+
+
+def pdf_url(count):
+    """Page n has the grey level 10n."""
+    return data_url(files.pdf(*((10 * n,) * 3 for n in range(1, count + 1)), size=(40, 50)), "application/pdf")
+
+
+def document(count):
+    return image_part(pdf_url(count))
+
+
+def page_in(body):
+    return round(images_in(body)[-1].convert("L").getpixel((9, 9)) / 10)
+
+
+def answer(text, finish="stop", **delta):
+    usage = {"prompt_tokens": 30, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}}
+    return stream(chunk(text, **delta), chunk(finish=finish), {"id": "c", "choices": [], "usage": usage})
+
+
+def reads(body):
+    return answer(f"Text {page_in(body)}.")
+
+
+def text_of(response):
+    return response.json()["choices"][0]["message"]["content"]
+
+
+def pages_of(response):
+    return response.json()["vlm_proxy"]["pages"]
+
+
+def joined(*numbers):
+    return SEPARATOR.join(f"Text {number}." for number in numbers)
+
+
+@pytest.fixture
+def reading(start):
+    def started(**flags):
+        proxy, engine = start(**flags)
+        engine.reply = reads
+        return proxy, engine
+
+    return started
+
+
+def test_each_page_gets_the_clients_prompt_and_the_answers_are_joined(reading):
+    proxy, engine = reading()
+    response = proxy.chat(said("system", "Be exact."), user("<image>\nRead it.", document(3)), vlm_proxy=SPLIT)
+
+    assert text_of(response) == joined(1, 2, 3)
+    spans = [(page["page"], text_of(response)[page["start"] : page["end"]]) for page in pages_of(response)]
+    assert spans == [(1, "Text 1."), (2, "Text 2."), (3, "Text 3.")]
+    assert response.json()["choices"][0]["finish_reason"] == "stop"
+    usage = {"prompt_tokens": 90, "completion_tokens": 6, "prompt_tokens_details": {"cached_tokens": 12}}
+    assert response.json()["usage"] == usage
+    assert {"document_split", "pdf_rendered", "image_positioned"} <= fixes_of(response)
+    assert [list(map(outline, body["messages"])) for body in engine.requests] == [["Be exact.", "@\nRead it."]] * 3
+    assert len({headers["x-request-id"] for headers in engine.headers}) == 3
+    assert not any(b"vlm_proxy" in body for body in engine.raw)
+
+
+def test_a_stream_has_the_pages_in_order_whichever_ends_first(reading):
+    proxy, engine = reading()
+    last_was_asked = threading.Event()
+
+    def reply(body):
+        if page_in(body) == 6:
+            last_was_asked.set()
+        return stream(last_was_asked, chunk("Text 1.", "stop")) if page_in(body) == 1 else reads(body)
+
+    engine.reply = reply
+    response = proxy.chat(user(document(6)), vlm_proxy=SPLIT, stream=True, stream_options={"include_usage": True})
+    *_, ending, usage = events_of(response)
+    assert streamed_text(response) == joined(1, 2, 3, 4, 5, 6)
+    assert (ending["choices"][0]["finish_reason"], len(ending["vlm_proxy"]["pages"])) == ("stop", 6)
+    assert usage["usage"]["completion_tokens"] == 10
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_responses_and_messages_get_one_reply_in_their_own_format(reading, streamed):
+    proxy, engine = reading()
+    options = {"model": "alias", "stream": streamed, "extra_body": {"vlm_proxy": SPLIT}}
+
+    content = [{"type": "input_file", "filename": "a.pdf", "file_data": pdf_url(2)}]
+    reply = proxy.openai.responses.create(input=[{"role": "user", "content": content}], **options)
+    response = list(reply)[-1].response if streamed else reply
+    assert (response.output_text, response.usage.input_tokens) == (joined(1, 2), 60)
+    assert [page["param"] for page in response.vlm_proxy["pages"]] == ["input[0].content[0]"] * 2
+
+    source = {"type": "base64", "media_type": "application/pdf", "data": pdf_url(2).partition(",")[2]}
+    messages = [{"role": "user", "content": [{"type": "document", "source": source}]}]
+    reply = proxy.anthropic.messages.create(messages=messages, max_tokens=9, **options)
+    if streamed:
+        events = list(reply)
+        text, ending = "".join(e.delta.text for e in events if e.type == "content_block_delta"), events[-2]
+    else:
+        text, ending = reply.content[0].text, reply
+    assert (text, ending.usage.output_tokens, len(ending.vlm_proxy["pages"])) == (joined(1, 2), 4, 2)
+    assert not any(b"vlm_proxy" in body for body in engine.raw)
+
+
+def test_a_page_that_fails_is_tried_once_more_and_then_marked(reading):
+    proxy, engine = reading()
+
+    def reply(body):
+        tries = [page_in(each) for each in engine.requests].count(page_in(body))
+        return refusal("Broken.", 500) if page_in(body) == 1 or (page_in(body), tries) == (2, 1) else reads(body)
+
+    engine.reply = reply
+    response = proxy.chat(user(document(3)), vlm_proxy=SPLIT)
+    assert text_of(response) == "[page 1 could not be read: engine_error]" + SEPARATOR + joined(2, 3)
+    outcomes = [(page["finish_reason"], page["attempts"]) for page in pages_of(response)]
+    assert outcomes == [("error", 2), ("stop", 2), ("stop", 1)]
+    choice = response.json()["choices"][0]
+    assert (choice["finish_reason"], choice["vlm_proxy_cut"]) == ("length", "page_failed")
+
+
+def test_a_page_that_loops_is_tried_again_a_little_warmer(reading):
+    proxy, engine = reading(loop_chars=100, defaults={"temperature": 0.1})
+
+    def reply(body):
+        loops = page_in(body) == 2 or body["temperature"] == 0.1
+        return stream(chunk("la " * 50), hang=True) if loops else reads(body)
+
+    engine.reply = reply
+    response = proxy.chat(user(document(2)), vlm_proxy=SPLIT)
+    assert sorted(body["temperature"] for body in engine.requests) == [0.1, 0.1, 0.3, 0.3]
+    mark = "\n[page 2 is incomplete: the model kept repeating itself]"
+    assert text_of(response) == "Text 1." + SEPARATOR + "la " * 50 + mark
+    assert [(page["finish_reason"], page.get("cut")) for page in pages_of(response)] == [
+        ("stop", None),
+        ("length", "loop"),
+    ]
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_request_that_the_engine_refuses_for_every_page_is_refused_early(reading, streamed):
+    proxy, engine = reading(split_concurrency=1)
+    engine.reply = lambda body: refusal("top_p must be at most 1.")
+    response = proxy.chat(user(document(20)), vlm_proxy=SPLIT, stream=streamed)
+    assert (response.status_code, message_of(response)) == (400, "top_p must be at most 1.")
+    assert len(engine.requests) < 20
+
+
+def test_with_a_schema_the_reply_is_an_array_of_one_item_a_page(reading):
+    proxy, engine = reading()
+    texts = {1: ('{"n": 1}\n', "stop"), 2: ('{"n": ', "length"), 3: ('{"n": 3}', "stop")}
+    engine.reply = lambda body: answer(*texts[page_in(body)])
+    response = proxy.chat(user(document(3)), vlm_proxy=SPLIT, response_format=SCHEMA)
+    assert json.loads(text_of(response)) == [{"n": 1}, None, {"n": 3}]
+    cut = pages_of(response)[1]
+    assert (cut["finish_reason"], cut["text"], text_of(response)[cut["start"] : cut["end"]]) == (
+        "length",
+        '{"n": ',
+        "null",
+    )
+    assert engine.last["response_format"] == SCHEMA
+    streamed = proxy.chat(user(document(3)), vlm_proxy=SPLIT, response_format=SCHEMA, stream=True)
+    assert streamed_text(streamed) == text_of(response)
+
+
+def test_reasoning_is_kept_apart_from_the_answers(reading):
+    proxy, engine = reading()
+    engine.reply = lambda body: answer("Yes.", reasoning=f"Text {page_in(body)}.")
+    message = proxy.chat(user(document(2)), vlm_proxy=SPLIT).json()["choices"][0]["message"]
+    assert (message["reasoning"], message["content"]) == (joined(1, 2), f"Yes.{SEPARATOR}Yes.")
+
+
+def test_a_few_pages_run_on_each_replica_and_a_client_that_leaves_ends_them_all(engine_for, proxy_to):
+    engines = [engine_for(), engine_for()]
+    for engine in engines:
+        engine.reply = lambda body: reads(body) if page_in(body) == 1 else None
+    proxy = proxy_to(models={"alias": {"upstreams": [engine.url for engine in engines], "split_concurrency": 2}})
+    with proxy.create(user(document(20)), stream=True, extra_body={"vlm_proxy": SPLIT}) as reply:
+        next(iter(reply))
+        wait_for(lambda: [engine.open_requests for engine in engines] == [2, 2])
+    wait_for(lambda: [engine.open_requests for engine in engines] == [0, 0])
+    assert sum(len(engine.requests) for engine in engines) == 5
+
+
+def test_a_range_and_the_limit_apply_to_a_split(reading):
+    proxy, _ = reading(max_pdf_pages=2, max_split_pages=4)
+    assert text_of(proxy.chat(user(document(6)), vlm_proxy=SPLIT | {"pages": "5-,2,3"})) == joined(2, 3, 5, 6)
+    for parts in ([document(5)], [document(3), document(2)]):
+        refused = proxy.chat(user(*parts), vlm_proxy=SPLIT)
+        assert (error_of(refused)[1], "--max-split-pages" in message_of(refused)) == ("too_many_images", True)
+
+
+def test_every_input_of_the_newest_turn_is_a_page_and_the_rest_goes_with_each(reading, site, web):
+    proxy, engine = reading(allow_media_host=["127.0.0.1"])
+    site.files["/logo"] = files.noise("PNG")
+    messages = [
+        user("Old: ", document(2), " Logo: ", image_part(f"{web}/logo")),
+        assistant(),
+        user(document(2), "Is it here?", image(colour=(70, 70, 70), kind="PNG")),
+    ]
+    response = proxy.chat(*messages, vlm_proxy=SPLIT)
+    assert (text_of(response), "image_evicted" in fixes_of(response)) == (joined(1, 2, 7), True)
+    assert [outline(body["messages"][0]) for body in engine.requests] == ["Old: [image omitted]\n Logo: @"] * 3
+    assert sorted(outline(body["messages"][2]) for body in engine.requests) == ["@Is it here?"] * 2 + ["Is it here?@"]
+    assert len(site.requests) == 1
+
+
+def test_a_document_from_a_tool_is_split_too(reading):
+    proxy, _ = reading()
+    messages = [user("Open it."), calling(), said("tool", document(2), tool_call_id="call_1")]
+    assert text_of(proxy.chat(*messages, vlm_proxy=SPLIT)) == joined(1, 2)
+
+
+@pytest.mark.parametrize(
+    "field", [{"n": 2}, {"tools": [{"type": "function", "function": {"name": "f"}}]}, {"logprobs": True}]
+)
+def test_what_cannot_be_merged_is_refused_if_the_client_asks_and_not_split_by_default(start, field):
+    proxy, engine = start(split="pages")
+    assert error_of(proxy.chat(user(document(2)), vlm_proxy=SPLIT, **field)) == (400, "unsupported_field", *field)
+    assert "document_split" not in fixes_of(proxy.chat(user(document(2)), **field))
+    assert [len(images_in(body)) for body in engine.requests] == [2]
+
+
+def test_a_profile_splits_by_default_unless_the_operator_or_the_client_says_otherwise(reading, tmp_path):
+    (tmp_path / "ocr.yaml").write_text("extends: qwen2.5-vl\nsplit: pages\n")
+    proxy, _ = reading(profiles_dir=tmp_path)
+    assert text_of(proxy.chat(user(document(2)))) == joined(1, 2)
+    assert "document_split" not in fixes_of(proxy.chat(user(document(2)), vlm_proxy={"split": "off"}))
+    proxy, _ = reading(profiles_dir=tmp_path, split="off")
+    assert "document_split" not in fixes_of(proxy.chat(user(document(2))))
+    assert text_of(proxy.chat(user(document(2)), vlm_proxy=SPLIT)) == joined(1, 2)
+
+
+def test_splitting_by_default_leaves_ordinary_images_alone(start, site, web):
+    site.files["/a"] = files.noise("PNG")
+    outcomes = []
+    for split in ("pages", "off"):
+        proxy, engine = start(split=split, max_split_pages=1, allow_media_host=["127.0.0.1"])
+        response = proxy.chat(user("Compare <image> with <image>", image_part(f"{web}/a"), image()))
+        outcomes.append((engine.raw, response.content, fixes_of(response)))
+    assert outcomes[0] == outcomes[1]
+    assert len(site.requests) == 2
+
+
+def receipt(width=400, height=2400):
+    """Black lines, 20 pixels high, with blank rows between."""
+    picture = Image.new("L", (width, height), 255)
+    for top in range(10, height, 40):
+        picture.paste(Image.effect_noise((width - 40, 20), 500), (20, top))
+    return picture
+
+
+def test_a_tall_image_gets_one_call_per_slice_and_the_slices_hold_all_of_it(start):
+    proxy, engine = start(split="pages", split_concurrency=1)
+    whole = receipt()
+    response = proxy.chat(user(image_part(data_url(encoded(whole))), "Read it."))
+    boxes = [tuple(page["slice"]["box"].values()) for page in pages_of(response)]
+    assert (text_of(response), {"image_sliced", "document_split"} <= fixes_of(response)) == (
+        "\n".join(["Fine."] * 4),
+        True,
+    )
+    assert (boxes[0][1], boxes[-1][3]) == (0, whole.height)
+    assert all(0 <= upper[3] - lower[1] <= 20 for upper, lower in pairwise(boxes))
+    for box, body in zip(boxes, engine.requests, strict=True):
+        wanted = whole.crop(box)
+        assert outline(body["messages"][0]) == "@Read it."
+        assert images_in(body)[0].convert("L").crop((0, 0, *wanted.size)).tobytes() == wanted.tobytes()
+
+
+def test_a_tall_page_of_a_pdf_keeps_its_resolution_and_is_sliced(start):
+    proxy, engine = start()
+    response = proxy.chat(user(image_part(data_url(files.blank_pdf(227, 1400)))), vlm_proxy=SPLIT)
+    assert (len(pages_of(response)), {images_in(body)[0].width for body in engine.requests}) == (5, {473})
+
+
+def test_by_default_a_thin_image_stays_whole_where_slices_would_change_the_answer(start):
+    proxy, engine = start(split="pages")
+    tall = image(400, 2400)
+    for messages, fields in [
+        (user(image(2400, 40)), {}),
+        (user(image(40, 600)), {}),
+        (user(tall, image()), {}),
+        (user(tall, "Give the bounding box of the total."), {}),
+        (user(tall), {"response_format": SCHEMA}),
+        (user(tall), {"n": 2}),
+    ]:
+        assert "vlm_proxy" not in proxy.chat(messages, **fields).json()
+    assert len(engine.requests) == 6
+
+
+def test_counting_gives_the_sum_of_the_pages_and_explain_shows_the_first(start):
+    proxy, engine = start(kind="lmdeploy", context_length=4096)
+    block = {"type": "document", "source": {"type": "url", "url": pdf_url(3)}}
+
+    def count(**options):
+        body = {"model": "alias", "messages": [user(block, "Read it.")], "vlm_proxy": options}
+        return proxy.post("/v1/messages/count_tokens", json=body).json()["input_tokens"]
+
+    assert count(**SPLIT) == 3 * count(pages=1)
+    body = {"model": "alias", "messages": [user(document(3))], "vlm_proxy": SPLIT}
+    report = proxy.post("/proxy/explain", json=body).json()
+    assert (len(report["images"]), engine.requests) == (1, [])
+    assert report["summary"][0].endswith("3 call(s), one for each page or slice.")
