@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from proxy.core.fixes import Fix
@@ -91,6 +91,30 @@ class Box(NamedTuple):
         return Size(self.right - self.left, self.bottom - self.top)
 
 
+class Standing(Enum):
+    """Where a part stands in its conversation, which decides whether a problem with it is refused or repaired."""
+
+    HISTORY = auto()  # It comes before the newest turn. It is repaired, and is the first to be evicted.
+    NEWEST_TURN = auto()  # Nobody can take it back, as with a tool's result. It is repaired, and evicted last.
+    EDITABLE = auto()  # The last user message brings it, so it can be refused.
+
+
+class Attachment:
+    """A part that can hold media."""
+
+    __slots__ = ()
+    path: str
+    standing: Standing
+
+    @property
+    def in_history(self) -> bool:
+        return self.standing is Standing.HISTORY
+
+    @property
+    def is_editable(self) -> bool:
+        return self.standing is Standing.EDITABLE
+
+
 @dataclass(frozen=True, slots=True)
 class Text:
     """A text part of a message."""
@@ -170,13 +194,13 @@ class Timeline:
 
 
 @dataclass(frozen=True, slots=True)
-class Visual:
+class Visual(Attachment):
     """An image, or the frames of a video. Loading fills `frames` and `size`; rendering fills `urls`."""
 
     path: str
     sources: tuple[Source, ...] = field(repr=False)
     is_video: bool = False
-    in_history: bool = False
+    standing: Standing = Standing.EDITABLE
     hints: Hints = Hints()
     options: Mapping[str, Any] = field(default_factory=dict)  # These are the part's keys beside `url`.
     extra: Mapping[str, Any] = field(default_factory=dict)  # These are the part's keys beside `type`.
@@ -228,25 +252,27 @@ class Visual:
 
 
 @dataclass(frozen=True, slots=True)
-class UninspectedMedia:
+class UninspectedMedia(Attachment):
     """Media that is sent inline but not decoded: audio, and video files that cannot be decoded here."""
 
     path: str
     kind: Literal["audio_url", "video_url"]
     url: Source = field(repr=False)
-    in_history: bool = False
+    standing: Standing = Standing.EDITABLE
 
 
 @dataclass(frozen=True, slots=True)
-class Opaque:
+class Opaque(Attachment):
     """A part of a type that we don't know. It passes through."""
 
     raw: Mapping[str, Any]
+    path: str = ""
+    standing: Standing = Standing.EDITABLE
 
 
 @dataclass(frozen=True, slots=True)
 class Unreadable:
-    """Media in the history that could not be loaded or decoded."""
+    """Media that could not be loaded or decoded, and that the client cannot take back."""
 
     path: str
     reason: str
@@ -325,6 +351,16 @@ class Batch:
 
 def is_prose(part: Part) -> bool:
     return isinstance(part, Text) and part.kind == "text"
+
+
+def sounds_in(messages: Iterable[Message]) -> list[UninspectedMedia | Opaque]:
+    return [
+        part
+        for message in messages
+        for part in message.parts
+        if (isinstance(part, Opaque) and "input_audio" in part.raw)
+        or (isinstance(part, UninspectedMedia) and part.kind == "audio_url")
+    ]
 
 
 def parts_of(messages: Iterable[Message], kind: type[T]) -> list[T]:

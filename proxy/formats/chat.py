@@ -3,11 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-from proxy.core.conversation import COUNTING, GENERATING, Batch, Conversation, Json, Message, Route, Text, parts_of
+from proxy.core.conversation import (
+    COUNTING,
+    GENERATING,
+    Batch,
+    Conversation,
+    Json,
+    Message,
+    Route,
+    Standing,
+    Text,
+    parts_of,
+)
 from proxy.core.fixes import Fix, FixCode
 from proxy.formats.parts import PartReader
 from proxy.formats.schema import HintFields, MessageFields, SamplingFields, malformed, validate
 
+TOOL_ROLES = ("tool", "function")
 _COERCED = ("stream", "n", "max_tokens", "max_completion_tokens", "ignore_eos", "include_stop_str_in_output")
 _HINTS = HintFields.model_fields.keys() - {"detail"}
 
@@ -28,7 +40,7 @@ def parse_batch(
     fields = fields_beside(body, key)
     if not isinstance(listed := body.get(key), list) or not listed:
         raise malformed(key, "Expected a list of conversations")
-    reader = part_reader(fields, max_media_parts, fixes)
+    reader = part_reader(fields, max_media_parts, fixes).for_batch()
     first, *rest = [_read_messages(each, f"{key}[{i}]", route, reader) for i, each in enumerate(listed)]
     items = [
         Conversation(first, fields, tuple(fixes), route),
@@ -48,8 +60,8 @@ def _read_messages(listed: Any, path: str, route: Route, reader: PartReader) -> 
         raise malformed(path, "Expected a list of at least one message")
     roles = [validate(MessageFields, message, f"{path}[{i}]").role for i, message in enumerate(listed)]
     # A vector or a label stands for all of its input, so there none of it is history that could be evicted.
-    newest = newest_turn(roles) if route in GENERATING or route in COUNTING else 0
-    return tuple(read_message(raw, f"{path}[{i}]", i < newest, reader) for i, raw in enumerate(listed))
+    places = standings(roles) if route in GENERATING or route in COUNTING else [Standing.EDITABLE] * len(roles)
+    return tuple(read_message(raw, f"{path}[{i}]", places[i], reader) for i, raw in enumerate(listed))
 
 
 def checked_fields(fields: Json) -> Json:
@@ -62,14 +74,29 @@ def newest_turn(roles: Sequence[str]) -> int:
     return max((i + 1 for i, role in enumerate(roles[:-1]) if role == "assistant"), default=0)
 
 
-def read_message(raw: Json, path: str, in_history: bool, reader: PartReader, key: str = "content") -> Message:
+def standings(roles: Sequence[str]) -> list[Standing]:
+    """The standing of each message. Only the newest turn's last user message is editable.
+
+    If that turn has no user message, the last message stands in for it, unless it is a tool's or the model's.
+    """
+    newest = newest_turn(roles)
+    listed = [Standing.HISTORY] * newest + [Standing.NEWEST_TURN] * (len(roles) - newest)
+    users = [index for index in range(newest, len(roles)) if roles[index] == "user"]
+    if users:
+        listed[users[-1]] = Standing.EDITABLE
+    elif roles and roles[-1] not in (*TOOL_ROLES, "assistant"):
+        listed[-1] = Standing.EDITABLE
+    return listed
+
+
+def read_message(raw: Json, path: str, standing: Standing, reader: PartReader, key: str = "content") -> Message:
     role, content, place = raw["role"], raw.get(key), f"{path}.{key}".lstrip(".")
     path = path or key
     fields = {name: value for name, value in raw.items() if name not in ("role", key)}
     if isinstance(content, str):
         return Message(path, role, (Text(content),), "string", fields)
     if isinstance(content, list):
-        parts = tuple(reader.read(part, f"{place}[{i}]", in_history) for i, part in enumerate(content))
+        parts = tuple(reader.read(part, f"{place}[{i}]", standing) for i, part in enumerate(content))
         return Message(path, role, parts, "list", fields)
     if content is None and role != "user":
         return Message(path, role, (), "null" if key in raw else "absent", fields)

@@ -75,10 +75,10 @@ def _parse(body: Json, known: _Prompt, route: Route, max_media_parts: int, fixes
     fields |= dict(_translated(body, known, fields))
 
     reader = chat.part_reader(fields, max_media_parts, fixes).for_own_spelling()
-    newest = chat.newest_turn([turn.role for turn in known.messages])
-    messages = messages_blocks.system_message(body.get("system") or "", "system", reader)
+    of_system, *standings = chat.standings(["system", *(turn.role for turn in known.messages)])
+    messages = messages_blocks.system_message(body.get("system") or "", "system", of_system, reader)
     for index, raw in enumerate(body["messages"]):
-        messages += messages_blocks.chat_messages(raw, f"messages[{index}]", index < newest, reader)
+        messages += messages_blocks.chat_messages(raw, f"messages[{index}]", standings[index], reader)
     if not messages:
         raise malformed("messages", "Expected at least one message with content")
 

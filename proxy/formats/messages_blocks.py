@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from proxy.core.conversation import Json, Message, Opaque, Part, Text
+from proxy.core.conversation import Json, Message, Opaque, Part, Standing, Text
 from proxy.formats import chat
 from proxy.formats.parts import PartReader, is_known_part
 from proxy.formats.schema import malformed, validate
@@ -28,12 +28,12 @@ class _ToolResult(BaseModel):
     is_error: bool | None = None
 
 
-def system_message(content: Any, path: str, reader: PartReader) -> list[Message]:
+def system_message(content: Any, path: str, standing: Standing, reader: PartReader) -> list[Message]:
     """One message, or none if there is nothing in it."""
     parts: list[Part] = []
     for place, block in _blocks(content, path):
         if not (isinstance(block, dict) and block.get("type") in _TOOL_CHANGES):
-            parts.append(_part(block, place, False, reader))
+            parts.append(_part(block, place, standing, reader))
     texts = [part.text for part in parts if isinstance(part, Text)]
     if not isinstance(content, str):
         texts = [text for text in texts if not text.startswith(_BILLING_HEADER)]
@@ -43,13 +43,13 @@ def system_message(content: Any, path: str, reader: PartReader) -> list[Message]
     return [Message(path, "system", (Text("".join(texts)), *media), "string")]
 
 
-def chat_messages(raw: Json, path: str, in_history: bool, reader: PartReader) -> list[Message]:
+def chat_messages(raw: Json, path: str, standing: Standing, reader: PartReader) -> list[Message]:
     """Tool results become messages of their own, ahead of what else the turn holds."""
     role, content = raw["role"], raw.get("content")
     if role == "system":
-        return system_message(content, f"{path}.content", reader)
+        return system_message(content, f"{path}.content", standing, reader)
     if not isinstance(content, list):
-        return [chat.read_message({"role": role, "content": content}, path, in_history, reader)]
+        return [chat.read_message({"role": role, "content": content}, path, standing, reader)]
     results: list[Message] = []
     parts: list[Part] = []
     calls: list[Json] = []
@@ -60,7 +60,7 @@ def chat_messages(raw: Json, path: str, in_history: bool, reader: PartReader) ->
                 use = validate(_ToolUse, block, place)
                 calls.append(chat.tool_call(use.id, use.name, json.dumps(use.input or {}, ensure_ascii=False)))
             case {"type": "tool_result"}:
-                results += _result(block, place, in_history, reader)
+                results += _result(block, place, standing, reader)
             case {"type": "thinking", "thinking": str(thought)}:
                 thoughts += thought
             case {"type": "redacted_thinking"}:
@@ -68,7 +68,7 @@ def chat_messages(raw: Json, path: str, in_history: bool, reader: PartReader) ->
             case {"type": "text", "text": ""}:
                 pass
             case _:
-                parts.append(_part(block, place, in_history, reader))
+                parts.append(_part(block, place, standing, reader))
     fields = ({"tool_calls": calls} if calls else {}) | (chat.thinking(thoughts) if thoughts else {})
     if role == "user" and not (parts or fields):
         return results
@@ -91,9 +91,11 @@ def _blocks(content: Any, path: str) -> list[tuple[str, Any]]:
     return [(f"{path}[{index}]", block) for index, block in enumerate(content)]
 
 
-def _result(block: Json, path: str, in_history: bool, reader: PartReader) -> list[Message]:
+def _result(block: Json, path: str, standing: Standing, reader: PartReader) -> list[Message]:
     """The result's text as a tool message, and its images as a user message after it."""
     known = validate(_ToolResult, block, path)
+    if standing is Standing.EDITABLE:  # It travels in the user's message, but the user did not write it.
+        standing = Standing.NEWEST_TURN
     texts: list[str] = []
     references: list[Part] = []
     media: list[Part] = []
@@ -108,7 +110,7 @@ def _result(block: Json, path: str, in_history: bool, reader: PartReader) -> lis
         match inner:
             case {"type": "tool_reference", "tool_name": str(name)} | {"type": "tool_reference", "name": str(name)}:
                 references.append(Opaque({"type": "tool_reference", "name": name}))
-            case _ if isinstance(part := _part(inner, place, in_history, reader), Text):
+            case _ if isinstance(part := _part(inner, place, standing, reader), Text):
                 texts.append(part.text)
             case _:
                 media.append(part)
@@ -118,7 +120,7 @@ def _result(block: Json, path: str, in_history: bool, reader: PartReader) -> lis
     return [result, Message(path, "user", tuple(media))] if media else [result]
 
 
-def _part(block: Any, path: str, in_history: bool, reader: PartReader) -> Part:
+def _part(block: Any, path: str, standing: Standing, reader: PartReader) -> Part:
     match block:
         case {"type": "image", "source": {"type": "base64", "media_type": str(mime), "data": str(data)}} if (
             data and not data.startswith("data:")
@@ -128,7 +130,7 @@ def _part(block: Any, path: str, in_history: bool, reader: PartReader) -> Part:
             return _as_text(block, path, reader)
         case {"type": str(kind)} if not is_known_part(kind):
             return _as_text(block, path, reader)
-    return reader.read(block, path, in_history)
+    return reader.read(block, path, standing)
 
 
 def _as_text(block: Json, path: str, reader: PartReader) -> Text:

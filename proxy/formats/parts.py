@@ -5,7 +5,7 @@ Whatever an engine could take for media must be recognised here, or it would get
 
 from typing import Any
 
-from proxy.core.conversation import Hints, Json, Opaque, Part, Text, UninspectedMedia, Unreadable, Visual
+from proxy.core.conversation import Hints, Json, Opaque, Part, Standing, Text, UninspectedMedia, Unreadable, Visual
 from proxy.core.errors import ErrorCode, ProxyError, too_many_parts
 from proxy.core.fixes import Fix, FixCode
 from proxy.formats.schema import HintFields, malformed, validate
@@ -43,10 +43,16 @@ class PartReader:
         self._count = 0
         self._fixes = fixes
         self._is_chat = True
+        self._is_batch = False
 
     def for_own_spelling(self) -> "PartReader":
         """For another route, whose parts are not wrong for being unlike the chat route's."""
         self._is_chat = False
+        return self
+
+    def for_batch(self) -> "PartReader":
+        """For several conversations. Evicting from each would not bound them together, so all of their media count."""
+        self._is_batch = True
         return self
 
     def dropped(self, path: str, reason: str) -> None:
@@ -55,7 +61,16 @@ class PartReader:
     def rewritten(self, path: str, reason: str) -> None:
         self._fixes.append(Fix(FixCode.PART_NORMALIZED, path, reason))
 
-    def read(self, raw: Any, path: str, in_history: bool) -> Part:
+    def read(self, raw: Any, path: str, standing: Standing) -> Part:
+        """A bad part is refused only if it is editable. Otherwise it is kept as `Unreadable`."""
+        try:
+            return self._part(raw, path, standing)
+        except ProxyError as error:
+            if standing is Standing.EDITABLE or self._count > self._most:
+                raise
+            return Unreadable(path, error.message)
+
+    def _part(self, raw: Any, path: str, standing: Standing) -> Part:
         if isinstance(raw, str):
             self._normalized(path)
             return Text(raw)
@@ -66,20 +81,15 @@ class PartReader:
             raise malformed(f"{path}.type", "Expected a string such as 'text' or 'image_url'")
         if kind in _TEXTS:
             return self._text(raw, kind, path)
-        try:
-            return self._media(raw, kind, path, in_history) if kind in _MEDIA else self._other(raw, kind, path)
-        except ProxyError as error:
-            if not in_history or self._count > self._most:
-                raise
-            return Unreadable(path, error.message)
+        return self._media(raw, kind, path, standing) if kind in _MEDIA else self._other(raw, kind, path, standing)
 
-    def _other(self, raw: Json, kind: str, path: str) -> Opaque:
+    def _other(self, raw: Json, kind: str, path: str, standing: Standing) -> Opaque:
         if kind in _REFUSED or _holds_media(raw):
             message = "Media in a part of this type cannot be checked. Send it as an image_url part of its own."
             raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at(path)
         if not raw.get("type"):
             self._normalized(path)
-        return Opaque({**raw, "type": kind})
+        return Opaque({**raw, "type": kind}, path, standing)
 
     def _text(self, raw: Json, kind: str, path: str) -> Text:
         key = _TEXTS[kind]
@@ -93,7 +103,7 @@ class PartReader:
             self._normalized(path)
         return Text(text, key, extra if self._is_chat else {})  # the other routes' annotations mean nothing there
 
-    def _media(self, raw: Json, kind: str, path: str, in_history: bool) -> Part:
+    def _media(self, raw: Json, kind: str, path: str, standing: Standing) -> Part:
         key = next((key for key in (*_MEDIA[kind], "data") if raw.get(key)), _MEDIA[kind][0])
         if raw.get("text"):
             raise malformed(path, _BOTH)
@@ -109,7 +119,7 @@ class PartReader:
                 "\n".join(piece for piece in (raw.get("title"), raw.get("context"), text) if isinstance(piece, str))
             )
         source_path = f"{path}.{key}" + (f".{source_key}" if isinstance(holder, dict) else "")
-        sources = self._sources(inner.get(source_key), source_path, kind in _VIDEOS)
+        sources = self._sources(inner.get(source_key), source_path, kind in _VIDEOS, standing)
 
         beside = {
             name: value for name, value in raw.items() if name not in _MEDIA_KEYS and name not in (*_LABELS, "text")
@@ -120,7 +130,7 @@ class PartReader:
         if moved or not is_standard or isinstance(inner[source_key], list) or len(raw) > len(beside) + 2:
             self._normalized(path)
         if kind in _SOUNDS:
-            return UninspectedMedia(path, "audio_url", sources[0], in_history)
+            return UninspectedMedia(path, "audio_url", sources[0], standing)
         if not self._is_chat and any(beside.get(name) for name in ("title", "context")):
             self.dropped(path, "a file's title and context are not shown to the model")
         options = moved | options
@@ -132,16 +142,17 @@ class PartReader:
             given.max_pixels,
             bool(self._shared_hints),
         )
-        return Visual(path, sources, kind in _VIDEOS, in_history, hints, options, beside if self._is_chat else {})
+        return Visual(path, sources, kind in _VIDEOS, standing, hints, options, beside if self._is_chat else {})
 
-    def _sources(self, value: Any, path: str, is_video: bool) -> tuple[str, ...]:
+    def _sources(self, value: Any, path: str, is_video: bool, standing: Standing) -> tuple[str, ...]:
         """A data URL may hold a sentinel here (see `server/extraction.py`), so only loading may judge its data."""
         if is_video and isinstance(value, str) and data_url.declared_type(value) == "video/jpeg":
             value = data_url.frame_sources(value, self._most)
         sources = value if is_video and isinstance(value, list) else [value]
-        self._count += len(sources)
-        if self._count > self._most:
-            raise too_many_parts(self._count, self._most)
+        if standing is Standing.EDITABLE or self._is_batch:  # The others are evicted before they are loaded.
+            self._count += len(sources)
+        if (count := max(self._count, len(sources))) > self._most:
+            raise too_many_parts(count, self._most)
         if not sources or not all(source and isinstance(source, str) for source in sources):
             expected = "a URL or a data URL or a list of them" if is_video else "a URL or a data URL"
             raise malformed(path, f"Expected {expected}")

@@ -7,7 +7,18 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from proxy.core.conversation import Conversation, Features, Json, Message, Opaque, Part, Route, Text, Unreadable
+from proxy.core.conversation import (
+    Conversation,
+    Features,
+    Json,
+    Message,
+    Opaque,
+    Part,
+    Route,
+    Standing,
+    Text,
+    Unreadable,
+)
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
 from proxy.engines.responses import OWN_ROUTE_ONLY, TOOL_SEARCH_OUTPUT, flat_name
@@ -119,11 +130,16 @@ def _translated(body: Json, known: _Body) -> Iterator[tuple[str, Any]]:
 
 
 def _messages(items: list[Any], reader: PartReader) -> list[Message]:
-    newest = chat.newest_turn([_role(item, f"input[{index}]") for index, item in enumerate(items)])
+    roles = [_role(item, f"input[{index}]") for index, item in enumerate(items)]
+    standings = chat.standings(roles)
+    last_user = max((index for index, role in enumerate(roles) if role == "user"), default=-1)
     turns: list[list[Message]] = []  # reasoning, text and calls are items of their own here, and one message in chat
     has_text = False
     for index, item in enumerate(items):
-        message = _message(item, f"input[{index}]", index < newest, reader)
+        message = _message(item, f"input[{index}]", standings[index], reader)
+        if message is None:
+            is_past = standings[index] is Standing.HISTORY or index < last_user
+            message = _unsupported(f"input[{index}]", is_past)
         if item.get("type") != TOOL_SEARCH_OUTPUT and any(map(_is_search_output, message.parts)):
             raise malformed(message.path, f"A {TOOL_SEARCH_OUTPUT} is an item of its own, and no part of one")
         if not (turns and message.role == turns[-1][0].role == "assistant") or (has_text and message.parts):
@@ -151,11 +167,12 @@ def _role(item: Any, path: str) -> str:
     return "tool" if str(item["type"]).endswith("_output") else "assistant"
 
 
-def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Message:
+def _message(item: Json, path: str, standing: Standing, reader: PartReader) -> Message | None:
+    """Returns None for an item of a type that the proxy does not know."""
     search_id = item.get("call_id") or item.get("id") or "tool_search"  # A search that a server ran has no call_id.
     match item.get("type"):
         case None | "message":
-            return chat.read_message({"role": item["role"], "content": item.get("content")}, path, in_history, reader)
+            return chat.read_message({"role": item["role"], "content": item.get("content")}, path, standing, reader)
         case "function_call" | "custom_tool_call":
             is_custom = item["type"] == "custom_tool_call"  # engines show it to the model as a function of one string
             arguments = (
@@ -171,7 +188,7 @@ def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Mes
                 "output": item.get("output") or "",
                 "tool_call_id": validate(_Output, item, path).call_id,
             }
-            return chat.read_message(raw, path, in_history, reader, "output")
+            return chat.read_message(raw, path, standing, reader, "output")
         case "tool_search_call" if isinstance(search_id, str):
             arguments = item.get("arguments") or {}
             text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
@@ -189,7 +206,12 @@ def _message(item: Json, path: str, in_history: bool, reader: PartReader) -> Mes
                 "null",
                 chat.thinking("".join(t.text for t in thoughts.content or thoughts.summary)),
             )
+    return None
+
+
+def _unsupported(path: str, is_past: bool) -> Message:
+    """An item that the model is to answer is refused, since the client needs a feature that is not there."""
     problem = "Only messages, reasoning, tool calls and their outputs can be checked."
-    if not in_history:
+    if not is_past:
         raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, problem).at(f"{path}.type")
     return Message(path, "assistant", (Unreadable(path, problem),), "string")

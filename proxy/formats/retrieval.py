@@ -18,6 +18,7 @@ from proxy.core.conversation import (
     Json,
     Message,
     Route,
+    Standing,
     Text,
     parts_of,
 )
@@ -63,7 +64,7 @@ def parse_cohere_embed(body: Any, max_media_parts: int, fixes: list[Fix]) -> Bat
         place: (message,) for place, message in _inputs(fields, ("inputs",), reader)
     }
     for place, url in _entries(fields, "images"):
-        image = reader.read({"type": "image_url", "image_url": {"url": url}}, str(place), in_history=False)
+        image = reader.read({"type": "image_url", "image_url": {"url": url}}, str(place), standing=Standing.EDITABLE)
         prompts[place] = (Message(str(place), "user", (image,)),)
     return _batch(fields, prompts, Route.COHERE_EMBED, fixes)
 
@@ -100,7 +101,7 @@ def _inputs(fields: Json, keys: tuple[str, ...], reader: PartReader) -> Iterator
                 content = value
             else:
                 raise malformed(str(place), "Expected a string, or an object with a list of parts as its content")
-            yield place, chat.read_message({"role": "user", "content": content}, str(place), False, reader)
+            yield place, chat.read_message({"role": "user", "content": content}, str(place), Standing.EDITABLE, reader)
 
 
 def _text_of(message: Message) -> str:

@@ -76,7 +76,7 @@ class Loader:
             return [await self._video(part, files[0])]
         elif len(files) == 1 and part.is_video and kind in formats.VIDEOS:
             fixes.append(Fix(FixCode.VIDEO_UNBUDGETED, part.path, "the proxy lacks the `video` extra"))
-            return [UninspectedMedia(part.path, "video_url", InlineFile(_video_type(files[0]), data), part.in_history)]
+            return [UninspectedMedia(part.path, "video_url", InlineFile(_video_type(files[0]), data), part.standing)]
         else:
             frames = await self._workers.run_probe(lambda: tuple(self._picture(file.data, file.kind) for file in files))
         return [replace(part, sources=(), frames=frames, size=frames[0].size)]
@@ -117,7 +117,7 @@ class Loader:
 
     async def _meter(self, part: Visual | UninspectedMedia, amount: int) -> None:
         self.fetched[part.path] = self.fetched.get(part.path, 0) + amount
-        self._newest_bytes += 0 if part.in_history else amount
+        self._newest_bytes += amount if part.is_editable else 0
         if max(self._newest_bytes, self.fetched[part.path]) > self._settings.max_body_mib * MIB:
             raise over_body_limit(self._settings)
         await self._reservation.add(amount)

@@ -1,4 +1,4 @@
-"""The media of one request. A failure in the newest turn is raised at once; one in the history leaves an `Unreadable`.
+"""The media of one request. A failure in an editable part is raised at once; any other leaves an `Unreadable`.
 
 What was loaded, and what proved broken, is remembered for when the request is planned again.
 """
@@ -42,11 +42,11 @@ class RequestMedia:
 
     async def load(self, messages: list[Message], fixes: list[Fix]) -> list[Message]:
         media = _media_in(messages)
-        old_urls = [part for part in reversed(media) if part.in_history and loading.is_remote(part)]
+        old_urls = [part for part in reversed(media) if not part.is_editable and loading.is_remote(part)]
         if old_urls:
-            await self._all([part for part in media if not part.in_history], self._load)
+            await self._all([part for part in media if part.is_editable], self._load)
             await self._load_old_urls(
-                old_urls, sum(self._loader.fetched.get(p.path, 0) for p in media if not p.in_history)
+                old_urls, sum(self._loader.fetched.get(p.path, 0) for p in media if p.is_editable)
             )
         return _replaced(messages, await self._all(media, self._load), fixes)
 
@@ -94,7 +94,7 @@ class RequestMedia:
             try:
                 return ([self._broken[part.path]], []) if part.path in self._broken else await work(part)
             except ProxyError as error:
-                if not part.in_history or error.code is ErrorCode.OVERLOADED:
+                if part.is_editable or error.code is ErrorCode.OVERLOADED:
                     raise error.at(part.path) from None
                 return [self._give_up(part, error.message)], []
 

@@ -52,6 +52,7 @@ _GUARD_LOOPS = Stage(loops.add_guard, [Code.LOOP_GUARD_ADDED], "loops")
 # These run before loading, so that what they evict is never fetched. They run again once files have become frames.
 _CHOOSE_VIDEO_FORM = Stage(videos.choose_form, for_media=True)
 _SAMPLE_VIDEOS = Stage(videos.sample_to_limits, [Code.VIDEO_SAMPLED], for_media=True)
+_BOUND_FRAMES = Stage(history.bound_frames, [Code.IMAGE_EVICTED], for_media=True)
 _EVICT_IMAGES = Stage(history.evict_over_limit, [Code.IMAGE_EVICTED], "history", for_media=True)
 
 # These run again once slices have changed the number of images, and the text.
@@ -73,6 +74,7 @@ LOAD: list[Stage | IoStage] = [
     _CHOOSE_VIDEO_FORM,
     _SAMPLE_VIDEOS,
     _EVICT_IMAGES,
+    _BOUND_FRAMES,
     IoStage(
         attachments.load,
         [Code.MEDIA_FETCHED, Code.PART_NORMALIZED, Code.PDF_RENDERED, Code.PAGES_SELECTED, Code.VIDEO_UNBUDGETED],
@@ -88,7 +90,7 @@ PLAN: list[Stage | IoStage] = [
     _CHOOSE_VIDEO_FORM,
     Stage(videos.choose_frames, for_media=True),
     _SAMPLE_VIDEOS,
-    Stage(history.bound_frames, [Code.IMAGE_EVICTED], for_media=True),
+    _BOUND_FRAMES,
     _EVICT_IMAGES,
     Stage(history.evict_clips_over_limit, [Code.IMAGE_EVICTED], "history", for_media=True),
     Stage(roles.move_images, [Code.IMAGE_MOVED], "roles", for_media=True, routes=_TEMPLATED),
@@ -104,7 +106,7 @@ PLAN: list[Stage | IoStage] = [
     IoStage(counting.count_text),
     IoStage(detail.recognize_scans, [], "detail", for_media=True),
     Stage(slices.cut, [], "slices", for_media=True),
-    Stage(history.bound_frames, [Code.IMAGE_EVICTED], for_media=True),
+    _BOUND_FRAMES,
     _EVICT_IMAGES,
     _AVOID_ENGINE_BUGS,
     _RECOUNT_LABELS,

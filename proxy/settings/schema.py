@@ -77,6 +77,7 @@ class ModelSettings(BaseModel):
     profiles_dir: Path | None = Field(None, description="folder of your own profiles")
     context_length: PositiveInt | None = Field(None, description="the engine's context length")
     max_images: PositiveInt | None = Field(None, description="most images in one prompt; older ones are evicted")
+    pin_images: int = Field(0, ge=0, description="how many of a conversation's first images are evicted last")
     max_image_tokens: PositiveInt | None = Field(None, description="cap on the tokens of each image")
     processor_kwargs: JsonObject = Field({}, description="the engine's own --mm-processor-kwargs, as JSON")
     oversize: Literal["resize", "reject"] = Field("resize", description="what to do with an image that does not fit")

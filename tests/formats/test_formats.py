@@ -118,18 +118,14 @@ class TestMessages:
 
     def test_errors_have_anthropics_shape_and_the_clients_paths(self, start):
         proxy, engine = start()
-        broken = {
-            "type": "tool_result",
-            "tool_use_id": "c",
-            "content": [{"type": "image", "source": {"type": "url", "url": "/a.png"}}],
-        }
+        broken = {"type": "image", "source": {"type": "url", "url": "/a.png"}}
         with pytest.raises(anthropic.BadRequestError) as refused:
             proxy.anthropic.messages.create(model="alias", max_tokens=9, system="Rules", messages=[user(broken)])
         body = refused.value.body
         assert (body["type"], body["error"]["type"], body["error"]["param"]) == (
             "error",
             "invalid_request_error",
-            "messages[0].content[0].content[0]",
+            "messages[0].content[0]",
         )
         engine.reply = lambda _: stream(chunk("So far"), done=False)
         with pytest.raises(anthropic.APIStatusError, match="ended before"):

@@ -62,6 +62,10 @@ def calling(*calls):
     return {"role": "assistant", "content": None, "tool_calls": list(calls) or [tool_call()]}
 
 
+def tool_result(*parts):
+    return said("tool", *parts, tool_call_id="call_1")
+
+
 def plain_json(body):
     """One of the proxy's bodies as an engine reads it, with its files spelled out."""
     return json.loads(b"".join(inline_files.pieces(inline_files.to_json_segments(body))))

@@ -4,7 +4,7 @@ import json
 from asyncio import Runner
 from dataclasses import dataclass
 
-from proxy.core.conversation import Route
+from proxy.core.conversation import Route, Text, parts_of
 from proxy.core.errors import ProxyError
 from proxy.discovery import discover
 from proxy.discovery.state import ModelState
@@ -13,6 +13,7 @@ from proxy.media.services import MediaServices
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.sanitizer import Sanitizer
 from tests.support.requests import USUAL_FIXES, plain_json
+from tests.support.routes import body_for
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Outcome:
         assert self.accepted, self.error
         of_the_reply = self.call.reply_fix(is_mapped=self.call.plan.reply_rules.scale is not None)
         return {fix.code.value for fix in [*self.call.fixes, of_the_reply] if fix} - USUAL_FIXES
+
+    @property
+    def text(self):
+        """All the text of the messages that the engine gets."""
+        assert self.accepted, self.error
+        return "".join(part.text for part in parts_of(self.call.plan.messages, Text))
 
     @property
     def refusal(self):
@@ -63,11 +70,15 @@ class RecordingSanitizer:
     def chat(self, *messages, **fields):
         return self.sanitize({"model": self.engine.card["id"], "messages": list(messages), **fields})
 
-    def sanitize(self, request):
+    def on(self, route, *messages):
+        """Sends chat messages in the format of another route."""
+        return self.sanitize({"model": self.engine.card["id"], **body_for(route, messages)}, route)
+
+    def sanitize(self, request, route=Route.CHAT):
         settings, fixes = self._settings, []
         try:
             document = json_body.parse(json.dumps(request).encode(), settings.max_json_depth, fixes)
-            conversation = FORMATS[Route.CHAT].read(document, settings.max_media_parts, fixes)
+            conversation = FORMATS[route].read(document, settings.max_media_parts, fixes)
             call = self._runner.run(self._sanitizer.sanitize(conversation, self._media.for_request(settings)))
         except ProxyError as error:
             return Outcome(error=error)

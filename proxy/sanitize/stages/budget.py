@@ -192,7 +192,8 @@ def _largest_within(plan: Plan, visuals: list[Visual], floor: list[Visual], limi
 def _evict(plan: Plan) -> None:
     """Evicts the oldest images. The rest stay at the floor, or their size would change again on the next turn."""
     visuals = plan.visuals
-    old = [i for i, visual in enumerate(visuals) if visual.in_history and "history" not in plan.settings.disable]
+    old, last_resort = ([], []) if "history" in plan.settings.disable else history.eviction_order(plan)
+    order = old + last_resort
     note = note_cost(plan)
 
     # Each image is sized as if it were alone. Where cost depends on the number of images, sizes would otherwise change
@@ -200,16 +201,23 @@ def _evict(plan: Plan) -> None:
     smallest = [_shrunk(plan, visual, 0, 1) for visual in visuals]
 
     def kept(count: int) -> list[Visual]:
-        gone = set(old[:count])
+        gone = set(order[:count])
         return [visual for index, visual in enumerate(smallest) if index not in gone]
 
     def fits(count: int) -> bool:
         return required_tokens(plan, kept(count)) + count * note <= available_tokens(plan)
 
+    def leaves_a_token(count: int) -> bool:
+        return _tokens_left(plan, required_tokens(plan, kept(count)) + count * note) > 0
+
     fewest = bisect_left(range(len(old)), True, key=fits)
     count = min(len(old), history.rounded_up(fewest, _eviction_batch(len(visuals) - fewest)))
+    if not leaves_a_token(count):
+        # More go only in place of a refusal. They then make room for a whole answer, but not by taking the last image.
+        needed = bisect_left(range(len(order)), True, count, key=leaves_a_token)
+        count = bisect_left(range(min(len(order), len(visuals) - 1)), True, needed, key=fits)
     floor = kept(count)
-    history.evict(plan, old[:count], "the context is full")
+    history.evict(plan, order[:count], "the context is full")
     plan.swap_visuals(floor)
     plan.text = replace(plan.text, tokens=plan.text.tokens + count * note)
     # If any token is left, a brief answer is better than a refusal.
@@ -226,8 +234,8 @@ def _eviction_batch(fitting: int) -> int:
 
 
 def _refuse_to_shrink(plan: Plan) -> None:
-    """With `--oversize reject`, refuses a request whose newest images do not fit even without the history's images."""
-    newest = [visual for visual in plan.visuals if not visual.in_history]
+    """With `--oversize reject`, refuses a request whose editable images do not fit even without all others."""
+    newest = [visual for visual in plan.visuals if visual.is_editable]
     pinned = [visual for visual in newest if shapes.must_not_shrink(plan, visual)]
     if not pinned or required_tokens(plan, at_floor(plan, newest)) <= available_tokens(plan):
         return

@@ -113,7 +113,7 @@ def must_not_shrink(plan: Plan, visual: Visual) -> bool:
     """`--oversize reject` holds only for what the client can still change: a new image whose cost is known."""
     chosen_by_client = not visual.is_video and not visual.frames[0].is_page
     rejecting = plan.settings.oversize == "reject" and not plan.model.profile.is_generic
-    return rejecting and chosen_by_client and not visual.in_history
+    return rejecting and chosen_by_client and visual.is_editable
 
 
 def too_large(visual: Visual, problem: str, would_fit: Size) -> ProxyError:

@@ -34,16 +34,16 @@ async def split_document(plan: Plan, resources: Resources) -> None:
     if not (is_asked_for or _is_default(plan)):
         return
     attachments = [visual for message in plan.messages for visual in message.visuals if _is_input(message, visual)]
-    if not attachments:
-        return
     fixes: list[Fix] = []
     loaded = await _load_inputs(plan, attachments, resources, fixes)
+    if not loaded:
+        return
     if not (is_asked_for or any(visual.frames[0].is_page for visual in loaded) or _is_sliced_unasked(plan, loaded)):
         return
     pages.check_range_is_used(plan, loaded)
     found = await _pages_and_slices(plan, loaded, resources, fixes)
     fixes.append(Fix(FixCode.DOCUMENT_SPLIT, found[0].path, f"{len(found)} call(s), one for each page or slice"))
-    others = await _load_others(plan, {visual.path for visual in attachments}, resources, fixes)
+    others = await _load_others(plan, {visual.path for visual in loaded}, resources, fixes)
     temperature = plan.fields.get("temperature")
     raise NeedsSplitting(
         Split(
@@ -115,6 +115,8 @@ async def _load_inputs(plan: Plan, attachments: list[Visual], resources: Resourc
     for visual in attachments:
         loaded += parts_of(await _load([replace(visual, page_options=options)], resources, fixes), Visual)
         if len(loaded) > limit and (plan.page_options.split or any(each.frames[0].is_page for each in loaded)):
+            if not (plan.page_options.split or all(each.is_editable for each in loaded)):
+                return []  # Nobody can take the surplus back, so one ordinary call evicts it.
             message = f"The request has more than {limit} pages (--max-split-pages). Send fewer at a time."
             raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message, visual.path)
     return loaded
