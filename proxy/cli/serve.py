@@ -73,6 +73,7 @@ def worker() -> "ASGIApp":
 
     process.quiet_libraries()
     malloc.keep_freed_memory()
+    process.freeze_startup_objects()
     flags, file = json.loads(os.environ[_HANDOVER])
     sources = Sources(flags, file and Path(file))
     return create_app(sources.load(), sources=sources, request_log=sys.stdout)
