@@ -75,11 +75,11 @@ class _Choice:
         finish = choice.get("finish_reason")
         ended = last or whole or finish is not None
         texts = self._texts(message, whole)
-        repeats = [self._channels[key].loops_with(text) for key, text in texts.items()]
+        repeats = False
+        for key, text in texts.items():
+            repeats |= self._channels[key].loops_with(text)
         # A reply that came to an end by itself was no endless loop.
-        looping = (any(repeats) and finish in (None, "length")) or (
-            finish == "repetition" and self._rules.engine_cuts_loops
-        )
+        looping = (repeats and finish in (None, "length")) or (finish == "repetition" and self._rules.engine_cuts_loops)
 
         # Reasoning comes before the answer, and both before the calls. What was held back must keep that order.
         complete: tuple[str, ...] = ()
@@ -87,13 +87,14 @@ class _Choice:
             complete = (*_REASONING, self._content)
         elif texts.get(self._content):
             complete = _REASONING
-        filtered = {
-            key: channel.feed(texts.get(key, ""), ended or looping or key in complete)
-            for key, channel in self._channels.items()
-            if key in texts or key in complete or ended or looping
-        }
+        filtered: dict[str | int, str] = {}
+        stop = None
+        for key, channel in self._channels.items():
+            is_complete = ended or looping or key in complete
+            if is_complete or key in texts:
+                filtered[key] = channel.feed(texts.get(key, ""), is_complete)
+                stop = stop or channel.stop
 
-        stop = next((self._channels[key].stop for key in filtered if self._channels[key].stop is not None), None)
         changed = (stop is not None or looping) and not self.finished
         if changed:
             self.engine_goes_on = not ended

@@ -3,15 +3,36 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
+
+_HEAD = 8  # This many characters of each needle are enough to rule out nearly all text.
+
+
+def _any_of(needles: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(needles, key=len, reverse=True))) or "(?!)")
 
 
 class _PrefixMatcher:
     def __init__(self, needles: Iterable[str]) -> None:
         self._sorted = sorted(set(needles))
-        self._starts = re.compile("|".join({re.escape(needle[0]) for needle in self._sorted}) or "(?!)")
+        self._starts = _any_of({needle[0] for needle in self._sorted})
         self._longest = max(map(len, self._sorted), default=0)
-        self.pattern = re.compile("|".join(map(re.escape, sorted(self._sorted, key=len, reverse=True))) or "(?!)")
+        self._heads = _any_of({needle[:_HEAD] for needle in self._sorted})
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return _any_of(self._sorted)
+
+    def rules_out(self, text: str) -> bool:
+        """Whether no needle can begin anywhere in the text. That holds for most pieces of a stream."""
+        return not self._starts.search(text)
+
+    def first_in(self, text: str) -> tuple[int, str] | None:
+        """The place of the first match, and the longest needle there. It needs no `pattern`, which is slow to make."""
+        if not self._heads.search(text):
+            return None
+        matches = [(start, needle) for needle in self._sorted if (start := text.find(needle)) >= 0]
+        return min(matches, key=lambda match: (match[0], -len(match[1])), default=None)
 
     def safe_length(self, text: str) -> int:
         """How much of `text` cannot be the start of a match that is still arriving."""
@@ -41,9 +62,10 @@ class StopMatcher:
             return ""
         text = self._held + piece
         safe = len(text) if last else self._stops.safe_length(text)
-        if (match := self._stops.pattern.search(text)) and match.start() <= safe:
-            self.found = match[0]
-            return text[: match.end() if match[0] in self._kept else match.start()]
+        match = self._stops.first_in(text)
+        if match and match[0] <= safe:
+            start, self.found = match
+            return text[:start] + (self.found if self.found in self._kept else "")
         self._held = text[safe:]
         return text[:safe]
 
@@ -59,6 +81,8 @@ class Replacer:
 
     def feed(self, piece: str, last: bool) -> str:
         text = self._held + piece
+        if self._prefix_matcher.rules_out(text):
+            return text
         safe = len(text) if last else self._prefix_matcher.safe_length(text)
         self._held = text[safe:]
         text, count = self._prefix_matcher.pattern.subn(lambda match: self._replacements[match[0]], text[:safe])

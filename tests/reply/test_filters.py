@@ -22,6 +22,15 @@ def test_a_cut_does_not_depend_on_how_the_text_is_split(pieces, stops):
     assert fed(StopMatcher(stops), pieces) == whole[: min((whole.index(s) for s in stops if s in whole), default=None)]
 
 
+def test_long_stops_that_begin_alike_are_told_apart():
+    stops = [f"{'-' * 1000}{number:03}" for number in range(256)]
+    cutter = StopMatcher(stops)
+    assert (fed(cutter, ["-" * 600 + "a", "-" * 700, "-" * 300 + "2", "55 b"]), cutter.found) == (
+        "-" * 600 + "a",
+        stops[255],
+    )
+
+
 @given(pieces)
 def test_nor_does_a_replacement(pieces):
     assert fed(Replacer({"<ab": "X"}), pieces) == "".join(pieces).replace("<ab", "X")
