@@ -295,12 +295,6 @@ class Message:
     def visuals(self) -> list[Visual]:
         return [part for part in self.parts if isinstance(part, Visual)]
 
-    @property
-    def only_text(self) -> str | None:
-        """Returns the message's text if a template could find nothing else in it, which is true of most messages."""
-        part = self.parts[0] if len(self.parts) == 1 and not self.fields else None
-        return part.text if isinstance(part, Text) and not part.extra else None
-
     def with_parts(self, parts: Iterable[Part]) -> Self:
         new = tuple(parts)
         return self if new == self.parts else replace(self, parts=new)

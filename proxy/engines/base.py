@@ -106,6 +106,9 @@ class Dialect:
         written, markers = [], wire.numbered(behavior.marker)
         for message in messages:
             before = wire.write(message)
+            if not isinstance(before.get("content"), list):  # It has no parts to arrange.
+                written.append(before)
+                continue
             its_markers = list(islice(markers, wire.image_count(message)))
             after = before
             if self._needs_one_text(message, behavior):

@@ -58,14 +58,18 @@ def _leniently(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any
 def _check(value: Any, max_depth: int) -> None:
     level = [value]
     for _ in range(max_depth + 1):
-        if any(isinstance(item, float) and not math.isfinite(item) for item in level):
-            raise ProxyError(ErrorCode.INVALID_JSON, "The body is not valid JSON: a number is not finite.")
-        containers = [
-            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
-        ]
-        if not containers:
+        below: list[Any] = []
+        has_containers = False
+        for item in level:
+            kind = type(item)  # This loop sees every value of a request, and isinstance would double its time.
+            if kind is dict or kind is list:
+                below += item.values() if kind is dict else item
+                has_containers = True
+            elif kind is float and not math.isfinite(item):
+                raise ProxyError(ErrorCode.INVALID_JSON, "The body is not valid JSON: a number is not finite.")
+        if not has_containers:
             return
-        level = [item for container in containers for item in container]
+        level = below
     raise _too_deep(max_depth)
 
 

@@ -62,6 +62,7 @@ _RECOUNT_LABELS = IoStage(counting.recount_labels, for_media=True)
 # Settles the request's fields, and reads the bytes and headers of its media.
 LOAD: list[Stage | IoStage] = [
     *_OPENING,
+    Stage(counting.refuse_huge_text, [], "budget"),
     Stage(template.choose, [Code.TEMPLATE_INJECTED, Code.TEMPLATE_SKIPPED], "template", routes=_TAKE_A_TEMPLATE),
     Stage(roles.follow_engines_layout, [Code.FIELD_DROPPED], routes=frozenset({Route.MESSAGES, Route.COUNT_TOKENS})),
     Stage(fields.translate_features, [Code.FIELD_RENAMED, Code.FIELD_DROPPED]),

@@ -71,6 +71,7 @@ class Plan:
     parsing_fixes: tuple[Fix, ...]
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     counted_labels: list[str] | None = None  # These labels of images are in `text`, if it was counted.
+    most_beside_text: int = 0  # Tools and the like take at most this many of the text's tokens.
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
     hidden_tokens: list[str] = field(default_factory=list)  # those that only a profile's default makes visible

@@ -7,7 +7,6 @@ from proxy.discovery.limits import Limits
 from proxy.discovery.state import ModelState
 from proxy.engines.base import EngineQuery
 from proxy.engines.failures import Limit, ReportedLimit
-from proxy.sanitize import text_size
 from proxy.sanitize.plan import Certainty, Plan
 from proxy.sanitize.stages import budget, grounding
 
@@ -51,7 +50,7 @@ class Prediction:
             costliest_item=max(items, default=0),
             least_text=text.tokens if text.certainty in (Certainty.COUNTED, Certainty.AT_LEAST) else 0,
             most_text=text.tokens * (3 if text.certainty is Certainty.ESTIMATED else 1),
-            doubtful_text=text_size.most_beside_text(plan),
+            doubtful_text=plan.most_beside_text,
             answer=plan.max_tokens or 1,
             is_whole=is_whole,
             is_sure=is_whole and plan.limits.cost_factor == 1 and not any(map(plan.fields.get, _CHANGE_THE_COUNT)),

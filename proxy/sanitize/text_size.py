@@ -10,7 +10,9 @@ from proxy.sanitize.plan import Certainty, Plan, TextSize
 _PER_MESSAGE = 32
 _TOOL_PREAMBLE = 512
 _BYTES_PER_TOKEN = 3
-_MOST_SHORT_PARTS = 200  # parts and messages
+# The stages take a few milliseconds for this many parts and messages. Each hop to a thread costs a quarter of one.
+_MOST_SHORT_PARTS = 1000
+_MOST_SHORT_PARTS_WITH_MEDIA = 200
 _CHARACTERS_PER_PART = 200  # This much text is as much work as one part.
 
 
@@ -18,15 +20,16 @@ def is_long(plan: Plan) -> bool:
     """Whether the stages would take long enough to hold up the event loop."""
     parts = sum(1 + len(message.parts) for message in plan.messages)
     characters = sum(len(part.text) for part in parts_of(plan.messages, Text)) + bytes_beside_text(plan)
-    return parts + characters // _CHARACTERS_PER_PART > _MOST_SHORT_PARTS
+    most = _MOST_SHORT_PARTS_WITH_MEDIA if plan.came_with_media else _MOST_SHORT_PARTS
+    return parts + characters // _CHARACTERS_PER_PART > most
 
 
 def upper_bound(plan: Plan) -> TextSize:
     """No token is shorter than a byte."""
     text = sum(len(part.text.encode()) + 1 for part in parts_of(plan.messages, Text))
     text += sum(len(label) + 1 for label in labels(plan))
-    rest = most_beside_text(plan)
-    return TextSize(text + rest + _PER_MESSAGE * len(plan.messages) + plan.model.one_turn_tokens, Certainty.AT_MOST)
+    framing = _PER_MESSAGE * len(plan.messages) + plan.model.one_turn_tokens
+    return TextSize(text + plan.most_beside_text + framing, Certainty.AT_MOST)
 
 
 def labels(plan: Plan) -> list[str]:

@@ -46,6 +46,9 @@ class Body:
         # An object for each piece of a trickle would take many times what the client is charged.
         small = self._run.pop() if self._run and len(self._run[-1]) < _SMALLEST_PIECE else b""
         self._run.append(small + piece[start:])
+        if _is_text(self._run[-1]):  # Joining all of a long text at its end would hold up the event loop.
+            self.json += b"".join(self._run)
+            self._run = []
 
     def end_run(self) -> None:
         """Extracts the run of bytes that a quote or the end of the body has ended, if it is a file."""
@@ -85,3 +88,8 @@ class Body:
 
         messages = tuple(message.with_parts(map(with_files, message.parts)) for message in parsed.messages)
         return None if left else replace(parsed, messages=messages)
+
+
+def _is_text(piece: bytes) -> bool:
+    """A quick test that no piece of a file passes, and nearly every piece of text does."""
+    return b" " in piece or b"\\" in piece or not piece.isascii()

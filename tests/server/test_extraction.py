@@ -110,6 +110,14 @@ def test_any_bytes_can_be_put_back_however_they_arrive(pieces, data):
     assert body.json == sent
 
 
+@pytest.mark.parametrize("text", ["some words ", "汉字", "\\u6c49"])
+def test_long_text_is_not_kept_back_until_its_end(text):
+    body, pieces = extraction.Body(), [b'{"content": "', *[text.encode() * 5000] * 3]
+    for piece in pieces:
+        body.add(piece)
+    assert body.json == b"".join(pieces)
+
+
 def test_a_trickled_body_takes_little_more_memory_than_its_bytes():
     body, size = extraction.Body(), 100_000
     tracemalloc.start()

@@ -2,7 +2,8 @@
 
 import asyncio
 
-from proxy.core.conversation import COUNTING
+from proxy.core.conversation import COUNTING, Text, parts_of
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.engines.base import EngineQuery
 from proxy.sanitize import documents, text_size
 from proxy.sanitize.plan import Certainty, Plan, TextSize
@@ -10,9 +11,29 @@ from proxy.sanitize.resources import Resources
 from proxy.sanitize.stages import budget, grounding
 
 _COUNTED_AT_ONCE = 100_000  # characters
+_ALWAYS_TAKEN = 8_000_000  # characters
+_MOST_CHARACTERS_PER_TOKEN = 16  # Prose and code have three to five.
+
+
+def refuse_huge_text(plan: Plan) -> None:
+    """Refuses text far beyond the context at once. Merely searching it for tokens would hold up other clients."""
+    context = plan.limits.context
+    if not (plan.is_long and context) or plan.limits.context_is_guess:
+        return
+    if plan.may_overflow or plan.fields.get("truncate_prompt_tokens"):
+        return
+    limit = max(_ALWAYS_TAKEN, _MOST_CHARACTERS_PER_TOKEN * context)
+    characters = sum(len(part.text) for part in parts_of(plan.messages, Text))
+    if characters > limit:
+        message = (
+            f"This model's maximum context length is {context} tokens. "
+            f"The text has {characters} characters, and at most {limit} are taken. Shorten the messages."
+        )
+        raise ProxyError(ErrorCode.CONTEXT_LENGTH_EXCEEDED, message, "messages")
 
 
 async def count_text(plan: Plan, resources: Resources) -> None:
+    plan.most_beside_text = text_size.most_beside_text(plan)
     plan.text = text_size.upper_bound(plan)
     # Mapping coordinates rests on the prediction, so then it must be close enough to be checked.
     maps = grounding.maps_pixels(plan.model, plan.settings) and any(visual.is_resized for visual in plan.visuals)

@@ -7,11 +7,12 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from proxy.core.conversation import RENDERED_FIELDS, Json, Opaque, Part, Text, UninspectedMedia
+from proxy.core.conversation import RENDERED_FIELDS, Json, Message, Opaque, Part, Text, UninspectedMedia
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.escaping import BREAK
 from proxy.core.fixes import FixCode
@@ -22,20 +23,61 @@ from proxy.sanitize.stages import placeholders
 def escape_tokens(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
         control = _control_in(plan, index)
-        text = message.only_text
-        if text is not None and not control.search(text):
+        if _is_plain(message, control, plan.model.control_in.tool_data):
             continue
         escaper = _Escaper(plan, control)
         parts, fields = tuple(escaper.parts(message.parts)), escaper.message_fields(message.fields)
         plan.messages[index] = replace(message, parts=parts, fields=fields)
         escaper.report(message.path)
     for name in (*RENDERED_FIELDS, "tool_choice"):  # tool_choice must name a tool as it is spelled after escaping.
+        if not _holds(plan.model.control, plan.fields.get(name), plan.native.get(name)):
+            continue
         escaper = _Escaper(plan)
         if name in plan.fields:
             plan.fields[name] = escaper.value(plan.fields[name], keep="chat_template")
         if name in plan.native:  # The Responses route has its own spelling of tools, and kinds that chat lacks.
             plan.native = {**plan.native, name: escaper.value(plan.native[name], keep="chat_template")}
         escaper.report(name)
+
+
+def _is_plain(message: Message, control: re.Pattern[str], in_calls: re.Pattern[str]) -> bool:
+    """Whether the message surely has nothing to escape. Most have not, and looking is far cheaper than copying."""
+    if len(message.parts) > 1:
+        return False
+    for part in message.parts:
+        if not isinstance(part, Text) or part.extra or control.search(part.text):
+            return False
+    for key, value in message.fields.items():
+        if _holds(in_calls if key == "tool_calls" else control, key, value):
+            return False
+    return True
+
+
+def _holds(control: re.Pattern[str], *values: Any) -> bool:
+    """Whether a token is in any key or string of these JSON values, also inside a call's arguments."""
+    waiting, strings = list(values), set()
+    for value in waiting:  # The list grows on the way.
+        if isinstance(value, str):
+            strings.add(value)
+        elif isinstance(value, dict):
+            strings.update(value)
+            waiting += value.values()
+            if "arguments" in value:
+                waiting.append(_parsed_arguments(value["arguments"]))
+        elif isinstance(value, list):
+            waiting += value
+    return any(map(control.search, strings))
+
+
+def _parsed_arguments(value: Any) -> Any:
+    """Engines parse a call's arguments before rendering them, so an escape such as \\u003c hides nothing.
+
+    Returns None unless the value is JSON text with escapes.
+    """
+    if isinstance(value, str) and "\\" in value:
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return None
 
 
 def _control_in(plan: Plan, index: int) -> re.Pattern[str]:
@@ -137,15 +179,12 @@ class _Escaper:
         return value
 
     def _entry(self, key: str, value: Any) -> Any:
-        # Engines parse a call's arguments before rendering them, so an escape such as \u003c hides nothing.
-        if key == "arguments" and isinstance(value, str) and "\\" in value:
-            try:
-                parsed = json.loads(value)
+        if key == "arguments":
+            parsed = _parsed_arguments(value)
+            with suppress(RecursionError):
                 escaped = self.value(parsed)
                 if escaped != parsed:
                     return json.dumps(escaped)
-            except (ValueError, RecursionError):
-                pass
         return self.value(value)
 
     def _texts(self, texts: list[str]) -> list[str]:

@@ -23,7 +23,8 @@ def repair_arguments(plan: Plan) -> None:
 
     for index, message in enumerate(plan.messages):
         calls = message.fields.get("tool_calls")
-        if calls:
-            plan.messages[index] = replace(
-                message, fields={**message.fields, "tool_calls": [repaired(call, message.path) for call in calls]}
-            )
+        if not calls:
+            continue
+        new_calls = [repaired(call, message.path) for call in calls]
+        if new_calls != calls:
+            plan.messages[index] = replace(message, fields={**message.fields, "tool_calls": new_calls})
