@@ -51,9 +51,10 @@ async def _recognized(query: EngineQuery, card: Json) -> type[Dialect]:
 
 async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: Dialect, card: Json) -> ModelInfo:
     facts = await dialect.describe_model(query, card)
-    names = [str(name) for name in (settings.model_source, facts.source, card["id"]) if name]
-    model_files = await asyncio.to_thread(files.read, names[0])
-    local_tokenizer = await asyncio.to_thread(tokenizer.load, model_files)
+    names = [str(name) for name in (settings.model_source, facts.source, card["id"], *facts.other_names) if name]
+    told_files = None if settings.model_source else facts.files
+    model_files = told_files or await asyncio.to_thread(files.read, names[0])
+    local_tokenizer = await asyncio.to_thread(tokenizer.load, model_files) or facts.tokenizer
     if local_tokenizer:  # Newer files list their added tokens only in the tokenizer itself.
         model_files = model_files.with_tokens(local_tokenizer.added_ids, local_tokenizer.special_tokens)
     family, reason = await asyncio.to_thread(
@@ -101,6 +102,7 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
         added_ids=model_files.added_tokens,
         vision_ids=await vocabulary.vision_ids(encode, family),
         measured=measured,
+        sees_images=facts.sees_images,
         context_length=context,
         context_is_guess=context_origin == "config.json",
         eos_is_not_end_of_turn=bool(stops) and model_files.named_tokens.get("eos_token") not in (None, stops[0].text),
@@ -109,7 +111,7 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
         one_turn_tokens=max(behavior.one_turn_tokens or 0, len(our_turn or ())) or ModelInfo.one_turn_tokens,
         template_overhead_tokens=max(0, (behavior.one_turn_tokens or 0) - len(our_turn)) if our_turn else 0,
         note_tokens=len(note) if note else ModelInfo.note_tokens,
-        origins=Origins(names[0] if model_files.documents else "", reason, context_origin),
+        origins=Origins(names[0] if model_files.folder and model_files.documents else "", reason, context_origin),
     )
     return replace(model, warnings=tuple(_warnings(model, settings, model_files, can_count=note is not None)))
 

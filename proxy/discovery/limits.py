@@ -53,7 +53,8 @@ class LearnedLimits:
         # Usually nothing has been learned, and a plain dict is faster to ask.
         learned: Mapping[Limit, int] = self._learned or {}
         context = learned.get(Limit.CONTEXT)
-        images = (settings.max_images, model.dialect.capabilities.max_images, learned.get(Limit.IMAGES))
+        engines_limit = model.dialect.capabilities.max_images if model.sees_images else 0
+        images = (settings.max_images, engines_limit, learned.get(Limit.IMAGES))
         return Limits(
             context=context or model.context_length,
             context_is_guess=model.context_is_guess and not context,

@@ -55,6 +55,7 @@ class ModelInfo:
     vision: re.Pattern[str]  # This matches only the vision tokens among those.
     control_in: ControlByPlace
     context_length: int | None
+    sees_images: bool = True  # Only some engines tell that a model does not.
     context_is_guess: bool = False  # It is from the files, and the engine may have been started with another.
     eos_is_not_end_of_turn: bool = False  # Its files show that its EOS is not its end of turn.
     # These are the ids of the special tokens that its files list.

@@ -78,7 +78,7 @@ async def patterns(
         known_turns = (token for other in others for token in (*other.turns.stops, *other.turns.tokens))
         turns.update(token for token in await _single(encode, known_turns) if not _TAG_NAME.search(token))
 
-    from_profile = [pattern.pattern for pattern in family.vision_tokens]
+    from_profile = [pattern.pattern for pattern in family.vision_tokens] + [*dialect.capabilities.marker_patterns]
     everywhere = vision | sounds | turns
     tags = (written & reserved) - everywhere
     template_places_media = behavior.typing is PlaceholderMode.NEVER and bool(behavior.marker)

@@ -9,11 +9,13 @@ To add an engine, write one module with a subclass of `Dialect`, and list it bel
 """
 
 from proxy.engines.base import Dialect
+from proxy.engines.llamacpp import LlamaCpp
 from proxy.engines.lmdeploy import LMDeploy
+from proxy.engines.ollama import Ollama
 from proxy.engines.sglang import SgLang
 from proxy.engines.vllm import Vllm
 
-DIALECTS: dict[str, type[Dialect]] = {dialect.name: dialect for dialect in (Vllm, LMDeploy, SgLang, Dialect)}
+DIALECTS: dict[str, type[Dialect]] = {each.name: each for each in (Vllm, LMDeploy, SgLang, LlamaCpp, Ollama, Dialect)}
 
 # A router may stand between the proxy and an engine of another kind, so these hold whichever engine was detected.
 _ALL = [dialect().capabilities for dialect in DIALECTS.values()]

@@ -8,14 +8,17 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from packaging.version import InvalidVersion, Version
 
-from proxy.core.conversation import Features, Json, Message, Size
+from proxy.core.conversation import Features, Json, Message, Route, Size
 from proxy.core.errors import ErrorCode
 from proxy.core.fixes import Fix, FixCode
 from proxy.engines import failures, features, prompting, wire
 from proxy.engines.capabilities import Capabilities
 from proxy.engines.failures import EngineError
+from proxy.engines.native import NativeCall
 from proxy.engines.prompting import PlaceholderMode, TemplateBehavior, Templates
+from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
+from proxy.models.tokenizer import LocalTokenizer
 
 _version = cache(Version)
 
@@ -31,6 +34,10 @@ class ModelFacts(NamedTuple):
 
     source: str | None  # The folder or hub id that it was started with.
     context_length: int | None
+    files: ModelFiles | None = None  # What it tells in place of the model's files, when it has none to point to.
+    tokenizer: LocalTokenizer | None = None
+    other_names: tuple[str, ...] = ()  # They may tell the family where the served name does not.
+    sees_images: bool = True
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,19 @@ class Dialect:
 
     def is_before(self, version: str) -> bool:
         return self.version < _version(version)
+
+    # These read the entries of its /v1/models.
+
+    def answers_to(self, card: Json, name: str) -> bool:
+        return bool(name == card["id"])
+
+    def loads_on_demand(self, card: Json) -> bool:
+        """Whether asking about this model makes the engine load it, perhaps in place of one that is in use."""
+        return False
+
+    def revision(self, card: Json) -> object:
+        """Returns a value that changes when the model is replaced under the same name."""
+        return card.get("max_model_len")
 
     # Discovery asks these questions once for each engine or model.
 
@@ -118,6 +138,10 @@ class Dialect:
                 fixes.append(Fix(FixCode.PARTS_MERGED, message.path, "the engine needs the text in one piece"))
             written.append(after)
         return behavior.with_template({**fields, "messages": written})
+
+    def native_call(self, route: Route, body: Json) -> NativeCall | None:
+        """Returns the written request in the engine's own format, if it is better sent that way."""
+        return None
 
     def _needs_one_text(self, message: Message, behavior: TemplateBehavior) -> bool:
         if behavior.typing is PlaceholderMode.INTERLEAVED:

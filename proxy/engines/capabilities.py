@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from proxy.engines.failures import LIMIT, Limit
 
+WEB_FORMATS = ("JPEG", "PNG", "WEBP", "GIF")  # An engine that decodes with Pillow takes them all.
 CACHE_FIELD = "it steers the engine's cache. Put the router that sets it behind the proxy"
 EXTENDED_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "skip_special_tokens")
 
@@ -40,13 +41,17 @@ class Capabilities:
     matched_stop_field: str | None = None  # The field of a choice that names the stop at which it ended.
 
     # Images.
-    image_formats: tuple[str, ...] = ("JPEG", "PNG", "WEBP", "GIF")
+    image_formats: tuple[str, ...] = ("JPEG", "PNG")
     max_images: int | None = None
     markers: tuple[str, ...] = ()  # Text that the engine itself takes for a placeholder.
+    marker_patterns: tuple[str, ...] = ()  # The same, as regular expressions.
     reads_detail: bool = False
+    uses_models_processor: bool = True  # Otherwise it sizes images in its own way, and no profile's cost holds.
 
     # Request fields.
     sampling_fields: tuple[str, ...] = ("temperature", "top_p")  # A profile's defaults are sent only for these.
+    takes_negative_max_tokens: bool = True  # It reads -1 and -2 as no limit.
+    field_aliases: Mapping[str, str] = field(default_factory=dict)  # Its own names, which override the standard ones.
     takes_template_kwargs: bool = False
     prefill: Prefill = Prefill.UNSUPPORTED
     unwraps_tools: bool = False  # Its template gets each tool's `function` object rather than the whole tool.
@@ -57,6 +62,7 @@ class Capabilities:
     counts_prompts: bool = False  # Its /tokenize gives the true size of a chat prompt, images included.
     lists_adapters: bool = True  # Otherwise every name that it lists is taken for its first model.
     health_route: str = "/health"
+    queues_queries: bool = False  # An engine query can wait for a model to load, or behind other clients' replies.
 
     # Errors.
     limit_errors: tuple[tuple[Limit, str], ...] = (

@@ -13,7 +13,7 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.core.json_values import dig
 from proxy.engines import prompting, video_probe, wire
 from proxy.engines.base import Dialect, EngineQuery, silent_overflow, tokens_from
-from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, Capabilities, Prefill
+from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, WEB_FORMATS, Capabilities, Prefill
 from proxy.engines.failures import LIMIT, USED, EngineError, Limit
 from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, Templates
 from proxy.models.profile import Profile
@@ -43,6 +43,8 @@ class LMDeploy(Dialect):
             reads_detail=True,
             sampling_fields=EXTENDED_SAMPLING,
             takes_template_kwargs=not self.is_before("0.11.1"),
+            image_formats=WEB_FORMATS,
+            takes_negative_max_tokens=False,
             prefill=Prefill.AUTOMATIC,
             unwraps_tools=True,
             refused_fields={

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from proxy.core.conversation import Json
@@ -143,6 +143,14 @@ async def probe_end_of_turn(render: Render) -> str | None:
     prompt = await attempt(render, [*ONE_TURN, {"role": "assistant", "content": SECOND}, *ONE_TURN])
     match = _TOKEN_AFTER.search(prompt or "")
     return match[1] if match else None
+
+
+async def as_rendered(render: Render, assumed: TemplateBehavior) -> TemplateBehavior:
+    """Probes the template of an engine that writes each image into its message's text, whatever the role."""
+    roles = await probe_roles(render)
+    shown = {"user": True, "assistant": True, "system": roles.system, "tool": roles.tool}
+    roles = replace(roles, image_roles=frozenset(role for role, is_shown in shown.items() if is_shown))
+    return replace(assumed, roles=roles, end_of_turn=await probe_end_of_turn(render))
 
 
 async def as_files_say(templates: Templates, advice: str | None = None) -> TemplateBehavior:

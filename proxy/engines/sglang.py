@@ -8,7 +8,7 @@ from packaging.version import Version
 from proxy.core.conversation import Json
 from proxy.engines import prompting
 from proxy.engines.base import Dialect, EngineQuery, ModelFacts, tokens_from, version_in
-from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, Capabilities, LaunchFlags, Prefill
+from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, WEB_FORMATS, Capabilities, LaunchFlags, Prefill
 from proxy.engines.failures import LIMIT, USED, Limit
 from proxy.engines.prompting import ONE_TURN, Injection, TemplateBehavior, Templates
 from proxy.models.profile import Profile
@@ -46,6 +46,8 @@ class SgLang(Dialect):
             matched_stop_field="matched_stop",
             sampling_fields=EXTENDED_SAMPLING,
             takes_template_kwargs=True,
+            image_formats=WEB_FORMATS,
+            takes_negative_max_tokens=False,
             prefill=Prefill.BY_FIELD,
             refused_fields={"session_params": CACHE_FIELD},
             health_route="/ready",  # Its /health can generate a token.

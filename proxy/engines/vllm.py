@@ -14,7 +14,7 @@ from proxy.core.conversation import Features, Json, Message, Size
 from proxy.core.fixes import Fix, FixCode
 from proxy.engines import features, prompting, video_probe, vllm_errors, vllm_probe, vllm_strict
 from proxy.engines.base import Dialect, EngineQuery, tokens_from, version_in
-from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, Capabilities, LaunchFlags, Prefill
+from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, WEB_FORMATS, Capabilities, LaunchFlags, Prefill
 from proxy.engines.prompting import TemplateBehavior, Templates
 from proxy.models.profile import Profile
 
@@ -36,6 +36,8 @@ class Vllm(Dialect):
             matched_stop_field="stop_reason",
             max_images=1 if self.is_before("0.6") else None,
             sampling_fields=EXTENDED_SAMPLING,
+            image_formats=WEB_FORMATS,
+            takes_negative_max_tokens=False,
             prefill=Prefill.BY_FIELD,
             refused_fields={
                 "prompt_embeds": "embeddings cannot be checked. Send text",

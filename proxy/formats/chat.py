@@ -1,6 +1,7 @@
 """Parses the body of `/v1/chat/completions`. The other formats build on its helpers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from proxy.core.conversation import (
@@ -10,6 +11,7 @@ from proxy.core.conversation import (
     Conversation,
     Json,
     Message,
+    Part,
     Route,
     Standing,
     Text,
@@ -61,7 +63,25 @@ def _read_messages(listed: Any, path: str, route: Route, reader: PartReader) -> 
     roles = [validate(MessageFields, message, f"{path}[{i}]").role for i, message in enumerate(listed)]
     # A vector or a label stands for all of its input, so there none of it is history that could be evicted.
     places = standings(roles) if route in GENERATING or route in COUNTING else [Standing.EDITABLE] * len(roles)
-    return tuple(read_message(raw, f"{path}[{i}]", places[i], reader) for i, raw in enumerate(listed))
+    return tuple(_with_listed_images(raw, f"{path}[{i}]", places[i], reader) for i, raw in enumerate(listed))
+
+
+def _with_listed_images(raw: Json, path: str, standing: Standing, reader: PartReader) -> Message:
+    """Reads a message that may have Ollama's `images`. They stand where the text has [img], or else before it."""
+    if not raw.get("images"):
+        return read_message(raw, path, standing, reader)
+    if not isinstance(raw["images"], list):
+        raise malformed(f"{path}.images", "Expected a list of images, each as base64 or a URL")
+    images = [reader.listed_image(each, f"{path}.images[{i}]", standing) for i, each in enumerate(raw["images"])]
+    rest = {key: value for key, value in raw.items() if key != "images"}
+    message = read_message(rest | {"content": raw.get("content") or []}, path, standing, reader)
+    if message.form != "string":
+        return message.with_parts([*images, *message.parts])
+    first, *after_marks = raw["content"].split("[img]", len(images))
+    parts: list[Part] = [*images[len(after_marks) :], Text(first)]
+    for image, text in zip(images, after_marks, strict=False):
+        parts += [image, Text(text)]
+    return replace(message, parts=tuple(part for part in parts if part != Text("")), form="list")
 
 
 def checked_fields(fields: Json) -> Json:

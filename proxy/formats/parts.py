@@ -83,6 +83,13 @@ class PartReader:
             return self._text(raw, kind, path)
         return self._media(raw, kind, path, standing) if kind in _MEDIA else self._other(raw, kind, path, standing)
 
+    def listed_image(self, raw: Any, path: str, standing: Standing) -> Part:
+        """Reads an entry of a message's `images`: base64 or a URL, or a whole part as some gateways write it."""
+        if isinstance(raw, dict):
+            self._normalized(path)
+            return self.read(raw, path, standing)
+        return self.read({"type": "image", "image": raw}, path, standing)
+
     def _other(self, raw: Json, kind: str, path: str, standing: Standing) -> Opaque:
         if kind in _REFUSED or _holds_media(raw):
             message = "Media in a part of this type cannot be checked. Send it as an image_url part of its own."

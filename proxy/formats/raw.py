@@ -16,7 +16,8 @@ def parse_completion(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conve
 def parse_tokenize(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
     if isinstance(body, dict) and "messages" in body:
         return chat.parse(body, max_media_parts, fixes, Route.TOKENIZE)
-    return _raw(body, "prompt", Route.TOKENIZE, fixes)
+    key = "content" if isinstance(body, dict) and "content" in body else "prompt"  # The first is llama.cpp's name.
+    return _raw(body, key, Route.TOKENIZE, fixes)
 
 
 def parse_pooling(body: Any, max_media_parts: int, fixes: list[Fix], route: Route) -> Conversation | Batch:

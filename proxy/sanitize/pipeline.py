@@ -41,6 +41,7 @@ _ESCAPES = [Code.TOKEN_DEFUSED, Code.PADS_COLLAPSED]
 _OPENING = [
     Stage(parsing.report, [Code.TEXT_REPAIRED, Code.PART_NORMALIZED, Code.FIELD_DROPPED]),
     Stage(fields.reject_unsafe, [Code.FIELD_DROPPED]),
+    Stage(fields.read_engines_fields, [Code.FIELD_RENAMED]),
     Stage(defaults.apply, [Code.DEFAULT_APPLIED]),
     Stage(splitting.reject_unmergeable),
     Stage(surrogates.repair_arguments, [Code.TEXT_REPAIRED]),

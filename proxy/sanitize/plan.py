@@ -225,4 +225,4 @@ class Plan:
     @property
     def max_tokens(self) -> int | None:
         wanted: int | None = self.fields.get("max_completion_tokens") or self.fields.get("max_tokens")
-        return wanted
+        return None if wanted and wanted < 0 else wanted

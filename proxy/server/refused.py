@@ -7,15 +7,18 @@ _REASONS = {
         "/(?:terminate|sleep|wake_?up|pause|resume|abort_requests?|is_.*|(?:start|stop)_profile|collective_rpc)",
         "/(?:scale_elastic_ep|checkpoint/.*|v1/fault_tolerance/.*|v1/(?:un)?load_lora_adapter|nodes/.*)",
         "/(?:reset_.*|release_kv_cache_memory|distserve/.*|.*weight.*|get_world_size)",
+        "/(?:slots.*|lora-adapters|models/(?:un)?load|api/(?:pull|push|create|copy|delete|blobs/.*))",
     ),
     "it describes the engine rather than the proxy": (
         "/(?:|docs|redoc|openapi.json|server_info|tokenizer_info|kv_event_sources|anthropic/v1/models)",
+        "/(?:props|api/(?:tags|show|ps|version))",
     ),
     "the engine has retired it, and answers only with an error": ("/v1/chat/interactive",),
     "it makes the engine generate with no key": ("/(?:invocations|health_generate)",),
     "it takes or gives raw token ids and tensors": ("/(?:generate|inference/v1/generate|get_ppl|.*/(?:de)?render)",),
     "the proxy cannot check its format": (
         "/(?:v1/audio/.*|v1/realtime|v1/systemone|v1/decisions|generative_scoring|cohere/v2/chat)",
+        "/(?:completion|infill|apply-template|api/(?:chat|generate|embed|embeddings))",
     ),
 }
 

@@ -1,8 +1,9 @@
 """An engine's `/v1/models`, and what it says about a name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from proxy.core.conversation import Json
+from proxy.engines import Dialect
 
 
 @dataclass(frozen=True)
@@ -10,11 +11,20 @@ class Cards:
     """The models and adapters that an engine listed at one moment, with the adapters last."""
 
     listed: tuple[Json, ...] = ()
-    marks_adapters: bool = True  # If it does not, every name after its first is an adapter of the first.
+    dialect: Dialect = field(default_factory=Dialect)
+
+    @property
+    def marks_adapters(self) -> bool:
+        """If the engine does not, every name after its first is an adapter of the first."""
+        return self.dialect.capabilities.lists_adapters
+
+    @property
+    def load_on_demand(self) -> bool:
+        return any(map(self.dialect.loads_on_demand, self.listed))
 
     def named(self, name: str | None) -> Json | None:
         """The card of that name. A request that names no model gets the engine's first."""
-        return next((card for card in self.listed if name in (None, card["id"])), None)
+        return next((card for card in self.listed if name is None or self.dialect.answers_to(card, name)), None)
 
     def is_adapter(self, name: str) -> bool:
         card = self.named(name)
@@ -39,7 +49,6 @@ class Cards:
         roots = {str(card.get("root") or card["id"]) for card in self.listed if card.get("parent") is None}
         return self.named(None) if len(roots) <= 1 else None
 
-
-def identity(card: Json) -> str:
-    """A key that is the same for all the names of one model."""
-    return repr([card.get("root") or card.get("id"), card.get("owned_by"), card.get("max_model_len")])
+    def identity(self, card: Json) -> str:
+        """A key that is the same for all the names of one model."""
+        return repr([card.get("root") or card.get("id"), card.get("owned_by"), self.dialect.revision(card)])

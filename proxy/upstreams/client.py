@@ -112,12 +112,14 @@ class EngineClient:
         except _FAILURES as error:
             raise _explained(error) from None
 
-    async def query(self, path: str, headers: Mapping[str, str], body: Json | None = None) -> tuple[int, Any]:
+    async def query(
+        self, path: str, headers: Mapping[str, str], body: Json | None = None, read_timeout: float | None = None
+    ) -> tuple[int, Any]:
         """After an unhandled error, uvicorn closes the connection unannounced. So one that breaks is tried again."""
         content, method = ([], "GET") if body is None else (inline_files.to_json_segments(body), "POST")
         for _ in range(_QUERY_TRIES):
             try:
-                response = await self.open(path, headers, content, _QUERY_TIMEOUT, method)
+                response = await self.open(path, headers, content, read_timeout or _QUERY_TIMEOUT, method)
                 return response.status, parsed(await response.read())
             except Unreachable:
                 raise

@@ -16,7 +16,7 @@ from proxy.observe.record import Record
 from proxy.reply import assembly
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.prediction import Prediction, image_tokens_saved
-from proxy.upstreams import client, responses_relay
+from proxy.upstreams import client, native, responses_relay
 from proxy.upstreams.relay import ReplyProcessor, checked_completion
 from proxy.upstreams.responses_relay import ResponsesProcessor
 from proxy.upstreams.router import Pool
@@ -106,7 +106,9 @@ async def _send(context: RequestContext, upstream: Upstream, state: ModelState, 
     _note_reply(record, call, are_mapped, is_filtered=False)  # A slow stream's headers cannot wait.
 
     async with AsyncExitStack() as attempt:
-        response = await _open(context, upstream, call.route, to_json_segments(call.body))
+        own = state.model.dialect.native_call(call.route, call.body)
+        opening = _open(context, upstream, own.path if own else call.route, to_json_segments((own or call).body))
+        response = await (native.translated(opening, own.translator) if own else opening)
         attempt.callback(response.close)
         if response.status != 200:
             error = state.model.dialect.error_from(response.status, client.parsed(await response.read()))

@@ -15,7 +15,7 @@ from proxy.discovery.state import ModelState
 from proxy.engines import Dialect, failures
 from proxy.engines.base import EngineQuery
 from proxy.settings.schema import Settings
-from proxy.upstreams.cards import Cards, identity
+from proxy.upstreams.cards import Cards
 from proxy.upstreams.client import Connect, Unreachable
 
 log = logging.getLogger(__name__)
@@ -72,11 +72,11 @@ class Upstream:
         is_stale = self._needs_client_key and time.monotonic() > self._cards_at + POLL_SECONDS[True]
         if is_stale or not self._states or not self._cards.named(name):  # The model may have been loaded just now.
             await self._read_cards(headers)
-        if self._dialect is None and not self._cards.named(name):
-            await self._snapshot(None, headers)  # Only the dialect can tell the engine's models from its adapters.
+        if self._dialect is None:
+            await self._recognize(headers)  # Only the dialect can tell which model a name stands for.
         if self._configured and name == self._configured.name:
             name = self.engine_name
-        if name is None or self._cards.named(name):
+        if self._cards.named(name) and (name or not self._cards.load_on_demand):
             return await self._snapshot(name, headers)
         return await self._snapshot_for_unlisted(name, headers)
 
@@ -116,7 +116,8 @@ class Upstream:
 
     def query_for(self, name: str, headers: Mapping[str, str]) -> EngineQuery:
         async def query(path: str, body: Json | None = None) -> tuple[int, Any]:
-            status, reply = await self.client.query(path, headers, body and {"model": name, **body})
+            timeout = self._settings.engine_timeout if self._cards.dialect.capabilities.queues_queries else None
+            status, reply = await self.client.query(path, headers, body and {"model": name, **body}, timeout)
             if status in (502, 503, 504):  # an outage must not be taken for something that the engine lacks
                 raise Unreachable(f"it answers {status}")
             return status, reply
@@ -136,7 +137,12 @@ class Upstream:
             if status >= 500:
                 raise Unreachable(f"its health check answers {status}")
             await self._read_cards({})
-            await self._snapshot(self.engine_name if self.has_model else None, {})
+            if self._dialect is None:
+                await self._recognize({})
+            if self._cards.load_on_demand:  # Each model is discovered at its first request.
+                self.unready_reason = None
+            else:
+                await self._snapshot(self.engine_name if self.has_model else None, {})
         except ProxyError as error:
             if error.code is not ErrorCode.INVALID_API_KEY:
                 self.mark_down(error.message)
@@ -161,7 +167,7 @@ class Upstream:
             self._take_cards(replace(self._cards, listed=tuple(await self.list_cards(headers))))
             self._cards_at = began_at
         # Behind a load balancer, an engine can be replaced without ever seeming to be down.
-        if self._states.keys() - {_UNLISTED, *map(identity, self._cards.listed)}:
+        if self._states.keys() - {_UNLISTED, *map(self._cards.identity, self._cards.listed)}:
             log.info("%s now serves something else.", self.client.root)
             self._dialect, self._states = None, {}
 
@@ -185,20 +191,20 @@ class Upstream:
     async def _snapshot(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
         """The snapshot for a name that the engine lists."""
         card = self._cards.base_of(name)
-        if card and identity(card) in self._states:
-            return self._states[identity(card)]
+        if card and (state := self._states.get(self._cards.identity(card))):
+            return state
         async with self._discovering:
             dialect = self._dialect or await self._find_dialect(headers)
             card = self._cards.base_of(name)  # The dialect may have shown the name to be an adapter's.
             if card is None:
                 return await self._discover(_UNLISTED, {"id": _UNLISTED}, Dialect(), headers)
-            state = await self._discover(identity(card), card, dialect, headers)
+            state = await self._discover(self._cards.identity(card), card, dialect, headers)
             self._dialect, self.unready_reason = dialect, None
             return state
 
-    async def _snapshot_for_unlisted(self, name: str, headers: Mapping[str, str]) -> ModelState:
+    async def _snapshot_for_unlisted(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
         """Some servers answer to any name with their only model. Otherwise nothing is known of what will answer."""
-        if only_model := self._cards.only_model:
+        if name and not self._cards.load_on_demand and (only_model := self._cards.only_model):
             state = await self._snapshot(only_model["id"], headers)
             if not await self._refuses(name, state.model, headers):
                 return state
@@ -213,11 +219,15 @@ class Upstream:
 
         return not await tokenizes(name) and await tokenizes(model.name)
 
+    async def _recognize(self, headers: Mapping[str, str]) -> None:
+        async with self._discovering:
+            self._dialect = self._dialect or await self._find_dialect(headers)
+
     async def _find_dialect(self, headers: Mapping[str, str]) -> Dialect:
         first = self._cards.listed[0]
         query = self.query_for(first["id"], headers)
         dialect = await discover.find_dialect(query, self._settings, first, self.client.root)
-        self._take_cards(replace(self._cards, marks_adapters=dialect.capabilities.lists_adapters))
+        self._take_cards(replace(self._cards, dialect=dialect))
         return dialect
 
     async def _discover(self, key: str, card: Json, dialect: Dialect, headers: Mapping[str, str]) -> ModelState:

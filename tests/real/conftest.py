@@ -13,6 +13,7 @@ import pytest
 from tests.support.servers import Client, free_port, wait_for
 
 BED = Path(__file__).parent / "bed"
+LAUNCHERS = {"llama.cpp": "gguf/run", "ollama": "gguf/run"}
 
 
 def pytest_configure(config):
@@ -67,9 +68,10 @@ def engine(request, tmp_path_factory):
         "SCRIPT": str(token_script),
         **dict(getattr(request.cls, "ENVIRONMENT", ())),
     }
-    launcher = BED / "old" / "run" if "-" in kind else BED / "run"
+    launcher = BED / LAUNCHERS.get(kind, "old/run" if "-" in kind else "run")
     command = [launcher, kind, model, str(port), *flags]
-    with running(command, port, "/health", folder / "engine.log", **environment) as client:
+    ready_path = "/api/version" if kind == "ollama" else "/health"
+    with running(command, port, ready_path, folder / "engine.log", **environment) as client:
 
         def prompt_of(response):
             """The prompt that the model was given. On vLLM, the request must have `return_token_ids`."""

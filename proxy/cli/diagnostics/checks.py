@@ -41,7 +41,7 @@ async def check_all(settings: Settings) -> list[Report]:
 async def _check_engine(service: Service, pool: Pool) -> Report:
     [upstream] = pool.replicas
     try:
-        served = await upstream.model_state(pool.engine_model, {})
+        served = await upstream.model_state(pool.engine_model or (await upstream.list_cards({}))[0]["id"], {})
         if not upstream.has_model:
             text = f"The engine does not list {upstream.engine_name}."
             remedy = "Load it in the engine, or set engine_model to a name that the engine lists."

@@ -28,7 +28,9 @@ def _fill(plan: Plan, name: str, default: Any, origin: str) -> None:
     changes_the_prompt = name in (*RENDERED_FIELDS, "max_tokens")
     if not (plan.generates or (plan.route in COUNTING and changes_the_prompt)):
         return
-    given: Any = plan.max_tokens if name == "max_tokens" else plan.fields.get(name)
+    given: Any = plan.fields.get(name)
+    if name == "max_tokens":
+        given = plan.fields.get("max_completion_tokens") or given
     if isinstance(default, dict) and isinstance(given, dict):
         value = default | given
     else:

@@ -27,6 +27,20 @@ def reject_unsafe(plan: Plan) -> None:
     plan.map_parts(without_uuid)
 
 
+def read_engines_fields(plan: Plan) -> None:
+    """Settles the ways of limiting an answer that only some engines have, so that the later stages see them."""
+    dialect, fields = plan.model.dialect, plan.fields
+    for alias, name in dialect.capabilities.field_aliases.items():
+        if type(fields.get(alias)) is int:
+            if name == "max_tokens":
+                fields.pop("max_completion_tokens", None)
+            fields[name] = fields.pop(alias)
+            plan.report(FixCode.FIELD_RENAMED, alias, f"sent as {name}")
+    for name in ("max_tokens", "max_completion_tokens"):
+        if (fields.get(name) or 0) < 0 and not dialect.capabilities.takes_negative_max_tokens:
+            raise ProxyError(ErrorCode.INVALID_REQUEST, f"{name}: {dialect.title} takes only a positive limit.", name)
+
+
 def translate_features(plan: Plan) -> None:
     """Thinking, effort and a prefill become the fields that this engine has for them."""
     if plan.features != Features():

@@ -20,6 +20,7 @@ UNREPEATABLE = {
     "created",
     "created_at",
     "completed_at",
+    "timings",
 }
 ABSENT = "(absent)"
 TOLERANCE = 1e-4  # the engine's arithmetic varies with what it has cached and batched

@@ -1,0 +1,109 @@
+"""llama.cpp's `llama-server`, alone or as a router that starts one server for each model."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import PurePath
+from urllib.parse import urlencode
+
+from proxy.core.conversation import Json, Route, Size
+from proxy.core.json_values import dig
+from proxy.engines import failures, prompting, vllm_probe
+from proxy.engines.base import Dialect, EngineQuery, ModelFacts, tokens_from
+from proxy.engines.capabilities import Capabilities, LaunchFlags, Prefill
+from proxy.engines.failures import LIMIT, USED, Limit
+from proxy.engines.prompting import ONE_TURN, TemplateBehavior, Templates
+from proxy.models.files import ModelFiles
+from proxy.models.profile import Profile
+from proxy.models.template import TemplateError
+
+_CONTEXT_ERRORS = (
+    rf"request \({USED} tokens\) exceeds the available context size \({LIMIT} tokens\)",
+    rf"input \({USED} tokens\) is larger than the max context size \({LIMIT} tokens\)",
+)
+_ONE_TOKEN = " a"  # Every vocabulary has this word as one token, and joins no two of them.
+
+
+@dataclass(frozen=True)
+class LlamaCpp(Dialect):
+    """llama.cpp's server. Its builds have numbers rather than versions, and not every build knows its own."""
+
+    name = "llamacpp"
+    title = "llama.cpp"
+
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            accepts_stop=True,
+            max_stops=None,
+            markers=("<__media__>",),  # Newer builds choose a random one when they start.
+            uses_models_processor=False,
+            sampling_fields=("temperature", "top_p", "top_k", "min_p"),
+            takes_template_kwargs=True,
+            prefill=Prefill.AUTOMATIC,
+            field_aliases={"n_predict": "max_tokens", "n_cmpl": "n"},
+            queues_queries=True,
+            limit_errors=tuple((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
+            flags=LaunchFlags(chat_template="--chat-template-file"),
+        )
+
+    def answers_to(self, card: Json, name: str) -> bool:
+        return name == card["id"] or name in (card.get("aliases") or ())
+
+    def loads_on_demand(self, card: Json) -> bool:
+        return "status" in card  # Only a router says whether a model is loaded.
+
+    def revision(self, card: Json) -> object:
+        # A router lists a model's details only while it is loaded.
+        return None if self.loads_on_demand(card) else card.get("meta")
+
+    async def describe_model(self, query: EngineQuery, card: Json) -> ModelFacts:
+        _, props = await query("/props?" + urlencode({"model": card["id"]}))
+        if not isinstance(props, dict) or "default_generation_settings" not in props:
+            return ModelFacts(None, dig(card, "meta", "n_ctx"))
+        tokenizer_config = {key: props[key] for key in ("chat_template", "bos_token", "eos_token") if props.get(key)}
+        return ModelFacts(
+            source=None,
+            context_length=dig(props, "default_generation_settings", "n_ctx"),  # This is what one slot holds.
+            files=ModelFiles(documents={"tokenizer_config.json": tokenizer_config}),
+            other_names=(PurePath(props.get("model_path") or "").name,),
+            sees_images=dig(props, "modalities", "vision") is not False,
+        )
+
+    async def encode(self, query: EngineQuery, text: str) -> list[int] | None:
+        return await tokens_from(query, "/tokenize", {"content": text}, "tokens")
+
+    async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
+        async def render(messages: list[Json]) -> str:
+            status, reply = await query("/apply-template", {"messages": messages})
+            if status != 200:
+                raise TemplateError(failures.from_body(status, reply, ()).message)
+            return str(dig(reply, "prompt"))
+
+        assumed = await super().probe_template(query, profile, templates)
+        one_turn = await prompting.attempt(render, ONE_TURN)
+        if one_turn is None:
+            return assumed
+        tokens = await tokens_from(query, "/tokenize", {"content": one_turn, "add_special": True}, "tokens")
+        return replace(await prompting.as_rendered(render, assumed), one_turn_tokens=len(tokens or ()))
+
+    async def image_tokens(self, query: EngineQuery, size: Size) -> int | None:
+        """Asks with prompts that are too long on purpose, since the refusal has the count and nothing is computed.
+
+        The routes that only count tokens leave images out, and a reply of one token would run the vision encoder.
+        """
+        cards = dig((await query("/v1/models"))[1], "data") or []
+        context = max((dig(card, "meta", "n_ctx") or 0 for card in cards), default=0)
+        if not context:
+            return None
+        filler = {"type": "text", "text": _ONE_TOKEN * context}
+        image = {"type": "image_url", "image_url": {"url": await asyncio.to_thread(vllm_probe.jpeg_url, size)}}
+
+        async def count(*parts: Json) -> int | None:
+            _, reply = await query(Route.CHAT, {"messages": [{"role": "user", "content": parts}], "max_tokens": 1})
+            tokens: int | None = dig(reply, "error", "n_prompt_tokens")
+            return tokens
+
+        full = await count(filler, image)
+        bare = full and await count(filler)
+        return full - bare if full and bare else None

@@ -1,0 +1,149 @@
+"""Ollama, which lists every model that it has on disk, and loads one when a request names it."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from packaging.version import Version
+
+from proxy.core.conversation import Features, Json, Message, Route
+from proxy.core.errors import ErrorCode
+from proxy.core.fixes import Fix, FixCode
+from proxy.core.json_values import dig
+from proxy.engines import failures, ollama_native, prompting
+from proxy.engines.base import Dialect, EngineQuery, ModelFacts, version_in
+from proxy.engines.capabilities import Capabilities, Prefill
+from proxy.engines.failures import EngineError
+from proxy.engines.native import NativeCall
+from proxy.engines.prompting import ONE_TURN, TemplateBehavior, Templates
+from proxy.models import gguf
+from proxy.models.profile import Profile
+from proxy.models.template import TemplateError
+
+_OVERFLOW = "the input length exceeds the context length"
+
+
+@dataclass(frozen=True)
+class Ollama(Dialect):
+    """Ollama's server."""
+
+    name = "ollama"
+    title = "Ollama"
+    assumed_version = Version("0.24.0")
+
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            accepts_stop=False,  # A request's stops replace those of the model, so the proxy adds none.
+            max_stops=None,
+            marker_patterns=(r"\[img-\d+\]",),
+            uses_models_processor=False,
+            prefill=Prefill.AUTOMATIC,
+            queues_queries=True,
+            health_route="/api/version",
+        )
+
+    @classmethod
+    async def recognizes(cls, query: EngineQuery, card: Json) -> bool:
+        """Its cards have the model's namespace as their owner. Other servers imitate /api/version, but not this."""
+        return ":" in card["id"] and (await query("/"))[1] == "Ollama is running"
+
+    @classmethod
+    async def find_version(cls, query: EngineQuery) -> Version | None:
+        return version_in((await query("/api/version"))[1])
+
+    def answers_to(self, card: Json, name: str) -> bool:
+        return _shortest(name) == _shortest(card["id"])
+
+    def loads_on_demand(self, card: Json) -> bool:
+        return True
+
+    def revision(self, card: Json) -> object:
+        return card.get("created")
+
+    async def describe_model(self, query: EngineQuery, card: Json) -> ModelFacts:
+        status, shown = await query("/api/show", {"verbose": True})
+        if status != 200 or not isinstance(shown, dict):
+            return ModelFacts(None, None)
+        metadata, abilities = shown.get("model_info") or {}, shown.get("capabilities")
+        return ModelFacts(
+            source=None,
+            context_length=await _loaded_context(query, card["id"], shown),
+            files=await asyncio.to_thread(gguf.files_of, metadata),
+            tokenizer=await asyncio.to_thread(gguf.tokenizer_of, metadata),
+            other_names=(metadata.get("general.architecture", ""),),
+            sees_images=not abilities or "vision" in abilities,
+        )
+
+    async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
+        async def render(messages: list[Json]) -> str:
+            status, reply = await query(Route.CHAT, {"messages": messages, "max_tokens": 1, "_debug_render_only": True})
+            prompt = dig(reply, "_debug_info", "rendered_template")
+            if not isinstance(prompt, str):
+                raise TemplateError(failures.from_body(status, reply, ()).message)
+            return prompt
+
+        assumed = await super().probe_template(query, profile, templates)
+        if await prompting.attempt(render, ONE_TURN) is None:
+            return assumed
+        _, reply = await query(Route.CHAT, {"messages": ONE_TURN, "max_tokens": 1})
+        behavior = await prompting.as_rendered(render, assumed)
+        return replace(behavior, one_turn_tokens=dig(reply, "usage", "prompt_tokens"))
+
+    def translate(self, fields: Json, wanted: Features, behavior: TemplateBehavior, fixes: list[Fix]) -> Json:
+        # A model that can think does so unless it is told not to, and any other would refuse to be told to.
+        if wanted.thinking is False:
+            fields = fields | {"reasoning_effort": "none"}
+            fixes.append(Fix(FixCode.FIELD_RENAMED, "thinking", "sent as reasoning_effort"))
+        return super().translate(fields, replace(wanted, thinking=None), behavior, fixes)
+
+    def write(
+        self, messages: Sequence[Message], fields: Mapping[str, Any], behavior: TemplateBehavior, fixes: list[Fix]
+    ) -> Json:
+        body = super().write(messages, fields, behavior, fixes)
+        if body.get("max_completion_tokens"):
+            body["max_tokens"] = body.pop("max_completion_tokens")
+            fixes.append(Fix(FixCode.FIELD_RENAMED, "max_completion_tokens", "Ollama reads only max_tokens"))
+        return body
+
+    def native_call(self, route: Route, body: Json) -> NativeCall | None:
+        if route is Route.CHAT:
+            return ollama_native.chat(body)
+        return ollama_native.completion(body) if route is Route.COMPLETIONS else None
+
+    def error_from(self, status: int, body: Any) -> EngineError:
+        error = super().error_from(status, body)
+        if error.message == _OVERFLOW:
+            message = (
+                "The prompt does not fit the context with which Ollama loads this model. "
+                "Shorten the messages, or raise OLLAMA_CONTEXT_LENGTH or the model's num_ctx."
+            )
+            return EngineError(ErrorCode.CONTEXT_LENGTH_EXCEEDED, message, "messages")
+        if error.message.startswith('option "'):  # It answers 500 to a sampling setting of the wrong type.
+            return super().error_from(400, body)
+        return error
+
+
+def _shortest(name: str) -> str:
+    """Ollama ignores case, and assumes the tag `latest` and the namespace `library` of its own registry."""
+    return name.lower().removeprefix("registry.ollama.ai/").removeprefix("library/").removesuffix(":latest")
+
+
+async def _loaded_context(query: EngineQuery, name: str, shown: Json) -> int | None:
+    """Loads the model, since its context depends on the server's settings and on the memory that it finds."""
+    status, reply = await query("/api/chat", {"messages": [], "stream": False})
+    if status >= 500:  # There may be too little memory just now, so the next request tries again.
+        raise failures.from_body(status, reply, ())
+    if status != 200:  # A model that only embeds cannot chat.
+        return None
+    loaded = dig((await query("/api/ps"))[1], "models") or []
+
+    def weights(model: Json) -> list[Any]:
+        return [dig(model, "details", key) for key in ("families", "parameter_size", "quantization_level")]
+
+    # Models that share their weights share a process, which is listed under the name that loaded it.
+    named = [model for model in loaded if model.get("name") == name]
+    alike = [model for model in loaded if weights(model) == weights(shown)]
+    return (named or alike)[0].get("context_length") if named or len(alike) == 1 else None

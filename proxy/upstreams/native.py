@@ -1,0 +1,48 @@
+"""The response to a `NativeCall`, made to look like that of the OpenAI route, so that the relay need not know."""
+
+from collections.abc import AsyncIterator, Awaitable
+
+from pydantic_core import to_json
+
+from proxy.core.conversation import Json
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.engines.native import ReplyTranslator
+from proxy.reply import events
+from proxy.upstreams import client
+
+
+async def translated(opening: Awaitable[client.Response], translator: ReplyTranslator) -> client.Response:
+    response = await opening
+    return _Translated(response, translator) if response.status == 200 else response
+
+
+class _Translated(client.Response):
+    def __init__(self, response: client.Response, translator: ReplyTranslator) -> None:
+        self.status, self.headers, self.close = response.status, response.headers, response.close
+        self._response, self._translator = response, translator
+
+    @property
+    def is_stream(self) -> bool:
+        return self.headers.get("content-type", "").startswith("application/x-ndjson")
+
+    async def read(self) -> bytes:
+        return to_json(self._translator.whole(_object(await self._response.read())))
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """There is no closing event, so the relay can tell from the last chunk whether the stream broke off."""
+        async for chunk in self._translator.chunks(self._lines()):
+            yield events.encode(chunk)
+
+    async def _lines(self) -> AsyncIterator[Json]:
+        pending = b""
+        async for piece in self._response.chunks():
+            *lines, pending = (pending + piece).split(b"\n")
+            for line in lines:
+                yield _object(line)
+
+
+def _object(content: bytes) -> Json:
+    value = client.parsed(content)
+    if not isinstance(value, dict):
+        raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine's answer is not a completion.")
+    return value

@@ -1,0 +1,98 @@
+"""Ollama's dialect on a stand-in, for what the real one in `tests/real` cannot be made to do."""
+
+import json
+
+import pytest
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from tests.support.engine import events_of, streamed_text
+from tests.support.requests import calling, error_of, said, tool_call, user
+from tests.support.servers import serving
+
+WORD = {"model": "eye", "message": {"role": "assistant", "content": "Red"}, "done": False}
+END = {"model": "eye", "message": {"content": ""}, "done": True, "done_reason": "stop"}
+
+
+class Ollama:
+    def __init__(self):
+        self.greeting, self.lines, self.load_status = "Ollama is running", [WORD, END], 200
+        self.loaded_as, self.created, self.context = "eye:latest", 1, 4096
+        self.paths = []
+
+    async def answer(self, request):
+        self.paths.append(path := request.url.path)
+        match path:
+            case "/":
+                return PlainTextResponse(self.greeting)
+            case "/api/version":
+                return JSONResponse({"version": "0.24.0"})
+            case "/v1/models":
+                return JSONResponse({"data": [{"id": "eye:latest", "owned_by": "library", "created": self.created}]})
+            case "/api/show":
+                return JSONResponse({"model_info": {"general.architecture": "gemma3"}, "details": {"families": ["g"]}})
+            case "/api/ps":
+                model = {"name": self.loaded_as, "details": {"families": ["g"]}, "context_length": self.context}
+                return JSONResponse({"models": [{"name": "other:latest", "context_length": 99}, model]})
+            case "/api/chat" if (await request.json())["messages"]:
+                return Response(
+                    "".join(json.dumps(line) + "\n" for line in self.lines), 200, None, "application/x-ndjson"
+                )
+            case "/api/chat":
+                return JSONResponse({"error": "out of memory"} if self.load_status == 500 else {}, self.load_status)
+        return Response(status_code=404)
+
+
+@pytest.fixture
+def ollama(stack):
+    engine = Ollama()
+    engine.url = stack.enter_context(
+        serving(Starlette(routes=[Route("/{path:path}", engine.answer, methods=["GET", "POST"])]))
+    )
+    return engine
+
+
+@pytest.fixture
+def proxy(ollama, proxy_to):
+    client = proxy_to(ollama.url)
+    client.model = "eye"
+    return client
+
+
+def explained(proxy):
+    return proxy.post("/proxy/explain", json={"model": "eye", "messages": [user("Hi")]}).json()
+
+
+def test_a_stream_that_breaks_off_or_fails_ends_with_an_error(ollama, proxy):
+    assert streamed_text(proxy.chat(user("Hi"), stream=True)) == "Red"
+    for ollama.lines, reason in (([WORD], "ended before"), ([WORD, {"error": "the runner died"}], "the runner died")):
+        assert reason in events_of(proxy.chat(user("Hi"), stream=True))[-1]["error"]["message"]
+
+
+def test_a_model_that_could_not_be_loaded_is_discovered_at_the_next_request(ollama, proxy):
+    ollama.load_status = 500
+    assert error_of(proxy.chat(user("Hi")))[1] == "engine_error"
+    ollama.load_status, ollama.loaded_as = 200, "the-same-weights:latest"
+    assert explained(proxy)["budget"]["context"] == 4096
+
+
+def test_a_model_that_is_created_anew_is_discovered_anew(ollama, proxy):
+    assert explained(proxy)["budget"]["context"] == 4096
+    ollama.created, ollama.context = 2, 8192
+    proxy.chat(user("Hi"), model="absent")  # An unknown name makes the proxy read the list of models.
+    assert explained(proxy)["budget"]["context"] == 8192
+
+
+def test_what_ollama_cannot_take_is_refused_by_name(proxy):
+    history = [user("Hi"), calling(tool_call()), said("tool", "Done.", tool_call_id="call_1")]
+    assert proxy.chat(*history, stream=True).status_code == 200
+    assert error_of(proxy.chat(user({"type": "hologram"}))) == (400, "unsupported_field", "messages")
+    assert error_of(proxy.post("/v1/completions", json={"model": "eye", "prompt": ["a", "b"]}))[2] == "prompt"
+
+
+def test_a_server_that_only_imitates_its_routes_is_not_taken_for_it(ollama, proxy_to):
+    ollama.greeting = "<html>"
+    proxy_to(ollama.url).chat(user("Hi"), model="eye:latest")
+    assert "/v1/chat/completions" in ollama.paths
+    assert "/api/chat" not in ollama.paths
