@@ -11,6 +11,8 @@ from dataclasses import replace
 from proxy.core.conversation import Size, Slices, Visual
 from proxy.models.geometry import Geometry
 
+PAGE_DETAIL = 0.5  # A PDF is drawn at 150 dpi, and print of 10 points needs 75.
+_SCAN_PIXELS = 620  # A sheet of A4 paper is this wide at 75 dpi.
 _MOST_SLICES = 64
 _PAPER_ASPECTS = (11 / 8.5, math.sqrt(2), 14 / 8.5)  # letter, the A and B series, and legal
 _PAPER_TOLERANCE = 0.015
@@ -45,9 +47,11 @@ def ample_detail(size: Size) -> float:
     return min(1, _AMPLE_PIXELS / min(size))
 
 
-def legible_detail(size: Size) -> float:
-    """The detail below which ordinary print is lost."""
-    return ample_detail(size) / 2
+def legible_detail(visual: Visual) -> float:
+    """The detail below which a document's ordinary print is lost."""
+    if visual.is_scan:
+        return min(_SCAN_PIXELS / min(visual.original), _NEARLY)
+    return PAGE_DETAIL if visual.frames[0].is_pdf_page else ample_detail(visual.original) / 2
 
 
 def detail(geometry: Geometry, visual: Visual, images: int) -> float:
@@ -56,17 +60,17 @@ def detail(geometry: Geometry, visual: Visual, images: int) -> float:
 
 
 def is_illegible(geometry: Geometry, visual: Visual, images: int) -> bool:
-    return is_document(visual) and detail(geometry, visual, images) < legible_detail(visual.original)
+    return is_document(visual) and detail(geometry, visual, images) < legible_detail(visual)
 
 
-def floor_tokens(geometry: Geometry, visual: Visual) -> int:
-    """The lowest cap that leaves a document legible. One that is illegible already keeps the detail that it has."""
-    wanted = min(legible_detail(visual.original), detail(geometry, visual, 1))
+def floor_tokens(geometry: Geometry, original: Size, size: Size, legible: float) -> int:
+    """The lowest cap that leaves an image, now at `size`, `legible` detail. If it has less already, it keeps that."""
+    wanted = min(legible, geometry.detail(original, size))
 
     def is_enough(cap: int) -> bool:
-        return detail(geometry, visual.sized(geometry.in_range(geometry.shrink(visual.size, cap))), 1) >= wanted
+        return geometry.detail(original, geometry.in_range(geometry.shrink(size, cap))) >= wanted
 
-    return bisect_left(range(geometry.tokens(visual.size) or 0), True, lo=1, key=is_enough)
+    return bisect_left(range(geometry.tokens(size) or 0), True, lo=1, key=is_enough)
 
 
 def best_slices(

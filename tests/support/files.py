@@ -145,3 +145,13 @@ def _add_silence(file, codec, seconds):
     silence.planes[0].update(bytes(silence.planes[0].buffer_size))
     file.mux(track.encode(silence))
     file.mux(track.encode())
+
+
+@cache
+def lined(width, height, pitch=50, ink=30):
+    """Black on white, with a line of "text" every `pitch` rows: a zigzag that is `ink` rows high."""
+    image = Image.new("L", (width, height), "white")
+    pen = ImageDraw.Draw(image)
+    for top in range(pitch - ink, height - ink, pitch):
+        pen.line([(left, top + (ink - 1) * (left // 16 % 2)) for left in range(16, width - 16, 16)], "black")
+    return image

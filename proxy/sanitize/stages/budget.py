@@ -4,8 +4,9 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 
-from proxy.core.conversation import Route, Size, Visual
+from proxy.core.conversation import Route, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.sanitize import documents
@@ -117,15 +118,13 @@ def note_cost(plan: Plan) -> int:
 
 def with_document_floors(plan: Plan, visuals: list[Visual]) -> list[Visual]:
     """Gives each document the floor at which it is still legible."""
-    floors: dict[tuple[Size, Size], int] = {}  # The pages of a document are mostly of one size.
+    floor_tokens = cache(partial(documents.floor_tokens, plan.model.geometry))  # Most pages are of one size.
 
     def with_floor(visual: Visual) -> Visual:
         if not documents.is_document(visual):
             return visual
-        key = (visual.unscaled, visual.size)
-        if key not in floors:
-            floors[key] = documents.floor_tokens(plan.model.geometry, visual)
-        return replace(visual, floor_tokens=floors[key])
+        floor = floor_tokens(visual.unscaled, visual.size, documents.legible_detail(visual))
+        return replace(visual, floor_tokens=floor)
 
     return list(map(with_floor, visuals))
 
