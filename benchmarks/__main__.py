@@ -16,10 +16,11 @@ import uvloop
 
 from benchmarks import model
 from benchmarks.harness import Harness
-from benchmarks.parts import cache, faults, gains, gaps, growth, overhead, resizing, workers
+from benchmarks.parts import cache, faults, gains, gaps, growth, overhead, quality, readability, resizing, workers
 
 PARTS = {
-    part.__name__.rpartition(".")[2]: part for part in (overhead, resizing, cache, gaps, growth, workers, faults, gains)
+    part.__name__.rpartition(".")[2]: part
+    for part in (overhead, resizing, cache, gaps, growth, workers, faults, gains, quality, readability)
 }
 
 
