@@ -1,64 +1,154 @@
-"""A bound on the bytes that all requests together hold."""
+"""A bound on the bytes that all requests together hold, and the queue in which requests wait for their share."""
 
 import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Self
 
 from proxy.core.errors import ErrorCode, ProxyError
 
 MIB = 1 << 20
+LONGEST_WAIT = 600.0  # seconds; the OpenAI and Anthropic clients have given up by then
+
+
+@dataclass(eq=False)
+class _Waiter:
+    reservation: "Reservation"
+    amount: int
+    granted: asyncio.Future[None]
 
 
 class MemoryLimiter:
-    """Bounds the bytes that all requests hold. A request waits up to `timeout` seconds for memory, then gets a 503."""
+    """Bounds the bytes that all requests hold.
 
-    def __init__(self, total: int, timeout: float = 2.0, exempt: int = 1 << 16) -> None:
+    A request that holds nothing yet waits in its lane until there is room for it. The lanes take turns.
+
+    A request that holds something may grow whenever the *others* are within the limit. That is always true of the one
+    that grew last, so half-read bodies never all wait for one another. The limit is exceeded by one request at most.
+
+    Once half of the limit is in use, idle requests are asked to give their memory back.
+    """
+
+    def __init__(self, total: int, max_queued: int = 1024, exempt: int = 1 << 16) -> None:
+        self.total = total
         # Each request gets this many bytes uncounted, so that text is still served while uploads hold all the rest.
         self.exempt = exempt
-        self.free = self.total = total
-        self._timeout = timeout
-        self._released = asyncio.Event()
-        self._waiting: list[Reservation] = []
+        self.held = 0
+        self._max_queued = max_queued
+        self._lanes: dict[Hashable, deque[_Waiter]] = {}  # The first has the next turn.
+        self._growing: deque[_Waiter] = deque()
+        self._holders: set[Reservation] = set()
+        self._idle: dict[Reservation, Callable[[], None]] = {}
 
-    def reserve(self) -> "Reservation":
-        return Reservation(self)
+    @property
+    def queued(self) -> int:
+        return len(self._growing) + sum(map(len, self._lanes.values()))
 
-    async def acquire(self, amount: int, reservation: "Reservation") -> None:
-        if not self._has_room(amount, reservation):
-            await self._wait(amount, reservation)
-        self.free -= amount
+    def reserve(self, client: Hashable = None, expected: int = 0) -> "Reservation":
+        """`expected` is the length that the body declares.
 
-    def release(self, amount: int) -> None:
-        self.free += amount
-        self._released.set()
+        Each client has a lane for each order of size, so that its screenshots do not wait behind its batch of scans.
+        """
+        return Reservation(self, (client, expected.bit_length() // 2), expected)
 
-    def _has_room(self, amount: int, reservation: "Reservation") -> bool:
-        # A request that is alone always goes on: it has limits of its own, and waiting would free nothing.
-        return amount <= self.free or self.free + reservation.held >= self.total
+    def try_acquire(self, reservation: "Reservation", amount: int) -> bool:
+        is_behind_others = not reservation.held and reservation.lane in self._lanes
+        if is_behind_others or not self._has_room(reservation, amount):
+            return False
+        self._grant(reservation, amount)
+        self._reclaim()
+        return True
 
-    async def _wait(self, amount: int, reservation: "Reservation") -> None:
-        # Half-read bodies that together reached the limit would all wait for one another, and all fail.
-        waiting = {*self._waiting, reservation}
-        if reservation.held and len(waiting) > 1 and sum(each.held for each in waiting) > self.total // 2:
-            raise _overloaded()
-        self._waiting.append(reservation)
+    async def acquire(self, reservation: "Reservation", amount: int) -> None:
+        """Waits in the queue, and raises `overloaded` if the queue is full or does not move."""
+        waiter = _Waiter(reservation, amount, asyncio.get_running_loop().create_future())
+        queue = self._growing if reservation.held else self._lanes.setdefault(reservation.lane, deque())
+        queue.append(waiter)
+        if not reservation.held and self.queued > self._max_queued:
+            self._refuse_one()
+        self._reclaim()
         try:
-            async with asyncio.timeout(self._timeout):
-                while not self._has_room(amount, reservation):
-                    self._released.clear()
-                    await self._released.wait()
+            async with asyncio.timeout(LONGEST_WAIT):
+                await waiter.granted
         except TimeoutError:
-            raise _overloaded() from None
+            raise _overloaded(f"The request waited {LONGEST_WAIT:g} s for memory (--max-inflight-mib).") from None
         finally:
-            self._waiting.remove(reservation)
+            if waiter in queue:
+                queue.remove(waiter)
+            self._wake()
+
+    def release(self, reservation: "Reservation") -> None:
+        self.held -= reservation.held
+        reservation.held = reservation.expected = 0
+        self._holders.discard(reservation)
+        self._idle.pop(reservation, None)
+        self._wake()
+
+    def mark_idle(self, reservation: "Reservation", give_back: Callable[[], None]) -> None:
+        self._idle[reservation] = give_back
+        self._reclaim()
+
+    def mark_busy(self, reservation: "Reservation") -> None:
+        self._idle.pop(reservation, None)
+
+    def _has_room(self, reservation: "Reservation", amount: int) -> bool:
+        if reservation.held or not self.held:
+            return self.held - reservation.held <= self.total
+        # What is still to come for its lane counts too, or a burst would fill the memory with the beginnings of bodies.
+        # Other lanes ignore it, so a client that declares much and sends little holds up only its like.
+        coming = sum(max(0, each.expected - each.held) for each in self._holders if each.lane == reservation.lane)
+        return self.held + coming + amount <= self.total
+
+    def _grant(self, reservation: "Reservation", amount: int) -> None:
+        self.held += amount
+        reservation.held += amount
+        self._holders.add(reservation)
+
+    def _wake(self) -> None:
+        for waiter in [*self._growing]:
+            if self._serve(waiter):
+                self._growing.remove(waiter)
+        turns = deque(self._lanes)
+        while turns:
+            lane = turns.popleft()
+            queue = self._lanes[lane]
+            if queue and self._serve(queue[0]):
+                queue.popleft()
+                self._lanes[lane] = self._lanes.pop(lane)
+                turns.append(lane)
+            elif not queue:
+                del self._lanes[lane]
+
+    def _serve(self, waiter: _Waiter) -> bool:
+        """Returns whether the waiter can leave its queue."""
+        if not waiter.granted.done() and self._has_room(waiter.reservation, waiter.amount):
+            self._grant(waiter.reservation, waiter.amount)
+            waiter.granted.set_result(None)
+        return waiter.granted.done()
+
+    def _refuse_one(self) -> None:
+        """The last of the longest lane is refused, so the client that filled the queue is the one to notice."""
+        waiter = max(self._lanes.values(), key=len).pop()
+        if not waiter.granted.done():
+            waiter.granted.set_exception(_overloaded(f"Over {self._max_queued} requests are queued (--max-queued)."))
+
+    def _reclaim(self) -> None:
+        while self._idle and (self.held > self.total // 2 or self._lanes):
+            self._idle.pop(next(iter(self._idle)))()
 
 
 class Reservation:
-    """One request's share. It grows as bytes arrive, so a declared length reserves nothing."""
+    """One request's share. It grows as bytes arrive."""
 
-    def __init__(self, limiter: MemoryLimiter) -> None:
+    def __init__(self, limiter: MemoryLimiter, lane: Hashable = None, expected: int = 0) -> None:
         self._limiter = limiter
         self._exempt = limiter.exempt
+        self.lane = lane
+        self.expected = expected - limiter.exempt
         self.held = 0
+        self.waited = 0.0  # seconds in the queue
 
     @classmethod
     def unlimited(cls) -> Self:
@@ -71,25 +161,34 @@ class Reservation:
     def __exit__(self, *_: object) -> None:
         self.release()
 
-    async def add(self, amount: int) -> None:
+    async def add(self, amount: int, clock: asyncio.Timeout | None = None) -> None:
+        """Waits until `amount` more bytes may be held. The caller's `clock` stands still meanwhile."""
         exempted = min(amount, self._exempt)
         self._exempt -= exempted
         amount -= exempted
-        if amount:
-            await self._limiter.acquire(amount, self)
-        self.held += amount
-
-    def hand_over(self) -> "Reservation":
-        """Moves the share to a new reservation, for work that outlives this one."""
-        successor = Reservation(self._limiter)
-        successor.held, self.held = self.held, 0
-        return successor
+        if not amount or self._limiter.try_acquire(self, amount):
+            return
+        began, waited_before, deadline = time.monotonic(), self.waited, clock and clock.when()
+        if clock:
+            clock.reschedule(None)
+        await self._limiter.acquire(self, amount)
+        waited = time.monotonic() - began
+        self.waited = max(self.waited, waited_before + waited)  # Several of a request's tasks can wait at once.
+        if clock and deadline:
+            clock.reschedule(deadline + waited)
 
     def release(self) -> None:
         if self.held:
-            self._limiter.release(self.held)
-        self.held = 0
+            self._limiter.release(self)
+
+    def mark_idle(self, give_back: Callable[[], None]) -> None:
+        """Says that the bytes are not needed for now. `give_back` is called, once, if memory becomes short."""
+        if self.held:
+            self._limiter.mark_idle(self, give_back)
+
+    def mark_busy(self) -> None:
+        self._limiter.mark_busy(self)
 
 
-def _overloaded() -> ProxyError:
-    return ProxyError(ErrorCode.OVERLOADED, "Too much media is in flight. Retry shortly.")
+def _overloaded(reason: str) -> ProxyError:
+    return ProxyError(ErrorCode.OVERLOADED, f"{reason} Retry shortly.")

@@ -68,5 +68,6 @@ class Capabilities:
     limit_errors: tuple[tuple[Limit, str], ...] = (
         (Limit.CONTEXT, rf"This model's maximum context length is {LIMIT} tokens"),
     )
+    busy_errors: tuple[str, ...] = ()  # A 503 whose message begins like this comes before any work on the request.
     stale_cache_error: str | None = None  # After a 500 with this message, the same request with media works.
     flags: LaunchFlags = LaunchFlags()

@@ -50,6 +50,8 @@ class EngineError(ProxyError):
     """A failure of the engine. `reported` holds the limit that its message states, if any."""
 
     reported: ReportedLimit | None = None
+    is_busy: bool = False  # The engine turned the request away at its door, as it is meant to when it is full.
+    generated_nothing: bool = False
 
 
 def from_body(status: int, body: Any, limits: Iterable[tuple[Limit, str]]) -> EngineError:

@@ -46,6 +46,11 @@ class Vllm(Dialect):
             streams_usage=True,
             counts_prompts=not self.is_before("0.35"),
             limit_errors=vllm_errors.LIMIT_ERRORS,
+            busy_errors=(
+                "The engine is currently busy",
+                "The engine has reached its prefill token backlog",
+                "The engine has faulted",
+            ),
             # After refusing a request, the front end wrongly believes that the core has cached its images. The next
             # request with one of them fails like this, before generating, and that puts the cache right.
             stale_cache_error="Internal server error",

@@ -48,7 +48,11 @@ def parse_batch(
         Conversation(first, fields, tuple(fixes), route),
         *(Conversation(each, fields, (), route) for each in rest),
     ]
-    return Batch(tuple(items), lambda bodies: bodies[0] | {"messages": [each["messages"] for each in bodies]})
+    return Batch(tuple(items), _joined)
+
+
+def _joined(bodies: list[Json]) -> Json:
+    return bodies[0] | {"messages": [each["messages"] for each in bodies]}
 
 
 def fields_beside(body: Any, *keys: str) -> Json:

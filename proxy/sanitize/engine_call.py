@@ -1,6 +1,7 @@
 """An `EngineCall` is the result of sanitizing a request."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from proxy.core.conversation import Json, Route
 from proxy.core.fixes import Fix, FixCode
@@ -46,6 +47,18 @@ class EngineCall:
             codes &= {FixCode.COORDINATES_UNMAPPED}.union(*(plan.reply_changes for plan in self.plans))
         return codes
 
+    def without_content(self) -> "EngineCall":
+        """The call with only what its reply is filtered and reported by, so that its text and media can be freed."""
+        plans = (
+            replace(plan, messages=[], body={}, fields=_numbers_in(plan.fields), native=_numbers_in(plan.native))
+            for plan in self.plans
+        )
+        return replace(self, plans=tuple(plans), body={})
+
     def reply_filter(self, prompt: int = 0) -> ReplyFilter:
         """A new filter for the completion that answers one of its prompts."""
         return ReplyFilter(self.plans[prompt].reply_rules)
+
+
+def _numbers_in(fields: Mapping[str, object]) -> Json:
+    return {name: value for name, value in fields.items() if isinstance(value, bool | int | float)}

@@ -21,8 +21,7 @@ async def read(
     extracts: bool,
 ) -> Body:
     max_mib = settings.max_body_mib
-    declared = headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > max_mib * MIB:
+    if declared_length(headers) > max_mib * MIB:
         raise _too_large(max_mib)
     body, size, clock = Body(extracts), 0, asyncio.get_running_loop().time
     postponed = clock()
@@ -32,10 +31,10 @@ async def read(
             async for piece in inflated(chunks, headers.get("content-encoding", "")):
                 if clock() > postponed + _POSTPONE_SECONDS:
                     postponed = clock()
-                    timeout.reschedule(min(deadline, postponed + _STALL_SECONDS))
+                    timeout.reschedule(min(deadline + reservation.waited, postponed + _STALL_SECONDS))
                 if (size := size + len(piece)) > max_mib * MIB:
                     raise _too_large(max_mib)
-                await reservation.add(len(piece))
+                await reservation.add(len(piece), timeout)
                 body.add(piece)
     except TimeoutError:
         message = f"The body stalled, or took more than {settings.client_timeout:g} s to arrive (--client-timeout)."
@@ -44,6 +43,11 @@ async def read(
         raise ProxyError(ErrorCode.INVALID_JSON, f"The body cannot be read: {error}.") from None
     body.end_run()
     return body
+
+
+def declared_length(headers: Mapping[str, str]) -> int:
+    declared = headers.get("content-length", "")
+    return int(declared) if declared.isdecimal() else 0
 
 
 def _too_large(max_mib: int) -> ProxyError:

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -14,6 +14,7 @@ from proxy.core.errors import ProxyError
 from proxy.core.fixes import FixCode
 from proxy.core.page_options import FIELD
 from proxy.formats import FORMATS, Format, json_body, messages_reply
+from proxy.formats.reply_writer import Writer
 from proxy.server import body, endpoint, headers
 from proxy.server.endpoint import HttpContext, while_connected
 from proxy.server.parsed_body import ParsedBody
@@ -37,57 +38,64 @@ class ParsedRequest:
         return self.document.conversation(wire, self.context.pool.settings.max_media_parts)
 
 
-@asynccontextmanager
-async def receiving(service: Service, http: HttpContext, to_pass_on: bool = False) -> AsyncIterator[ParsedRequest]:
-    """The body counts towards the bytes in flight until the block ends."""
-    settings = http.router.settings
-    with service.limiter.reserve() as reservation:
-        extracts = not (to_pass_on or settings.observe_only)  # it would only be undone
-        received = await body.read(http.request.stream(), http.headers, settings, reservation, extracts)
-        http.record.received = time.perf_counter()
-        document = ParsedBody(received, settings.max_json_depth)
-        pool = _pool_to_pass_to(http, document) if to_pass_on else _pool_for(http, document)
-        http.record.model = pool.name or ""
-        forwarded = headers.for_engine(http.request.headers, pool.settings, http.record)
-        yield ParsedRequest(RequestContext(pool, forwarded, reservation, http.scope, http.record), document)
+async def receive(service: Service, http: HttpContext, to_pass_on: bool = False) -> ParsedRequest:
+    """The body counts towards the bytes in flight until the service is done with it, or the reply has been sent."""
+    settings, declared = http.router.settings, body.declared_length(http.headers)
+    reservation = http.scope.enter_context(service.limiter.reserve(headers.client_of(http.headers), declared))
+    extracts = not (to_pass_on or settings.observe_only)  # it would only be undone
+    received = await body.read(http.request.stream(), http.headers, settings, reservation, extracts)
+    http.record.received = time.perf_counter()
+    document = ParsedBody(received, settings.max_json_depth)
+    pool = _pool_to_pass_to(http, document) if to_pass_on else _pool_for(http, document)
+    http.record.model = pool.name or ""
+    forwarded = headers.for_engine(http.request.headers, pool.settings, http.record)
+    return ParsedRequest(RequestContext(pool, forwarded, reservation, http.scope, http.record), document)
 
 
 async def sanitize(service: Service, route: Route, http: HttpContext) -> Reply:
     """Serves one of the routes whose requests are sanitized."""
-    wire = FORMATS[route]
-    async with receiving(service, http) as incoming:
-        if incoming.context.pool.settings.observe_only:
-            await while_connected(
-                http.request.receive, service.shadow(incoming.context, lambda: incoming.conversation(wire))
-            )
-            return await _pass_on(service, http, incoming)
-        large = json_body.has_more_values(incoming.document.body.json, _PARSED_IN_PLACE)
-        request = await asyncio.to_thread(incoming.conversation, wire) if large else incoming.conversation(wire)
-        incoming.document.body.json.clear()
-        if route is Route.COUNT_TOKENS:
-            count = await while_connected(http.request.receive, pages.count_tokens(service, incoming.context, request))
-            return Reply(to_json(messages_reply.token_count(count.tokens, with_context_management=count.by_engine)))
-        answer = _answer(service, incoming.context, request, wire, incoming.document.value)
-        if isinstance(request, Conversation) and request.fields.get("stream"):
-            answer = _begun_in_time(answer, route, incoming.context)
-        return await while_connected(http.request.receive, answer)
+    wire, incoming = FORMATS[route], await receive(service, http)
+    context = incoming.context
+    if context.pool.settings.observe_only:
+        await while_connected(http.request.receive, service.shadow(context, lambda: incoming.conversation(wire)))
+        return await _pass_on(service, http, incoming)
+    large = json_body.has_more_values(incoming.document.body.json, _PARSED_IN_PLACE)
+    request = await asyncio.to_thread(incoming.conversation, wire) if large else incoming.conversation(wire)
+    if route is Route.COUNT_TOKENS:
+        count = await while_connected(http.request.receive, pages.count_tokens(service, context, request))
+        return Reply(to_json(messages_reply.token_count(count.tokens, with_context_management=count.by_engine)))
+    answer = _answer(service, context, request, wire, incoming.document.value)
+    if isinstance(request, Conversation) and request.fields.get("stream"):
+        answer = _begun_in_time(answer, route, context)
+    # From here on only the service refers to the request, so that it can free the memory.
+    del request
+    incoming.document.discard()
+    return await while_connected(http.request.receive, answer)
 
 
 async def pass_on(service: Service, http: HttpContext) -> Reply:
-    async with receiving(service, http, to_pass_on=True) as incoming:
-        return await _pass_on(service, http, incoming)
+    return await _pass_on(service, http, await receive(service, http, to_pass_on=True))
 
 
-async def _answer(
+def _answer(
     service: Service, context: RequestContext, request: Conversation | Batch, wire: Format, sent: Any
-) -> Reply:
+) -> Coroutine[Any, Any, Reply]:
     """The engine's reply in the client's format. `sent` is the client's body."""
-    reply = await pages.complete(service, context, request)
-    if wire.restore and context.record.fixes:
-        return replace(reply, content=wire.restore(sent, reply.content))
-    if not wire.writer or reply.route is not Route.CHAT:
+    if wire.restore:  # It needs `sent` to the end, so spooling would free nothing.
+        return _restored(service.complete(context, request), partial(wire.restore, sent), context)
+    answer = pages.complete(service, context, service.hold(context, request))
+    return _rewritten(answer, wire.writer(sent)) if wire.writer else answer
+
+
+async def _restored(answer: Awaitable[Reply], restore: Callable[[bytes], bytes], context: RequestContext) -> Reply:
+    reply = await answer
+    return replace(reply, content=restore(reply.content)) if context.record.fixes else reply
+
+
+async def _rewritten(answer: Awaitable[Reply], writer: Writer) -> Reply:
+    reply = await answer
+    if reply.route is not Route.CHAT:
         return reply
-    writer = wire.writer(sent)
     if reply.rest is None:
         return replace(reply, content=writer.whole(reply.content))
     return replace(reply, content=b"", rest=writer.stream(reply.pieces(), reply.prompt_tokens))
@@ -100,7 +108,6 @@ async def _begun_in_time(answer: Coroutine[Any, Any, Reply], route: Route, conte
     async def abandon() -> None:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
-        context.reservation.release()
 
     async def rest() -> AsyncIterator[bytes]:
         async for piece in (await task).pieces():
@@ -143,4 +150,7 @@ async def _pass_on(service: Service, http: HttpContext, incoming: ParsedRequest)
         request, context.record.fixes = stripped, [FixCode.FIELD_DROPPED]
     if request.content_type and request.content_type.isascii():
         context = replace(context, headers={**context.headers, "content-type": request.content_type})
-    return await while_connected(http.request.receive, service.pass_on(context, request))
+    answer = service.pass_on(context, service.hold(context, request))
+    del request
+    incoming.document.discard()
+    return await while_connected(http.request.receive, answer)

@@ -37,6 +37,11 @@ def check_key(received: Mapping[str, str], settings: Settings) -> None:
         raise ProxyError(ErrorCode.INVALID_API_KEY, "Send the proxy's key as `Authorization: Bearer KEY`.")
 
 
+def client_of(received: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """Clients are told apart by the keys that they send, whether those are the proxy's or the engine's."""
+    return received.get("authorization"), received.get("x-api-key")
+
+
 def for_engine(received: Headers, settings: Settings, record: Record) -> dict[str, str]:
     """Here the last of a repeated header counts: it is the one that the nearest proxy added."""
     headers = {name: value for name, value in received.items() if name in _PASSED or name.startswith("x-")}

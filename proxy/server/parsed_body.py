@@ -15,6 +15,7 @@ class ParsedBody:
 
     def __init__(self, received: Body, max_depth: int) -> None:
         self.body = received
+        self.value: Any = None
         self._max_depth = max_depth
         self._parse()
         if self.unreadable:  # the message gives a position
@@ -40,8 +41,12 @@ class ParsedBody:
             self.reparse_full()
         return read()
 
+    def discard(self) -> None:
+        """Lets go of all that the client sent."""
+        self.body, self.value = Body(), None
+
     def _parse(self) -> None:
-        self.value: Any = None
+        self.value = None
         self.unreadable: ProxyError | None = None  # kept for later, since a route that is passed on need not be JSON
         self._fixes: list[Fix] = []
         try:

@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     field_validator,
@@ -168,6 +169,8 @@ class Settings(SanitizerSettings):
 
     client_timeout: PositiveFloat = Field(120, description="seconds for a client to send its body, or to read a chunk")
     max_inflight_mib: PositiveInt = Field(192, description="bodies and fetched media held at once, per worker")
+    max_spool_mib: NonNegativeInt = Field(4096, description="requests kept on disk while engines work, per worker")
+    max_queued: NonNegativeInt = Field(1024, description="requests that may wait for memory, per worker")
 
     version: Annotated[Literal[1], BeforeValidator(_json_text)] = 1  # This is the version of the file's format.
     models: dict[Word, ModelEntry] = {}
@@ -198,5 +201,5 @@ NEED_AN_ENGINE = ("split_concurrency", "observe_only", "engine_timeout", "upstre
 FILE_ONLY = ("version", "models")
 NEED_A_RESTART = (
     *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),
-    *("max_inflight_mib", "max_inflight_megapixels", "cache_mib"),
+    *("max_inflight_mib", "max_spool_mib", "max_queued", "max_inflight_megapixels", "cache_mib"),
 )

@@ -1,7 +1,7 @@
 """Sends a sanitized request to an engine, and filters the reply."""
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 
@@ -15,8 +15,10 @@ from proxy.engines.failures import EngineError
 from proxy.observe.record import Record
 from proxy.reply import assembly
 from proxy.sanitize.engine_call import EngineCall
+from proxy.sanitize.plan import Plan
 from proxy.sanitize.prediction import Prediction, image_tokens_saved
 from proxy.upstreams import client, native, responses_relay
+from proxy.upstreams.raw_request import RawRequest
 from proxy.upstreams.relay import ReplyProcessor, checked_completion
 from proxy.upstreams.responses_relay import ResponsesProcessor
 from proxy.upstreams.router import Pool
@@ -52,23 +54,37 @@ class Reply:
                 yield piece
 
 
-async def forward(context: RequestContext, upstream: Upstream, state: ModelState, call: EngineCall) -> Reply:
-    try:
-        return await _send(context, upstream, state, call)
-    except EngineError as error:
-        is_stale_cache = error.status >= 500 and error.message == state.model.dialect.capabilities.stale_cache_error
-        if not (is_stale_cache and any(plan.visuals for plan in call.plans)):
-            raise
-    return await _send(context, upstream, state, call)
+def forward(
+    context: RequestContext,
+    upstream: Upstream,
+    state: ModelState,
+    call: EngineCall,
+    on_delivered: Callable[[], None] | None = None,
+) -> Awaitable[Reply]:
+    """With `on_delivered`, none of the call's content is kept after that. A coroutine would keep it to the end."""
+    plan, record = call.plan, context.record
+    note_plan(record, call)
+    prediction = Prediction.of(plan)
+    record.predicted_tokens = prediction.exact if len(call.plans) == 1 else None
+    relay: ReplyProcessor | ResponsesProcessor | None = None
+    if call.route in (Route.CHAT, Route.COMPLETIONS):
+        relay = ReplyProcessor(plan, prediction, state, record)
+    elif call.route is Route.RESPONSES:
+        relay = ResponsesProcessor(record, plan.model.profile.coordinate_forms, plan.reply_rules, prediction.likely)
+    own = state.model.dialect.native_call(call.route, call.body)
+    body = to_json_segments((own or call).body)
+    opening = _open(context, upstream, own.path if own else call.route, body, "POST", on_delivered)
+    if own:
+        opening = native.translated(opening, own.translator)
+    return _filtered_reply(context, opening, call.without_content() if on_delivered else call, relay, prediction)
 
 
-async def pass_on(context: RequestContext, upstream: Upstream, method: str, path: str, body: bytes) -> Reply:
+def pass_on(
+    context: RequestContext, upstream: Upstream, request: RawRequest, on_delivered: Callable[[], None] | None
+) -> Awaitable[Reply]:
     """Unchecked, both ways."""
-    response = await _open(context, upstream, path, [body], method)
-    context.scope.callback(response.close)
-    if response.is_stream:
-        return Reply(b"", response.chunks(), response.status, response.headers)
-    return Reply(await response.read(), None, response.status, response.headers)
+    opening = _open(context, upstream, request.target, [request.body], request.method, on_delivered)
+    return _unread_reply(context, opening)
 
 
 async def fetch_stored(
@@ -92,28 +108,30 @@ def note_plan(record: Record, call: EngineCall) -> None:
     record.resized = [f"{visual.path}={visual.unscaled}->{visual.size}" for visual in visuals if visual.is_resized]
 
 
-async def _send(context: RequestContext, upstream: Upstream, state: ModelState, call: EngineCall) -> Reply:
-    plan, record = call.plan, context.record
-    note_plan(record, call)
-    prediction = Prediction.of(plan)
-    record.predicted_tokens = prediction.exact if len(call.plans) == 1 else None
-    relay: ReplyProcessor | ResponsesProcessor | None = None
-    if call.route in (Route.CHAT, Route.COMPLETIONS):
-        relay = ReplyProcessor(plan, prediction, state, record)
-    elif call.route is Route.RESPONSES:
-        relay = ResponsesProcessor(record, plan.model.profile.coordinate_forms, plan.reply_rules, prediction.likely)
+async def _unread_reply(context: RequestContext, opening: Awaitable[client.Response]) -> Reply:
+    response = await opening
+    context.scope.callback(response.close)
+    if response.is_stream:
+        return Reply(b"", response.chunks(), response.status, response.headers)
+    return Reply(await response.read(), None, response.status, response.headers)
+
+
+async def _filtered_reply(
+    context: RequestContext,
+    opening: Awaitable[client.Response],
+    call: EngineCall,
+    relay: ReplyProcessor | ResponsesProcessor | None,
+    prediction: Prediction,
+) -> Reply:
+    plan, record = call.plans[0], context.record
     are_mapped = not plan.limits.counts_disagree
     _note_reply(record, call, are_mapped, is_filtered=False)  # A slow stream's headers cannot wait.
 
     async with AsyncExitStack() as attempt:
-        own = state.model.dialect.native_call(call.route, call.body)
-        opening = _open(context, upstream, own.path if own else call.route, to_json_segments((own or call).body))
-        response = await (native.translated(opening, own.translator) if own else opening)
+        response = await opening
         attempt.callback(response.close)
         if response.status != 200:
-            error = state.model.dialect.error_from(response.status, client.parsed(await response.read()))
-            error.retry_after = response.headers.get("retry-after")
-            raise error
+            raise await _error_in(response, plan)
         reply = Reply(b"", headers=response.headers, route=call.route, prompt_tokens=prediction.likely)
         if relay and response.is_stream:
             stream: AsyncGenerator[bytes, None] = relay.stream(response.chunks())
@@ -139,6 +157,16 @@ async def _send(context: RequestContext, upstream: Upstream, state: ModelState, 
     return reply
 
 
+async def _error_in(response: client.Response, plan: Plan) -> EngineError:
+    dialect = plan.model.dialect
+    error = dialect.error_from(response.status, client.parsed(await response.read()))
+    error.retry_after = response.headers.get("retry-after")
+    error.is_busy = response.status == 503 and error.message.startswith(dialect.capabilities.busy_errors)
+    # A stream has its status before its first token. A plain call can get either of these after any amount of work.
+    error.generated_nothing = error.is_busy or (plan.engine_streams and response.status in (500, 503))
+    return error
+
+
 def _note_reply(record: Record, call: EngineCall, are_mapped: bool, is_filtered: bool) -> None:
     record.fixes = sorted({fix.code for fix in call.fixes} | call.reply_codes(are_mapped, is_filtered))
     if reply_fix := call.reply_fix(are_mapped):
@@ -157,8 +185,14 @@ def _filtered_batch(content: bytes, call: EngineCall, record: Record) -> bytes:
 
 
 def _open(
-    context: RequestContext, upstream: Upstream, path: str, body: JsonSegments, method: str = "POST"
+    context: RequestContext,
+    upstream: Upstream,
+    path: str,
+    body: JsonSegments,
+    method: str,
+    on_delivered: Callable[[], None] | None = None,
 ) -> Awaitable[client.Response]:
     """Not a coroutine, which would hold on to the body until the engine answers."""
     context.record.forwarded = context.record.forwarded or time.perf_counter()
-    return upstream.client.open(path, context.headers, body, context.pool.settings.engine_timeout, method)
+    timeout = context.pool.settings.engine_timeout
+    return upstream.client.open(path, context.headers, body, timeout, method, on_delivered)

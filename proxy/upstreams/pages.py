@@ -21,6 +21,7 @@ from proxy.reply.pages import PageAnswer, PageJoiner, add_usage
 from proxy.sanitize.split import NeedsSplitting, Page, Split
 from proxy.upstreams.forwarding import Reply, RequestContext
 from proxy.upstreams.service import Service, TokenCount
+from proxy.upstreams.spool import HeldRequest
 
 T = TypeVar("T")
 RETRY_PAUSE_SECONDS = 1.0  # A page waits this long for an engine that is busy or down.
@@ -30,12 +31,13 @@ _OPENING_FAILURES = 8  # If this many pages fail before any succeeds, the fault 
 _BYTES_PER_CALL = MIB  # A drawn page takes about this much until the engine begins its answer.
 
 
-async def complete(service: Service, context: RequestContext, request: Conversation | Batch) -> Reply:
-    """As `Service.complete`. The reply to a request that is split is in the chat route's format."""
+async def complete(service: Service, context: RequestContext, held: HeldRequest[Conversation | Batch]) -> Reply:
+    """As `Service.answer`. The reply to a request that is split is in the chat route's format."""
     try:
-        return await service.complete(context, request)
+        return await service.answer(context, held)
     except NeedsSplitting as needed:
         split = needed.split
+    request = await held.get()
     assert isinstance(request, Conversation)
     return await _PageCalls(service, context, request, split).complete()
 
@@ -94,7 +96,6 @@ class _PageCalls:
         context, pages = self._context, self._split.pages
         at_once = min(len(pages), context.pool.settings.split_concurrency * len(context.pool.replicas))
         await context.reservation.add(at_once * _BYTES_PER_CALL)
-        context.scope.enter_context(context.reservation.hand_over())
         results = InOrder((partial(work, page) for page in pages), at_once)
         context.scope.push_async_callback(results.aclose)
         return results

@@ -42,7 +42,7 @@ class RawRequest:
         if isinstance(self.json, dict) and "model" in self.json:
             return self.json["model"]
         if self._form_field:
-            return self._form_field["value"].decode(errors="replace")
+            return self.body[self._form_field].decode(errors="replace")
         return dict(parse_qsl(self.query)).get("model")
 
     def for_model(self, name: str) -> Self:
@@ -52,7 +52,7 @@ class RawRequest:
         if isinstance(self.json, dict) and "model" in self.json:
             return replace(self, body=to_json(self.json | {"model": name}))
         if self._form_field:
-            start, end = self._form_field.span("value")
+            start, end = self._form_field.start, self._form_field.stop
             return replace(self, body=self.body[:start] + name.encode() + self.body[end:])
         pairs = parse_qsl(self.query, keep_blank_values=True)
         return replace(self, query=urlencode([(key, name if key == "model" else value) for key, value in pairs]))
@@ -69,9 +69,10 @@ class RawRequest:
         return None
 
     @cached_property
-    def _form_field(self) -> re.Match[bytes] | None:
-        """It is found in place, so that the files beside it keep their bytes."""
-        return re.search(_MODEL_FIELD % self._boundary, self.body) if self._boundary else None
+    def _form_field(self) -> slice | None:
+        """Where the model's name is in a form. It is found in place, so that the files beside it keep their bytes."""
+        field = re.search(_MODEL_FIELD % self._boundary, self.body) if self._boundary else None
+        return slice(*field.span("value")) if field else None
 
     @cached_property
     def _boundary(self) -> bytes | None:

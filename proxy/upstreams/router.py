@@ -6,8 +6,12 @@ from dataclasses import dataclass
 
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.settings.schema import Settings
+from proxy.upstreams import affinity
 from proxy.upstreams.client import Connect
 from proxy.upstreams.upstream import ConfiguredModel, Upstream
+
+# A replica is overloaded when its open requests exceed the mean by this factor, and by this many more.
+_LOAD_FACTOR, _LOAD_SLACK = 1.25, 2
 
 
 @dataclass(frozen=True)
@@ -19,17 +23,23 @@ class Pool:
     replicas: tuple[Upstream, ...]
     engine_model: str | None = None
 
-    def by_preference(self) -> list[Upstream]:
-        """Those that are up and have the model come first, and of those the least busy."""
-        return sorted(
-            self.replicas,
-            key=lambda replica: (
-                replica.unready_reason is not None,
-                not replica.has_model,
-                replica.busy,
-                replica.last_chosen,
-            ),
-        )
+    def by_preference(self, key: bytes | None = None) -> list[Upstream]:
+        """The usable replicas come first. Among them, a conversation's `key` decides, or else which is least busy."""
+        if len(self.replicas) == 1:
+            return [*self.replicas]
+        loads = [replica.busy for replica in self.replicas if replica.is_usable] or [0]
+        bound = _LOAD_FACTOR * sum(loads) / len(loads) + _LOAD_SLACK
+
+        def rank(replica: Upstream) -> tuple[object, ...]:
+            state = (replica.unready_reason is not None, not replica.has_model, replica.health.is_ejected)
+            if key is None:
+                return (*state, replica.busy, replica.last_chosen)
+            return (*state, replica.busy > bound, affinity.score(key, replica.client.root))
+
+        return sorted(self.replicas, key=rank)
+
+    def has_usable_besides(self, replica: Upstream) -> bool:
+        return any(other.is_usable for other in self.replicas if other is not replica)
 
 
 class Router:

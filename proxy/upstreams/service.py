@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from proxy.core.conversation import Batch, Conversation
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.memory import MIB, MemoryLimiter
+from proxy.discovery.limits import Limits
 from proxy.discovery.state import ModelState
 from proxy.engines.failures import EngineError, Limit
 from proxy.media.fetch import Resolver
@@ -19,15 +21,24 @@ from proxy.sanitize.prediction import Prediction
 from proxy.sanitize.sanitizer import Sanitizer
 from proxy.sanitize.split import NeedsSplitting
 from proxy.settings.schema import Settings, StageName
-from proxy.upstreams import client, forwarding
+from proxy.upstreams import affinity, client, forwarding
 from proxy.upstreams.forwarding import Reply, RequestContext
 from proxy.upstreams.raw_request import RawRequest
 from proxy.upstreams.router import Router
+from proxy.upstreams.spool import HeldRequest, Spool
 from proxy.upstreams.upstream import Upstream
 
 T = TypeVar("T")
 _WARM_UP_SECONDS = 30
 _STARTED_AT_ONCE = 16
+_ENGINE_FAULTS = (ErrorCode.ENGINE_ERROR, ErrorCode.ENGINE_UNAVAILABLE, ErrorCode.ENGINE_TIMEOUT)
+
+
+class _Ejected(ProxyError):
+    """The replica was ejected while the request was being prepared for it."""
+
+    def __init__(self) -> None:
+        super().__init__(ErrorCode.ENGINE_UNAVAILABLE, "The engine is failing its requests.")
 
 
 class TokenCount(NamedTuple):
@@ -43,7 +54,8 @@ class Service:
     def __init__(self, settings: Settings, resolver: Resolver, count_lookup: Callable[[bool], None]) -> None:
         self._connections = client.Connections()
         self._media = MediaServices(settings.cache_mib, settings.max_inflight_megapixels, resolver, count_lookup)
-        self.limiter = MemoryLimiter(settings.max_inflight_mib * MIB)
+        self.limiter = MemoryLimiter(settings.max_inflight_mib * MIB, settings.max_queued)
+        self.spool = Spool(settings.max_spool_mib * MIB)
         self.router = Router(settings, self._connections.client)
         self.draining = False
         self._starting = asyncio.Semaphore(_STARTED_AT_ONCE)
@@ -69,29 +81,23 @@ class Service:
         await self._starting.acquire()
         asyncio.get_running_loop().call_soon(self._starting.release)
 
+    def hold(self, context: RequestContext, request: T) -> HeldRequest[T]:
+        """Takes over a client's whole request, with its reservation. The caller must keep no reference to it."""
+        held = HeldRequest(request, context.reservation, self.spool)
+        context.scope.callback(held.close)
+        return held
+
+    async def answer(self, context: RequestContext, held: HeldRequest[Conversation | Batch]) -> Reply:
+        """Sanitizes the request, and forwards it to the replica that has the conversation's cache."""
+        key = affinity.key_of(await held.get()) if len(context.pool.replicas) > 1 else None
+        reply = await self._on_a_replica(context, partial(self._complete_on, context, held), key)
+        held.close()
+        return reply
+
     async def complete(self, context: RequestContext, request: Conversation | Batch) -> Reply:
-        """Sanitizes the request and forwards it. It is retried once for each kind of limit that the engine reports."""
-        media = self._media_for(context)
-
-        async def on(upstream: Upstream) -> Reply:
-            sanitizer, renamed = await self._sanitizer(context, upstream, request)
-            call = await sanitizer.sanitize(renamed, media)
-            retried_for: set[Limit] = set()
-            while True:
-                try:
-                    return await forwarding.forward(context, upstream, sanitizer.state, call)
-                except EngineError as error:
-                    kind = error.reported.kind if error.reported else Limit.CONTEXT
-                    limits = None if kind in retried_for else sanitizer.limits_after(call, error)
-                    if limits is None:
-                        raise
-                    retried_for.add(kind)
-                    refused = call.body
-                    call = await sanitizer.sanitize(renamed, media, limits)
-                    if call.body == refused:
-                        raise
-
-        return await self._on_a_replica(context, on)
+        """As `answer`, for a request that stays its caller's, such as one page. It goes to the least busy replica."""
+        held = HeldRequest(request, context.reservation)
+        return await self._on_a_replica(context, partial(self._complete_on, context, held))
 
     async def count_tokens(self, context: RequestContext, request: Conversation | Batch) -> TokenCount:
         """The size of the prompt that `complete` would send. The engine counts it if it can, images and all."""
@@ -137,22 +143,103 @@ class Service:
         except ProxyError as error:
             context.record.would_refuse = error.code
 
-    async def pass_on(self, context: RequestContext, request: RawRequest) -> Reply:
+    async def pass_on(self, context: RequestContext, held: HeldRequest[RawRequest]) -> Reply:
         """The request as it came, but for an alias, which the engine would not know."""
+        is_renamed = context.pool.name is not None and (await held.get()).model is not None
 
         async def on(upstream: Upstream) -> Reply:
-            sent = request
-            if context.pool.name and request.model is not None:
+            async def prepared() -> RawRequest:
+                request, name = await held.get(), upstream.engine_name or context.pool.name
+                return request.for_model(name) if is_renamed and name else request
+
+            if is_renamed:
                 await self._model_state(context, upstream, None)
-                sent = request.for_model(upstream.engine_name or context.pool.name)
-            return await forwarding.pass_on(context, upstream, sent.method, sent.target, sent.body)
+            return await self._send(context, upstream, held, prepared, partial(forwarding.pass_on, context, upstream))
 
-        return await self._on_a_replica(context, on)
+        reply = await self._on_a_replica(context, on)
+        held.close()
+        return reply
 
-    async def _on_a_replica(self, context: RequestContext, work: Callable[[Upstream], Awaitable[T]]) -> T:
-        """Moves on to the next replica only if this one never got the request, or lacks the response that it names."""
-        replicas = context.pool.by_preference()
-        for upstream in replicas:
+    async def _complete_on(
+        self, context: RequestContext, held: HeldRequest[Conversation | Batch], upstream: Upstream
+    ) -> Reply:
+        """The request is retried once for each kind of limit that the engine reports, and once for a stale cache."""
+        state = await self._model_state(context, upstream, _model_in(await held.get()))
+        sanitizer = Sanitizer(context.pool.settings, state, upstream.query_for(state.model.name, context.headers))
+        limits: Limits | None = None
+        retried_for: set[Limit | None] = set()  # None stands for the stale cache.
+        held.call = None
+
+        async def prepared() -> EngineCall:
+            """The call is made again if it was dropped, under the same limits and so with the same result."""
+            nonlocal limits
+            request = await held.get()
+            if held.call is None:
+                held.media = held.media or self._media_for(context)
+                held.call = await sanitizer.sanitize(_renamed(context, upstream, request), held.media, limits)
+                limits = held.call.plan.limits
+            return held.call
+
+        async def prepare_retry(error: EngineError) -> bool:
+            nonlocal limits
+            is_stale = error.status >= 500 and error.message == state.model.dialect.capabilities.stale_cache_error
+            if not (is_stale or error.reported or error.code is ErrorCode.CONTEXT_LENGTH_EXCEEDED):
+                return False
+            kind = None if is_stale else error.reported.kind if error.reported else Limit.CONTEXT
+            if kind in retried_for:
+                return False
+            retried_for.add(kind)
+            refused = await prepared()
+            if is_stale:
+                return any(plan.visuals for plan in refused.plans)
+            limits, held.call = sanitizer.limits_after(refused, error), None
+            return limits is not None and (await prepared()).body != refused.body
+
+        forward = partial(forwarding.forward, context, upstream, state)
+        while True:
+            try:
+                return await self._send(context, upstream, held, prepared, forward)
+            except EngineError as error:
+                if not await prepare_retry(error):
+                    raise
+
+    async def _send(
+        self,
+        context: RequestContext,
+        upstream: Upstream,
+        held: HeldRequest[Any],
+        prepared: Callable[[], Awaitable[T]],
+        forward: Callable[[T, Callable[[], None] | None], Awaitable[Reply]],
+    ) -> Reply:
+        """Sends once the replica is fit to take the request, and sets the request aside while the engine works."""
+        await prepared()
+        if held.size and len(self.router.upstreams) > 1:
+            await upstream.backlog.wait_for_room(held.set_aside)
+        if context.pool.has_usable_besides(upstream) and not await upstream.health.admits():
+            raise _Ejected
+        with ExitStack() as sending:
+
+            def on_delivered() -> None:
+                sending.close()
+                held.set_aside()
+
+            await prepared()  # It may have been spooled while it waited.
+            if held.size:
+                sending.enter_context(upstream.backlog.counting(held.size))
+            reply = await forward(await prepared(), on_delivered if held.size else None)
+        if reply.status >= 500:
+            upstream.health.failed(context.pool.has_usable_besides(upstream))
+        elif reply.status < 400:
+            upstream.health.succeeded()
+        return reply
+
+    async def _on_a_replica(
+        self, context: RequestContext, work: Callable[[Upstream], Awaitable[T]], key: bytes | None = None
+    ) -> T:
+        """Moves on to the next replica only if this one is known to have generated nothing."""
+        replicas = context.pool.by_preference(key)
+        while True:
+            upstream = replicas.pop(0)
             context.record.upstream = upstream.client.root
             upstream.acquire()
             try:
@@ -161,14 +248,13 @@ class Service:
                 upstream.release()
                 if isinstance(error, client.Unreachable):
                     upstream.mark_down(error.message)
-                elif not _is_unknown_response(error):
-                    raise
-                if upstream is replicas[-1]:
+                elif _is_engines_fault(error):
+                    upstream.health.failed(context.pool.has_usable_besides(upstream))
+                if not _may_try(replicas, error):
                     raise
             else:
                 context.scope.callback(upstream.release)
                 return result
-        raise AssertionError("a pool has at least one replica")
 
     def _media_for(self, context: RequestContext) -> RequestMedia:
         return self._media.for_request(context.pool.settings, context.reservation)
@@ -184,12 +270,24 @@ class Service:
         """The sanitizer for this replica, and the request under the name by which the replica knows the model."""
         state = await self._model_state(context, upstream, _model_in(request))
         sanitizer = Sanitizer(context.pool.settings, state, upstream.query_for(state.model.name, context.headers))
-        return sanitizer, _for_model(request, upstream.engine_name) if context.pool.name else request
+        return sanitizer, _renamed(context, upstream, request)
 
 
-def _is_unknown_response(error: BaseException) -> bool:
-    """Only the engine that made a response has stored it."""
-    return isinstance(error, ProxyError) and error.code is ErrorCode.NOT_FOUND and error.param == "response_id"
+def _is_engines_fault(error: BaseException) -> bool:
+    if isinstance(error, _Ejected) or (isinstance(error, EngineError) and error.is_busy):
+        return False
+    return isinstance(error, ProxyError) and error.code in _ENGINE_FAULTS
+
+
+def _may_try(others: list[Upstream], error: BaseException) -> bool:
+    """Whether the request goes to the next of the `others` after this error."""
+    if not others or not isinstance(error, ProxyError):
+        return False
+    # Only the engine that made a response has stored it.
+    is_unknown_response = error.code is ErrorCode.NOT_FOUND and error.param == "response_id"
+    if is_unknown_response or isinstance(error, client.Unreachable | _Ejected):
+        return True
+    return isinstance(error, EngineError) and error.generated_nothing and any(other.is_usable for other in others)
 
 
 def _model_in(request: Conversation | Batch) -> str | None:
@@ -197,9 +295,12 @@ def _model_in(request: Conversation | Batch) -> str | None:
     return first.fields.get("model")
 
 
-def _for_model(request: Conversation | Batch, name: str | None) -> Conversation | Batch:
+def _renamed(context: RequestContext, upstream: Upstream, request: Conversation | Batch) -> Conversation | Batch:
+    if not context.pool.name:
+        return request
+
     def renamed(item: Conversation) -> Conversation:
-        return replace(item, fields={**item.fields, "model": name})
+        return replace(item, fields={**item.fields, "model": upstream.engine_name})
 
     if isinstance(request, Batch):
         return replace(request, items=tuple(map(renamed, request.items)))

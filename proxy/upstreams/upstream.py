@@ -9,14 +9,17 @@ from typing import Any
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ConfigError, ErrorCode, ProxyError
+from proxy.core.memory import MIB
 from proxy.discovery import discover
 from proxy.discovery.model_info import ModelInfo
 from proxy.discovery.state import ModelState
 from proxy.engines import Dialect, failures
 from proxy.engines.base import EngineQuery
 from proxy.settings.schema import Settings
+from proxy.upstreams.backlog import Backlog
 from proxy.upstreams.cards import Cards
 from proxy.upstreams.client import Connect, Unreachable
+from proxy.upstreams.health import Health
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = {False: 1.0, True: 5.0}  # The key is whether the engine is ready.
@@ -32,6 +35,30 @@ class ConfiguredModel:
     adapters: set[str]  # The configured names that an engine has listed as adapters. All replicas share it.
 
 
+class _EngineLock:
+    """A lock around questions to an engine. If its holder cannot reach the engine, all who were waiting fail with it.
+
+    Otherwise each of them would wait out a timeout of its own, one after another.
+    """
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._outages = 0
+        self._reason = ""
+
+    async def __aenter__(self) -> None:
+        outages = self._outages
+        await self._lock.acquire()
+        if self._outages != outages:
+            self._lock.release()
+            raise Unreachable(self._reason)
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Unreachable):
+            self._outages, self._reason = self._outages + 1, error.reason
+        self._lock.release()
+
+
 class Upstream:
     """One engine, with its list of models and a snapshot of each that has been asked for."""
 
@@ -43,16 +70,18 @@ class Upstream:
         self.checked = asyncio.Event()
         self.busy = 0
         self.last_chosen = 0.0
+        self.health = Health(url)
+        self.backlog = Backlog(settings.max_inflight_mib * MIB // 2)
         self._settings = settings
         self._configured = configured
         self._dialect: Dialect | None = None
         self._cards = Cards()
         self._cards_at = 0.0  # When the reading of the cards began.
-        self._reading_cards = asyncio.Lock()
+        self._reading_cards = _EngineLock()
         self._logged_substitute: str | None = None
         self._needs_client_key = False  # only clients hold the engine's key
         self._states: dict[str, ModelState] = {}
-        self._discovering = asyncio.Lock()
+        self._discovering = _EngineLock()
 
     async def watch(self) -> None:
         while True:
@@ -103,6 +132,10 @@ class Upstream:
     def has_model(self) -> bool:
         """Whether the engine lists the configured model."""
         return self._cards.named(self.engine_name) is not None
+
+    @property
+    def is_usable(self) -> bool:
+        return self.unready_reason is None and self.has_model and not self.health.is_ejected
 
     async def list_cards(self, headers: Mapping[str, str]) -> list[Json]:
         status, reply = await self.client.query("/v1/models", headers)

@@ -6,40 +6,105 @@ from proxy.core.errors import ProxyError
 from proxy.core.memory import MemoryLimiter
 
 
-def test_bytes_in_flight_are_bounded_with_a_short_wait():
+async def settle():
+    for _ in range(5):
+        await asyncio.sleep(0)
+
+
+async def waiting(reservation, amount):
+    task = asyncio.ensure_future(reservation.add(amount))
+    await settle()
+    assert not task.done()
+    return task
+
+
+def test_a_request_waits_until_there_is_room_and_text_does_not():
     async def scenario():
-        limiter = MemoryLimiter(100, timeout=0.05, exempt=0)
-        with limiter.reserve() as first, limiter.reserve() as second:
-            await first.add(80)
-            with pytest.raises(ProxyError) as refused:
-                await second.add(30)
-            assert (refused.value.status, refused.value.code) == (503, "overloaded")
-            asyncio.get_running_loop().call_soon(first.release)
-            await second.add(30)
-            await second.add(200)  # alone, it has nothing to wait for
-        assert limiter.free == 100
-        limiter = MemoryLimiter(100, timeout=0.05, exempt=10)
-        with limiter.reserve() as upload, limiter.reserve() as text:
-            await upload.add(110)
+        limiter = MemoryLimiter(100, exempt=10)
+        with limiter.reserve() as first, limiter.reserve() as second, limiter.reserve() as text:
+            await first.add(90)
+            task = await waiting(second, 40)
             await text.add(10)
-            assert (limiter.free, text.held) == (0, 0)
+            assert (limiter.held, limiter.queued) == (80, 1)
+            first.release()
+            await task
+            await second.add(200)  # Alone, it has nothing to wait for.
+        assert (limiter.held, limiter.queued) == (0, 0)
 
     asyncio.run(scenario())
 
 
-def test_half_read_bodies_do_not_starve_one_another():
-    async def upload(limiter):
-        with limiter.reserve() as lease:
-            for _ in range(20):
-                await lease.add(1)
-                await asyncio.sleep(0)
+@pytest.mark.parametrize("declared", [0, 20])
+def test_half_read_bodies_all_finish_and_exceed_the_limit_by_one_at_most(declared):
+    limiter, peaks = MemoryLimiter(100, exempt=0), []
+
+    async def upload():
+        with limiter.reserve(expected=declared) as reservation:
+            for _ in range(10):
+                await asyncio.gather(reservation.add(1), reservation.add(1))
+                peaks.append(limiter.held)
 
     async def scenario():
-        limiter = MemoryLimiter(100, timeout=3600, exempt=0)
-        uploads = asyncio.gather(*(upload(limiter) for _ in range(20)), return_exceptions=True)
-        outcomes = await asyncio.wait_for(uploads, 20)
-        assert outcomes.count(None) >= 5  # as many as fit at once
-        assert {outcome.code for outcome in outcomes if outcome} == {"overloaded"}
-        assert limiter.free == 100
+        await asyncio.wait_for(asyncio.gather(*(upload() for _ in range(60))), 20)
+
+    asyncio.run(scenario())
+    assert (len(peaks), limiter.held) == (600, 0)
+    assert 80 <= max(peaks) <= 120
+
+
+def test_keys_and_sizes_take_turns():
+    limiter, order = MemoryLimiter(100, exempt=0), []
+
+    async def upload(key, declared):
+        with limiter.reserve(key, declared) as reservation:
+            await reservation.add(60)
+            order.append((key, declared))
+            await settle()
+
+    async def scenario():
+        await asyncio.gather(*(upload("batch", 60) for _ in range(9)), upload("other", 60), upload("batch", 3))
+
+    asyncio.run(scenario())
+    assert order[2:4] == [("other", 60), ("batch", 3)]
+
+
+def test_a_full_queue_refuses_the_client_that_filled_it():
+    async def scenario():
+        limiter = MemoryLimiter(100, max_queued=3, exempt=0)
+        await (holder := limiter.reserve()).add(100)
+        *batch, last = [await waiting(limiter.reserve("batch"), 10) for _ in range(3)]
+        bystander = await waiting(limiter.reserve("bystander"), 10)
+        with pytest.raises(ProxyError, match="--max-queued") as refused:
+            await last
+        assert (refused.value.status, refused.value.code) == (503, "overloaded")
+        batch[0].cancel()
+        holder.release()
+        await asyncio.gather(batch[1], bystander)
+        assert (limiter.held, limiter.queued) == (20, 0)
+
+    asyncio.run(scenario())
+
+
+def test_a_queue_that_does_not_move_is_given_up_on_and_the_callers_clock_stands_still(monkeypatch):
+    monkeypatch.setattr("proxy.core.memory.LONGEST_WAIT", 0.05)
+
+    async def scenario():
+        limiter = MemoryLimiter(100, exempt=0)
+        await limiter.reserve().add(100)
+        with pytest.raises(ProxyError, match="waited"):
+            async with asyncio.timeout(0.01) as clock:
+                await limiter.reserve().add(1, clock)
+
+    asyncio.run(scenario())
+
+
+def test_idle_requests_are_asked_for_their_memory_only_once_half_is_in_use():
+    async def scenario():
+        limiter, asked = MemoryLimiter(100, exempt=0), []
+        await (idle := limiter.reserve()).add(40)
+        idle.mark_idle(lambda: asked.append(idle))
+        assert not asked
+        await limiter.reserve().add(20)
+        assert asked == [idle]
 
     asyncio.run(scenario())

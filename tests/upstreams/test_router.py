@@ -46,28 +46,18 @@ def test_an_unknown_model_is_told_the_known_ones(proxy_to, engine_for):
     assert (error_of(refused), "qwen" in message_of(refused)) == ((404, "model_not_found", "model"), True)
 
 
-def test_the_least_busy_replica_is_chosen(proxy_to, pair):
-    proxy = proxy_to(models={"alias": {"upstreams": [engine.url for engine in pair]}})
-    wait_for(lambda: proxy.chat(user("Hi")) and all(engine.requests for engine in pair))
-    for engine in pair:
-        engine.reply = lambda body: stream(chunk("a"), hang="long" in body)
-    with proxy.create(user("Hi"), stream=True, extra_body={"long": True}):
-        (busy,) = [engine for engine in pair if "long" in engine.last]
-        for _ in range(4):
-            proxy.chat(user("Hi"))
-        assert "long" in busy.last
-
-
 def test_a_replica_that_takes_no_connection_is_passed_over_and_later_taken_back(proxy_to, engine_for, folders):
     steady, flaky, port = engine_for(), Engine(folders / "qwen"), free_port()
+    questions = map(str, range(10_000))
     with serving(flaky, port) as url:
         proxy = proxy_to(models={"alias": {"upstreams": [url, steady.url]}})
-        wait_for(lambda: proxy.chat(user("Hi")) and flaky.requests)
-    assert [proxy.chat(user("Hi")).status_code for _ in range(4)] == [200] * 4
+        wait_for(lambda: proxy.chat(user(next(questions))) and flaky.requests)
+    asked = flaky.last["messages"][0]  # It is one of those that belong to this replica.
+    assert [proxy.chat(asked).status_code for _ in range(4)] == [200] * 4
     assert proxy.answers("/readyz")
     flaky.requests.clear()
     with serving(flaky, port):
-        wait_for(lambda: proxy.chat(user("Hi")) and flaky.requests)
+        wait_for(lambda: proxy.chat(asked) and flaky.requests)
 
 
 @pytest.mark.parametrize("failure", [Response(b"{", headers={"content-length": "9"}), Response(status_code=503)])

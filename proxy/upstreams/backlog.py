@@ -1,0 +1,40 @@
+"""Keeps an engine that has stopped reading from taking the memory that other engines' requests need."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_PATIENCE_SECONDS = 2.0
+
+
+class Backlog:
+    """The bytes of the requests that are being sent to one engine, and so cannot be spooled."""
+
+    def __init__(self, limit: int) -> None:
+        self.queued = 0
+        self._limit = limit
+        self._bytes = 0
+        self._drained = asyncio.Event()
+
+    async def wait_for_room(self, set_aside: Callable[[], None]) -> None:
+        """Calls `set_aside` if the wait is long, so that the waiting request can be spooled."""
+        if self._bytes <= self._limit:
+            return
+        self._drained.clear()
+        timer = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, set_aside)
+        self.queued += 1
+        try:
+            await self._drained.wait()
+        finally:
+            self.queued -= 1
+            timer.cancel()
+
+    @contextmanager
+    def counting(self, size: int) -> Iterator[None]:
+        self._bytes += size
+        try:
+            yield
+        finally:
+            self._bytes -= size
+            if self._bytes <= self._limit:
+                self._drained.set()
