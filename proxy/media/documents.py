@@ -15,13 +15,13 @@ async def pdf_pages(
 ) -> list[EncodedImage]:
     with pdf.refusing_timeouts():
         count = await workers.run_cached(
-            ("page count", digest), 0, partial(workers.pdf.page_count, data, digest), lambda _: 0, is_pdf=True
+            ("page count", digest), 0, lambda: workers.pdf.page_count(data, digest), lambda _: 0, is_pdf=True
         )
         indexes = tuple(number - 1 for number in _chosen(count, PDF, part, settings))
         sizes = await workers.run_cached(
             ("page sizes", digest, indexes),
             0,
-            partial(workers.pdf.page_sizes, data, digest, indexes),
+            lambda: workers.pdf.page_sizes(data, digest, indexes),
             lambda found: 128 * len(found),
             is_pdf=True,
         )

@@ -8,6 +8,8 @@ from importlib.metadata import version
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
 import httpx
+from blake3 import blake3
+from cachetools import TTLCache
 from httpx_aiohttp import AiohttpTransport
 
 from proxy.core.decompress import InflateError, inflated
@@ -16,8 +18,10 @@ from proxy.core.memory import MIB
 from proxy.media.limits import MediaLimits
 
 Resolver = Callable[[str], Awaitable[list[str]]]
-Meter = Callable[[int], Awaitable[None]]
+Meter = Callable[[int, asyncio.Timeout], Awaitable[None]]  # It stops the download's clock while it waits for memory.
+_Count = Callable[[int], Awaitable[None]]
 
+_REMEMBERED_URLS, _REMEMBERED_SECONDS = 4096, 60
 _HEADERS = {"user-agent": f"vlm-proxy/{version('vlm-proxy')}", "accept": "*/*"}
 _CARRY_IPV4 = (IPv6Network("::ffff:0:0/96"), IPv6Network("::/96"), IPv6Network("64:ff9b::/96"))
 
@@ -44,19 +48,29 @@ class Fetcher:
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolve = resolver
+        self._timed_out: TTLCache[tuple[bytes, float], bool] = TTLCache(_REMEMBERED_URLS, _REMEMBERED_SECONDS)
         # A bare transport, unlike a client, keeps no cookies, ignores proxy variables and follows no redirects.
         self._transport = AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=4))
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
-    async def fetch(self, address: str, settings: MediaLimits, meter: Meter) -> bytes:
-        """Downloads the file. `meter` is called with the size of each chunk before the chunk is kept."""
+    async def fetch(self, address: str, settings: MediaLimits, meter: Meter, is_resent: bool = False) -> bytes:
+        """Downloads the file. `meter` is called with the size of each chunk before the chunk is kept.
+
+        A URL that `is_resent` with every turn of a conversation fails at once if it has timed out lately.
+        """
+        key = (blake3(address.encode()).digest(), settings.fetch_timeout)
+        too_slow = f"it took more than {settings.fetch_timeout:g} s"
+        if is_resent and key in self._timed_out:
+            raise _failed(too_slow)
+        self._timed_out.pop(key, None)
         try:
-            async with asyncio.timeout(settings.fetch_timeout):
-                return await self._follow(httpx.URL(address), settings, meter)
+            async with asyncio.timeout(settings.fetch_timeout) as clock:
+                return await self._follow(httpx.URL(address), settings, lambda size: meter(size, clock))
         except TimeoutError:
-            raise _failed(f"it took more than {settings.fetch_timeout:g} s") from None
+            self._timed_out[key] = True
+            raise _failed(too_slow) from None
         except (httpx.InvalidURL, UnicodeError):
             raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, "The URL is malformed.") from None
         except InflateError as error:
@@ -66,7 +80,7 @@ class Fetcher:
         except Exception:  # The transport lets some of aiohttp's and the TLS layer's errors through unmapped.
             raise _failed("the connection failed") from None
 
-    async def _follow(self, url: httpx.URL, settings: MediaLimits, meter: Meter) -> bytes:
+    async def _follow(self, url: httpx.URL, settings: MediaLimits, meter: _Count) -> bytes:
         for _ in range(settings.max_redirects + 1):
             async with aclosing(await self._get(url, settings)) as response:
                 if response.has_redirect_location:
@@ -108,7 +122,7 @@ class Fetcher:
                 continue
         return await connect(last, None)
 
-    async def _read(self, response: httpx.Response, limit: int, meter: Meter) -> bytes:
+    async def _read(self, response: httpx.Response, limit: int, meter: _Count) -> bytes:
         declared = response.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > limit * MIB:
             raise too_many_bytes(limit)

@@ -85,7 +85,8 @@ class Loader:
         if isinstance(source, InlineFile) or not _HTTP.match(source):
             return await self._inline_file(source, part, fixes)
         async with self._fetch_slots:
-            data = await self._fetcher.fetch(source.strip(), self._settings, partial(self._meter, part))
+            meter = partial(self._meter, part)
+            data = await self._fetcher.fetch(source.strip(), self._settings, meter, is_resent=part.in_history)
         fixes.append(Fix(FixCode.MEDIA_FETCHED, part.path, "fetched and sent inline"))
         return _File(data, formats.sniff(data))
 
@@ -115,12 +116,12 @@ class Loader:
         picture = self._picture(data, kind) if is_still and kind in formats.IMAGES else None
         return _File(data, kind, picture, declared)
 
-    async def _meter(self, part: Visual | UninspectedMedia, amount: int) -> None:
+    async def _meter(self, part: Visual | UninspectedMedia, amount: int, clock: asyncio.Timeout) -> None:
         self.fetched[part.path] = self.fetched.get(part.path, 0) + amount
         self._newest_bytes += amount if part.is_editable else 0
         if max(self._newest_bytes, self.fetched[part.path]) > self._settings.max_body_mib * MIB:
             raise over_body_limit(self._settings)
-        await self._reservation.add(amount)
+        await self._reservation.add(amount, clock)
 
     def _picture(self, data: bytes, kind: str) -> EncodedImage:
         if kind not in formats.IMAGES:
@@ -148,9 +149,8 @@ class Loader:
 
     async def _video(self, part: Visual, file: _File) -> Visual:
         digest, limit = await self._workers.run_probe(partial(_digest, file.data)), self._settings.max_image_megapixels
-        summary = await self._workers.run_cached(
+        summary = await self._workers.run_video(
             ("summary", digest, limit),
-            video.DECODER_PIXELS,
             partial(video.summarize, file.data, limit),
             lambda made: len(made.preview),
         )

@@ -2,9 +2,8 @@
 
 from collections.abc import Hashable
 
-from cachetools import LRUCache
-
 from proxy.core.conversation import EncodedImage
+from proxy.media.cache import Cache
 from proxy.media.limits import MediaLimits
 
 _ENTRY_BYTES = 1024  # The objects of an entry take about this much.
@@ -16,15 +15,15 @@ class RecentImages:
     """A cache of images whose headers have been read, which finds them again by comparing bytes."""
 
     def __init__(self, size: int) -> None:
-        self._entries: LRUCache[Hashable, EncodedImage] = LRUCache(size, getsizeof=_weight)
+        self._entries: Cache[EncodedImage] = Cache(size)
 
     def find(self, data: bytes, settings: MediaLimits) -> EncodedImage | None:
         picture = self._entries.get(_key(data, settings))
         return picture if picture and picture.data == data else None
 
     def keep(self, picture: EncodedImage, settings: MediaLimits) -> None:
-        if _weight(picture) * _FEWEST_ENTRIES <= self._entries.maxsize:
-            self._entries[_key(picture.data, settings)] = picture
+        if _weight(picture) * _FEWEST_ENTRIES <= self._entries.capacity:
+            self._entries.put(_key(picture.data, settings), picture, _weight(picture))
 
 
 def _key(data: bytes, settings: MediaLimits) -> Hashable:

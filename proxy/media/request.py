@@ -105,17 +105,29 @@ class RequestMedia:
 
     async def _load_old_urls(self, newest_first: list[Media], spent: int) -> None:
         """A history grows without end, so it is fetched only as far back as the limits on bytes and time reach."""
-        limit, deadline = self._settings.max_body_mib * MIB, time.monotonic() + self._settings.fetch_timeout
-        for start in range(0, len(newest_first), loading.FETCHES_AT_ONCE):
-            wave = newest_first[start : start + loading.FETCHES_AT_ONCE]
-            if spent <= limit and time.monotonic() < deadline:
-                await self._all(wave, self._load)
-            for part in wave:
-                spent += self._loader.fetched.get(part.path, 0)
-                if spent > limit:
-                    self._give_up(part, loading.over_body_limit(self._settings).message)
-                elif _key(part) not in self._loaded:
-                    self._give_up(part, "Newer URLs took all the time that there is for fetching (--fetch-timeout).")
+        limit, fetched = self._settings.max_body_mib * MIB, self._loader.fetched
+        deadline, waiting = self._active_time() + self._settings.fetch_timeout, iter(newest_first)
+        started: list[Media] = []
+
+        async def keep_loading() -> None:
+            """Several of these run at once, so that a URL that hangs holds up no other."""
+            for part in waiting:
+                if spent + sum(fetched.get(each.path, 0) for each in started) > limit or self._active_time() > deadline:
+                    return
+                started.append(part)
+                await self._all([part], self._load)
+
+        await gather_or_cancel([keep_loading] * min(loading.FETCHES_AT_ONCE, len(newest_first)))
+        for part in newest_first:
+            spent += fetched.get(part.path, 0)
+            if spent > limit:
+                self._give_up(part, loading.over_body_limit(self._settings).message)
+            elif _key(part) not in self._loaded:
+                self._give_up(part, "Newer URLs took all the time that there is for fetching (--fetch-timeout).")
+
+    def _active_time(self) -> float:
+        """A clock that stands still while the request is queued for memory."""
+        return time.monotonic() - self._reservation.waited
 
     async def _load(self, part: Media) -> Outcome:
         if _key(part) not in self._loaded:

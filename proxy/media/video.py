@@ -13,7 +13,7 @@ from PIL import Image
 
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.media import probe, render
+from proxy.media import interruption, probe, render
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -28,7 +28,6 @@ _DEMUXERS = (
 _CLOSED = {"format_whitelist": ",".join(_DEMUXERS), "protocol_whitelist": "none"}
 _PREVIEW = Size(640, 640)
 _USUAL_RATE = 25  # FFmpeg assumes it too, for a stream that states none.
-DECODER_PIXELS = 16_000_000  # A decoder's reference frames take roughly this many pixels.
 
 
 @dataclass(frozen=True)
@@ -97,6 +96,7 @@ def frames(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: in
                 decoded = ((index.number_of(each), each) for each in container.decode(stream))
             # If the last frames do not decode, the one before them stays on show.
             while position < wanted:
+                interruption.check()
                 following = next(decoded, None)
                 if following is None:
                     break

@@ -19,7 +19,7 @@ async def file_as_video(workers: MediaWorkers, visual: Visual, file: InlineFile,
             return video_writer.write(video.frames(data, times, size, max_megapixels), size, rate, source)
 
     key = ("video", visual.frames[0].digest, visual.frame_count, size)
-    return InlineFile(video_writer.MIME, await workers.run_cached(key, video.DECODER_PIXELS, encode, len))
+    return InlineFile(video_writer.MIME, await workers.run_video(key, encode, len))
 
 
 async def file_as_images(
@@ -30,7 +30,7 @@ async def file_as_images(
         return video.jpegs(file.files[0], times, visual.size, max_megapixels)
 
     key = ("images", visual.frames[0].digest, visual.positions, visual.size)
-    frames = await workers.run_cached(key, video.DECODER_PIXELS, decode, lambda made: sum(map(len, made)))
+    frames = await workers.run_video(key, decode, lambda made: sum(map(len, made)))
     return [InlineFile("image/jpeg", frame) for frame in frames]
 
 
@@ -43,4 +43,4 @@ async def list_as_file(workers: MediaWorkers, visual: Visual, jpegs: Sequence[by
         return video_writer.write(images, size, rate)
 
     key = ("list", tuple(frame.digest for frame in visual.frames), visual.size, rate)
-    return InlineFile(video_writer.MIME, await workers.run_cached(key, video.DECODER_PIXELS, encode, len))
+    return InlineFile(video_writer.MIME, await workers.run_video(key, encode, len))

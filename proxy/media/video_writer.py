@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from proxy.core.conversation import Size
+from proxy.media import interruption
 
 if TYPE_CHECKING:
     from av.container import InputContainer, OutputContainer
@@ -43,6 +44,7 @@ def write(images: Iterable[Image.Image], size: Size, rate: float, sound: "InputC
             else:
                 _convert_sound(sound, output)
         for number, image in enumerate(images):
+            interruption.check()
             frame = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
             frame.pts = number
             output.mux(stream.encode(frame))
@@ -66,6 +68,7 @@ def _convert_sound(source: "InputContainer", output: "OutputContainer") -> None:
     rate = source.streams.audio[0].rate
     stream = output.add_stream("aac", rate=rate if rate in _AAC_RATES else _AAC_RATES[-1], layout="stereo")
     for frame in source.decode(audio=0):
+        interruption.check()
         frame.pts = None  # The encoder then counts the samples.
         output.mux(stream.encode(frame))
     output.mux(stream.encode())

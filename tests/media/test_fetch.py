@@ -140,7 +140,7 @@ def test_a_history_of_urls_is_fetched_as_far_back_as_the_limit_reaches(fetching,
         True,
         False,
     ]
-    assert len(site.requests) == 16
+    assert len(site.requests) < 16 + 4  # Those that fit, and those that were on their way.
 
 
 def test_dead_urls_in_the_history_share_one_wait(fetching, at, site):
@@ -148,6 +148,15 @@ def test_dead_urls_in_the_history_share_one_wait(fetching, at, site):
         fetching(fetch_timeout=0.3).chat(user(*[image_part(at("/trickle"))] * 64), assistant(), user("And?")).accepted
     )
     assert len(site.requests) <= 32
+
+
+def test_a_url_that_hangs_costs_the_history_only_itself_and_only_once(fetching, at, site):
+    sanitizer = fetching(fetch_timeout=1)
+    urls = [at("/flag.png")] * 29 + [at("/trickle")]
+    for _ in range(2):
+        assert sanitizer.chat(user(*map(image_part, urls)), assistant(), user("And?")).accepted
+        assert outline(sanitizer.last["messages"][0]).count("@") == 29
+    assert [request.url.path for request in site.requests].count("/trickle") == 1
 
 
 def test_an_expired_url_in_the_history_becomes_a_note(fetching, at):
