@@ -6,6 +6,7 @@ makes flags of the settings, and `terminal` prints tables. The checks of `doctor
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -40,3 +41,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.exit(2, f"vlm-proxy: {error}\n")
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough. Python would fail again on flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
