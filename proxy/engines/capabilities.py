@@ -61,6 +61,7 @@ class Capabilities:
     streams_usage: bool = False  # Every chunk has the usage, if that is asked for.
     counts_prompts: bool = False  # Its /tokenize gives the true size of a chat prompt, images included.
     lists_adapters: bool = True  # Otherwise every name that it lists is taken for its first model.
+    refuses_unlisted_names: bool = False  # It does so for completions, although it may tokenize under any name.
     health_route: str = "/health"
     queues_queries: bool = False  # An engine query can wait for a model to load, or behind other clients' replies.
 

@@ -53,6 +53,7 @@ class LMDeploy(Dialect):
                 **dict.fromkeys(("migration_request", "with_cache", "preserve_cache"), CACHE_FIELD),
             },
             lists_adapters=False,
+            refuses_unlisted_names=True,
             limit_errors=(
                 (Limit.CONTEXT, rf"Input length \({USED}\) must be smaller than the model context length \({LIMIT}\)"),
             ),

@@ -1,25 +1,32 @@
 """The handler of `POST /proxy/explain`."""
 
 import asyncio
-from functools import partial
+from collections.abc import Sequence
 
 from pydantic_core import to_json
 
-from proxy.core.conversation import Route
+from proxy.core.conversation import Batch, Conversation, Route
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.explain.dry_run import explain
 from proxy.formats import FORMATS
+from proxy.sanitize.engine_call import EngineCall
 from proxy.server.endpoint import HttpContext, while_connected
 from proxy.server.handlers import receive
+from proxy.settings.schema import StageName
 from proxy.upstreams.forwarding import Reply
 from proxy.upstreams.service import Service
+from proxy.upstreams.upstream import UNLISTED
 
 
 async def handle(service: Service, http: HttpContext) -> Reply:
     with_data = http.request.query_params.get("data") in ("true", "1")
     incoming = await receive(service, http)
-    work = explain(
-        partial(service.dry_run, incoming.context),
-        lambda: incoming.conversation(FORMATS[Route.CHAT]),
-        with_data,
-    )
+
+    async def dry_run(request: Conversation | Batch, without: Sequence[StageName]) -> EngineCall:
+        call = await service.dry_run(incoming.context, request, without)
+        if call.plan.model.name == UNLISTED:  # A real request would be left to the engine to refuse.
+            raise ProxyError(ErrorCode.MODEL_NOT_FOUND, "The engine lists no such model. See /v1/models.", "model")
+        return call
+
+    work = explain(dry_run, lambda: incoming.conversation(FORMATS[Route.CHAT]), with_data)
     return Reply(await asyncio.to_thread(to_json, await while_connected(http.request.receive, work)))

@@ -23,7 +23,7 @@ from proxy.upstreams.health import Health
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = {False: 1.0, True: 5.0}  # The key is whether the engine is ready.
-_UNLISTED = "(unlisted)"  # The name of the snapshot for models that the engine does not list.
+UNLISTED = "(unlisted)"  # The name of the snapshot for models that the engine does not list.
 
 
 @dataclass(frozen=True)
@@ -200,7 +200,7 @@ class Upstream:
             self._take_cards(replace(self._cards, listed=tuple(await self.list_cards(headers))))
             self._cards_at = began_at
         # Behind a load balancer, an engine can be replaced without ever seeming to be down.
-        if self._states.keys() - {_UNLISTED, *map(self._cards.identity, self._cards.listed)}:
+        if self._states.keys() - {UNLISTED, *map(self._cards.identity, self._cards.listed)}:
             log.info("%s now serves something else.", self.client.root)
             self._dialect, self._states = None, {}
 
@@ -230,7 +230,7 @@ class Upstream:
             dialect = self._dialect or await self._find_dialect(headers)
             card = self._cards.base_of(name)  # The dialect may have shown the name to be an adapter's.
             if card is None:
-                return await self._discover(_UNLISTED, {"id": _UNLISTED}, Dialect(), headers)
+                return await self._discover(UNLISTED, {"id": UNLISTED}, Dialect(), headers)
             state = await self._discover(self._cards.identity(card), card, dialect, headers)
             self._dialect, self.unready_reason = dialect, None
             return state
@@ -242,10 +242,12 @@ class Upstream:
             if not await self._refuses(name, state.model, headers):
                 return state
         async with self._discovering:
-            return await self._discover(_UNLISTED, {"id": _UNLISTED}, Dialect(), headers)
+            return await self._discover(UNLISTED, {"id": UNLISTED}, Dialect(), headers)
 
     async def _refuses(self, name: str, model: ModelInfo, headers: Mapping[str, str]) -> bool:
-        """Whether the engine tokenizes for its model, but not under this name."""
+        """Whether the engine refuses all names that it does not list, or tokenizes for its model but not for this."""
+        if model.dialect.capabilities.refuses_unlisted_names:
+            return True
 
         async def tokenizes(asked_for: str) -> bool:
             return await model.dialect.encode(self.query_for(asked_for, headers), "Hello") is not None
@@ -270,7 +272,7 @@ class Upstream:
                 model = await discover.find_model(self.query_for(card["id"], headers), self._settings, dialect, card)
             except ConfigError as error:
                 raise ProxyError(ErrorCode.ENGINE_UNAVAILABLE, f"The proxy is misconfigured: {error}") from None
-            if key == _UNLISTED:
+            if key == UNLISTED:
                 log.warning("A request names a model that %s does not list, so it gets no profile.", self.client.root)
             else:
                 discover.report(model)

@@ -2,7 +2,7 @@
 
 import socket
 
-from tests.support.requests import assistant, image, image_part, opened, user
+from tests.support.requests import assistant, error_of, image, image_part, opened, user
 
 
 def explain(client, *messages, query="", **fields):
@@ -39,6 +39,11 @@ def test_a_refusal_is_the_one_that_a_client_gets_with_the_figures_behind_it(star
     budget = explain(client, user("word " * 5000)).json()["budget"]
     assert (budget["text"] > budget["context"], budget["answer"]) == (True, 0)
     assert client.post("/proxy/explain", content=b"{").json()["refusal"]["code"] == "invalid_json"
+
+
+def test_a_model_that_the_engine_does_not_serve_is_not_found(start):
+    response = explain(start("internvl", "lmdeploy")[0], user("Hi"), model="misspelt")
+    assert error_of(response) == (404, "model_not_found", "model")
 
 
 def test_a_video_is_one_entry_and_one_fold(start):
