@@ -5,14 +5,19 @@
 import json
 import math
 import os
+import random
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.requests import encoded, image, user
+from tests.support.files import pdf
+from tests.support.requests import assistant, data_url, encoded, image, image_part, user
 
+THIRTEEN_FRAMES = Path(__file__).parents[2] / "examples" / "thirteen-frames.json"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -20,6 +25,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "These tests need chromium on the PATH."
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
@@ -27,11 +33,9 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a proxy's page. No script may fail, break the policy, or ask anything of another server."""
-    page, fault_scenarios, asked, roots = browser.new_page(viewport={"width": 1200, "height": 700}), [], [], ["data:"]
-    page.on("pageerror", fault_scenarios.append)
-    page.on(
-        "console", lambda message: "Content Security Policy" in message.text and fault_scenarios.append(message.text)
-    )
+    page, faults, asked, roots = browser.new_page(viewport={"width": 1200, "height": 700}), [], [], ["data:"]
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     page.on("request", lambda request: asked.append(request.url))
 
     def go(client):
@@ -41,7 +45,7 @@ def visit(browser):
 
     yield go
     page.close()
-    assert (fault_scenarios, [url for url in asked if not url.startswith(tuple(roots))]) == ([], [])
+    assert (faults, [url for url in asked if not url.startswith(tuple(roots))]) == ([], [])
 
 
 def landscape(width=2400, height=1800):
@@ -54,6 +58,30 @@ def landscape(width=2400, height=1800):
         crest = [(x, height * (0.56 + 0.11 * ridge + 0.045 * wave)) for x, wave in waves]
         draw.polygon([*crest, (width, height), (0, height)], fill=colour)
     return {"name": "hills.jpg", "mimeType": "image/jpeg", "buffer": encoded(picture, "JPEG", quality=92)}
+
+
+def upload(name, data, kind="image/png"):
+    return {"name": name, "mimeType": kind, "buffer": data}
+
+
+def plain(name, width=64, height=64):
+    return upload(name, encoded(Image.new("RGB", (width, height), "red")))
+
+
+def receipt(lines):
+    paper = Image.new("RGB", (800, 60 * lines), "white")
+    draw = ImageDraw.Draw(paper)
+    for line in range(lines):
+        draw.text((40, 60 * line + 15), f"Item {line:03} {'.' * 60} {line * 37 % 100}.95", "black", font_size=28)
+    return upload("receipt.png", encoded(paper))
+
+
+def request(*messages, **fields):
+    return json.dumps({"messages": list(messages), **fields})
+
+
+def figure_in(page, label):
+    return int(re.search(rf"{label}[a-z, ]*([\d,]+)", page.inner_text("#legend"))[1].replace(",", ""))
 
 
 def explain(page, typed):
@@ -70,12 +98,12 @@ def test_an_image_is_shown_beside_what_the_model_gets(engine_for, proxy_to, visi
     page.fill("#request", "How many ridges are there?")
     page.set_input_files("#files", landscape())
     received, sent = page.locator("figure").nth(0), page.locator("figure").nth(1)
-    expect(received).to_contain_text("2400×1800 · 4×3 grid · 3,330 tokens", timeout=30_000)
-    expect(sent).to_contain_text("1344×896 · 3×2 grid · 1,794 tokens")
-    expect(received.locator("img")).to_have_js_property("naturalWidth", 2400)
-    expect(sent.locator("img")).to_have_js_property("naturalWidth", 1344)
+    expect(received).to_contain_text("2400×1800 · 4×3 grid · 3,330 tokens")
+    expect(page.locator("#summary")).to_contain_text("The images ask for 3,330 tokens. The context has 4,096")
+    expect(sent).to_contain_text("The model sees 1344×896 · 3×2 grid · 1,794 tokens")
+    expect(sent.locator("canvas")).to_be_visible()
     assert sent.locator("svg").get_attribute("viewBox") == "0 0 3 2"
-    assert sent.locator("svg").bounding_box() == sent.locator("img").bounding_box()
+    assert sent.locator("svg").bounding_box() == sent.locator("canvas").bounding_box()
     share = page.locator("#bar .images").bounding_box()["width"] / page.locator("#bar").bounding_box()["width"]
     assert share == pytest.approx(1794 / 4096, abs=0.01)
     expect(page.locator("#fixes")).to_contain_text("image_resized")
@@ -87,22 +115,185 @@ def test_an_image_is_shown_beside_what_the_model_gets(engine_for, proxy_to, visi
 def test_markup_in_a_pasted_request_stays_text(start, visit):
     page, markup = visit(start()[0]), "<b id=made>bold</b>"
     explain(page, json.dumps({"messages": [user(f"{markup} ⟦{markup}⟧")]}))
-    expect(page.locator("#prompt")).to_contain_text(f"{markup} ⟦{markup}⟧", timeout=30_000)
+    expect(page.locator("#prompt")).to_contain_text(f"{markup} ⟦{markup}⟧")
     expect(page.locator("#made")).to_have_count(0)
 
 
 def test_a_refusal_is_shown_with_what_the_request_would_cost(start, visit):
     page = visit(start(oversize="reject")[0])
     explain(page, json.dumps({"messages": [user(image(2800, 2800))]}))
-    expect(page.locator("#problem")).to_contain_text("Refused: image_too_large", timeout=30_000)
+    expect(page.locator("#problem")).to_contain_text("Refused: image_too_large")
     expect(page.locator("#legend")).to_contain_text("images 10,002")
     expect(page.locator("#bar")).to_have_class("over")
 
 
-def test_it_asks_for_the_key_and_then_uses_it(start, visit):
-    page = visit(start(api_key=["sesame"])[0])
-    expect(page.locator("#problem")).to_contain_text("API key")
-    page.fill("#key", "sesame")
-    page.press("#key", "Tab")
-    explain(page, "Hello there")
-    expect(page.locator("#prompt")).to_contain_text("Hello there", timeout=30_000)
+def test_a_wrong_key_is_told_from_none_and_a_key_keeps_the_model(engine_for, proxy_to, visit):
+    engine = engine_for()
+    engine.cards.append({**engine.card, "id": "second"})
+    page = visit(proxy_to(engine.url, api_key=["sesame", "another"]))
+    expect(page.locator("#models-problem")).to_have_text("Enter an API key.")
+
+    def enter(key):
+        page.fill("#key", key)
+        page.press("#key", "Tab")
+
+    enter("barley")
+    expect(page.locator("#models-problem")).to_have_text("This API key is not accepted.")
+    enter("sesame")
+    page.select_option("#model", "second")
+    page.fill("#request", "Hello there")
+    enter("another")
+    expect(page.locator("#prompt")).to_contain_text("Hello there")
+    expect(page.locator("#model")).to_have_value("second")
+
+
+def test_a_bad_file_is_named_and_the_others_go_on_and_each_can_be_removed(start, visit):
+    page = visit(start()[0])
+    page.fill("#request", "Compare them")
+    page.set_input_files("#files", [plain("one.png"), upload("broken.png", b"no picture"), plain("two.png")])
+    rows, entries = page.locator("#files-list li"), page.locator(".entry > code")
+    expect(entries).to_have_text(["one.png", "two.png"])
+    expect(page.locator("#notices")).to_contain_text("broken.png")
+    assert [row.locator(".bad").count() for row in rows.all()] == [0, 1, 0]
+    expect(rows.first.locator("img")).to_have_js_property("naturalWidth", 64)
+    page.get_by_label("Remove one.png").click()
+    expect(entries).to_have_text(["two.png"])
+    page.click("text=Remove all files")
+    expect(entries).to_have_count(0)
+    expect(page.locator("#notices")).to_be_hidden()
+    expect(page.locator("#request")).to_have_value("Compare them")
+
+
+def test_a_pasted_request_chooses_the_model_and_is_told_of_attachments(engine_for, proxy_to, visit, folders):
+    engine = engine_for()
+    engine.cards.append({**engine.card, "id": "second", "root": str(folders / "internvl")})
+    page = visit(proxy_to(engine.url))
+    explain(page, request(user("Hello"), model="second"))
+    expect(page.locator("#summary-title")).to_contain_text("second · profile internvl")
+    expect(page.locator("#model")).to_have_value("second")
+    page.set_input_files("#files", plain("one.png"))
+    expect(page.locator("#notices")).to_have_text("1 attached file added to the request's last message.")
+    page.fill("#request", request(user("Hello"), assistant(), model="third"))
+    page.click("text=Explain")
+    expect(page.locator("#problem")).to_contain_text("404 model_not_found")
+    page.select_option("#model", "alias")
+    expect(page.locator("#summary-title")).to_contain_text("alias · profile qwen2.5-vl")
+    expect(page.locator("#notices")).to_contain_text("as a new user message")
+    assert json.loads(page.input_value("#request"))["model"] == "alias"
+
+
+def test_a_centre_crop_is_drawn_as_the_model_sees_it_and_can_be_enlarged(start, visit):
+    banner = Image.new("RGB", (2000, 1000), "red")
+    banner.paste("blue", (480, 0, 1520, 1000))
+    page = visit(start(profile="llava-1.5")[0])
+    page.set_input_files("#files", upload("banner.png", encoded(banner)))
+    expect(page.locator("figure").nth(1)).to_contain_text("The model sees 336×336 · cropped")
+    page.get_by_label("Enlarge: The model sees").click()
+    canvas = page.locator("#enlarged canvas")
+    assert canvas.evaluate("(it) => [it.width, it.height, ...it.getContext('2d').getImageData(0, 0, 1, 1).data]") == [
+        *(336, 336),
+        *(0, 0, 255, 255),
+    ]
+    expect(page.locator("#enlarged svg")).to_be_hidden()
+    page.check("#viewer-grid")
+    page.select_option("#viewer-zoom", "200%")
+    assert page.locator("#enlarged svg").bounding_box()["width"] == 672
+
+
+def test_slices_pages_and_lost_detail_are_shown(start, visit):
+    page = visit(start(profile="gemma3", context=32768)[0])
+    page.set_input_files("#files", [receipt(100), upload("scan.pdf", pdf("red", "blue"), "application/pdf")])
+    expect(page.locator(".entry > code")).to_have_text(["receipt.png", "scan.pdf, page 1", "scan.pdf, page 2"])
+    expect(page.locator(".sliced figure").nth(1)).to_contain_text(re.compile(r"Slice 1 of \d+ 896×896"))
+    expect(page.locator(".sliced .warning")).to_have_count(0)
+    page = visit(start(profile="gemma3", disable=["slices"])[0])
+    page.set_input_files("#files", receipt(100))
+    expect(page.locator(".entry .warning")).to_contain_text("detail_lost")
+
+
+def test_work_in_progress_and_an_outdated_report_are_marked(start, visit):
+    page, held = visit(start()[0]), []
+    page.route("**/explain*", lambda route: held.append(route))
+    with page.expect_request("**/explain*"):
+        explain(page, "Hello")
+    expect(page.locator("#status")).to_have_text("Working…")
+    held.pop().continue_()
+    expect(page.locator("#status")).to_be_hidden()
+    page.type("#request", " again")
+    expect(page.locator("#status")).to_contain_text("has changed")
+    expect(page.locator("#report")).to_have_class("outdated")
+
+
+def test_the_models_and_the_report_come_back_with_the_engine(engine_for, proxy_to, visit):
+    engine = engine_for()
+    engine.loading = True
+    page = visit(proxy_to(engine.url, ready=False))
+    page.fill("#request", "Hello there")
+    page.click("text=Explain")
+    expect(page.locator("#problem")).to_contain_text("503 engine_unavailable")
+    expect(page.locator("#models-problem")).to_contain_text("503")
+    engine.loading = False
+    expect(page.locator("#model")).to_have_value("alias")
+    expect(page.locator("#prompt")).to_contain_text("Hello there")
+
+
+def test_a_long_paste_is_held_outside_the_text_box(start, visit):
+    page = visit(start(context=200_000)[0])
+    pasted = request(
+        user(
+            image_part(
+                data_url(encoded(Image.frombytes("RGB", (870, 870), random.Random(0).randbytes(870 * 870 * 3))))
+            ),
+            "word " * 20_000,
+        )
+    )
+    assert len(pasted) > 3_000_000
+    paste = """(box, text) => {
+        const clipboardData = new DataTransfer();
+        clipboardData.setData("text", text);
+        return box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+    }"""
+    reaches_the_box = page.locator("#request").evaluate(paste, pasted)
+    assert not reaches_the_box
+    expect(page.locator("#files-list")).to_contain_text("Pasted request 3.1 MB")
+    expect(page.locator("#prompt")).to_contain_text("characters are not shown here")
+    page.get_by_label("Remove Pasted request").click()
+    expect(page.locator("#request")).to_be_visible()
+
+
+def test_text_that_is_nearly_a_request_gets_a_warning(start, visit):
+    page = visit(start()[0])
+    for typed, warning in [
+        ('{"messages": [{"role": "user", "content": "Hi"},]}', "is not valid"),
+        ("curl localhost:8080/v1/chat/completions -d '{}'", "curl command"),
+        ('[{"role": "user", "content": "Hi"}]', "This is a list"),
+        ('client.create(messages=[{"role": "user"}])', "is not valid"),
+    ]:
+        explain(page, typed)
+        expect(page.locator("#notices")).to_contain_text(warning)
+    explain(page, "How many messages are there?")
+    expect(page.locator("#notices")).to_be_hidden()
+
+
+class TestOnLmdeploy:
+    ENGINE = ("lmdeploy", "internvl_hf", "--session-len", "40960")
+    PROXY_FLAGS = ("--context-length", "40960")
+
+    def test_the_figures_and_the_prompt_are_the_engines(self, engine, proxy, visit):
+        body = json.loads(THIRTEEN_FRAMES.read_text()) | {"model": engine.model}
+        page = visit(proxy)
+        page.set_input_files("#files", upload("request.json", json.dumps(body).encode(), "application/json"))
+        expect(page.locator("#summary")).to_contain_text("ask for 43,290 tokens. The context has 40,960")
+        assert page.locator("#fixes").bounding_box()["y"] < page.viewport_size["height"]
+        response = proxy.post("/v1/chat/completions", json=body)
+        line_breaks = 13  # The template writes one after each image, and the report counts them with neither.
+        shown_tokens = figure_in(page, "text") + figure_in(page, "images")
+        assert shown_tokens + line_breaks == response.json()["usage"]["prompt_tokens"]
+        shown = re.sub("⟦.*?⟧", "<img><IMG_CONTEXT></img>", page.locator("#prompt").text_content())
+        assert shown.split() == engine.prompt_of(response).split()
+
+    def test_a_model_that_the_engine_refuses_is_not_explained(self, engine, proxy, visit):
+        page = visit(proxy)
+        page.set_input_files("#files", THIRTEEN_FRAMES)
+        expect(page.locator("#problem")).to_contain_text("404 model_not_found")
+        assert engine.post("/v1/chat/completions", json=json.loads(THIRTEEN_FRAMES.read_text())).status_code == 404

@@ -81,8 +81,9 @@ def _shortage(plan: Plan) -> str:
     if room == plan.limits.media_tokens:
         return f"The images ask for {asked:,} tokens, and the engine takes {room:,} in one prompt."
     others = "the text and the answer" if plan.room_share == 1 else "the text, the answer and later turns' images"
+    source = " by the model's config.json (--context-length corrects that)" if plan.limits.context_is_guess else ""
     return (
-        f"The images ask for {asked:,} tokens. The context has {plan.limits.context:,}, "
+        f"The images ask for {asked:,} tokens. The context has {plan.limits.context:,}{source}, "
         f"of which {room:,} are left after {others}."
     )
 

@@ -2,11 +2,14 @@
 
 import base64
 import hashlib
-import re
 from functools import cache
 from pathlib import Path
+from string import Template
 
 from starlette.responses import HTMLResponse, Response
+
+# They are joined into one script, in this order, so that the page is a single reply.
+_SCRIPTS = ("dom.js", "server.js", "request.js", "pictures.js", "report.js", "main.js")
 
 
 def page() -> Response:
@@ -23,12 +26,17 @@ def page() -> Response:
 @cache
 def _loaded() -> tuple[str, str]:
     """The page, and a policy under which only its own script and style run and no string can become markup."""
-    html = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
+    sources = {"style": _read("style.css"), "script": "\n".join(map(_read, _SCRIPTS))}
+    html = Template(_read("page.html")).substitute(sources)
     allowed = [
-        f"{tag}-src 'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
-        for tag, source in re.findall(r"<(script|style)>(.*?)</\1>", html, re.DOTALL)
+        f"{kind}-src 'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+        for kind, source in sources.items()
     ]
     closed = [f"{name} 'none'" for name in ("default-src", "base-uri", "form-action", "frame-ancestors")]
     return html, "; ".join(
         [*closed, *allowed, "img-src data:", "connect-src 'self'", "require-trusted-types-for 'script'"]
     )
+
+
+def _read(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
