@@ -286,11 +286,11 @@ class TestOnLmdeploy:
         expect(page.locator("#summary")).to_contain_text("ask for 43,290 tokens. The context has 40,960")
         assert page.locator("#fixes").bounding_box()["y"] < page.viewport_size["height"]
         response = proxy.post("/v1/chat/completions", json=body)
-        line_breaks = 13  # The template writes one after each image, and the report counts them with neither.
+        line_breaks = 13  # The template writes one after each image, which the report neither counts nor shows.
         shown_tokens = figure_in(page, "text") + figure_in(page, "images")
         assert shown_tokens + line_breaks == response.json()["usage"]["prompt_tokens"]
         shown = re.sub("⟦.*?⟧", "<img><IMG_CONTEXT></img>", page.locator("#prompt").text_content())
-        assert shown.split() == engine.prompt_of(response).split()
+        assert shown == engine.prompt_of(response).replace("</img>\n", "</img>")
 
     def test_a_model_that_the_engine_refuses_is_not_explained(self, engine, proxy, visit):
         page = visit(proxy)
