@@ -16,6 +16,7 @@ T = TypeVar("T")
 RENDERED_FIELDS = ("tools", "functions", "documents", "chat_template_kwargs")
 QUERY_FIELDS = ("query", "queries", "text_1", "data_1")  # Score and rerank requests use these.
 DOCUMENT_FIELDS = ("documents", "items", "text_2", "data_2")
+TOOL_ROLES = ("tool", "function")
 PDF = "PDF"  # This is the `format` of a PDF's page. The other formats are those of images.
 
 
@@ -347,14 +348,15 @@ def is_prose(part: Part) -> bool:
     return isinstance(part, Text) and part.kind == "text"
 
 
-def sounds_in(messages: Iterable[Message]) -> list[UninspectedMedia | Opaque]:
-    return [
-        part
-        for message in messages
-        for part in message.parts
-        if (isinstance(part, Opaque) and "input_audio" in part.raw)
-        or (isinstance(part, UninspectedMedia) and part.kind == "audio_url")
-    ]
+def is_sound(part: object) -> bool:
+    if isinstance(part, Opaque):
+        return "input_audio" in part.raw
+    return isinstance(part, UninspectedMedia) and part.kind == "audio_url"
+
+
+def media_in(messages: Iterable[Message]) -> list[Attachment]:
+    """Returns the images, videos and sounds, in order."""
+    return [part for part in parts_of(messages, Attachment) if not isinstance(part, Opaque) or is_sound(part)]
 
 
 def parts_of(messages: Iterable[Message], kind: type[T]) -> list[T]:

@@ -8,6 +8,7 @@ class FixCode(StrEnum):
     """The codes in `x-vlm-proxy-fixes`. Public: see docs/codes.md."""
 
     TEXT_REPAIRED = auto()
+    ARGUMENTS_REPAIRED = auto()
     PART_NORMALIZED = auto()
     FIELD_DROPPED = auto()
     FIELD_RENAMED = auto()
@@ -21,7 +22,9 @@ class FixCode(StrEnum):
     IMAGE_SLICED = auto()
     DETAIL_LOST = auto()
     IMAGE_EVICTED = auto()
+    AUDIO_EVICTED = auto()
     IMAGE_MOVED = auto()
+    IMAGE_EXTRACTED = auto()
     ENGINE_BUG_AVOIDED = auto()
     PDF_RENDERED = auto()
     FONT_MISSING = auto()

@@ -17,9 +17,20 @@ _DESCRIPTIONS = {
     Limit.CONTEXT: "a context of %d tokens. Set --context-length to spare the retry.",
     Limit.IMAGES: "at most %d image(s) in a prompt. Set --max-images to spare the retry.",
     Limit.CLIPS: "at most %d video(s) in a prompt.",
+    Limit.SOUNDS: "at most %d audio part(s) in a prompt.",
+    Limit.MEDIA: "that the model takes %d images, videos or audio parts.",
     Limit.ITEM_TOKENS: "at most %d tokens for one image. Set --max-image-tokens to spare the retry.",
     Limit.MEDIA_TOKENS: "at most %d tokens for all the images and videos of a prompt.",
 }
+
+
+@dataclass(frozen=True)
+class Fallbacks:
+    """What one request gives up, after the engine refused it and stated no limit. It holds for no other request."""
+
+    repairs_arguments: bool = False
+    sounds: int | None = None  # Only this many of the newest are kept.
+    drops_media: bool = False  # Only the editable ones are kept.
 
 
 @dataclass(frozen=True)
@@ -30,12 +41,15 @@ class Limits:
     context_is_guess: bool = False
     images: int | None = None
     clips: int | None = None
+    sounds: int | None = None
+    is_text_only: bool = False
     item_tokens: int | None = None
     media_tokens: int | None = None
     counts_disagree: bool = False  # The engine last counted an image otherwise than predicted.
     image_cost_is_measured: bool = False  # `counts_disagree` is then about this request's very images
     cost_factor: float = 1.0  # The engine showed this request's images to cost this many times the prediction.
     clips_overflow: bool = False  # The engine found this request too long with its videos as they came.
+    fallbacks: Fallbacks = Fallbacks()
 
 
 class LearnedLimits:
@@ -60,6 +74,8 @@ class LearnedLimits:
             context_is_guess=model.context_is_guess and not context,
             images=min((limit for limit in images if limit is not None), default=None),
             clips=learned.get(Limit.CLIPS),
+            sounds=learned.get(Limit.SOUNDS),
+            is_text_only=Limit.MEDIA in learned,
             item_tokens=learned.get(Limit.ITEM_TOKENS),
             media_tokens=learned.get(Limit.MEDIA_TOKENS),
             counts_disagree=counts_disagree,

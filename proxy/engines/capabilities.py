@@ -19,6 +19,14 @@ class Prefill(Enum):
     BY_FIELD = auto()  # It takes `continue_final_message`.
 
 
+class ToolArguments(Enum):
+    """What an engine is known to demand of the arguments of a tool call in the history."""
+
+    UNKNOWN = auto()  # It may take any text.
+    JSON = auto()
+    OBJECT = auto()
+
+
 @dataclass(frozen=True)
 class LaunchFlags:
     """The engine's own flags, as errors and `doctor` name them. None is a flag that it lacks."""
@@ -54,6 +62,7 @@ class Capabilities:
     field_aliases: Mapping[str, str] = field(default_factory=dict)  # Its own names, which override the standard ones.
     takes_template_kwargs: bool = False
     prefill: Prefill = Prefill.UNSUPPORTED
+    tool_arguments: ToolArguments = ToolArguments.UNKNOWN
     unwraps_tools: bool = False  # Its template gets each tool's `function` object rather than the whole tool.
     refused_fields: Mapping[str, str] = field(default_factory=dict)  # They bypass the proxy's checks, for this reason.
 
@@ -70,5 +79,6 @@ class Capabilities:
         (Limit.CONTEXT, rf"This model's maximum context length is {LIMIT} tokens"),
     )
     busy_errors: tuple[str, ...] = ()  # A 503 whose message begins like this comes before any work on the request.
+    media_errors: tuple[str, ...] = ()  # These patterns match all that it says when it cannot take an attachment.
     stale_cache_error: str | None = None  # After a 500 with this message, the same request with media works.
     flags: LaunchFlags = LaunchFlags()

@@ -24,6 +24,8 @@ class Limit(Enum):
     CONTEXT = auto()
     IMAGES = auto()
     CLIPS = auto()
+    SOUNDS = auto()
+    MEDIA = auto()  # This limits images, videos and sounds together. It is zero for a model that reads only text.
     ITEM_TOKENS = auto()  # This limits one image or video. On vLLM it is the size of the encoder cache.
     MEDIA_TOKENS = auto()  # This limits all of a prompt's images and videos together.
 
@@ -32,6 +34,8 @@ _BY_LIMIT = {
     Limit.CONTEXT: ErrorCode.CONTEXT_LENGTH_EXCEEDED,
     Limit.IMAGES: ErrorCode.TOO_MANY_IMAGES,
     Limit.CLIPS: ErrorCode.TOO_MANY_IMAGES,
+    Limit.SOUNDS: ErrorCode.ENGINE_REJECTED,
+    Limit.MEDIA: ErrorCode.ENGINE_REJECTED,
     Limit.ITEM_TOKENS: ErrorCode.IMAGE_TOO_LARGE,
     Limit.MEDIA_TOKENS: ErrorCode.CONTEXT_LENGTH_EXCEEDED,
 }
@@ -57,7 +61,8 @@ class EngineError(ProxyError):
 def from_body(status: int, body: Any, limits: Iterable[tuple[Limit, str]]) -> EngineError:
     """Makes an error of an engine's reply.
 
-    `limits` are patterns with a group `limit`. They must match from the start, since errors can echo a client's text.
+    `limits` are patterns with a group `limit`, or without one if it is zero. They must match from the start, since
+    errors can echo a client's text.
     """
     message, param, stated = _fields(body)
     if status == 200:  # The error came as an event in a stream.
@@ -67,7 +72,7 @@ def from_body(status: int, body: Any, limits: Iterable[tuple[Limit, str]]) -> En
         if match:
             error = EngineError(_BY_LIMIT[kind], _scrubbed(message), "messages")
             used = match.groupdict().get("used")
-            error.reported = ReportedLimit(kind, int(match["limit"]), int(used) if used else None)
+            error.reported = ReportedLimit(kind, int(match.groupdict().get("limit", 0)), int(used) if used else None)
             return error
     message = _scrubbed(message) or f"The engine answered {status} and gave no reason."
     if status in _BY_STATUS:

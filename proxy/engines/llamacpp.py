@@ -43,7 +43,10 @@ class LlamaCpp(Dialect):
             prefill=Prefill.AUTOMATIC,
             field_aliases={"n_predict": "max_tokens", "n_cmpl": "n"},
             queues_queries=True,
-            limit_errors=tuple((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
+            limit_errors=(
+                *((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
+                (Limit.SOUNDS, "audio input is not supported - hint: "),
+            ),
             flags=LaunchFlags(chat_template="--chat-template-file"),
         )
 

@@ -13,7 +13,7 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.core.json_values import dig
 from proxy.engines import prompting, video_probe, wire
 from proxy.engines.base import Dialect, EngineQuery, silent_overflow, tokens_from
-from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, WEB_FORMATS, Capabilities, Prefill
+from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, WEB_FORMATS, Capabilities, Prefill, ToolArguments
 from proxy.engines.failures import LIMIT, USED, EngineError, Limit
 from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, Templates
 from proxy.models.profile import Profile
@@ -46,6 +46,7 @@ class LMDeploy(Dialect):
             image_formats=WEB_FORMATS,
             takes_negative_max_tokens=False,
             prefill=Prefill.AUTOMATIC,
+            tool_arguments=ToolArguments.UNKNOWN if self.is_before("0.18") else ToolArguments.JSON,
             unwraps_tools=True,
             refused_fields={
                 "input_ids": "raw token ids cannot be checked. Send messages",
@@ -54,6 +55,7 @@ class LMDeploy(Dialect):
             },
             lists_adapters=False,
             refuses_unlisted_names=True,
+            media_errors=(r"Request preprocessing failed\.\Z", r"LMDeploy failed: in prompt processing error"),
             limit_errors=(
                 (Limit.CONTEXT, rf"Input length \({USED}\) must be smaller than the model context length \({LIMIT}\)"),
             ),

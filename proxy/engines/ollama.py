@@ -14,7 +14,7 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.core.json_values import dig
 from proxy.engines import failures, ollama_native, prompting
 from proxy.engines.base import Dialect, EngineQuery, ModelFacts, version_in
-from proxy.engines.capabilities import Capabilities, Prefill
+from proxy.engines.capabilities import Capabilities, Prefill, ToolArguments
 from proxy.engines.failures import EngineError
 from proxy.engines.native import NativeCall
 from proxy.engines.prompting import ONE_TURN, TemplateBehavior, Templates
@@ -36,6 +36,7 @@ class Ollama(Dialect):
     @cached_property
     def capabilities(self) -> Capabilities:
         return Capabilities(
+            tool_arguments=ToolArguments.OBJECT,
             accepts_stop=False,  # A request's stops replace those of the model, so the proxy adds none.
             max_stops=None,
             marker_patterns=(r"\[img-\d+\]",),

@@ -49,6 +49,7 @@ class RoleRules:
     tool: bool = True
     tool_beside_images: bool = True
     any_order: bool = True  # User and assistant need not alternate.
+    needs_user: bool = False  # It refuses a conversation that has no user message.
     image_roles: frozenset[str] = frozenset({"user"})
 
 
@@ -127,6 +128,12 @@ async def probe_roles(render: Render) -> RoleRules:
     async def shows(*messages: Json) -> bool:
         return SECOND in (await attempt(render, list(messages)) or "")
 
+    async def needs_user() -> bool:
+        for trial in ([message("system")], [message("system"), message("assistant")], [message("assistant")]):
+            if await attempt(render, trial) is not None:
+                return False
+        return True
+
     if not await shows(message("user", SECOND)):
         return RoleRules()  # Nothing can be learned from a template that fails on anything.
     return RoleRules(
@@ -135,6 +142,7 @@ async def probe_roles(render: Render) -> RoleRules:
         developer=await shows(message("developer", SECOND), message("user")),
         tool=await shows(message("user"), TOOL_CALL, TOOL_RESULT),
         any_order=await shows(message("user", SECOND), message("user")),
+        needs_user=await needs_user(),
     )
 
 

@@ -14,7 +14,15 @@ from proxy.core.conversation import Features, Json, Message, Size
 from proxy.core.fixes import Fix, FixCode
 from proxy.engines import features, prompting, video_probe, vllm_errors, vllm_probe, vllm_strict
 from proxy.engines.base import Dialect, EngineQuery, tokens_from, version_in
-from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, WEB_FORMATS, Capabilities, LaunchFlags, Prefill
+from proxy.engines.capabilities import (
+    CACHE_FIELD,
+    EXTENDED_SAMPLING,
+    WEB_FORMATS,
+    Capabilities,
+    LaunchFlags,
+    Prefill,
+    ToolArguments,
+)
 from proxy.engines.prompting import TemplateBehavior, Templates
 from proxy.models.profile import Profile
 
@@ -29,6 +37,7 @@ class Vllm(Dialect):
 
     @cached_property
     def capabilities(self) -> Capabilities:
+        parses_arguments = self.is_before("0.12") and not self.is_before("0.6")
         return Capabilities(
             accepts_stop=True,
             takes_stop_ids=True,
@@ -43,6 +52,7 @@ class Vllm(Dialect):
                 "prompt_embeds": "embeddings cannot be checked. Send text",
                 **dict.fromkeys(("kv_transfer_params", "ec_transfer_params"), CACHE_FIELD),
             },
+            tool_arguments=ToolArguments.JSON if parses_arguments else ToolArguments.UNKNOWN,
             streams_usage=True,
             counts_prompts=not self.is_before("0.35"),
             limit_errors=vllm_errors.LIMIT_ERRORS,
@@ -51,6 +61,8 @@ class Vllm(Dialect):
                 "The engine has reached its prefill token backlog",
                 "The engine has faulted",
             ),
+            # Old releases do not catch the error for a kind of media that the model lacks.
+            media_errors=(r"Internal Server Error\Z",) if self.is_before("0.9") else (),
             # After refusing a request, the front end wrongly believes that the core has cached its images. The next
             # request with one of them fails like this, before generating, and that puts the cache right.
             stale_cache_error="Internal server error",

@@ -21,6 +21,8 @@ LIMIT_ERRORS = (
     *((Limit.CONTEXT, pattern) for pattern in _CONTEXT),
     (Limit.CLIPS, rf"At most {LIMIT} video\(s\) may be provided in one (?:request|prompt)\."),
     (Limit.IMAGES, rf"At most {LIMIT} image\(s\) may be provided in one (?:request|prompt)\."),
+    (Limit.SOUNDS, rf"At most {LIMIT} audio\(s\) may be provided in one (?:request|prompt)\."),
+    (Limit.MEDIA, r"[\w./:@+-]+ is not a multimodal model\Z"),
     (Limit.ITEM_TOKENS, rf"The decoder prompt contains a\(n\) \w+ item with [\w ,-]+ encoder cache size {LIMIT}\."),
     (
         Limit.MEDIA_TOKENS,

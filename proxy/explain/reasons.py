@@ -4,6 +4,7 @@ from proxy.core.fixes import FixCode
 
 REASONS = {
     FixCode.TEXT_REPAIRED: "Tokenizers fail on text that is not valid Unicode.",
+    FixCode.ARGUMENTS_REPAIRED: "The engine refuses a conversation with a tool call whose arguments it cannot parse.",
     FixCode.PART_NORMALIZED: "The engine does not read the part in the form that it came in.",
     FixCode.FIELD_DROPPED: "The engine would refuse, ignore or be harmed by this field.",
     FixCode.FIELD_RENAMED: "The engine knows this field by another name.",
@@ -17,6 +18,8 @@ REASONS = {
     FixCode.IMAGE_SLICED: "In one piece, the model would see this long image too small to read.",
     FixCode.DETAIL_LOST: "A model that cannot read a document tends to make its text up.",
     FixCode.IMAGE_EVICTED: "Not all images fit, so the oldest give way to a note.",
+    FixCode.AUDIO_EVICTED: "The engine cannot take all of the audio, so the oldest gives way to a note.",
+    FixCode.IMAGE_EXTRACTED: "As text, the image would fill the context and show the model nothing.",
     FixCode.IMAGE_MOVED: "The template or the engine takes no image in this role.",
     FixCode.ENGINE_BUG_AVOIDED: "This release of the engine would fail on the image as it came.",
     FixCode.PDF_RENDERED: "The model reads pages only as images.",

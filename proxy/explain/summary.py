@@ -12,6 +12,8 @@ _HEADLINES = {
     FixCode.DOCUMENT_SPLIT: ("request is split, and this is its first call", "requests are split"),
     FixCode.FONT_MISSING: ("page loses text", "pages lose text"),
     FixCode.IMAGE_EVICTED: ("older image is left out", "older images are left out"),
+    FixCode.AUDIO_EVICTED: ("older recording is left out", "older recordings are left out"),
+    FixCode.IMAGE_EXTRACTED: ("image is taken from a tool's text", "images are taken from a tool's text"),
     FixCode.MEDIA_UNREADABLE: ("attachment cannot be read", "attachments cannot be read"),
     FixCode.VIDEO_SAMPLED: ("video loses frames", "videos lose frames"),
     FixCode.IMAGE_SLICED: ("image is cut into slices", "images are cut into slices"),

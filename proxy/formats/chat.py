@@ -7,6 +7,7 @@ from typing import Any
 from proxy.core.conversation import (
     COUNTING,
     GENERATING,
+    TOOL_ROLES,
     Batch,
     Conversation,
     Json,
@@ -21,7 +22,6 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.formats.parts import PartReader
 from proxy.formats.schema import HintFields, MessageFields, SamplingFields, malformed, validate
 
-TOOL_ROLES = ("tool", "function")
 _COERCED = ("stream", "n", "max_tokens", "max_completion_tokens", "ignore_eos", "include_stop_str_in_output")
 _HINTS = HintFields.model_fields.keys() - {"detail"}
 

@@ -3,10 +3,11 @@
 A conversation goes through `LOAD`, `PLAN`, `RENDER` and `WRITE`. A raw prompt goes through `RAW_PROMPT` and `WRITE`.
 """
 
-from proxy.core.conversation import SCORING, Route
+from proxy.core.conversation import COUNTING, GENERATING, SCORING, Route
 from proxy.core.fixes import FixCode as Code
 from proxy.sanitize.stage import IoStage, Stage
 from proxy.sanitize.stages import (
+    arguments,
     attachments,
     budget,
     counting,
@@ -16,6 +17,7 @@ from proxy.sanitize.stages import (
     grounding,
     history,
     loops,
+    modalities,
     pages,
     parsing,
     placeholders,
@@ -28,6 +30,7 @@ from proxy.sanitize.stages import (
     stops,
     surrogates,
     template,
+    tool_images,
     video_hints,
     videos,
     writing,
@@ -65,12 +68,16 @@ LOAD: list[Stage | IoStage] = [
     *_OPENING,
     Stage(counting.refuse_huge_text, [], "budget"),
     Stage(template.choose, [Code.TEMPLATE_INJECTED, Code.TEMPLATE_SKIPPED], "template", routes=_TAKE_A_TEMPLATE),
+    Stage(arguments.repair, [Code.ARGUMENTS_REPAIRED], "roles", routes=_TEMPLATED),
     Stage(roles.follow_engines_layout, [Code.FIELD_DROPPED], routes=frozenset({Route.MESSAGES, Route.COUNT_TOKENS})),
     Stage(fields.translate_features, [Code.FIELD_RENAMED, Code.FIELD_DROPPED]),
     _ADD_STOPS,
     Stage(placeholders.position_images, [Code.IMAGE_POSITIONED], "placeholders", for_media=True, routes=_TEMPLATED),
     # A request that is split ends here, and each of its pages then goes through the pipeline as a request of its own.
     IoStage(splitting.split_document, [Code.DOCUMENT_SPLIT], for_media=True),
+    IoStage(tool_images.extract, [Code.IMAGE_EXTRACTED], "roles", routes=GENERATING | COUNTING),
+    Stage(modalities.evict_unsupported, [Code.IMAGE_EVICTED, Code.AUDIO_EVICTED], "history"),
+    Stage(modalities.evict_sounds, [Code.AUDIO_EVICTED], "history"),
     Stage(pages.select, for_media=True),
     Stage(videos.begin_timelines, for_media=True),
     _CHOOSE_VIDEO_FORM,
@@ -97,6 +104,7 @@ PLAN: list[Stage | IoStage] = [
     Stage(history.evict_clips_over_limit, [Code.IMAGE_EVICTED], "history", for_media=True),
     Stage(roles.move_images, [Code.IMAGE_MOVED], "roles", for_media=True, routes=_TEMPLATED),
     Stage(roles.adapt_to_template, [Code.ROLE_CHANGED, Code.MESSAGES_MERGED], "roles", routes=_TEMPLATED),
+    Stage(roles.add_user_turn, [Code.ROLE_CHANGED], "roles", routes=_TEMPLATED),
     Stage(special_tokens.escape_tokens, _ESCAPES, "placeholders", routes=_TEMPLATED),
     Stage(special_tokens.escape_leftover_markers, _ESCAPES, "placeholders", for_media=True, routes=_TEMPLATED),
     Stage(scoring.escape_surplus_markers, _ESCAPES, "placeholders", routes=SCORING),

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 
+from proxy.core.conversation import is_sound, media_in
 from proxy.discovery.limits import Limits
 from proxy.discovery.state import ModelState
 from proxy.engines.base import EngineQuery
@@ -21,6 +22,8 @@ class Prediction:
 
     images: int
     clips: int
+    sounds: int
+    attachments: int  # of all kinds
     image_tokens: int
     between_frames: int  # the timestamps, labels and sound of videos
     costliest_item: int
@@ -42,9 +45,12 @@ class Prediction:
         images = plan.image_count(visuals)
         items = (plan.cost([v]) if plan.model.is_clip(v) else plan.frame_cost(v, images) for v in visuals)
         is_whole = not (plan.model.profile.is_generic or plan.has_unpriced_parts)
+        media = media_in(plan.messages)
         return cls(
             images=images,
             clips=sum(map(plan.model.is_clip, visuals)),
+            sounds=sum(map(is_sound, media)),
+            attachments=len(media),
             image_tokens=plan.cost(visuals),
             between_frames=between_frames,
             costliest_item=max(items, default=0),
@@ -73,6 +79,8 @@ class Prediction:
             Limit.CONTEXT: self.image_tokens + self.most_text + self.answer,
             Limit.IMAGES: self.images,
             Limit.CLIPS: self.clips,
+            Limit.SOUNDS: self.sounds,
+            Limit.MEDIA: self.attachments,
             Limit.ITEM_TOKENS: self.costliest_item,
             Limit.MEDIA_TOKENS: self.image_tokens,
         }

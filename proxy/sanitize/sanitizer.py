@@ -70,7 +70,8 @@ class Sanitizer:
             self.state.learned.learn(reported)
         elif reported.used:
             prediction.compare(self.state, reported.used)
-        return prediction.corrected(self.state.limits(self.settings), reported)
+        limits = replace(self.state.limits(self.settings), fallbacks=call.plan.limits.fallbacks)
+        return prediction.corrected(limits, reported)
 
     @property
     def limits_for_one_try(self) -> Limits:

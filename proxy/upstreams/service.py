@@ -16,6 +16,7 @@ from proxy.engines.failures import EngineError, Limit
 from proxy.media.fetch import Resolver
 from proxy.media.request import RequestMedia
 from proxy.media.services import MediaServices
+from proxy.sanitize import fallbacks
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.prediction import Prediction
 from proxy.sanitize.sanitizer import Sanitizer
@@ -163,7 +164,10 @@ class Service:
     async def _complete_on(
         self, context: RequestContext, held: HeldRequest[Conversation | Batch], upstream: Upstream
     ) -> Reply:
-        """The request is retried once for each kind of limit that the engine reports, and once for a stale cache."""
+        """The request is retried once for each kind of limit that the engine reports, and once for a stale cache.
+
+        After any other refusal, it is retried for as long as `fallbacks` finds something in its history to give up.
+        """
         state = await self._model_state(context, upstream, _model_in(await held.get()))
         sanitizer = Sanitizer(context.pool.settings, state, upstream.query_for(state.model.name, context.headers))
         limits: Limits | None = None
@@ -192,15 +196,25 @@ class Service:
             refused = await prepared()
             if is_stale:
                 return any(plan.visuals for plan in refused.plans)
-            limits, held.call = sanitizer.limits_after(refused, error), None
-            return limits is not None and (await prepared()).body != refused.body
+            stated = sanitizer.limits_after(refused, error)
+            if stated is None:
+                return False
+            limits, held.call = stated, None
+            return (await prepared()).body != refused.body
+
+        async def prepare_fallback(error: EngineError) -> bool:
+            nonlocal limits
+            if error.status not in fallbacks.STATUSES:
+                return False
+            limits, held.call = fallbacks.limits_after(await prepared(), error), None
+            return limits is not None
 
         forward = partial(forwarding.forward, context, upstream, state)
         while True:
             try:
                 return await self._send(context, upstream, held, prepared, forward)
             except EngineError as error:
-                if not await prepare_retry(error):
+                if not (await prepare_retry(error) or await prepare_fallback(error)):
                     raise
 
     async def _send(

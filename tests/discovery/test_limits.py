@@ -102,7 +102,7 @@ def test_images_that_cost_more_than_predicted_are_shrunk_by_the_engines_count(st
 def test_a_learned_limit_expires():
     now = [0]
     learned = LearnedLimits(lambda: now[0])
-    model = SimpleNamespace(context_length=4096, context_is_guess=False, dialect=Dialect())
+    model = SimpleNamespace(context_length=4096, context_is_guess=False, dialect=Dialect(), sees_images=True)
     learned.learn(ReportedLimit(Limit.IMAGES, 2))
     assert learned.in_force(model, SimpleNamespace(max_images=8)).images == 2
     now[0] += LEARNED_SECONDS + 1

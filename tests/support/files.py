@@ -4,6 +4,7 @@ import io
 import struct
 import zlib
 from functools import cache
+from random import Random
 
 import av
 import pypdfium2
@@ -45,6 +46,10 @@ def oriented(image, orientation, kind="JPEG"):
 
 def noise(kind, size=(96, 96)):
     return encoded(Image.effect_mandelbrot(size, (-2, -1, 1, 1), 60).convert("RGB"), kind)
+
+
+def incompressible_png(size=(160, 120)):
+    return encoded(Image.frombytes("L", size, Random(1).randbytes(size[0] * size[1])))
 
 
 def circle(size, colour):

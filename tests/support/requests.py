@@ -36,6 +36,10 @@ def image(width=64, height=64, colour="red", kind="JPEG", **options):
     return image_part(picture_url(width, height, colour, kind), **options)
 
 
+def sound(data):
+    return {"type": "input_audio", "input_audio": {"data": base64.b64encode(data).decode(), "format": "wav"}}
+
+
 def text(words):
     return {"type": "text", "text": words}
 
@@ -79,6 +83,10 @@ def parts_in(body):
 
 def urls_in(body):
     return [part["image_url"]["url"] for part in parts_in(body) if part["type"] == "image_url"]
+
+
+def sounds_in(body):
+    return [part for part in parts_in(body) if part["type"] in ("input_audio", "audio_url")]
 
 
 def opened(url):

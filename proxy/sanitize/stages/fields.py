@@ -21,7 +21,7 @@ def reject_unsafe(plan: Plan) -> None:
             return replace(part, extra={key: value for key, value in part.extra.items() if key != "uuid"})
         if isinstance(part, Opaque) and "uuid" in part.raw:
             plan.report(FixCode.FIELD_DROPPED, "messages", "a uuid on a part that is no image")
-            return Opaque({key: value for key, value in part.raw.items() if key != "uuid"})
+            return replace(part, raw={key: value for key, value in part.raw.items() if key != "uuid"})
         return part
 
     plan.map_parts(without_uuid)

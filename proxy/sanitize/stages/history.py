@@ -59,6 +59,9 @@ def evict_over_limit(plan: Plan) -> None:
         return
     newest = [visual for visual in visuals if visual.is_editable]
     count = plan.image_count(newest)
+    if count and not limit:
+        message = "This model takes no images. Send the message without them."
+        raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message).at(newest[0].path)
     if count > limit:
         raise ProxyError(
             ErrorCode.TOO_MANY_IMAGES,

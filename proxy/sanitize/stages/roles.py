@@ -84,6 +84,18 @@ def adapt_to_template(plan: Plan) -> None:
     plan.messages = [turn[0] if len(turn) == 1 else _merged(turn) for turn in turns]
 
 
+def add_user_turn(plan: Plan) -> None:
+    """An agent that has its task in the system message may have no user message, which some templates demand."""
+    messages = plan.messages
+    if not plan.prompting.roles.needs_user or plan.native.get("previous_response_id"):
+        return
+    if messages and all(message.role != "user" for message in messages):
+        place = next((i for i, message in enumerate(messages) if message.role not in _SYSTEM), len(messages))
+        path = messages[min(place, len(messages) - 1)].path
+        messages.insert(place, Message(path, "user", (Text(""),), "string"))
+        plan.report(FixCode.ROLE_CHANGED, path, "an empty user turn added, as the template demands one")
+
+
 def _merged(turn: list[Message]) -> Message:
     fields = {key: value for message in reversed(turn) for key, value in message.fields.items()}
     calls = [call for message in turn for call in message.fields.get("tool_calls") or ()]

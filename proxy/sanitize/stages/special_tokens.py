@@ -12,7 +12,16 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from proxy.core.conversation import RENDERED_FIELDS, Json, Message, Opaque, Part, Text, UninspectedMedia
+from proxy.core.conversation import (
+    RENDERED_FIELDS,
+    TOOL_ROLES,
+    Json,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    is_sound,
+)
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.escaping import BREAK
 from proxy.core.fixes import FixCode
@@ -83,19 +92,13 @@ def _parsed_arguments(value: Any) -> Any:
 def _control_in(plan: Plan, index: int) -> re.Pattern[str]:
     """Returns a pattern for the tokens that the text of this message must not hold."""
     message, by_place = plan.messages[index], plan.model.control_in
-    if message.role in ("tool", "function"):
+    if message.role in TOOL_ROLES:
         return by_place.tool_data
     if message.role == "assistant" and index < len(plan.messages) - 1:  # A prefill may leave a tag open.
         return by_place.past_answer
-    if any(map(_is_sound, message.parts)):
+    if any(map(is_sound, message.parts)):
         return by_place.beside_sound
     return plan.model.control
-
-
-def _is_sound(part: Part) -> bool:
-    if isinstance(part, Opaque):
-        return "input_audio" in part.raw
-    return isinstance(part, UninspectedMedia) and part.kind == "audio_url"
 
 
 def escape_vision_tokens(plan: Plan) -> None:
@@ -156,7 +159,7 @@ class _Escaper:
                 for part, text in zip(texts, self._texts([part.text for part in texts]), strict=True):
                     yield Text(text, part.kind, self.value(part.extra))
             else:
-                yield from (Opaque(self.value(p.raw)) if isinstance(p, Opaque) else p for p in group)
+                yield from (replace(p, raw=self.value(p.raw)) if isinstance(p, Opaque) else p for p in group)
 
     def message_fields(self, fields: Mapping[str, Any]) -> Json:
         """Escapes a message's fields other than its content. Tool calls follow the same rule as tool results."""

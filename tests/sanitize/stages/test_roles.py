@@ -1,4 +1,6 @@
+from tests.support.models import chatml
 from tests.support.requests import assistant, calling, image, outline, said, tool_call, user
+from tests.support.routes import on_every_route
 
 
 def turns(body):
@@ -68,3 +70,20 @@ def test_a_template_that_demands_alternation_gets_it_with_nothing_lost(sanitizer
     ]
     sanitizer.chat(assistant("Welcome"), user("Hi"))
     assert turns(sanitizer.last) == [("user", ""), ("assistant", "Welcome"), ("user", "Hi")]
+
+
+NEEDS_USER = "{% if 'user' not in messages | map(attribute='role') %}{{ raise_exception('No user.') }}{% endif %}"
+NO_USER = [said("system", "Take a screenshot."), calling(), said("tool", "Done", tool_call_id="call_1")]
+
+
+@on_every_route
+def test_a_user_turn_is_added_only_where_the_template_demands_one(sanitizer_for, tmp_path, route):
+    def roles(outcome):
+        return [message.role for message in outcome.call.plan.messages]
+
+    (template := tmp_path / "chat.jinja").write_text(NEEDS_USER + chatml("<|image_pad|>"))
+    demanding = sanitizer_for(chat_template=template, release="0.10.0")
+    outcome = demanding.on(route, *NO_USER)
+    assert (roles(outcome), "role_changed" in outcome.fixes) == (["system", "user", "assistant", "tool"], True)
+    assert "role_changed" not in demanding.on(route, *AGENT).fixes
+    assert roles(sanitizer_for().on(route, *NO_USER)) == ["system", "assistant", "tool"]

@@ -1,0 +1,62 @@
+"""Repairs the arguments of old tool calls. A model that runs out of tokens leaves them cut off, in mid JSON."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import from_json
+
+from proxy.core.conversation import Json
+from proxy.core.fixes import FixCode
+from proxy.engines.capabilities import ToolArguments
+from proxy.engines.prompting import Injection
+from proxy.sanitize.plan import Plan
+
+_NOT_JSON = object()
+
+
+def repair(plan: Plan) -> None:
+    """Where the engine is not known to refuse them, the arguments stay as they are until it does."""
+    demanded = plan.model.dialect.capabilities.tool_arguments
+    # A prompt that the proxy renders gets no refusal from the engine to go by.
+    if plan.limits.fallbacks.repairs_arguments or plan.prompting.injection is Injection.RENDERED:
+        demanded = ToolArguments.OBJECT
+    if demanded is ToolArguments.UNKNOWN:
+        return
+
+    def repaired(call: Json, path: str) -> Json:
+        value = _arguments(call)
+        if isinstance(value, dict) or (demanded is ToolArguments.JSON and value is not _NOT_JSON):
+            return call
+        plan.report(FixCode.ARGUMENTS_REPAIRED, path, "a tool call's arguments were made a JSON object")
+        return call | {"function": call["function"] | {"arguments": _completed(call["function"]["arguments"])}}
+
+    for index, message in enumerate(plan.messages):
+        calls = message.fields.get("tool_calls")
+        if calls and (new := [repaired(call, message.path) for call in calls]) != calls:
+            plan.messages[index] = replace(message, fields={**message.fields, "tool_calls": new})
+
+
+def are_all_objects(plan: Plan) -> bool:
+    calls = (call for message in plan.messages for call in message.fields.get("tool_calls") or ())
+    return all(isinstance(_arguments(call), dict) for call in calls)
+
+
+def _arguments(call: Json) -> Any:
+    """Parses the arguments as engines do. A call that has no such text has nothing to repair."""
+    match call:
+        case {"function": {"arguments": str(text)}}:
+            try:
+                return json.loads(text)
+            except (ValueError, RecursionError):
+                return _NOT_JSON
+    return {}
+
+
+def _completed(text: str) -> str:
+    """Keeps what the model wrote up to the cut, or nothing if that is not the start of an object."""
+    try:
+        value = from_json(text, allow_inf_nan=False, allow_partial="trailing-strings")
+    except ValueError:
+        value = None
+    return json.dumps(value if isinstance(value, dict) else {}, ensure_ascii=False)

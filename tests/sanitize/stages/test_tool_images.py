@@ -1,0 +1,71 @@
+import base64
+import json
+
+import pytest
+from PIL import Image
+
+from tests.support import files
+from tests.support.requests import assistant, calling, data_url, encoded, outline, tool_result, urls_in, user
+from tests.support.routes import on_every_route
+
+SCREENSHOT = files.incompressible_png()
+PLAIN_SCREEN = encoded(Image.new("RGB", (640, 480), "navy"))
+ICON = files.noise("PNG", (16, 16))
+BASE64 = base64.b64encode(SCREENSHOT).decode()
+
+
+def returning(result):
+    return [user("Screenshot."), calling(), tool_result(result), assistant(), user("What is 2+2?")]
+
+
+@pytest.mark.parametrize(
+    ("result", "left"),
+    [
+        (BASE64, ""),
+        (data_url(SCREENSHOT) + "\n", ""),
+        (json.dumps({"ok": True, "png": BASE64}), '{"ok": true, "png": "[image]"}'),
+        (json.dumps([data_url(SCREENSHOT)]).replace("/", r"\/").replace("+", r"\u002B"), '["[image]"]'),
+        (base64.encodebytes(SCREENSHOT).decode() + "Exit code 0", "[image]\nExit code 0"),
+        (json.dumps({"out": base64.encodebytes(SCREENSHOT).decode()}), r'{"out": "[image]\n"}'),
+        (f"Saved: ![shot]({data_url(SCREENSHOT)})", "Saved: ![shot]([image])"),
+    ],
+    ids=["bare", "data URL", "JSON", "escaped JSON", "wrapped", "wrapped in JSON", "Markdown"],
+)
+def test_a_screenshot_in_a_tools_text_becomes_an_image(sanitizer_for, result, left):
+    sanitizer = sanitizer_for()
+    assert "image_extracted" in sanitizer.chat(*returning(result)).fixes
+    assert urls_in(sanitizer.last) == [data_url(SCREENSHOT)]
+    assert not left or outline(sanitizer.last["messages"][2]).removesuffix("@") == left
+
+
+@on_every_route
+def test_each_image_is_taken_on_every_route(sanitizer_for, route):
+    result = json.dumps({"before": BASE64, "after": data_url(PLAIN_SCREEN)})
+    outcome = sanitizer_for().on(route, *returning(result)[:3])
+    assert [visual.original for visual in outcome.call.plan.visuals] == [(160, 120), (640, 480)]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        f'.logo {{ background: url("{data_url(ICON)}") }}',
+        f'const banner = "{data_url(PLAIN_SCREEN)}";',
+        json.dumps({"favicon": data_url(ICON)}),
+        data_url(PLAIN_SCREEN)[:600],
+        data_url(b"Not an image. " * 100),
+        "/9j/" + "A" * 1000,
+    ],
+    ids=["CSS", "source code", "an icon", "a preview", "a wrong label", "a false start"],
+)
+def test_what_may_be_meant_as_text_stays_text(sanitizer_for, result):
+    sanitizer = sanitizer_for(context=32768)
+    assert (sanitizer.chat(*returning(result)).fixes, sanitizer.last["messages"]) == (set(), returning(result))
+
+
+def test_a_users_own_base64_stays_text(sanitizer_for):
+    assert sanitizer_for(context=32768).chat(user(data_url(PLAIN_SCREEN))).fixes == set()
+
+
+def test_a_long_image_that_the_client_cut_off_becomes_a_note(sanitizer_for):
+    outcome = sanitizer_for().chat(*returning(BASE64[:20_001] + " [truncated]")[:3])
+    assert "[image] [truncated][attachment could not be read]" in outcome.text
