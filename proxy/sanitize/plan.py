@@ -85,6 +85,8 @@ class Plan:
     is_long: bool = False  # Its stages then run in a thread, so that other clients' streams go on meanwhile.
     engine_route: Route = Route.CHAT  # The last stage sets this and the body.
     body: Json = field(default_factory=dict)
+    _searched: list[Message] = field(default_factory=list, init=False, repr=False, compare=False)
+    _visuals: list[Visual] = field(default_factory=list, init=False, repr=False, compare=False)  # those of `_searched`
 
     @classmethod
     def of(cls, request: Conversation, model: ModelInfo, settings: SanitizerSettings, limits: Limits) -> "Plan":
@@ -177,7 +179,12 @@ class Plan:
 
     @property
     def visuals(self) -> list[Visual]:
-        return parts_of(self.messages, Visual) if self.came_with_media else []
+        if not self.came_with_media:
+            return []
+        # The stages ask some sixty times. Comparing the messages is far quicker than searching them again.
+        if self._searched != self.messages:
+            self._searched, self._visuals = [*self.messages], parts_of(self.messages, Visual)
+        return [*self._visuals]
 
     def swap_visuals(self, successors: Iterable[Part]) -> None:
         """Replaces the visuals, in order."""
