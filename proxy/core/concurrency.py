@@ -4,10 +4,16 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from itertools import islice
-from typing import Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 _ROUNDS_AHEAD = 4  # Others go on this far past a slow job, which bounds the results that wait for it.
+
+
+async def in_thread_if(is_long: bool, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Long work would hold up every stream on the event loop. Short work costs less than the trip to a thread."""
+    return await asyncio.to_thread(function, *arguments) if is_long else function(*arguments)
 
 
 async def gather_or_cancel(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from proxy.core.concurrency import in_thread_if
 from proxy.core.conversation import Batch, Conversation, Route
 from proxy.core.errors import ProxyError
 from proxy.core.fixes import FixCode
@@ -24,7 +25,8 @@ from proxy.upstreams.raw_request import RawRequest
 from proxy.upstreams.router import Pool
 from proxy.upstreams.service import Service
 
-_PARSED_IN_PLACE = 2000  # values; more could be enough messages to keep the event loop from other streams
+# With more JSON than this, or more values in it, parsing could keep the event loop from other streams.
+_BYTES_IN_PLACE, _VALUES_IN_PLACE = 1 << 20, 2000
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ async def receive(service: Service, http: HttpContext, to_pass_on: bool = False)
     extracts = not (to_pass_on or settings.observe_only)  # it would only be undone
     received = await body.read(http.request.stream(), http.headers, settings, reservation, extracts)
     http.record.received = time.perf_counter()
-    document = ParsedBody(received, settings.max_json_depth)
+    document = await in_thread_if(len(received.json) > _BYTES_IN_PLACE, ParsedBody, received, settings.max_json_depth)
     pool = _pool_to_pass_to(http, document) if to_pass_on else _pool_for(http, document)
     http.record.model = pool.name or ""
     forwarded = headers.for_engine(http.request.headers, pool.settings, http.record)
@@ -59,8 +61,7 @@ async def sanitize(service: Service, route: Route, http: HttpContext) -> Reply:
     if context.pool.settings.observe_only:
         await while_connected(http.request.receive, service.shadow(context, lambda: incoming.conversation(wire)))
         return await _pass_on(service, http, incoming)
-    large = json_body.has_more_values(incoming.document.body.json, _PARSED_IN_PLACE)
-    request = await asyncio.to_thread(incoming.conversation, wire) if large else incoming.conversation(wire)
+    request = await in_thread_if(_is_large(incoming.document.body.json), incoming.conversation, wire)
     if route is Route.COUNT_TOKENS:
         count = await while_connected(http.request.receive, pages.count_tokens(service, context, request))
         return Reply(to_json(messages_reply.token_count(count.tokens, with_context_management=count.by_engine)))
@@ -75,6 +76,10 @@ async def sanitize(service: Service, route: Route, http: HttpContext) -> Reply:
 
 async def pass_on(service: Service, http: HttpContext) -> Reply:
     return await _pass_on(service, http, await receive(service, http, to_pass_on=True))
+
+
+def _is_large(json: bytearray) -> bool:
+    return len(json) > _BYTES_IN_PLACE or json_body.has_more_values(json, _VALUES_IN_PLACE)
 
 
 def _answer(

@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
+from functools import partial
 
 from pydantic_core import to_json
 
@@ -19,7 +20,7 @@ from proxy.sanitize.plan import Plan
 from proxy.sanitize.prediction import Prediction, image_tokens_saved
 from proxy.upstreams import client, native, responses_relay
 from proxy.upstreams.raw_request import RawRequest
-from proxy.upstreams.relay import ReplyProcessor, checked_completion
+from proxy.upstreams.relay import ReplyProcessor, checked_completion, run_filter
 from proxy.upstreams.responses_relay import ResponsesProcessor
 from proxy.upstreams.router import Pool
 from proxy.upstreams.upstream import Upstream
@@ -98,7 +99,7 @@ async def fetch_stored(
     relay = ResponsesProcessor(context.record, state.model.profile.coordinate_forms)
     if response.is_stream:
         return Reply(b"", relay.stream(response.chunks(), after), headers=response.headers, route=Route.RESPONSES)
-    return Reply(relay.whole(await response.read()), headers=response.headers, route=Route.RESPONSES)
+    return Reply(await run_filter(relay.whole, await response.read()), headers=response.headers, route=Route.RESPONSES)
 
 
 def note_plan(record: Record, call: EngineCall) -> None:
@@ -145,9 +146,9 @@ async def _filtered_reply(
                 record.first_token = time.perf_counter()
                 context.scope.push_async_exit(attempt.pop_all())
         elif relay:
-            reply.content = relay.whole(await response.read())
+            reply.content = await run_filter(relay.whole, await response.read())
         elif call.route is Route.CHAT_BATCH:
-            reply.content = _filtered_batch(await response.read(), call, record)
+            reply.content = await run_filter(partial(_filtered_batch, call, record), await response.read())
         else:
             reply.content = await response.read()
 
@@ -173,7 +174,7 @@ def _note_reply(record: Record, call: EngineCall, are_mapped: bool, is_filtered:
         record.coordinates = f"{reply_fix.path}={reply_fix.detail}" if are_mapped else ""
 
 
-def _filtered_batch(content: bytes, call: EngineCall, record: Record) -> bytes:
+def _filtered_batch(call: EngineCall, record: Record, content: bytes) -> bytes:
     """Each choice answers the conversation of its index, and is filtered by that one's plan."""
     reply: Json = checked_completion(content)
     for choice in reply.get("choices") or ():

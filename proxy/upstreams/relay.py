@@ -1,9 +1,11 @@
 """An engine's reply, checked and filtered. Bytes that need no change are passed on as they came."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from typing import TypeVar
 
 from pydantic_core import from_json, to_json
 
+from proxy.core.concurrency import in_thread_if
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.discovery.state import ModelState
@@ -13,7 +15,9 @@ from proxy.reply.choices import ReplyFilter
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.prediction import Prediction
 
+T = TypeVar("T")
 _CHUNKS_AWAITED = 32
+_FILTERED_IN_PLACE = 8192  # bytes; mapping this much of nothing but coordinates takes about 20 ms
 
 
 class ReplyProcessor:
@@ -109,6 +113,11 @@ class ReplyProcessor:
             if self._prediction.is_whole:
                 self.filter.rescale(self._scale if agree else None)
         return reply
+
+
+async def run_filter(function: Callable[[bytes], T], content: bytes) -> T:
+    """Filters a reply or one of its events, in a thread if it is long."""
+    return await in_thread_if(len(content) > _FILTERED_IN_PLACE, function, content)
 
 
 def checked_completion(content: bytes) -> Json:

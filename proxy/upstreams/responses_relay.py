@@ -1,6 +1,7 @@
 """The reply of an engine's own Responses route, filtered in its own format so that it stays stored and whole."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from functools import partial
 
 from pydantic_core import to_json
 
@@ -12,6 +13,7 @@ from proxy.reply import events, stored
 from proxy.reply.channel import CUT_FIELD, ReplyRules
 from proxy.reply.output_items import StreamedItem, filter_item
 from proxy.upstreams.client import parsed
+from proxy.upstreams.relay import run_filter
 
 _RESULTS = ("response.completed", "response.incomplete", "response.failed")
 _ENDINGS = (*_RESULTS, "error")
@@ -41,14 +43,8 @@ class ResponsesProcessor:
         """Gives only the events whose number is above `after`. A failure before any event is raised."""
         try:
             async for batch in events.split(chunks):
-                out = []
-                for raw in batch:
-                    if not isinstance(event := parsed(events.data_of(raw) or b""), dict):
-                        out.append(raw + b"\n\n")
-                    elif not self._ended:
-                        numbered = map(self._numbered, self._filtered(event))
-                        out += [events.named(each) for each in numbered if each["sequence_number"] > after]
-                yield b"".join(out)
+                # The events that end an item or the response repeat all of its text.
+                yield b"".join([await run_filter(partial(self._relayed, after), raw) for raw in batch])
                 if self._ended:
                     return
             raise events.ended_early()
@@ -57,6 +53,14 @@ class ResponsesProcessor:
                 raise
             self._record.error = error.code
             yield events.named(self._numbered({**error.body()["error"], "type": "error", **error.body()}))
+
+    def _relayed(self, after: int, raw: bytes) -> bytes:
+        if not isinstance(event := parsed(events.data_of(raw) or b""), dict):
+            return raw + b"\n\n"
+        if self._ended:
+            return b""
+        numbered = map(self._numbered, self._filtered(event))
+        return b"".join(events.named(each) for each in numbered if each["sequence_number"] > after)
 
     def _numbered(self, event: Json) -> Json:
         self._number += 1

@@ -215,6 +215,21 @@ def test_a_click_on_a_4k_screenshot_lands_within_4_px(start, flags):
     assert "coordinates_mapped" in fixes_of(response)
 
 
+def test_a_long_reply_is_mapped_while_other_requests_are_served(start, monkeypatch):
+    proxy, engine = start(max_image_tokens=258)
+    engine.reply = lambda _: completion('{"point_2d": [588, 336]}' * 500, prompt_tokens=None)
+    feed, meanwhile = Mapper.feed, []
+
+    def feed_after_another_request(*arguments):
+        meanwhile.append(proxy.get("/healthz").status_code)
+        return feed(*arguments)
+
+    monkeypatch.setattr(Mapper, "feed", feed_after_another_request)
+    reply = proxy.chat(user(SCREEN)).json()
+    assert reply["choices"][0]["message"]["content"] == '{"point_2d": [3836, 2156]}' * 500
+    assert set(meanwhile) == {200}
+
+
 def test_the_history_is_mapped_back_by_the_image_that_each_message_spoke_of(sanitizer_for):
     sanitizer = sanitizer_for(max_image_tokens=258)
     corner, click = '{"point_2d": [3836, 2156]}', tool_call(arguments='{"coordinate": [3836, 2156]}')

@@ -39,7 +39,8 @@ def escape_tokens(plan: Plan) -> None:
         plan.messages[index] = replace(message, parts=parts, fields=fields)
         escaper.report(message.path)
     for name in (*RENDERED_FIELDS, "tool_choice"):  # tool_choice must name a tool as it is spelled after escaping.
-        if not _holds(plan.model.control, plan.fields.get(name), plan.native.get(name)):
+        values = plan.fields.get(name), plan.native.get(name)
+        if not (any(values) and _holds(plan.model.control, *values)):
             continue
         escaper = _Escaper(plan)
         if name in plan.fields:
