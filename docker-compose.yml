@@ -50,9 +50,8 @@ services:
       HF_HUB_OFFLINE: "1"
     volumes:
       - ${MODEL_CACHE:-models}:/models:ro
+      - tmp:/tmp # Requests are spooled here, so it is on disk and not in memory.
     read_only: true
-    tmpfs:
-      - /tmp:size=64m,mode=1777
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     stop_grace_period: 310s
@@ -77,3 +76,4 @@ services:
 
 volumes:
   models:
+  tmp:

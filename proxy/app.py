@@ -33,11 +33,13 @@ def create_app(
         lifecycle.drain_on_sigterm(service)
         async with aclosing(service):
             service.router.start()
-            reloading = sources and asyncio.create_task(lifecycle.reload_on_change(service, sources))
+            tasks = [asyncio.create_task(lifecycle.sample_status(service, observer))]
+            if sources:
+                tasks.append(asyncio.create_task(lifecycle.reload_on_change(service, sources)))
             yield {"service": service}  # for `connection.Connection`
-            if reloading:
-                reloading.cancel()
-                await asyncio.wait([reloading])
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
         observer.close()
 
     app = FastAPI(

@@ -78,9 +78,7 @@ def test_every_setting_is_listed_with_its_default():
 
 
 def test_every_metric_is_listed(start):
-    exposed = re.findall(
-        r"^# TYPE (vlm_proxy_\w+) (?:counter|histogram)", start()[0].get("/metrics").text, re.MULTILINE
-    )
+    exposed = re.findall(r"^# TYPE (vlm_proxy_\w+)(?<!_created) ", start()[0].get("/metrics").text, re.MULTILINE)
     assert set(exposed) == {name for name in rows("monitoring.md") if name.startswith("vlm_proxy_")}
 
 

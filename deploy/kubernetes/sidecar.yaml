@@ -104,7 +104,7 @@ spec:
         - name: shared-memory
           emptyDir: {medium: Memory, sizeLimit: 8Gi}
         - name: tmp
-          emptyDir: {sizeLimit: 64Mi}
+          emptyDir: {sizeLimit: 5Gi} # for the requests that are spooled while the engine works
 ---
 apiVersion: v1
 kind: Service

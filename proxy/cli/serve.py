@@ -31,6 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import uvicorn
 
+    from proxy.cli import supervisor
+
     sources = options.sources(arguments)
     settings = sources.load()
     if settings.otlp_endpoint:
@@ -42,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="vlm-proxy-")
             )
-        uvicorn.run(
+        config = uvicorn.Config(
             f"{__name__}:worker",
             factory=True,
             host=settings.host,
@@ -57,6 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
             timeout_graceful_shutdown=settings.shutdown_grace,
             timeout_worker_healthcheck=60,  # A worker that is loading a tokenizer is not dead.
         )
+        supervisor.run(config)
 
 
 def _allow_more_open_files() -> None:

@@ -21,6 +21,7 @@ class MediaServices:
     ) -> None:
         self._fetcher = Fetcher(resolver)
         self._workers = MediaWorkers(cache_mib * MIB, max_inflight_megapixels * 1_000_000, count_lookup)
+        self.cache = self._workers.cache
 
     def for_request(self, limits: MediaLimits, reservation: Reservation | None = None) -> RequestMedia:
         """Without a `reservation`, only the request's own limits bound its memory."""

@@ -2,6 +2,7 @@
 
 The `Observer` opens a `Record` for each request, and the code that serves the request fills it in. When the request
 ends, the observer turns the record into Prometheus metrics, one JSON log line and, if tracing is on, one span.
+The gauges come from a `Status`, which is sampled.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,8 +11,11 @@ from typing import TextIO
 
 from proxy.observe import logs
 from proxy.observe.record import Record
+from proxy.observe.status import Status
 from proxy.observe.traces import Tracer
 from proxy.settings.schema import Settings
+
+_FLUSH_SECONDS = 2.0
 
 
 class Observer:
@@ -21,6 +25,7 @@ class Observer:
         from proxy.observe.metrics import Metrics
 
         self.metrics = Metrics()
+        self._open_requests = 0
         self._request_log = logs.RequestLog(request_log) if request_log else None
         self._tracer = Tracer(settings.otlp_endpoint) if settings.otlp_endpoint else None
 
@@ -28,9 +33,11 @@ class Observer:
     def watching(self, route: str, headers: Mapping[str, str]) -> Iterator[Record]:
         record = Record.begin(route, headers.get("x-request-id"))
         end_span = self._tracer and self._tracer.start(record, headers)
+        self._open_requests += 1
         try:
             yield record
         finally:
+            self._open_requests -= 1
             summary = record.summary()
             self.metrics.count(record)
             if self._request_log:
@@ -38,6 +45,11 @@ class Observer:
             if end_span:
                 end_span(summary)
 
+    def sample(self, status: Status) -> None:
+        self.metrics.sample(status, self._open_requests, self._request_log.writer.dropped if self._request_log else 0)
+
     def close(self) -> None:
+        if self._request_log:
+            self._request_log.writer.flush(_FLUSH_SECONDS)
         if self._tracer:
             self._tracer.close()

@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 from proxy.observe.record import Record
+from proxy.observe.status import Status
 
+_SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _OVERHEAD_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 _FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 
 
 class Metrics:
-    """The Prometheus counters and histograms of one worker. `exposition` adds up those of all workers."""
+    """The Prometheus metrics of one worker. `exposition` adds up those of all workers."""
 
     content_type = CONTENT_TYPE_LATEST
 
@@ -28,6 +32,12 @@ class Metrics:
             name = f"vlm_proxy_{name}_seconds"
             return cache(Histogram(name, meaning, ["model"], registry=self._registry, buckets=buckets).labels)
 
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"vlm_proxy_{name}", meaning, labels, registry=self._registry, multiprocess_mode="livesum")
+
+        def total(name: str, meaning: str) -> Counter:
+            return Counter(f"vlm_proxy_{name}", meaning, registry=self._registry)
+
         self._requests = counter("requests", "Requests, by the status that they got", "route", "model", "status")
         self._fixes = counter("fixes", "Requests that got a fix", "model", "code")
         self._refusals = counter("refusals", "Requests that ended in an error", "model", "code")
@@ -40,6 +50,35 @@ class Metrics:
         self._first_token = histogram(
             "first_token", "From the body's last byte to a stream's first token", _FIRST_TOKEN_BUCKETS
         )
+        self._open = gauge("open_requests", "Requests that have begun and not ended")
+        self._queued = gauge("queued_requests", "Requests that wait for memory, or for an engine to read")
+        self._held = gauge("held_bytes", "Bytes of requests and cached images", "place")
+        self._healthy = gauge("replica_healthy", "Workers that would send to the replica", "model", "upstream")
+        self._busy = gauge("replica_open_requests", "Requests that the replica was chosen for", "model", "upstream")
+        self._overflows = total("cache_overflows", "Images that were rendered again and found no room in the cache")
+        self._dropped = total("log_lines_dropped", "Lines of the request log that could not be written")
+        self._counted = {self._overflows: 0, self._dropped: 0}
+        self._replicas: set[tuple[str, str]] = set()
+
+    def sample(self, status: Status, open_requests: int, dropped_lines: int) -> None:
+        self._open.set(open_requests)
+        self._queued.set(status.queued_requests)
+        self._held.labels("memory").set(status.bytes_in_memory)
+        self._held.labels("spool").set(status.bytes_spooled)
+        self._held.labels("cache").set(status.bytes_cached)
+        for counter, count in [(self._overflows, status.cache_overflows), (self._dropped, dropped_lines)]:
+            counter.inc(count - self._counted[counter])
+            self._counted[counter] = count
+        replicas = {(replica.model, replica.url): replica for replica in status.replicas}
+        for labels, replica in replicas.items():
+            self._healthy.labels(*labels).set(replica.is_healthy)
+            self._busy.labels(*labels).set(replica.open_requests)
+        for labels in self._replicas - replicas.keys():  # A reload has removed these.
+            for gauge in (self._healthy, self._busy):
+                gauge.labels(*labels).set(0)
+                if _SHARED_FOLDER not in os.environ:  # Series cannot be taken out of the files that workers share.
+                    gauge.remove(*labels)
+        self._replicas = {*replicas}
 
     def count_lookup(self, hit: bool) -> None:
         self._lookups("hit" if hit else "miss").inc()
@@ -66,8 +105,22 @@ class Metrics:
             self._first_token(model).observe(record.time_to_first_token)
 
     def exposition(self) -> bytes:
-        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        if _SHARED_FOLDER not in os.environ:
             return generate_latest(self._registry)
+        _forget_dead_workers()
         all_workers = CollectorRegistry()
         MultiProcessCollector(all_workers)  # type: ignore[no-untyped-call]
         return generate_latest(all_workers)
+
+
+def _forget_dead_workers() -> None:
+    """Otherwise the gauges of a worker that was killed and replaced would stay in the sums."""
+    if os.name != "posix":  # On Windows, the signal below is not a mere question.
+        return
+    for path in Path(os.environ[_SHARED_FOLDER]).glob("gauge_livesum_*.db"):
+        pid = int(path.stem.rpartition("_")[2])
+        try:
+            os.kill(pid, 0)
+        except (ProcessLookupError, PermissionError):
+            with suppress(FileNotFoundError):  # Another worker was quicker.
+                mark_process_dead(pid)  # type: ignore[no-untyped-call]

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proxy.core.errors import ErrorCode
+from proxy.core.json_values import dig
 
 CLIENT_LEFT = 499  # nginx logs this status for a client that has disconnected.
+MOST_LOGGED_SIZES = 64  # A longer line could be mixed with that of another worker.
 _USABLE_ID = re.compile(r"[\w.:=/+-]{1,128}", re.ASCII)
 
 
@@ -23,6 +25,7 @@ class Record:
     # This is a metric label, so it is the operator's or the engine's name for the model, never the client's.
     model: str = ""
     path: str = ""  # This is the path that the client asked for, if it matches no route.
+    key: str = ""  # This is the name of the client's key, if the key has one.
     upstream: str | None = None
     status: int = CLIENT_LEFT
     error: ErrorCode | None = None
@@ -32,10 +35,13 @@ class Record:
     cut: str | None = None
     images: int = 0
     resized: list[str] = field(default_factory=list)  # each image's place, and its sizes before and after
+    image_sizes: list[str] = field(default_factory=list)  # These are the newest images, resized or not.
     coordinates: str = ""  # This says the same of the image whose pixels the reply is mapped to.
     image_tokens_saved: int = 0
     predicted_tokens: int | None = None
     prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cached_tokens: int | None = None
     received: float | None = None  # The body's last byte arrived at this time.
     forwarded: float | None = None
     first_token: float | None = None
@@ -52,6 +58,12 @@ class Record:
     def time_to_first_token(self) -> float | None:
         return self.first_token - self.received if self.first_token and self.received else None
 
+    def note_usage(self, usage: object) -> None:
+        """Takes the counts from the `usage` of an engine's reply, in the words of whichever route."""
+        self.prompt_tokens = _count(usage, ["prompt_tokens"], ["input_tokens"]) or self.prompt_tokens
+        self.completion_tokens = _count(usage, ["completion_tokens"], ["output_tokens"])
+        self.cached_tokens = _count(usage, *_CACHED) or self.cached_tokens
+
     def summary(self) -> dict[str, Any]:
         seconds = {
             "duration_ms": time.perf_counter() - self.started,
@@ -64,8 +76,21 @@ class Record:
         }
 
 
+def _count(usage: object, *paths: list[str]) -> int | None:
+    for path in paths:
+        if isinstance(count := dig(usage, *path), int) and count > 0:
+            return count
+    return None
+
+
+_CACHED = (
+    ["prompt_tokens_details", "cached_tokens"],
+    ["input_tokens_details", "cached_tokens"],
+    ["cache_read_input_tokens"],
+)
 _SUMMARISED = (
-    *("request_id", "route", "path", "model", "upstream", "status", "error"),
+    *("request_id", "route", "path", "key", "model", "upstream", "status", "error"),
     *("fixes", "would_fix", "would_refuse", "cut"),
-    *("images", "image_tokens_saved", "predicted_tokens", "prompt_tokens"),
+    *("images", "image_sizes", "image_tokens_saved"),
+    *("predicted_tokens", "prompt_tokens", "completion_tokens", "cached_tokens"),
 )

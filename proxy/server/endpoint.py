@@ -59,7 +59,7 @@ class Endpoint:
             async with AsyncExitStack() as opened:
                 try:
                     if self.needs_key:
-                        headers.check_key(received, router.settings)
+                        record.key = headers.check_key(received, router.settings)
                     reply = await self.handler(HttpContext(Request(scope, receive), received, router, opened, record))
                 except ClientDisconnect:
                     raise

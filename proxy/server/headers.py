@@ -24,17 +24,23 @@ def from_scope(scope: Scope) -> dict[str, str]:
     return {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
 
 
-def check_key(received: Mapping[str, str], settings: Settings) -> None:
-    if not settings.api_key:
-        return
+def check_key(received: Mapping[str, str], settings: Settings) -> str:
+    """Returns the name of the client's key, which is empty unless the keys have names."""
+    keys = settings.api_key
+    if not keys:
+        return ""
     scheme, _, bearer = received.get("authorization", "").partition(" ")
     offered = [bearer.strip() if scheme.lower() == "bearer" else "", received.get("x-api-key", "")]
     # Every pair is compared, so the time taken tells nothing of which key came close.
-    matches = [
-        hmac.compare_digest(each.encode("latin-1"), key.encode()) for each in offered for key in settings.api_key
+    names = [
+        name
+        for name, key in (keys.items() if isinstance(keys, dict) else [("", key) for key in keys])
+        for each in offered
+        if hmac.compare_digest(each.encode("latin-1"), key.encode())
     ]
-    if not any(matches):
+    if not names:
         raise ProxyError(ErrorCode.INVALID_API_KEY, "Send the proxy's key as `Authorization: Bearer KEY`.")
+    return names[0]
 
 
 def client_of(received: Mapping[str, str]) -> tuple[str | None, str | None]:

@@ -1,4 +1,4 @@
-"""What happens to a running proxy from outside: its files change, or it is told to end."""
+"""What happens to a running proxy apart from requests: it is sampled, its files change, or it is told to end."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import signal
 import threading
 from types import FrameType
 
+from proxy.observe import Observer
 from proxy.settings.schema import NEED_A_RESTART
 from proxy.settings.sources import Sources
 from proxy.upstreams.service import Service
@@ -35,6 +36,13 @@ async def reload_on_change(service: Service, sources: Sources) -> None:
             log.warning("A change of %s takes a restart.", ", ".join(stale))
         await service.reconfigure(settings)
         log.info("The configuration is reloaded.")
+
+
+async def sample_status(service: Service, observer: Observer) -> None:
+    """Any worker may be the one that is asked for the metrics, so each keeps its own share of them fresh."""
+    while True:
+        observer.sample(service.status())
+        await asyncio.sleep(POLL_SECONDS)
 
 
 def drain_on_sigterm(service: Service) -> None:

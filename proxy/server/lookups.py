@@ -14,6 +14,8 @@ from proxy.upstreams import listing
 from proxy.upstreams.forwarding import Reply, RequestContext
 from proxy.upstreams.service import Service
 
+_METRICS_TIMEOUT = 10.0  # seconds
+
 
 async def models(http: HttpContext) -> Reply:
     forwarded = headers.for_engine(http.request.headers, http.router.settings, http.record)
@@ -29,6 +31,19 @@ async def load(http: HttpContext) -> Reply:
         return Reply(to_json({"server_load": sum(loads)}))
     failure = next((answer for answer in answers if isinstance(answer, ProxyError)), None)
     raise failure or ProxyError(ErrorCode.NOT_FOUND, "The engine has no /load route.")
+
+
+async def engine_metrics(http: HttpContext) -> Reply:
+    """An engine's own `/metrics`, for an autoscaler that can reach the engine only through the proxy."""
+    engines = {replica.client.root: (replica, pool) for pool in http.router.pools for replica in pool.replicas}
+    url = http.request.query_params.get("upstream", next(iter(engines)) if len(engines) == 1 else "")
+    if url not in engines:
+        message = "Give ?upstream= the URL of one engine, as the label of vlm_proxy_replica_healthy has it."
+        raise ProxyError(ErrorCode.INVALID_REQUEST, message, "upstream")
+    replica, pool = engines[url]
+    forwarded = headers.for_engine(http.request.headers, pool.settings, http.record)
+    response = await replica.client.open("/metrics", forwarded, [], _METRICS_TIMEOUT, "GET")
+    return Reply(await response.read(), status=response.status, headers=response.headers)
 
 
 async def stored_response(service: Service, http: HttpContext) -> Reply:

@@ -40,6 +40,7 @@ def serving(app: FastAPI, service: Service, observer: Observer) -> ASGIApp:
         app.add_route(path, _ForMethods(methods, served, wrong_method))  # type: ignore[arg-type]
 
     async def metrics(_: Request) -> Response:
+        observer.sample(service.status())
         return Response(await run_in_threadpool(observer.metrics.exposition), media_type=observer.metrics.content_type)
 
     async def ui(scope: Scope, receive: Receive, send: Send) -> None:
@@ -61,6 +62,7 @@ def serving(app: FastAPI, service: Service, observer: Observer) -> ASGIApp:
     add("/health", _GET, request_response(partial(probes.health, service)))
     add("/ping", (*_GET, *_POST), request_response(partial(probes.health, service)))
     add("/metrics", _GET, request_response(metrics))
+    add("/metrics/engine", _GET, endpoint(lookups.engine_metrics))
     app.router.default = not_found
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:

@@ -11,11 +11,13 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    Tag,
     field_validator,
     model_validator,
 )
@@ -63,6 +65,11 @@ Word = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Word], BeforeValidator(_comma_list)]
 Texts = Annotated[list[Word], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Routes = Annotated[list[Annotated[str, Field(pattern=r"^/[\w/.-]+$")]], BeforeValidator(_comma_list)]
+# In the file, keys can be a mapping from their names.
+Keys = Annotated[
+    Annotated[Names, Tag("keys")] | Annotated[dict[Word, Word], Tag("named")],
+    Discriminator(lambda value: "named" if isinstance(value, dict) else "keys"),
+]
 EngineUrl = Annotated[str, AfterValidator(_engine_root)]
 
 
@@ -161,7 +168,7 @@ class Settings(SanitizerSettings):
     shutdown_delay: NonNegativeFloat = Field(0, description="seconds to go on accepting requests after SIGTERM")
     shutdown_grace: PositiveInt = Field(300, description="seconds that open requests then get to finish")
 
-    api_key: Names = Field([], repr=False, description="key that clients must send; repeatable")
+    api_key: Keys = Field([], repr=False, description="key that clients must send; repeatable")
     allow_route: Routes = Field([], description="another route of the engine's to pass on, unchecked; repeatable")
     allow_origin: Names = Field([], description="origin that browsers may call from (CORS); repeatable")
     no_ui: bool = Field(False, description="turn the inspector page, /proxy/ui, off")

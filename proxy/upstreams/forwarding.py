@@ -1,8 +1,9 @@
 """Sends a sanitized request to an engine, and filters the reply."""
 
+import json
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,7 +14,7 @@ from proxy.core.inline_files import JsonSegments, to_json_segments
 from proxy.core.memory import Reservation
 from proxy.discovery.state import ModelState
 from proxy.engines.failures import EngineError
-from proxy.observe.record import Record
+from proxy.observe.record import MOST_LOGGED_SIZES, Record
 from proxy.reply import assembly
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.plan import Plan
@@ -24,6 +25,8 @@ from proxy.upstreams.relay import ReplyProcessor, checked_completion, run_filter
 from proxy.upstreams.responses_relay import ResponsesProcessor
 from proxy.upstreams.router import Pool
 from proxy.upstreams.upstream import Upstream
+
+_USAGE_WITHIN = 4096  # Engines write the usage within this many bytes of a reply's end.
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,7 @@ def note_plan(record: Record, call: EngineCall) -> None:
     visuals = [visual for plan in call.plans for visual in plan.visuals]
     record.images, record.image_tokens_saved = len(visuals), sum(map(image_tokens_saved, call.plans))
     record.resized = [f"{visual.path}={visual.unscaled}->{visual.size}" for visual in visuals if visual.is_resized]
+    record.image_sizes = [f"{visual.unscaled}->{visual.size}" for visual in visuals[-MOST_LOGGED_SIZES:]]
 
 
 async def _unread_reply(context: RequestContext, opening: Awaitable[client.Response]) -> Reply:
@@ -114,7 +118,9 @@ async def _unread_reply(context: RequestContext, opening: Awaitable[client.Respo
     context.scope.callback(response.close)
     if response.is_stream:
         return Reply(b"", response.chunks(), response.status, response.headers)
-    return Reply(await response.read(), None, response.status, response.headers)
+    content = await response.read()
+    context.record.note_usage(_usage_in(content))
+    return Reply(content, None, response.status, response.headers)
 
 
 async def _filtered_reply(
@@ -151,11 +157,20 @@ async def _filtered_reply(
             reply.content = await run_filter(partial(_filtered_batch, call, record), await response.read())
         else:
             reply.content = await response.read()
+            record.note_usage(_usage_in(reply.content))
 
     if isinstance(relay, ReplyProcessor):
         are_mapped = relay.filter.scale is not None
     _note_reply(record, call, are_mapped, is_filtered=reply.rest is None and not plan.native.get("background"))
     return reply
+
+
+def _usage_in(content: bytes) -> object:
+    """Finds the `usage` of a reply without parsing the rest, which can be megabytes of embeddings."""
+    _, key, rest = content[-_USAGE_WITHIN:].rpartition(b'"usage":')
+    with suppress(ValueError):
+        return json.JSONDecoder().raw_decode(rest.decode().lstrip())[0] if key else None
+    return None
 
 
 async def _error_in(response: client.Response, plan: Plan) -> EngineError:
@@ -177,6 +192,7 @@ def _note_reply(record: Record, call: EngineCall, are_mapped: bool, is_filtered:
 def _filtered_batch(call: EngineCall, record: Record, content: bytes) -> bytes:
     """Each choice answers the conversation of its index, and is filtered by that one's plan."""
     reply: Json = checked_completion(content)
+    record.note_usage(reply.get("usage"))
     for choice in reply.get("choices") or ():
         filtered = call.reply_filter(choice["index"])
         filtered.apply({"choices": [choice]}, whole=True)

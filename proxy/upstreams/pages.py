@@ -15,7 +15,7 @@ from proxy.core.conversation import Batch, Conversation, Json, Route
 from proxy.core.errors import ProxyError
 from proxy.core.json_values import dig
 from proxy.core.memory import MIB, Reservation
-from proxy.observe.record import Record
+from proxy.observe.record import MOST_LOGGED_SIZES, Record
 from proxy.reply import assembly, events
 from proxy.reply.pages import PageAnswer, PageJoiner, add_usage
 from proxy.sanitize.split import NeedsSplitting, Page, Split
@@ -167,5 +167,7 @@ def _add_to_record(whole: Record, call: Record) -> None:
     whole.image_tokens_saved += call.image_tokens_saved
     whole.resized += [entry for entry in call.resized if entry not in whole.resized]
     whole.forwarded = min(filter(None, (whole.forwarded, call.forwarded)), default=None)
-    if call.prompt_tokens:
-        whole.prompt_tokens = (whole.prompt_tokens or 0) + call.prompt_tokens
+    whole.image_sizes = [*whole.image_sizes, *call.image_sizes][-MOST_LOGGED_SIZES:]
+    whole.prompt_tokens = (whole.prompt_tokens or 0) + (call.prompt_tokens or 0)
+    whole.completion_tokens = (whole.completion_tokens or 0) + (call.completion_tokens or 0)
+    whole.cached_tokens = (whole.cached_tokens or 0) + (call.cached_tokens or 0)

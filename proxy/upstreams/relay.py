@@ -112,6 +112,8 @@ class ReplyProcessor:
             agree = self._prediction.compare(self._state, tokens, decides_coordinates=bool(self._scale))
             if self._prediction.is_whole:
                 self.filter.rescale(self._scale if agree else None)
+        if reply.get("usage"):
+            self._record.note_usage(reply["usage"])
         return reply
 
 

@@ -112,7 +112,7 @@ class ResponsesProcessor:
             self._rules = rules
         self._response = response
         if not self._is_stored:
-            self._record.prompt_tokens = (response.get("usage") or {}).get("input_tokens")
+            self._record.note_usage(response.get("usage"))
         for index, item in enumerate(response.get("output") or ()):
             stop = filter_item(item, self._rules)
             if stop is not None and response.get("status") == "incomplete":

@@ -16,6 +16,7 @@ from proxy.engines.failures import EngineError, Limit
 from proxy.media.fetch import Resolver
 from proxy.media.request import RequestMedia
 from proxy.media.services import MediaServices
+from proxy.observe.status import ReplicaStatus, Status
 from proxy.sanitize import fallbacks
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.prediction import Prediction
@@ -76,6 +77,17 @@ class Service:
             self.router, router = router, self.router
         finally:
             await router.stop()
+
+    def status(self) -> Status:
+        replicas = [(pool.name or "", replica) for pool in self.router.pools for replica in pool.replicas]
+        return Status(
+            queued_requests=self.limiter.queued + sum(replica.backlog.queued for _, replica in replicas),
+            bytes_in_memory=self.limiter.held,
+            bytes_spooled=self.spool.used,
+            bytes_cached=self._media.cache.weight,
+            cache_overflows=self._media.cache.turned_away,
+            replicas=[ReplicaStatus(name, each.client.root, each.is_usable, each.busy) for name, each in replicas],
+        )
 
     async def throttle_admission(self) -> None:
         """Spreads a burst over rounds of the event loop. In one, it would stall streams and time out connections."""

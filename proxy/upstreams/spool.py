@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import pickle
+import shutil
 import tempfile
 from typing import IO, Generic, TypeVar
 
-from proxy.core.memory import Reservation
+from proxy.core.memory import MIB, Reservation
 from proxy.media.request import RequestMedia
 from proxy.sanitize.engine_call import EngineCall
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_LEFT_FREE = 64 * MIB  # The workers' metrics and the models' files live in the same folder.
 
 
 class Spool:
@@ -28,7 +30,7 @@ class Spool:
             return None
         self.used += size
         try:
-            file = await asyncio.to_thread(_pickled, value)
+            file = await asyncio.to_thread(_pickled, value, size)
         except OSError as error:
             self.used -= size
             if not self._is_failing:
@@ -111,7 +113,9 @@ class HeldRequest(Generic[T]):
         self._reservation.release()
 
 
-def _pickled(value: object) -> IO[bytes]:
+def _pickled(value: object, size: int) -> IO[bytes]:
+    if shutil.disk_usage(tempfile.gettempdir()).free < size + _LEFT_FREE:
+        raise OSError("it is nearly full")
     file = tempfile.TemporaryFile()  # noqa: SIM115 (it outlives the function)
     pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
     file.flush()

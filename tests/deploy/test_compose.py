@@ -22,7 +22,7 @@ def compose(programs):
 
 
 def container_of(service):
-    paths = [volume["target"] for volume in service["volumes"]] + [entry.split(":")[0] for entry in service["tmpfs"]]
+    paths = [volume["target"] for volume in service["volumes"]]
     env = {name: value for name, value in service["environment"].items() if value is not None}
     return Container(service["ports"][0]["target"], service.get("command"), env, {path: {} for path in paths})
 

@@ -1,6 +1,6 @@
-import io
 import json
 import os
+from pathlib import Path
 
 import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -8,10 +8,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.requests import Request
 from starlette.responses import Response
 
-from proxy.observe.logs import RequestLog
+from proxy.app import create_app
+from proxy.core.conversation import Route
+from proxy.observe.logs import MOST_WAITING, RequestLog
+from proxy.settings.schema import Settings
 from tests.support.engine import chunk, completion, refusal, stream
 from tests.support.requests import image, user
-from tests.support.servers import serving, wait_for
+from tests.support.routes import body_for
+from tests.support.servers import Client, serving, wait_for
 
 CHAT = "/v1/chat/completions"
 
@@ -107,9 +111,73 @@ def test_a_span_joins_the_clients_trace_to_the_engines(start, stack, monkeypatch
 
 
 def test_a_request_log_that_cannot_be_written_is_reported_once(caplog):
-    stream = io.StringIO()
-    stream.close()
-    requests = RequestLog(stream)
-    for _ in range(3):
-        requests.write({"status": 200})
-    assert caplog.text.count("The request log cannot be written") == 1
+    with Path(os.devnull).open() as read_only:
+        requests = RequestLog(read_only)
+        for _ in range(3):
+            requests.write({"status": 200})
+            requests.writer.flush(10)
+    assert (caplog.text.count("The request log cannot be written"), requests.writer.dropped) == (1, 3)
+
+
+def test_lines_that_nobody_reads_are_dropped_and_counted_and_the_rest_stay_whole():
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as reader, os.fdopen(writing, "w") as stream:
+        requests, count = RequestLog(stream), MOST_WAITING + 5000
+        for number in range(count):
+            requests.write({"number": number})
+        kept = count - requests.writer.dropped
+        assert MOST_WAITING <= kept < count
+        numbers = [json.loads(reader.readline())["number"] for _ in range(kept)]
+        assert numbers == sorted(set(numbers))
+
+
+def test_a_line_has_the_keys_name_the_tokens_and_the_sizes_on_every_route(engine_for, stack, tmp_path):
+    engine, log = engine_for(), tmp_path / "log"
+    usage = {"prompt_tokens": 110, "completion_tokens": 7, "prompt_tokens_details": {"cached_tokens": 96}}
+    in_other_words = {"input_tokens": 110, "output_tokens": 7, "input_tokens_details": {"cached_tokens": 96}}
+
+    def reply(body):
+        if body.get("stream"):
+            return stream(chunk("a", "stop"), {"choices": [], "usage": usage})
+        return {"output": [], "usage": in_other_words} if "input" in body else completion() | {"usage": usage}
+
+    engine.reply = reply
+    settings = Settings(upstream=engine.url, api_key={"scanner": "one", "agent": "two"}, max_image_tokens=102)
+    app = create_app(settings, request_log=stack.enter_context(log.open("w")))
+    proxy, key = Client(stack.enter_context(serving(app, lifespan="on")), "alias"), {"x-api-key": "two"}
+    question = user(image(1120, 1120))
+    assert proxy.chat(question, headers={"x-api-key": "agent"}).status_code == 401
+    proxy.chat(question, headers=key, stream=True, stream_options={"include_usage": True})
+    for route in (Route.CHAT, Route.MESSAGES, Route.RESPONSES, Route.EMBEDDINGS):
+        proxy.post(route, json={"model": "alias", **body_for(route, [question])}, headers=key)
+    wait_for(lambda: log.read_text().count("\n") == 6)
+    refused, *lines = map(json.loads, log.read_text().splitlines())
+    assert "key" not in refused
+    for line in lines:
+        assert (line["key"], line["image_sizes"]) == ("agent", ["1120x1120->280x280"])
+        assert [line[f"{kind}_tokens"] for kind in ("prompt", "completion", "cached")] == [110, 7, 96]
+
+
+def test_gauges_show_what_is_open_and_held(start):
+    proxy, engine = start()
+    engine.reply = lambda _: stream(chunk("a"), hang=True)
+    with proxy.create(user(image(8000, 20)), stream=True):
+        seen = samples(proxy)
+    (replica,) = [key[1:] for key in seen if key[0] == "replica_healthy"]
+    assert [seen["replica_healthy", *replica], seen["replica_open_requests", *replica]] == [1, 1]
+    assert [seen["open_requests",], seen["queued_requests",], seen["held_bytes", "memory"]] == [1, 0, 0]
+    assert seen["held_bytes", "cache"] > 0
+    engine.loading = True
+    wait_for(lambda: [samples(proxy)[key] for key in [("open_requests",), ("replica_healthy", *replica)]] == [0, 0])
+
+
+def test_an_engines_own_metrics_are_passed_on_behind_the_key(proxy_to, engine_for):
+    first, second, key = engine_for(), engine_for(), {"x-api-key": "mine"}
+    alone = proxy_to(first.url, api_key="mine")
+    assert alone.get("/metrics/engine").status_code == 401
+    assert alone.get("/metrics/engine", headers=key).text == "open_requests 0\n"
+    both = proxy_to(models={"alias": {"upstreams": [first.url, second.url]}})
+    assert both.get("/metrics/engine", params={"upstream": second.url}).status_code == 200
+    for params in ({}, {"upstream": alone.url}):
+        assert both.get("/metrics/engine", params=params).status_code == 400
+    assert [engine.paths.count("/metrics") for engine in (first, second)] == [1, 1]

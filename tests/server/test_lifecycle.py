@@ -1,4 +1,5 @@
 import logging
+import socket
 import threading
 
 from tests.support.engine import chunk, stream
@@ -42,15 +43,23 @@ def test_a_configmap_swap_is_applied_without_dropping_a_request_and_a_bad_file_i
     assert caplog.text.count("is not reloaded") == 1
 
 
-def test_sigterm_turns_unready_and_lets_a_stream_finish(command, engine_for):
+def is_refused(proxy):
+    try:
+        socket.create_connection(("127.0.0.1", int(proxy.url.rpartition(":")[2])), 10).close()
+    except ConnectionRefusedError:
+        return True
+    return False
+
+
+def test_sigterm_turns_unready_then_refuses_connections_and_lets_a_stream_finish(command, engine_for):
     engine, release = engine_for(), threading.Event()
     engine.reply = lambda body: stream(chunk("Before"), release, chunk(" after", "stop")) if body.get("stream") else {}
-    proxy = command("--upstream", engine.url, "--shutdown-delay", 2)
+    proxy = command("--upstream", engine.url, "--shutdown-delay", 2, "--workers", 2)
     open_stream = proxy.create(user("Hi"), stream=True)
     proxy.process.terminate()
     wait_for(lambda: proxy.get("/readyz").status_code == 503)
     assert proxy.chat(user("Hi")).status_code == 200
-    wait_for(lambda: not proxy.answers("/healthz"))
+    wait_for(lambda: is_refused(proxy))
     release.set()
     assert "".join(piece.choices[0].delta.content for piece in open_stream) == "Before after"
     wait_for(lambda: proxy.process.poll() is not None)

@@ -136,6 +136,8 @@ class Engine:
         match self.kind, path:
             case _, "/health" | "/ready":
                 return {}
+            case _, "/metrics":
+                return Response(f"open_requests {self.open_requests}\n", media_type="text/plain")
             case _, "/v1/models":
                 return {"object": "list", "data": self.cards}
             case "vllm", "/version":

@@ -34,7 +34,8 @@ resources:
   requests: {cpu: 500m, memory: 1Gi}
   limits: {memory: 3Gi}
 
-tmpSize: 1Gi # /tmp holds the models' config and tokenizer files, and the workers' metrics
+# /tmp holds spooled requests (max_spool_mib for each worker), the models' config and tokenizer files, and metrics.
+tmpSize: 5Gi
 
 service:
   type: ClusterIP
