@@ -16,6 +16,7 @@ geometry:
   tile_tokens: 100
   row_tokens: 10
   overview_tokens: 272
+  overview_side: 1024
   wrappers: 1
   min_tiles: 2
   max_tiles: 6
