@@ -7,6 +7,7 @@ match:
 placeholder: <image>
 pad: <image>
 vision_tokens: ['<image>']
+images_first: true
 turns:
   stops: [<｜end▁of▁sentence｜>]
   tokens: [<｜begin▁of▁sentence｜>, <|User|>, <|Assistant|>]

@@ -6,6 +6,7 @@ match:
 placeholder: <|img|><|imgpad|><|endofimg|>
 pad: <|imgpad|>
 vision_tokens: ['<\|(?:img|imgpad|endofimg)\|>']
+images_first: true
 turns:
   stops: [<|endofassistant|>, <|endoftext|>]
   tokens: [<|system|>, <|endofsystem|>, <|user|>, <|endofuser|>, <|assistant|>]

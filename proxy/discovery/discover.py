@@ -84,7 +84,7 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
             measured, measured_by = await measuring.measure(query, dialect, model_files, settings.processor_kwargs)
             if measured:
                 reason += f"; image cost measured by {measured_by}"
-    behavior = await dialect.probe_template(query, family, templates)
+    behavior = replace(await dialect.probe_template(query, family, templates), images_first=family.images_first)
     our_turn = await encode(await attempt(locally(behavior.template), ONE_TURN) or "")
     note = await encode(NOTE)
     context, context_origin = _context_length(settings, facts.context_length, model_files)

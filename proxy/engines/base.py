@@ -145,7 +145,8 @@ class Dialect:
 
     def _needs_one_text(self, message: Message, behavior: TemplateBehavior) -> bool:
         if behavior.typing is PlaceholderMode.INTERLEAVED:
-            return wire.has_text_before_an_image(message) or wire.has_typed_marker(message)
+            keeps_order = not behavior.images_first and wire.has_text_before_an_image(message)
+            return keeps_order or wire.has_typed_marker(message)
         return behavior.typing is PlaceholderMode.ALWAYS and bool(message.visuals)
 
     # These read its failures.

@@ -72,6 +72,7 @@ class TemplateBehavior:
     typing: PlaceholderMode = PlaceholderMode.NEVER
     marker: str = ""
     adds_newline: bool = False  # The template writes a newline after each image.
+    images_first: bool = False  # The model is better off if the engine moves images to the front, so that is let be.
     roles: RoleRules = RoleRules()
     video: VideoSupport = VideoSupport()
     end_of_turn: str | None = None

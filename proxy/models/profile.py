@@ -119,6 +119,7 @@ class Profile(_Strict):
     placeholder: _Token | None = None  # vLLM expands this into an image. {n} stands for the image's number.
     pad: _Token | None = None  # The expanded placeholder repeats this token.
     vision_tokens: tuple[_TokenPattern, ...] = ()
+    images_first: bool = False  # It was trained only on prompts that begin with the image.
     turns: Turns = Turns()
     backbones: dict[str, Backbone] = {}  # The keys are the types of the language models whose chat format differs.
     geometry: AnyGeometry

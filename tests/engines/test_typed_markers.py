@@ -57,3 +57,12 @@ def test_on_lmdeploy_one_typed_marker_makes_the_proxy_type_them_all(sanitizer_fo
     sanitizer.chat(user(image(), "First."), assistant(), user("<IMAGE_TOKEN>\nSecond.", image()))
     texts = [outline(message).replace("@", "") for message in sanitizer.last["messages"][::2]]
     assert texts == ["<IMAGE_TOKEN>\nFirst.", "<IMAGE_TOKEN>\nSecond."]
+
+
+def test_a_model_that_needs_its_image_first_is_left_to_an_engine_that_puts_it_there(folders, stack, proxy_to):
+    engine = Vllm073(folders / "deepseek", release="0.7.3")
+    engine.content_format = "string"
+    proxy = proxy_to(stack.enter_context(serving(engine)), profile="deepseek-ocr")
+    for text, expected in [("Free OCR.", "Free OCR.@"), ("Read <image> aloud.", "Read <image> aloud.@")]:
+        proxy.chat(user(text, image()))
+        assert outline(engine.last["messages"][0]) == expected
