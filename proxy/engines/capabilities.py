@@ -34,6 +34,7 @@ class LaunchFlags:
     image_limit: str = "the engine's limit"
     image_limit_value: str | None = None  # The flag's value, with %d for the number of images.
     chat_template: str | None = None  # It takes a Jinja file.
+    special_tokens: str | None = None  # It makes every reply keep its special tokens, where no request field can.
     generation_config: str | None = None  # It takes a folder with a generation_config.json.
 
 

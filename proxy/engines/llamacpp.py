@@ -47,7 +47,7 @@ class LlamaCpp(Dialect):
                 *((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
                 (Limit.SOUNDS, "audio input is not supported - hint: "),
             ),
-            flags=LaunchFlags(chat_template="--chat-template-file"),
+            flags=LaunchFlags(chat_template="--chat-template-file", special_tokens="--special"),
         )
 
     def answers_to(self, card: Json, name: str) -> bool:

@@ -51,7 +51,7 @@ class Launch(BaseModel):
     engine: str
     releases: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))] = ""
     flags: str
-    purpose: str  # It completes the sentence "The flags are needed to ...".
+    purpose: str  # It completes the sentence "This model needs a launch flag to ...".
     defaults: Annotated[dict[str, Any], AfterValidator(checked_defaults)] = {}
 
     def is_for(self, engine: str, version: Version) -> bool:

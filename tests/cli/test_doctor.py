@@ -113,3 +113,10 @@ def test_a_recipes_launch_flag_is_named_for_the_releases_that_have_it(engine_for
 
 def test_a_default_that_the_engine_is_not_known_to_take_is_named(engine_for, doctor):
     assert "default for skip_special_tokens is not sent" in doctor(engine_for("docling", kind="other"))[1]
+
+
+def test_an_engine_with_a_flag_for_special_tokens_has_it_named_and_may_print_its_stop(engine_for, doctor):
+    engine = engine_for("docling", kind="llamacpp")
+    engine.reply = lambda body: completion("Paris<|end_of_text|>")
+    _, said = doctor(engine, "--profile", "granite-docling")
+    assert all(words in said for words in ("Start llama.cpp with --special", "ok stopping"))

@@ -26,6 +26,9 @@ async def check(client: ProbeClient) -> Finding:
 
 def _missed(model: ModelInfo, alone: Answer, helped: Answer) -> Stop | None:
     printed = [stop for stop in model.stops if stop.text in alone.text]
+    # Under its flag for special tokens, an engine prints the very token at which it stops.
+    if model.dialect.capabilities.flags.special_tokens and alone.finished:
+        printed = [stop for stop in printed if alone.text.partition(stop.text)[2]]
     if printed:
         return min(printed, key=lambda stop: alone.text.index(stop.text))
     # A special token is not printed. Two answers that differ from the start prove nothing, though.

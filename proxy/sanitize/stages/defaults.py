@@ -21,7 +21,8 @@ def apply(plan: Plan) -> None:
     if is_left_to_profile and plan.fields.get("skip_special_tokens") is False and not plan.fields.get("echo"):
         # The profile is after the model's markup. The engine now writes out the tokens of the chat format as well.
         turns = plan.model.profile.turns
-        plan.hidden_tokens = sorted({*turns.stops, *turns.tokens, *(stop.text for stop in plan.model.stops)})
+        models_stops = (stop.text for stop in plan.model.stops if not stop.from_operator)
+        plan.hidden_tokens = sorted({*turns.stops, *turns.tokens, *models_stops})
 
 
 def _fill(plan: Plan, name: str, default: Any, origin: str) -> None:
