@@ -12,7 +12,17 @@ RUN python -m venv --without-pip /opt/vlm-proxy \
  && python -m pip --python /opt/vlm-proxy/bin/python install --no-cache-dir --only-binary :all: \
       --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
+# PDFs often name a Chinese, Japanese or Korean font without embedding it. This one covers all three in 5 MB.
+FROM ${BASE} AS fonts
+WORKDIR /download
+RUN mkdir partial \
+ && apt-get -q -o Dir::State::Lists=/download -o Dir::Cache=/download update \
+ && apt-get -q -o Dir::State::Lists=/download -o Dir::Cache=/download download fonts-wqy-microhei \
+ && dpkg-deb --extract fonts-wqy-microhei_*.deb /fonts
+
 FROM ${BASE}
+COPY --from=fonts /fonts/usr/share/fonts /usr/share/fonts
+COPY --from=fonts /fonts/usr/share/doc /usr/share/doc
 COPY --from=build /opt/vlm-proxy /opt/vlm-proxy
 # Whatever is written, such as model files from the hub, goes under /tmp, so that the root can be read-only.
 ENV PATH=/opt/vlm-proxy/bin:$PATH \

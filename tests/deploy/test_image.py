@@ -76,6 +76,28 @@ def test_it_serves_a_video_as_its_own_user_on_read_only_files(image, public, sta
         image.check_health(port)
 
 
+# The replay's root is not the system's, so PDFium has to be told where the image's fonts are.
+DRAW_WITH_FONTS = """
+import ctypes, sys
+from pypdfium2 import raw
+from proxy.media import pdf_process
+folders = ctypes.cast((ctypes.c_char_p * 2)(sys.argv[1].encode()), ctypes.POINTER(ctypes.POINTER(ctypes.c_char)))
+raw.FPDF_DestroyLibrary()
+raw.FPDF_InitLibraryWithConfig(raw.FPDF_LIBRARY_CONFIG(version=2, m_pUserFontPaths=folders))
+_, pixels, missing_fonts = pdf_process.answer(bytes.fromhex(sys.argv[2]), "draw", 0, (200, 100), 200)
+print("darkest", min(pixels), "missing", *missing_fonts)
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "font"),
+    [("金额", "STSong-Light"), ("臺灣", "MSung-Light"), ("です", "HeiseiMin-W3"), ("청구서", "HYSMyeongJo-Medium")],
+)
+def test_it_has_a_font_for_text_that_a_pdf_does_not_embed(image, text, font):
+    arguments = (image.replay.inside("/usr/share/fonts"), files.text_pdf(text, font).hex())
+    assert run("python", "-c", DRAW_WITH_FONTS, *arguments, **image.options()).strip() == "darkest 0 missing"
+
+
 def test_the_health_check_fails_on_an_error_status(image, folders):
     broken = Engine(folders / "qwen")
     broken.loading = True
