@@ -53,7 +53,7 @@ async def tiff_pages(
 def _chosen(count: int, kind: str, part: Visual, settings: MediaLimits) -> list[int] | range:
     """Returns the numbers of the pages to use, which must be within the limit."""
     wanted = part.page_options.pages
-    if wanted and not part.in_history:
+    if wanted and part.is_editable:
         wanted.check(count, f"the {kind}")
     # The range may be meant for a newer document, so an old one that has none of its pages stays whole.
     numbers = (wanted and wanted.numbers(count)) or range(1, count + 1)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from proxy.core.conversation import Conversation, EncodedImage, Json, Message, Part, Text, Visual
+from proxy.core.conversation import Conversation, EncodedImage, Json, Message, Part, Standing, Text, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
 from proxy.core.page_options import FIELD, PageOptions
@@ -43,7 +43,8 @@ class Split:
             if not isinstance(part, Visual):
                 return part
             if part.path == page.path:
-                return replace(part, sources=(), frames=(page.image,), size=page.image.size, has_own_call=True)
+                loaded = replace(part, sources=(), frames=(page.image,), size=page.image.size, has_own_call=True)
+                return replace(loaded, standing=Standing.EDITABLE)  # If it fails, no note may be read in its place.
             return None if part.path in split_paths else self.others.get(part.path, part)
 
         messages: list[Message] = []

@@ -60,6 +60,7 @@ def test_a_range_past_the_end_is_refused_unless_the_document_is_an_old_one(sanit
     for pages, colours in [("3-10", [BLUE]), ("4-10", COLOURS)]:
         sanitizer.chat(user(document), assistant(), user("And?"), vlm_proxy={"pages": pages})
         assert colours_in(sanitizer.last) == colours
+    assert sanitizer.chat(user(part(b"gone")), assistant(), user("And?"), vlm_proxy={"pages": "3-10"}).accepted
 
 
 @pytest.mark.parametrize("limit", [{"max_pdf_pages": 2}, {"max_images": 2}, {"max_media_parts": 2}, {"context": 45}])

@@ -233,10 +233,16 @@ def test_every_input_of_the_newest_turn_is_a_page_and_the_rest_goes_with_each(re
     assert len(site.requests) == 1
 
 
-def test_a_document_from_a_tool_is_split_too(reading):
-    proxy, _ = reading()
-    messages = [user("Open it."), calling(), said("tool", document(2), tool_call_id="call_1")]
-    assert text_of(proxy.chat(*messages, vlm_proxy=SPLIT)) == joined(1, 2)
+def test_a_tools_document_is_split_too_and_its_broken_files_are_not_refused(start):
+    proxy, engine = start()
+
+    def ask(*result):
+        return proxy.chat(user("Open it."), calling(), said("tool", *result, tool_call_id="call_1"), vlm_proxy=SPLIT)
+
+    cut_off = image_part(data_url(files.noise("PNG")[:200]))
+    assert [page["finish_reason"] for page in pages_of(ask(document(2), cut_off))] == ["stop", "stop", "error"]
+    assert sorted(map(page_in, engine.requests)) == [1, 2]
+    assert "media_unreadable" in fixes_of(ask(image_part(data_url(b"no file"))))
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,11 @@ def require_document(plan: Plan) -> None:
 
 
 def check_range_is_used(plan: Plan, visuals: list[Visual]) -> None:
-    """A range that nothing could follow is a mistake. Only page 1 is in every input."""
+    """A range that nothing could follow is a mistake. In a longer conversation, its document may be gone by now."""
     wanted = plan.page_options.pages
-    if wanted and not any(visual.in_history or visual.frames[0].is_page for visual in visuals):
+    if not wanted or any(message.role == "assistant" for message in plan.messages[:-1]):
+        return
+    if not any(visual.frames[0].is_page for visual in visuals):
         wanted.check(1, "an input that is neither a PDF nor a multi-page TIFF")
 
 
