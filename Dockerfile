@@ -8,8 +8,9 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY configs configs
 COPY proxy proxy
 COPY vlm_proxy vlm_proxy
+# pyvips is published only as source, but needs no compiler: its library comes in the wheel pyvips-binary.
 RUN python -m venv --without-pip /opt/vlm-proxy \
- && python -m pip --python /opt/vlm-proxy/bin/python install --no-cache-dir --only-binary :all: \
+ && python -m pip --python /opt/vlm-proxy/bin/python install --no-cache-dir --only-binary :all: --no-binary pyvips \
       --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 # PDFs often name a Chinese, Japanese or Korean font without embedding it. This one covers all three in 5 MB.
