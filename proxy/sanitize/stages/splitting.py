@@ -13,6 +13,7 @@ from proxy.core.page_options import FIELD
 from proxy.discovery.model_info import NOTE
 from proxy.engines.responses import OWN_ROUTE_ONLY
 from proxy.media import formats, render
+from proxy.media.loading import FETCHES_AT_ONCE
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
@@ -109,16 +110,17 @@ def _is_input(message: Message, visual: Visual) -> bool:
 
 
 async def _load_inputs(plan: Plan, attachments: list[Visual], resources: Resources, fixes: list[Fix]) -> list[Visual]:
-    """The files are loaded one by one, so that the limit on pages also bounds the work."""
+    """The files are loaded a few at a time, so that the limit on pages also bounds the work."""
     options, limit = replace(plan.page_options, split="pages"), plan.settings.max_split_pages
     loaded: list[Visual] = []
-    for visual in attachments:
-        loaded += parts_of(await _load([replace(visual, page_options=options)], resources, fixes), Visual)
+    for start in range(0, len(attachments), FETCHES_AT_ONCE):
+        wave = [replace(visual, page_options=options) for visual in attachments[start : start + FETCHES_AT_ONCE]]
+        loaded += parts_of(await _load(wave, resources, fixes), Visual)
         if len(loaded) > limit and (plan.page_options.split or any(each.frames[0].is_page for each in loaded)):
             if not (plan.page_options.split or all(each.is_editable for each in loaded)):
                 return []  # Nobody can take the surplus back, so one ordinary call evicts it.
             message = f"The request has more than {limit} pages (--max-split-pages). Send fewer at a time."
-            raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message, visual.path)
+            raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message, loaded[limit].path)
     return loaded
 
 
