@@ -16,11 +16,23 @@ import uvloop
 
 from benchmarks import model
 from benchmarks.harness import Harness
-from benchmarks.parts import cache, faults, gains, gaps, growth, overhead, quality, readability, resizing, workers
+from benchmarks.parts import (
+    cache,
+    faults,
+    gains,
+    gaps,
+    growth,
+    overhead,
+    pages,
+    quality,
+    readability,
+    resizing,
+    workers,
+)
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (overhead, resizing, cache, gaps, growth, workers, faults, gains, quality, readability)
+    for part in (overhead, resizing, cache, gaps, growth, pages, workers, faults, gains, quality, readability)
 }
 
 

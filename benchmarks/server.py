@@ -77,9 +77,11 @@ class Server:
         return sum(map(int, re.findall(rf"{name}:\s*(\d+)", statuses))) / 1024
 
     def _members(self) -> list[int]:
+        """The process group, and the children that have left it, as the one that draws PDFs does."""
         members = []
         for entry in Path("/proc").glob("[0-9]*"):
-            with suppress(ProcessLookupError):
-                if os.getpgid(int(entry.name)) == self.process.pid:
+            with suppress(ProcessLookupError, FileNotFoundError):
+                _, parent, group, *_ = (entry / "stat").read_text().rpartition(")")[2].split()
+                if self.process.pid in (int(parent), int(group)):
                     members.append(int(entry.name))
         return members

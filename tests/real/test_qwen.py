@@ -9,6 +9,7 @@ import pytest
 from openai.types import CreateEmbeddingResponse
 from PIL import Image
 
+from tests.real.pages import SplitPages
 from tests.real.routes import OtherRoutes
 from tests.real.samples import SAMPLES
 from tests.support import files
@@ -145,7 +146,7 @@ class OnBothEngines(OtherRoutes):
         assert "--processor-kwargs" not in proxy.log.read_text()
 
 
-class TestOnVllm(OnBothEngines):
+class TestOnVllm(OnBothEngines, SplitPages):
     ENGINE = ("vllm", "qwen", "--limit-mm-per-prompt", '{"image": 8, "video": 1}', *TOOL_FLAGS)
 
     def test_the_image_limit_is_learned(self, engine, proxy_with):
