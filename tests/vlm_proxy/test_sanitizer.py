@@ -14,7 +14,7 @@ from PIL import Image
 
 from tests.support import files
 from tests.support.engine import completion
-from tests.support.requests import QWEN_MARKER, image, image_part, outline, sizes_in, tool_call, user
+from tests.support.requests import QWEN_MARKER, data_url, image, image_part, outline, sizes_in, tool_call, user
 from tests.support.servers import wait_for
 from tests.support.videos import video_part
 from vlm_proxy import SanitizeError, Sanitizer
@@ -40,6 +40,15 @@ assert not {"fastapi", "starlette", "uvicorn"} & sys.modules.keys()
 def sanitizer(folders):
     with Sanitizer(model_source=str(folders / "qwen"), context_length=4096, max_image_tokens=258) as made:
         yield made
+
+
+def test_it_chooses_pages_but_never_splits():
+    request = {"messages": [user(image_part(data_url(files.pdf("red", "blue", size=(60, 80)))))]}
+    with Sanitizer(profile="granite-docling") as splits_by_default:
+        assert len(sizes_in(splits_by_default.sanitize(request).request)) == 2
+        assert len(sizes_in(splits_by_default.sanitize(request | {"vlm_proxy": {"pages": 2}}).request)) == 1
+        with pytest.raises(SanitizeError, match="Only the server makes one call per page"):
+            splits_by_default.sanitize(request | {"vlm_proxy": {"split": "pages"}})
 
 
 def test_it_gives_plain_json_and_the_fixes_and_leaves_its_argument_alone(sanitizer):
