@@ -68,12 +68,12 @@ def target_table(results: list[Result]) -> Table:
         outcome = ["", "", "skipped"]
         if target.rival in result.cpu_ms:
             share, rounds = result.share_of(target.rival), result.shares_by_round(target.rival)
-            spread = f"{_ratio(min(rounds))} to {_ratio(max(rounds))}"
-            outcome = [_ratio(share), spread, "yes" if share <= target.share else "no"]
-        rows.append([result.workload.name, target.rival, _ratio(target.share), *outcome])
+            spread = f"{_ratio(min(rounds), target)} to {_ratio(max(rounds), target)}"
+            outcome = [_ratio(share, target), spread, "yes" if share <= target.share else "no"]
+        rows.append([result.workload.name, target.rival, _ratio(target.share, target), *outcome])
     return Table("The proxy's CPU as a ratio", ["", "Against", "Target", "Measured", "In single rounds", "Met"], rows)
 
 
-def _ratio(share: float) -> str:
-    """A small share reads better as a fraction, such as 1/16."""
-    return f"1/{1 / share:.1f}" if share < 0.4 else f"{share:.2f}"
+def _ratio(share: float, target: Target) -> str:
+    """Beside a small target, a share reads better as a fraction, such as 1/16."""
+    return f"1/{1 / share:.1f}" if target.share < 0.5 else f"{share:.2f}"

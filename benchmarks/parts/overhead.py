@@ -58,10 +58,11 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
             await cpu_ms_each(server, [_text()])
             memory.append(server.resident_mib())
             cpu.append(server.cpu_seconds())
-    yield Table("Up to the first answer", ["", *servers], [("Resident MiB", *memory), ("CPU seconds", *cpu)])
+    starting = Table("Up to the first answer", ["", *servers], [("Resident MiB", *memory), ("CPU seconds", *cpu)])
+    yield starting.with_ratio("LiteLLM", PROXY)
 
     for server in servers.values():
         await cpu_ms_each(server, [_text(), _image(), Question.of(user("Hi"), script=Script(chunks=5))] * 8, 4)
     results = [await workload.measure(servers) for workload in _WORKLOADS]
-    yield cpu_table("CPU ms per request", results)
+    yield cpu_table("CPU ms per request", results).with_ratio("LiteLLM", PROXY)
     yield target_table(results)
