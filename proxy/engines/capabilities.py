@@ -54,6 +54,7 @@ class Capabilities:
     max_images: int | None = None
     markers: tuple[str, ...] = ()  # Text that the engine itself takes for a placeholder.
     marker_patterns: tuple[str, ...] = ()  # The same, as regular expressions.
+    follows_edit_lists: bool = False  # Otherwise it counts the frames that a trimmed video hides.
     reads_detail: bool = False
     uses_models_processor: bool = True  # Otherwise it sizes images in its own way, and no profile's cost holds.
 

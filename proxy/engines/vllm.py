@@ -53,6 +53,7 @@ class Vllm(Dialect):
                 **dict.fromkeys(("kv_transfer_params", "ec_transfer_params"), CACHE_FIELD),
             },
             tool_arguments=ToolArguments.JSON if parses_arguments else ToolArguments.UNKNOWN,
+            follows_edit_lists=not self.is_before("0.35"),
             streams_usage=True,
             counts_prompts=not self.is_before("0.35"),
             limit_errors=vllm_errors.LIMIT_ERRORS,
@@ -99,7 +100,8 @@ class Vllm(Dialect):
             return {}
         # One count serves for all lengths of unit. Every shorter unit has a multiple between these two, and so it
         # takes about as many tokens of any unit, each at least a character.
-        unit = min(64, characters // 40)
+        # The scheduler tries each length after every token of a long reply, so the range cannot be much wider.
+        unit = min(256, characters // 15)
         pattern = {
             "min_pattern_size": unit,
             "max_pattern_size": 2 * unit - 1,

@@ -9,7 +9,8 @@ from enum import Enum, auto
 from proxy.core.escaping import BREAK, escape
 from proxy.core.fixes import FixCode
 from proxy.reply.coordinates import Mapper, Scale
-from proxy.reply.text import LoopDetector, Replacer, StopMatcher
+from proxy.reply.loops import LoopDetector
+from proxy.reply.text import Replacer, StopMatcher
 
 CUT_FIELD = "vlm_proxy_cut"
 

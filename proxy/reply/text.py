@@ -88,19 +88,3 @@ class Replacer:
         text, count = self._prefix_matcher.pattern.subn(lambda match: self._replacements[match[0]], text[:safe])
         self.has_rewritten |= count > 0
         return text
-
-
-class LoopDetector:
-    """Says when the last `length` characters are one short unit, repeated. It holds nothing back."""
-
-    def __init__(self, length: int) -> None:
-        self._length = length
-        self._longest_unit = length // 20
-        self._tail = ""
-
-    def feed(self, piece: str) -> bool:
-        self._tail = tail = (self._tail + piece)[-self._length :]
-        if len(tail) < self._length:
-            return False
-        unit = tail.find(tail[: -self._longest_unit], 1)
-        return unit > 0 and tail.endswith(tail[:-unit])

@@ -1,12 +1,20 @@
+from random import Random
+
 import pytest
 
-from proxy.reply.text import LoopDetector
+from proxy.reply.loops import LoopDetector
 from tests.support.engine import chunk, completion, events_of, stream, streamed_text
 from tests.support.requests import tool_call, user
 from tests.support.servers import wait_for
 
 ROWS = "|   |   |   |   |   |\n" * 80
 CONTENTS = "".join(f"Chapter {n} {'.' * 70} {n * 7}\n" for n in range(200))
+WIDE_ROW = "<tr>" + "<td></td>" * 25 + "</tr>\n"
+PARAGRAPH = (
+    "Wait, let me look at the picture again. The tab at the lower right seems cut off, so the width may be the cause. "
+    "But the style sheet sets it to auto, so it is not. Perhaps the parent clips it. I should check the parent first. "
+)
+PROSE = " ".join(Random(1).choices(PARAGRAPH.split(), k=8000))
 LOOP = [chunk("It shows "), *[chunk("a cat and " * 50)] * 12]
 
 
@@ -19,12 +27,39 @@ LOOP = [chunk("It shows "), *[chunk("a cat and " * 50)] * 12]
         ("x" + "." * 3999, False),
         (CONTENTS, False),
         (f"Form\n{ROWS}" * 9, False),
+        (WIDE_ROW * 80, False),
+        (PROSE, False),
+        (PROSE[:1500] * 4 + PROSE[-9000:], False),
+        ("".join(f"{PARAGRAPH}{n}" for n in range(99)), False),
     ],
-    ids=["one character", "two", "two hundred", "just short", "dot leaders", "empty rows"],
+    ids=[
+        "one character",
+        "two",
+        "two hundred",
+        "just short",
+        "dot leaders",
+        "empty rows",
+        "wide empty rows",
+        "prose",
+        "a refrain",
+        "numbered paragraphs",
+    ],
 )
 def test_what_counts_as_a_loop(text, loops):
     detector = LoopDetector(4000)
     assert any([detector.feed(text[i : i + 7]) for i in range(0, len(text), 7)]) == loops  # noqa: C419 (all are fed)
+
+
+@pytest.mark.parametrize(
+    ("unit", "cut_after"),
+    [(PROSE[:201], 4000), (PARAGRAPH, 4000), (PROSE[:1000], 5000), (PROSE[:4000], 20_000), (WIDE_ROW, 20_000)],
+    ids=["201", "a paragraph", "1000", "4000", "filler"],
+)
+@pytest.mark.parametrize("opening", ["", PROSE[-777:] + "#"], ids=["at once", "later"])
+def test_a_long_unit_is_cut_after_fewer_repeats(opening, unit, cut_after):
+    detector = LoopDetector(4000)
+    cut = next(count for count, character in enumerate(opening + unit * 99, 1) if detector.feed(character))
+    assert cut == len(opening) + cut_after
 
 
 def test_a_looping_stream_is_cut_and_the_upstream_closed(start):
@@ -58,6 +93,7 @@ def test_a_plain_call_gets_the_engines_own_option_and_never_a_penalty(start):
     assert (choice["finish_reason"], choice["vlm_proxy_cut"]) == ("length", "loop")
     option = engine.last["repetition_detection"]
     assert option["min_pattern_size"] * option["min_count"] >= 4000
+    assert (option["max_pattern_size"], option["min_count"]) == (511, 16)
     assert not any("penalty" in key for key in engine.last)
     proxy.chat(user("Hi"), max_tokens=100)
     assert "repetition_detection" not in engine.last
