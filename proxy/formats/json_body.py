@@ -3,31 +3,55 @@
 import codecs
 import json
 import math
-from itertools import accumulate
+import re
+from itertools import accumulate, chain
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 
 _MOST_VALUES = 1_000_000  # An empty list is three bytes of JSON, and takes twenty times as much once it is parsed.
+_MOST_TOKEN_IDS = 5_000_000  # This admits 2,048 inputs of 2,048 tokens.
+_OBJECT = re.compile(rb"\s*\{")
 _BLOCK = 1 << 16
 
 
 def parse(body: bytes | bytearray, max_depth: int, fixes: list[Fix]) -> Any:
     if body.startswith(codecs.BOM_UTF8):
         body = body[len(codecs.BOM_UTF8) :]
-    if has_more_values(body, _MOST_VALUES):
-        raise ProxyError(ErrorCode.INVALID_JSON, f"The body has more than {_MOST_VALUES} commas and brackets.")
+    is_large = has_more_values(body, _MOST_VALUES)
+    if is_large and not _could_be_token_ids(body):
+        raise _too_many_values()
     try:
         value = from_json(body, allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
         if "recursion limit" in str(error):
             raise _too_deep(max_depth) from None
         value = _leniently(body, max_depth, fixes)
-    _check(value, max_depth)
+    if not is_large:
+        _check(value, max_depth)
+        return value
+    rest = {key: item for key, item in value.items() if not _is_batch_of_ids(key, item)}
+    if has_more_values(to_json(rest), _MOST_VALUES):
+        raise _too_many_values()
+    _check(rest, max_depth)
     return value
+
+
+def _could_be_token_ids(body: bytes | bytearray) -> bool:
+    """Whether it is an object with few enough lists and strings, which take far more memory than numbers."""
+    if not _OBJECT.match(body) or body.count(b",") > _MOST_TOKEN_IDS:
+        return False
+    return body.count(b"[") + body.count(b"{") + body.count(b'"') // 2 <= _MOST_VALUES
+
+
+def _is_batch_of_ids(key: str, value: Any) -> bool:
+    if key not in ("input", "prompt") or not isinstance(value, list):
+        return False
+    lists = value if set(map(type, value)) == {list} else [value]
+    return set(map(type, chain.from_iterable(lists))) == {int}
 
 
 def has_more_values(body: bytes | bytearray, limit: int) -> bool:
@@ -81,6 +105,14 @@ def repaired_json(value: Any, path: str, fixes: list[Fix]) -> str | None:
         return None
     fixes.append(Fix(FixCode.TEXT_REPAIRED, path, "a lone surrogate replaced by U+FFFD"))
     return repaired
+
+
+def _too_many_values() -> ProxyError:
+    message = (
+        f"The body has more than {_MOST_VALUES:,} JSON values, or {_MOST_TOKEN_IDS:,} for a batch of token ids, "
+        "going by its commas and brackets. Split it into several smaller requests."
+    )
+    return ProxyError(ErrorCode.INVALID_JSON, message)
 
 
 def _too_deep(max_depth: int) -> ProxyError:

@@ -88,8 +88,8 @@ class Sanitizer:
     async def _finished_plan(self, request: Conversation, resources: Resources, limits: Limits) -> Plan:
         while True:
             plan = Plan.of(request, self.state.model, self.settings, limits)
+            plan.is_long = text_size.is_long(plan)
             if not plan.is_raw_prompt:
-                plan.is_long = text_size.is_long(plan)
                 await stage.run(pipeline.LOAD, plan, resources)
                 try:
                     await stage.run(pipeline.PLAN, plan, resources)

@@ -13,15 +13,23 @@ _BYTES_PER_TOKEN = 3
 # The stages take a few milliseconds for this many parts and messages. Each hop to a thread costs a quarter of one.
 _MOST_SHORT_PARTS = 1000
 _MOST_SHORT_PARTS_WITH_MEDIA = 200
+_MOST_SHORT_IDS = 20_000
 _CHARACTERS_PER_PART = 200  # This much text is as much work as one part.
 
 
 def is_long(plan: Plan) -> bool:
     """Whether the stages would take long enough to hold up the event loop."""
+    if plan.is_raw_prompt:
+        return _listed_items(plan.fields.get("input") or plan.fields.get("prompt")) > _MOST_SHORT_IDS
     parts = sum(1 + len(message.parts) for message in plan.messages)
     characters = sum(len(part.text) for part in parts_of(plan.messages, Text)) + bytes_beside_text(plan)
     most = _MOST_SHORT_PARTS_WITH_MEDIA if plan.came_with_media else _MOST_SHORT_PARTS
     return parts + characters // _CHARACTERS_PER_PART > most
+
+
+def _listed_items(prompt: object) -> int:
+    """Counts the token ids or texts of a raw prompt, or of a batch of them."""
+    return sum(len(item) if isinstance(item, list) else 1 for item in prompt) if isinstance(prompt, list) else 0
 
 
 def upper_bound(plan: Plan) -> TextSize:

@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from proxy.core.errors import ProxyError
+from proxy.formats import json_body
 from tests.support.requests import (
     error_of,
     fixes_of,
@@ -40,3 +42,18 @@ def test_a_body_that_is_not_json_is_refused(start):
     whole = gzip.compress(HELLO.encode())
     for content, encoding in [(b"{}", "gzip"), (whole[:-9], "gzip"), (whole + b"x", "gzip"), (b"{}", "br")]:
         assert error_of(proxy.post(content=content, headers={"content-encoding": encoding}))[1] == "invalid_json"
+
+
+def test_a_large_batch_of_token_ids_is_passed_on(start):
+    proxy, engine = start()
+    batch = [[100] * 512] * 2048
+    assert proxy.post("/v1/embeddings", json={"input": batch}).status_code == 200
+    assert engine.last["input"] == batch
+
+
+@pytest.mark.parametrize(
+    ("key", "item", "count"), [("input", "1", 5_100_000), ("input", "[]", 600_000), ("tools", "1", 1_100_000)]
+)
+def test_too_many_values_are_refused_with_the_remedy(key, item, count):
+    with pytest.raises(ProxyError, match="Split it into several"):
+        json_body.parse(f'{{"{key}": [{f"{item}," * count}{item}]}}'.encode(), 128, [])
