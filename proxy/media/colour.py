@@ -1,11 +1,16 @@
-"""Converts any decoded image to 8-bit sRGB or grey, as a viewer would show it on white."""
+"""Converts any decoded image to 8-bit sRGB or grey, as a viewer would show it."""
 
 import io
 
-from PIL import Image, ImageCms
+from PIL import Image, ImageChops, ImageCms
+
+from proxy.media import depth
 
 _SRGB = ImageCms.createProfile("sRGB")
 _BAD_PROFILE = (OSError, ValueError, ImageCms.PyCMSError)  # Viewers ignore a broken or mismatched profile too.
+_LIGHT, _DARK = 224, 64  # Beyond these grey levels, content is lost on white and on black.
+_NOTICEABLE = 0.15  # This share of the outline must not be lost.
+_LEAST_CLEAR = 0.05  # With a smaller share of clear pixels, such as rounded corners, an image has its own background.
 
 
 def as_seen(image: Image.Image) -> tuple[Image.Image, list[str]]:
@@ -13,8 +18,8 @@ def as_seen(image: Image.Image) -> tuple[Image.Image, list[str]]:
     conversions = []
     profile = foreign_profile(image)
     if image.mode == "F" or image.mode.startswith("I"):
-        image = _to_8_bits(image)
-        conversions.append("scaled to 8 bits")
+        image, scaling = depth.grey_to_8_bits(image)
+        conversions.append(scaling)
 
     alpha = None
     if image.has_transparency_data:
@@ -33,10 +38,11 @@ def as_seen(image: Image.Image) -> tuple[Image.Image, list[str]]:
         image = image.convert("RGB")
 
     if alpha and alpha.getextrema()[0] != 255:
-        page = Image.new(image.mode, image.size, "white")
+        background = _background(image, alpha)
+        page = Image.new(image.mode, image.size, background)
         page.paste(image, mask=alpha)
         image = page
-        conversions.append("transparency put on white")
+        conversions.append(f"transparency put on {background}")
     return image, conversions
 
 
@@ -52,14 +58,20 @@ def foreign_profile(image: Image.Image) -> ImageCms.ImageCmsProfile | None:
         return None
 
 
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips, which turns nearly all of a 16-bit image white."""
-    white = 65535.0
-    if image.mode in ("F", "I"):  # These have no fixed range: take the smallest usual one that holds the values.
-        brightest = image.getextrema()[1]
-        assert not isinstance(brightest, tuple)
-        white = next((top for top in (1.0, 255.0, 65535.0) if brightest <= top), brightest)
-    return image.convert("F").point(lambda value: value * (255 / white) + 0.5).convert("L")
+def _background(image: Image.Image, alpha: Image.Image) -> str:
+    """White, unless it would hide the content. What a background can hide is the content's outline."""
+    levels = alpha.histogram()
+    most_opaque = max(level for level, count in enumerate(levels) if count)
+    threshold = most_opaque // 2
+    if sum(levels[: threshold + 1]) < _LEAST_CLEAR * alpha.width * alpha.height:
+        return "white"
+    shape = alpha.point(lambda level: 255 * (level > threshold))
+    inside = ImageChops.darker(ImageChops.offset(shape, 1, 1), ImageChops.offset(shape, -1, -1))
+    outline = image.convert("L").histogram(ImageChops.subtract(shape, inside))
+    noticeable = _NOTICEABLE * sum(outline)
+    if sum(outline[_LIGHT:]) <= noticeable:
+        return "white"
+    return "black" if sum(outline[:_DARK]) <= noticeable else "grey"
 
 
 def _by_profile(image: Image.Image, profile: ImageCms.ImageCmsProfile) -> Image.Image | None:

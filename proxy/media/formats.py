@@ -13,7 +13,17 @@ IMAGES = {
     "TIFF": "image/tiff",
     "AVIF": "image/avif",
     "HEIF": "image/heic",
+    "JPEG2000": "image/jp2",
+    "ICO": "image/x-icon",
+    "PPM": "image/x-portable-anymap",
+    "TGA": "image/x-tga",
+    "PCX": "image/x-pcx",
+    "QOI": "image/qoi",
+    "SGI": "image/sgi",
+    "SUN": "image/x-sun-raster",
+    "DIB": "image/bmp",
 }
+LOSSY = ("JPEG", "AVIF", "HEIF", "JPEG2000")  # WebP can be either.
 VIDEOS = {
     "MP4": "video/mp4",
     "MATROSKA": "video/webm",
@@ -33,7 +43,8 @@ _SIGNATURES = [
         ("PNG", rb"\x89PNG\r\n\x1a\n"),
         ("WEBP", rb"RIFF....WEBP"),
         ("GIF", rb"GIF8[79]a"),
-        ("BMP", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+        ("BMP", rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+        ("a raw camera file (export it as JPEG)", rb"II\*\0....CR|IIR[OS]|IIU\0|FUJIFILMCCD|....ftypcrx "),
         ("TIFF", rb"II[*+]\0|MM\0[*+]"),
         ("AVIF", rb"....ftyp(?:....){0,8}?avi[fs]"),
         ("HEIF", rb"....ftyp(?:he[iv][cxms]|m[is]f1)"),
@@ -45,6 +56,16 @@ _SIGNATURES = [
         ("MPEG", rb"\0\0\x01[\xba\xb3]"),
         ("FLV", rb"FLV\x01"),
         ("ASF", rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11"),
+        ("JPEG2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
+        ("ICO", rb"\0\0\x01\0[^\0]\0"),
+        ("PPM", rb"P[1-6f]\s+[#\d]"),
+        ("PCX", rb"\x0a[\0\x02\x03\x05]\x01[\x01\x02\x04\x08]"),
+        ("QOI", rb"qoif"),
+        ("SGI", rb"\x01\xda[\0\x01][\x01\x02]"),
+        ("SUN", rb"\x59\xa6\x6a\x95"),
+        ("DIB", rb"[\x28\x6c\x7c]\0\0\0.{8}\x01\0"),
+        # It has no signature, but few other files begin with a valid type, colour map and depth.
+        ("TGA", rb".(?:\0[\x02\x03\x0a\x0b]\0{4}.|\x01[\x01\x09]....[\x0f\x10\x18\x20]).{8}[\x01\x08\x0f\x10\x18\x20]"),
         ("WAV", rb"RIFF....WAVE"),
         ("OGG", rb"OggS"),
         ("FLAC", rb"fLaC"),
@@ -54,15 +75,29 @@ _SIGNATURES = [
         ("an XML or HTML document", rb"(?:\xef\xbb\xbf)?\s*<[?!a-zA-Z]"),
         ("JSON", rb"\s*(?:\{\s*[\"}]|\[\s*[\"{\[])"),
         ("a JPEG XL image", rb"\xff\x0a|\0\0\0\x0cJXL "),
-        ("a JPEG 2000 image", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
         ("a Photoshop file", rb"8BPS"),
         ("a PostScript file", rb"%!PS|\xc5\xd0\xd3\xc6"),
-        ("a Windows icon", rb"\0\0\x01\0"),
+        (
+            "a Windows metafile (convert it to PNG)",
+            rb"\xd7\xcd\xc6\x9a|[\x01\x02]\0\x09\0\0[\x01\x03]|\x01\0\0\0.{36} EMF",
+        ),
+        ("a DICOM file (convert it to PNG)", rb".{128}DICM"),
+        ("an OpenEXR or Radiance HDR image (convert it to PNG)", rb"\x76\x2f\x31\x01|#\?(?:RADIANCE|RGBE)"),
+        ("a DirectDraw texture (convert it to PNG)", rb"DDS \x7c"),
+        ("a macOS icon (convert it to PNG)", rb"icns\0"),
+        ("a Windows cursor (convert it to PNG)", rb"\0\0\x02\0[^\0]\0"),
+        ("a PAM or colour PFM image (convert it to PNG)", rb"P7\nWIDTH|PF\s+\d"),
+        ("an X bitmap or pixmap (convert it to PNG)", rb"/\* XPM \*/|#define \w+_width "),
+        ("a FITS image (convert it to PNG)", rb"SIMPLE  = "),
+        ("a GIMP file", rb"gimp xcf "),
+        ("a DjVu document (convert it to PDF)", rb"AT&TFORM"),
+        ("an RTF or older Office document", rb"\{\\rtf|\xd0\xcf\x11\xe0"),
+        ("an AIFF, AMR, AU or CAF sound file (convert it to WAV)", rb"FORM....AIF[FC]|#!AMR|\.snd|caff\0"),
         ("a ZIP archive or Office document", rb"PK\x03\x04"),
         ("a gzip archive", rb"\x1f\x8b"),
         ("base64 text (it was encoded twice)", rb"data:|/9j/|iVBORw0KGgo"),
         ("empty", rb"\Z"),
-        ("plain text", rb"[\t\n\r\x20-\x7e]+\Z"),
+        ("plain text", rb"(?:[\t\n\r\x20-\x7e]|[\xc2-\xf4][\x80-\xbf]{1,3})+[\xc2-\xf4]?\Z"),
     ]
 ]
 
@@ -83,6 +118,8 @@ def could_be_video(kind: str) -> bool:
 
 
 def describe(kind: str) -> str:
+    if kind in ("MP4", "MATROSKA"):
+        return "a video or sound file (send it as a video_url or audio_url part)"
     if kind in VIDEOS:
         return "a video file (send it as a video_url part)"
     if kind in SOUNDS:

@@ -125,9 +125,7 @@ class Loader:
 
     def _picture(self, data: bytes, kind: str) -> EncodedImage:
         if kind not in formats.IMAGES:
-            message = (
-                f"This is not a JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC image: it is {formats.describe(kind)}."
-            )
+            message = f"This is not an image in a format such as JPEG or PNG: it is {formats.describe(kind)}."
             raise ProxyError(ErrorCode.INVALID_MEDIA, message)
         return EncodedImage(
             data, _digest(data), kind, probe.upright_size(data, kind, self._settings.max_image_megapixels)
@@ -160,6 +158,8 @@ class Loader:
             rate=summary.rate,
             is_timed=True,
             has_sound=summary.has_sound,
+            corrections=summary.corrections,
+            is_edited=summary.is_edited,
             file=InlineFile(_video_type(file), file.data),
         )
         first = EncodedImage(summary.preview, digest, "JPEG", summary.size)

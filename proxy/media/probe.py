@@ -4,10 +4,15 @@ import io
 import warnings
 from functools import cache
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, IcoImagePlugin, Image, ImageFile
 
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.media import variants
+
+_LARGEST_ICON = 1024 * 1024  # pixels
+_SLOW_DECODERS = ("qoi", "ppm", "ppm_plain")  # Pillow has these only in Python, at seconds for each megapixel.
+_SLOW_MEGAPIXELS = 4
 
 
 def silence_warnings() -> None:
@@ -16,12 +21,23 @@ def silence_warnings() -> None:
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # Clients' odd files would fill the log.
 
 
-def open_image(data: bytes, kind: str) -> Image.Image:
+def open_image(data: bytes, kind: str) -> ImageFile.ImageFile:
     """Only the decoder for `kind` sees the data: Pillow has dozens more, and some start programs."""
     if kind == "HEIF" and not _heif_available():
         message = "This is a HEIC image. Convert it to JPEG, or install the proxy with the `heic` extra."
         raise ProxyError(ErrorCode.INVALID_MEDIA, message)
+    if kind == "ICO":
+        _check_icon(data)
     return Image.open(io.BytesIO(data), formats=[kind])
+
+
+def _check_icon(data: bytes) -> None:
+    """Opening an icon decodes its largest image at once, and that may be far larger than its directory says."""
+    largest = IcoImagePlugin.IcoFile(io.BytesIO(data)).entry[0]
+    with Image.open(io.BytesIO(data[largest.offset :]), formats=["PNG", "DIB"]) as image:
+        if image.width * image.height > _LARGEST_ICON:
+            message = f"This icon holds an image of {Size(*image.size)}, which no icon has. Send it as PNG."
+            raise ProxyError(ErrorCode.IMAGE_TOO_LARGE, message)
 
 
 def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
@@ -29,14 +45,18 @@ def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
         with open_image(data, kind) as image:
             size = Size(*image.size)
             sideways = orientation(image) >= 5
+            is_slow = any(tile.codec_name in _SLOW_DECODERS for tile in image.tile)
     except ProxyError:
         raise
     except Image.DecompressionBombError:
         raise too_many_pixels("The image", max_megapixels) from None
     except Exception:  # Decoders raise anything on bad bytes.
-        raise corrupt(kind) from None
+        raise undecodable(data, kind, header_was_read=False) from None
     if size.area > max_megapixels * 1_000_000:
         raise too_many_pixels(f"The image, {size},", max_megapixels)
+    if is_slow and size.area > _SLOW_MEGAPIXELS * 1_000_000:
+        message = f"This kind of {kind} file is read only up to {_SLOW_MEGAPIXELS} megapixels. Convert it to PNG."
+        raise ProxyError(ErrorCode.IMAGE_TOO_LARGE, message)
     return Size(size.height, size.width) if sideways else size
 
 
@@ -50,6 +70,13 @@ def orientation(image: Image.Image) -> int:
     except Exception:  # Viewers show an image with broken EXIF as it is stored.
         return 1
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
+
+
+def undecodable(data: bytes, kind: str, header_was_read: bool) -> ProxyError:
+    """The error for an image on which the decoder has failed."""
+    if variant := variants.unsupported(data, kind, header_was_read):
+        return ProxyError(ErrorCode.INVALID_MEDIA, f"This is {variant}, which cannot be decoded. Convert it to PNG.")
+    return corrupt(kind)
 
 
 def corrupt(kind: str) -> ProxyError:

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from proxy.core.conversation import EncodedImage, Size
 from proxy.core.fixes import Fix, FixCode
-from proxy.media import colour, formats, jpeg, probe, vips
+from proxy.media import colour, depth, formats, jpeg, probe, vips
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom
 _UPRIGHT = {
@@ -82,7 +82,7 @@ def _decoding(picture: EncodedImage) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception:  # Decoders raise anything on bad bytes.
-        raise probe.corrupt(picture.format) from None
+        raise probe.undecodable(picture.data, picture.format, header_was_read=True) from None
 
 
 def _png(image: Image.Image) -> bytes:
@@ -119,7 +119,7 @@ def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) 
 
 
 def _as_seen(
-    source: Image.Image, picture: EncodedImage, exif_orientation: int, readable: Collection[str]
+    source: ImageFile.ImageFile, picture: EncodedImage, exif_orientation: int, readable: Collection[str]
 ) -> tuple[Image.Image, list[str]]:
     """Decodes the image, and lists the conversions that it needs. All are made here, but for turning it upright."""
     # A phone's JPEG with a depth or gain map behind it is no animation.
@@ -127,7 +127,10 @@ def _as_seen(
     if picture.is_page:
         source.seek(picture.page)
         conversions = [f"page {picture.page_number} of {picture.page_count} taken"]
+    has_deep_colour = depth.has_16_bit_colour(source)
     source.load()
+    if has_deep_colour:
+        conversions += depth.restore_colour(source, picture)
     if exif_orientation > 1:
         conversions.append("turned upright")
     elif picture.format == "PNG" and _late_orientation(source):
@@ -152,4 +155,4 @@ def _late_orientation(decoded: Image.Image) -> bool:
 def is_lossless(picture: EncodedImage) -> bool:
     if picture.format == "WEBP":
         return b"VP8L" in picture.data[:8192]
-    return picture.format in ("PNG", "GIF", "BMP", "TIFF")
+    return picture.format not in formats.LOSSY

@@ -170,7 +170,7 @@ class RequestMedia:
         return file
 
     async def _render_file(self, visual: Visual, file: InlineFile, as_clip: bool) -> Outcome:
-        if as_clip and not (visual.is_thinned or visual.is_resized):
+        if as_clip and not (visual.is_thinned or visual.is_resized or visual.timeline.corrections):
             return [replace(visual, urls=(file,))], []
         limit, length = self._settings.max_image_megapixels, visual.timeline.length
         async with self._render_slots:
@@ -185,6 +185,8 @@ class RequestMedia:
             fixes.append(Fix(FixCode.VIDEO_SAMPLED, visual.path, f"{visual.frame_count} of {length} frames kept"))
         if visual.is_resized:
             fixes.append(Fix(FixCode.IMAGE_RESIZED, visual.path, f"{visual.original} to {visual.size}"))
+        if visual.timeline.corrections:
+            fixes.append(Fix(FixCode.IMAGE_CONVERTED, visual.path, ", ".join(visual.timeline.corrections)))
         if not as_clip:
             sound = ", without its sound" if visual.timeline.has_sound else ""
             fixes.append(Fix(FixCode.VIDEO_CONVERTED, visual.path, f"sent as {len(urls)} image(s){sound}"))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from PIL import Image
@@ -14,6 +15,7 @@ from PIL import Image
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.media import interruption, probe, render
+from proxy.media.video_display import Display
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -39,6 +41,8 @@ class Summary:
     rate: float  # the average number of frames a second
     has_sound: bool
     preview: bytes  # the first frame, as a small JPEG
+    corrections: tuple[str, ...]  # These are needed for an engine to see the frames as a player shows them.
+    is_edited: bool  # An edit list hides or repeats frames.
 
 
 def available() -> bool:
@@ -53,6 +57,7 @@ def opened(data: bytes, max_megapixels: int) -> Iterator["InputContainer"]:
     options = {"max_pixels": str(max_megapixels * 1_000_000)}
     try:
         with av.open(io.BytesIO(data), "r", options=options, container_options=_CLOSED) as container:
+            _check_picture(container)
             codec = container.streams.video[0].codec_context
             if codec.width * codec.height > max_megapixels * 1_000_000:
                 raise probe.too_many_pixels("A frame", max_megapixels)
@@ -70,10 +75,15 @@ def summarize(data: bytes, max_megapixels: int) -> Summary:
     with opened(data, max_megapixels) as container:
         index = _Index.of(container)
     with opened(data, max_megapixels) as container:
-        first = _upright(next(container.decode(video=0)))
-        size = Size(*first.size)
-        preview = _jpeg(first.resize(size.fitted_in(_PREVIEW)))
-        return Summary(size, len(index.times), index.rate, bool(container.streams.audio), preview)
+        stream, length = container.streams.video[0], len(index.times)
+        first = next(container.decode(stream))
+        display = Display.of(stream, first)
+        size = display.size_of(first)
+        preview = _jpeg(display.show(first, size.fitted_in(_PREVIEW)))
+        # Cameras often hide a frame or two, which changes nothing that a model could notice.
+        differs = stream.frames > 0 and abs(stream.frames - length) > max(2, length // 20)
+        is_edited = differs and container.format.name.startswith("mov")
+        return Summary(size, length, index.rate, bool(container.streams.audio), preview, display.corrections, is_edited)
 
 
 def jpegs(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: int) -> list[bytes]:
@@ -103,7 +113,7 @@ def frames(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: in
                 position, frame = following
             if frame is None:
                 raise probe.corrupt("video")
-            yield _upright(frame).resize(size, reducing_gap=2.0)
+            yield Display.of(stream, frame).show(frame, size)
 
 
 @dataclass(frozen=True)
@@ -119,11 +129,15 @@ class _Index:
     def of(cls, container: "InputContainer") -> "_Index":
         stream = container.streams.video[0]
         stated_rate = Fraction(stream.guessed_rate or _USUAL_RATE)
-        packets = [
-            (packet.dts if packet.pts is None else packet.pts, packet.is_keyframe)
+        stored = [
+            (packet.dts if packet.pts is None else packet.pts, packet.is_keyframe, packet.is_discard)
             for packet in container.demux(stream)
-            if packet.size and not packet.is_discard
+            if packet.size
         ]
+        # Frames that an edit list hides share their times with those before a cut, and a seek may land on either.
+        shown_runs = sum(not is_hidden for is_hidden, _ in groupby(is_hidden for _, _, is_hidden in stored))
+        can_seek = shown_runs == 1
+        packets = [(time, is_keyframe and can_seek) for time, is_keyframe, is_hidden in stored if not is_hidden]
         timed = sorted((time, is_keyframe) for time, is_keyframe in packets if time is not None)
         if len(timed) < len(packets) or not stream.time_base or timed[0][0] == timed[-1][0]:
             # A bare stream has no times, only a rate.
@@ -145,9 +159,16 @@ class _Index:
         return self.keyframes[count - 1] if count else 0
 
 
-def _upright(frame: "VideoFrame") -> Image.Image:
-    image: Image.Image = frame.to_image()  # type: ignore[no-untyped-call]
-    return image.rotate(frame.rotation, expand=True)
+def _check_picture(container: "InputContainer") -> None:
+    """Names what is wrong with a valid file that has nothing to show."""
+    from av.stream import Disposition
+
+    if all(stream.disposition & Disposition.attached_pic for stream in container.streams.video):
+        if container.streams.audio:
+            raise ProxyError(ErrorCode.INVALID_MEDIA, "This file has sound and no video. Send it as an audio_url part.")
+    elif container.streams.video[0].codec_context is None:
+        message = "This video is in a codec that the proxy cannot decode. Convert it to H.264."
+        raise ProxyError(ErrorCode.INVALID_MEDIA, message)
 
 
 def _jpeg(image: Image.Image) -> bytes:

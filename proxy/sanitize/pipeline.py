@@ -97,6 +97,7 @@ PLAN: list[Stage | IoStage] = [
     Stage(pages.label, for_media=True),
     Stage(history.note_unreadable, [Code.MEDIA_UNREADABLE], for_media=True),
     _CHOOSE_VIDEO_FORM,
+    Stage(videos.apply_edit_lists, for_media=True),
     Stage(videos.choose_frames, for_media=True),
     _SAMPLE_VIDEOS,
     _BOUND_FRAMES,

@@ -2,10 +2,11 @@
 
 import io
 import struct
+import zlib
 
 import pillow_heif
 import pytest
-from PIL import ExifTags, Image, ImageChops, ImageCms, ImageOps, ImageStat
+from PIL import ExifTags, Image, ImageChops, ImageCms, ImageDraw, ImageOps, ImageStat
 
 from proxy.media import probe
 from tests.support import files
@@ -121,6 +122,87 @@ def test_colours_arrive_as_they_look(send, data, expected):
     assert close_to(picture.convert("RGB").getpixel((50, 50)), expected, 4)
 
 
+@pytest.mark.parametrize("kind", ["JPEG2000", "ICO", "PPM", "TGA", "PCX", "QOI", "SGI", "DIB"])
+def test_other_raster_formats_are_converted(send, kind):
+    picture, fixes = send(encoded(files.flag(128, 128), kind))
+    assert (picture.size, fixes, is_the_flag(picture)) == ((128, 128), {"image_converted"}, True)
+
+
+def test_a_sun_raster_is_converted(send):
+    header = struct.pack(">8I", 0x59A66A95, 120, 80, 24, 0, 3, 0, 0)
+    assert is_the_flag(send(header + files.flag().tobytes())[0])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        struct.pack("<3H4B2H2I", 0, 1, 1, 16, 16, 0, 0, 1, 32, 99, 22) + files.huge_png(2000),
+        b"qoif" + struct.pack(">IIBB", 3000, 3000, 3, 0),
+        b"P6 12000 12000 255 ",
+    ],
+    ids=["an icon that lies", "a slow decoder", "too many pixels"],
+)
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_other_raster_formats_are_bounded_before_they_are_decoded(sanitizer_for, data):
+    assert sanitizer_for().chat(user(image_part(data_url(data)))).refusal[1] == "image_too_large"
+
+
+def lettering(*colours, mode="RGBA"):
+    picture = Image.new("RGBA", (200, 100), (255, 255, 255, 0))
+    for line, colour in enumerate(colours):
+        ImageDraw.Draw(picture).text((20, 10 + 40 * line), "Sign 42", colour, font_size=32)
+    return picture.convert(mode)
+
+
+def card():
+    picture = Image.new("RGBA", (200, 100))
+    ImageDraw.Draw(picture).rounded_rectangle((0, 0, 199, 99), 12, "white")
+    return picture
+
+
+@pytest.mark.parametrize(
+    ("picture", "background"),
+    [
+        (lettering("white"), 0),
+        (lettering("white", mode="LA"), 0),
+        (lettering("white", "red"), 0),
+        (lettering("white", "black"), 128),
+        (lettering("black", "red"), 255),
+        (card(), 255),
+    ],
+    ids=["white", "white in LA", "white and red", "white and black", "dark", "rounded corners"],
+)
+def test_the_background_of_transparency_hides_nothing(send, picture, background):
+    sent, fixes = send(encoded(picture))
+    assert (sent.convert("L").getpixel((0, 0)), fixes) == (background, {"image_converted"})
+
+
+def colour_png(*samples):
+    """Pillow cannot write 16-bit colour."""
+    rows = (b"\0" + struct.pack(">3H", *samples) * 64) * 64
+    chunks = [
+        (b"IHDR", struct.pack(">IIBBBBB", 64, 64, 16, 2, 0, 0, 0)),
+        (b"IDAT", zlib.compress(rows)),
+        (b"IEND", b""),
+    ]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(files.png_chunk(*chunk) for chunk in chunks)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_fewer_bits_in_a_16_bit_file_fill_the_range(send, bits):
+    level = int(0.6 * 2**bits)
+    for kind in ("PNG", "TIFF"):
+        assert send(encoded(Image.new("I;16", (64, 64), level), kind))[0].getpixel((9, 9)) == 153
+    assert close_to(send(colour_png(level, level // 3, 0))[0].getpixel((9, 9)), (153, 51, 0), 1)
+
+
+def test_signed_values_fill_the_range(send):
+    scan = Image.new("I", (64, 64), -1000)
+    scan.paste(0, (0, 0, 9, 9))
+    scan.paste(1000, (0, 0, 3, 3))
+    assert [send(encoded(scan, "TIFF"))[0].getpixel((at, at)) for at in (20, 5, 1)] == [0, 128, 255]
+
+
 def test_a_colour_profile_is_applied(send):
     """The profile is sRGB's with its red and blue swapped, so stored red looks blue."""
     profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
@@ -146,7 +228,9 @@ def test_what_is_too_small_or_thin_is_brought_into_range(send, size, expected):
     assert send(encoded(Image.new("RGB", size)))[0].size == expected
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF"])
+@pytest.mark.parametrize(
+    "kind", ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "TGA"]
+)
 def test_a_truncated_file_is_refused_when_new_and_a_note_when_old(sanitizer_for, kind):
     sanitizer = sanitizer_for()
     whole = files.noise(kind, (300, 300))
@@ -164,6 +248,15 @@ def test_a_truncated_file_is_refused_when_new_and_a_note_when_old(sanitizer_for,
     ]
 
 
+def patched(data, offset, new):
+    return data[:offset] + new + data[offset + len(new) :]
+
+
+def with_tiff_tag(tag, old, new):
+    before, after = (struct.pack("<HHIH", tag, 3, 1, value) for value in (old, new))
+    return encoded(Image.new("L", (64, 64)), "TIFF").replace(before, after)
+
+
 def test_what_is_no_image_is_named(sanitizer_for):
     sanitizer = sanitizer_for()
     for data, name in [
@@ -176,8 +269,18 @@ def test_what_is_no_image_is_named(sanitizer_for):
         (image()["image_url"]["url"].encode(), "encoded twice"),
         (files.video(1), "video_url"),
         (files.noise("EPS"), "PostScript"),
-        (files.noise("JPEG2000"), "JPEG 2000"),
-        (files.noise("PPM"), "no known format"),
+        ("Größe: 12 €".encode(), "plain text"),
+        (files.sound_only_mp4(), "audio_url"),
+        (b"\xd7\xcd\xc6\x9a" + bytes(40), "Windows metafile"),
+        (b"\x01\0\0\0" + bytes(36) + b" EMF", "Windows metafile"),
+        (bytes(128) + b"DICM", "DICOM"),
+        (patched(files.noise("BMP"), 30, b"\x05"), "BMP file that wraps a PNG"),
+        (patched(files.noise("BMP"), 28, b"\x40"), "64 bits per pixel"),
+        (patched(files.noise("BMP"), 14, b"\x10"), "OS/2"),
+        (with_tiff_tag(259, 1, 34712), "compression scheme 34712"),
+        (with_tiff_tag(258, 8, 24), "1 channel(s) of 24-bit integer samples"),
+        (files.noise("JPEG").replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c"), "12-bit JPEG"),
+        (b"\x93\x02\xf0\x07" * 9, "no known format"),
     ]:
         refused = sanitizer.chat(user(image_part(data_url(data))))
         assert (refused.refusal[1], name in refused.message) == ("invalid_media", True), refused.message

@@ -112,12 +112,14 @@ def text_pdf(text, font="STSong-Light", is_visible=True, catalog=""):
 
 
 @cache
-def video(frames, size=(160, 120), container="mp4", codec="mpeg4", rotation=0, rate=25, sound=None):
+def video(frames, size=(160, 120), container="mp4", codec="mpeg4", rotation=0, rate=25, sound=None, keyframe_every=0):
     """Frame i has the grey level 2i. `sound` names the codec of a silent track of the same duration."""
     out = io.BytesIO()
     with av.open(out, "w", format=container) as file:
         stream = file.add_stream(codec, rate=rate)
         stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
+        if keyframe_every:
+            stream.gop_size = keyframe_every
         if rotation:
             stream.set_display_rotation(rotation)
         if sound:
@@ -125,6 +127,13 @@ def video(frames, size=(160, 120), container="mp4", codec="mpeg4", rotation=0, r
         for index in range(frames):
             file.mux(stream.encode(_grey_frame(size, 2 * index % 256)))
         file.mux(stream.encode())
+    return out.getvalue()
+
+
+def sound_only_mp4():
+    out = io.BytesIO()
+    with av.open(out, "w", format="mp4") as file:
+        _add_silence(file, "aac", 0.2)
     return out.getvalue()
 
 

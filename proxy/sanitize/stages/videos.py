@@ -40,6 +40,19 @@ def choose_form(plan: Plan) -> None:
         plan.swap_visuals([replace(v, as_images=True) if v.is_video and not v.in_history else v for v in plan.visuals])
 
 
+def apply_edit_lists(plan: Plan) -> None:
+    """An engine that counts hidden frames takes a trimmed video to be longer, and samples frames that do not exist."""
+
+    def applied(visual: Visual) -> Visual:
+        timeline = visual.timeline
+        if not (timeline.is_edited and plan.model.is_clip(visual)):
+            return visual
+        return replace(visual, timeline=replace(timeline, corrections=(*timeline.corrections, "edit list applied")))
+
+    if not plan.model.dialect.capabilities.follows_edit_lists:
+        plan.swap_visuals(map(applied, plan.visuals))
+
+
 def choose_frames(plan: Plan) -> None:
     """Gives each file its frames: those to be sent as images, or for a clip those that the engine is likely to take."""
 
