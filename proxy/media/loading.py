@@ -53,8 +53,6 @@ class Loader:
 
     async def load(self, part: Visual | UninspectedMedia, fixes: list[Fix]) -> list[Part]:
         """Loads one part. A visual gets its frames, a document becomes its pages, and audio is made inline."""
-        if isinstance(part, Visual) and part.has_own_call:  # It was loaded when its request was split.
-            return [part]
         return await (self._visual(part, fixes) if isinstance(part, Visual) else self._uninspected(part, fixes))
 
     async def _uninspected(self, part: UninspectedMedia, fixes: list[Fix]) -> list[Part]:

@@ -130,6 +130,8 @@ class RequestMedia:
         return time.monotonic() - self._reservation.waited
 
     async def _load(self, part: Media) -> Outcome:
+        if isinstance(part, Visual) and part.has_own_call:  # It was loaded when its request was split.
+            return [part], []
         if _key(part) not in self._loaded:
             fixes: list[Fix] = []
             self._loaded[_key(part)] = (await self._loader.load(part, fixes), fixes)

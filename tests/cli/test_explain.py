@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from proxy.cli import main
-from tests.support.requests import QWEN_MARKER, image, user
+from tests.support import files
+from tests.support.requests import QWEN_MARKER, data_url, image, image_part, user
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -101,3 +102,10 @@ def test_a_mistake_is_named(arguments, words, capsys):
     with pytest.raises(SystemExit) as stopped:
         main(["explain", *arguments])
     assert (stopped.value.code, words in capsys.readouterr().err) == (2, True)
+
+
+def test_a_request_that_is_split_is_shown_by_its_first_page(piped):
+    document = image_part(data_url(files.pdf("red", "green", "blue", size=(60, 80))))
+    request = {"messages": [user(document)], "vlm_proxy": {"split": "pages", "pages": "2-3"}}
+    _, output = piped(request, "--json")
+    assert [each["page"] for each in json.loads(output)["images"]] == [2]
