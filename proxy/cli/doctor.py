@@ -9,7 +9,7 @@ from proxy.cli import options
 _SETTINGS = (
     *("upstream", "upstream_api_key", "engine", "engine_release", "model_source", "profile", "profiles_dir"),
     *("context_length", "max_images", "max_image_tokens", "processor_kwargs", "chat_template", "stop"),
-    "engine_timeout",
+    *("engine_timeout", "probe"),
 )
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "bold red"}
 

@@ -20,6 +20,7 @@ _METAVARS = {
     "model_source": "DIR_OR_HUB_ID",
     "profile": "NAME",
     "profiles_dir": "DIR",
+    "probe": "auto|tokenize|off",
     "oversize": "resize|reject",
     "chat_template": "FILE",
     "coordinates": "pixels|relative|off",

@@ -7,8 +7,9 @@ from dataclasses import replace
 from packaging.version import Version
 
 from proxy.core.conversation import Json
-from proxy.discovery import measuring, vocabulary
-from proxy.discovery.model_info import CAUTIOUS_PIXELS, NOTE, ModelInfo, Origins, Stop
+from proxy.discovery import vocabulary
+from proxy.discovery.model_info import NOTE, ModelInfo, Origins, Stop
+from proxy.discovery.placeholder import find_placeholder
 from proxy.discovery.vocabulary import Encode
 from proxy.engines import DIALECTS, Dialect, bugs
 from proxy.engines.base import EngineQuery
@@ -69,10 +70,10 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
         operator = await asyncio.to_thread(
             template.from_operator, settings.chat_template, _blank_if_unknown(model_files)
         )
-    templates, measured = Templates.of(model_files, family, operator), None
+    templates = Templates.of(model_files, family, operator)
     known_bugs = bugs.affecting(dialect.name, dialect.version, family.family)
     if family.is_generic:
-        placeholder = await measuring.find_placeholder(query, dialect, operator or templates.own)
+        placeholder = await find_placeholder(query, dialect, operator or templates.own)
         family = family.model_copy(update={"placeholder": placeholder})
         if not settings.profile and not model_files.config.get("model_type"):  # Nothing rules any family out.
             known_bugs = bugs.of_version(dialect.name, dialect.version)
@@ -80,10 +81,6 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
         if sizing:
             # Only that family's geometry can tell which sizes are fatal, so all images are planned by it.
             family = family.model_copy(update={"geometry": profile.named(sizing.profile).geometry})
-        else:
-            measured, measured_by = await measuring.measure(query, dialect, model_files, settings.processor_kwargs)
-            if measured:
-                reason += f"; image cost measured by {measured_by}"
     behavior = replace(await dialect.probe_template(query, family, templates), images_first=family.images_first)
     our_turn = await encode(await attempt(locally(behavior.template), ONE_TURN) or "")
     note = await encode(NOTE)
@@ -101,8 +98,8 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
         control_in=tokens.by_place,
         added_ids=model_files.added_tokens,
         vision_ids=await vocabulary.vision_ids(encode, family),
-        measured=measured,
         sees_images=facts.sees_images,
+        files=model_files,
         context_length=context,
         context_is_guess=context_origin == "config.json",
         eos_is_not_end_of_turn=bool(stops) and model_files.named_tokens.get("eos_token") not in (None, stops[0].text),
@@ -174,11 +171,6 @@ def report(model: ModelInfo) -> None:
 
 def _warnings(model: ModelInfo, settings: SanitizerSettings, model_files: ModelFiles, can_count: bool) -> list[str]:
     warnings = [f"Model files: {problem}. Set --model-source." for problem in model_files.problems]
-    if model.profile.is_generic and not model.measured:
-        warnings.append(
-            f"What an image costs this model is unknown, so each is kept within {CAUTIOUS_PIXELS / 1e6} megapixels. "
-            "Set --profile or --model-source."
-        )
     if model.profile.is_generic and model.bugs:
         families = ", ".join(sorted({bug.profile for bug in model.bugs}))
         warnings.append(

@@ -10,7 +10,9 @@ from proxy.engines import Dialect
 from proxy.engines.bugs import Bug
 from proxy.engines.prompting import TemplateBehavior
 from proxy.models.control import ControlByPlace
+from proxy.models.files import ModelFiles
 from proxy.models.geometry import Geometry
+from proxy.models.geometry.measured import Measured
 from proxy.models.profile import Profile
 from proxy.models.recipe import Launch
 from proxy.models.tokenizer import LocalTokenizer
@@ -40,11 +42,12 @@ class Origins:
     files: str = ""
     profile: str = ""
     context: str = ""
+    cost: str = ""  # It is set if the cost of images was learned.
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What discovery found about one model on one engine. It does not change while the model is served."""
+    """What discovery found about one model on one engine. A request keeps the one that it began with."""
 
     name: str
     dialect: Dialect
@@ -61,7 +64,8 @@ class ModelInfo:
     # These are the ids of the special tokens that its files list.
     added_ids: Mapping[str, int] = field(default_factory=dict)
     vision_ids: frozenset[int] = frozenset()
-    measured: Geometry | None = None  # Only a model without a profile has a measured geometry.
+    files: ModelFiles = field(default_factory=ModelFiles)
+    measured: Geometry | None = None  # It was learned by probing, since there is no profile or the profile was wrong.
     bugs: tuple[Bug, ...] = ()
     tokenizer: LocalTokenizer | None = None
     one_turn_tokens: int = 256  # The prompt of a one-word question has this many tokens.
@@ -90,6 +94,22 @@ class ModelInfo:
         for launch in self.launch:
             defaults |= launch.defaults
         return defaults
+
+    @property
+    def knows_cost(self) -> bool:
+        """Whether the geometry gives the cost of every size, rather than a guess or an estimate."""
+        return not isinstance(self.measured, Measured) if self.measured else not self.profile.is_generic
+
+    @property
+    def follows_profile(self) -> bool:
+        """Whether the costs are those of the model's own processor, which are sure enough to refuse a request on."""
+        return self.dialect.capabilities.uses_models_processor and not (self.profile.is_generic or self.measured)
+
+    @property
+    def needs_caution(self) -> bool:
+        """Whether images must be kept small, since their cost is unknown and a wrong guess cannot be put right."""
+        is_guessed = self.profile.is_generic and not self.measured
+        return is_guessed and not (self.context_length and self.dialect.capabilities.survives_overflow)
 
     def is_clip(self, visual: Visual) -> bool:
         """Whether its frames go to the engine as one video, rather than as images."""

@@ -8,9 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from packaging.version import InvalidVersion, Version
 
-from proxy.core.conversation import Features, Json, Message, Route, Size
+from proxy.core.conversation import Features, Json, Message, Route
 from proxy.core.errors import ErrorCode
 from proxy.core.fixes import Fix, FixCode
+from proxy.core.json_values import dig
 from proxy.engines import failures, features, prompting, wire
 from proxy.engines.capabilities import Capabilities
 from proxy.engines.failures import EngineError
@@ -97,9 +98,25 @@ class Dialect:
         """Returns the engine's own tokens for a text, or None if it does not tell."""
         return None
 
-    async def image_tokens(self, query: EngineQuery, size: Size) -> int | None:
-        """Returns what an image of this size costs, or None if the engine does not tell."""
+    async def find_placeholder(self, query: EngineQuery) -> str | None:
+        """Returns what the engine itself writes for an image where the template does not, or None if it is not seen."""
         return None
+
+    # These count the prompt of a probe, which is a chat request's body, with its images.
+
+    async def count_prompt(self, query: EngineQuery, body: Json, behavior: TemplateBehavior) -> int | None:
+        """Counts without running the model. Returns None if the engine cannot, or if it refuses the prompt."""
+        return None
+
+    async def count_by_generating(self, query: EngineQuery, body: Json) -> int | None:
+        """Reads the count from the usage of a reply. Raises an `EngineError` if the engine refuses the prompt."""
+        status, reply = await query(Route.CHAT, body)
+        if status != 200:
+            raise self.error_from(status, reply)
+        if isinstance(reply, dict) and (failure := self.failure_in(reply)):
+            raise failure
+        tokens = dig(reply, "usage", "prompt_tokens")
+        return tokens if isinstance(tokens, int) and tokens > 0 else None
 
     # These put a request into the engine's form.
 

@@ -77,6 +77,7 @@ class Capabilities:
     queues_queries: bool = False  # An engine query can wait for a model to load, or behind other clients' replies.
 
     # Errors.
+    survives_overflow: bool = True  # Images that exceed its context are refused, and do not stop it.
     limit_errors: tuple[tuple[Limit, str], ...] = (
         (Limit.CONTEXT, rf"This model's maximum context length is {LIMIT} tokens"),
     )

@@ -1,14 +1,13 @@
 """llama.cpp's `llama-server`, alone or as a router that starts one server for each model."""
 
-import asyncio
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
 from urllib.parse import urlencode
 
-from proxy.core.conversation import Json, Route, Size
+from proxy.core.conversation import Json, Route
 from proxy.core.json_values import dig
-from proxy.engines import failures, prompting, vllm_probe
+from proxy.engines import failures, prompting
 from proxy.engines.base import Dialect, EngineQuery, ModelFacts, tokens_from
 from proxy.engines.capabilities import Capabilities, LaunchFlags, Prefill
 from proxy.engines.failures import LIMIT, USED, Limit
@@ -90,7 +89,7 @@ class LlamaCpp(Dialect):
         tokens = await tokens_from(query, "/tokenize", {"content": one_turn, "add_special": True}, "tokens")
         return replace(await prompting.as_rendered(render, assumed), one_turn_tokens=len(tokens or ()))
 
-    async def image_tokens(self, query: EngineQuery, size: Size) -> int | None:
+    async def count_prompt(self, query: EngineQuery, body: Json, behavior: TemplateBehavior) -> int | None:
         """Asks with prompts that are too long on purpose, since the refusal has the count and nothing is computed.
 
         The routes that only count tokens leave images out, and a reply of one token would run the vision encoder.
@@ -99,14 +98,8 @@ class LlamaCpp(Dialect):
         context = max((dig(card, "meta", "n_ctx") or 0 for card in cards), default=0)
         if not context:
             return None
-        filler = {"type": "text", "text": _ONE_TOKEN * context}
-        image = {"type": "image_url", "image_url": {"url": await asyncio.to_thread(vllm_probe.jpeg_url, size)}}
-
-        async def count(*parts: Json) -> int | None:
-            _, reply = await query(Route.CHAT, {"messages": [{"role": "user", "content": parts}], "max_tokens": 1})
-            tokens: int | None = dig(reply, "error", "n_prompt_tokens")
-            return tokens
-
-        full = await count(filler, image)
-        bare = full and await count(filler)
-        return full - bare if full and bare else None
+        *earlier, last = body["messages"]
+        padded = last | {"content": [*last["content"], {"type": "text", "text": _ONE_TOKEN * context}]}
+        _, reply = await query(Route.CHAT, body | {"messages": [*earlier, padded], "max_tokens": 1})
+        tokens: int | None = dig(reply, "error", "n_prompt_tokens")
+        return tokens - context if tokens else None

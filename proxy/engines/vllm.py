@@ -1,6 +1,5 @@
 """vLLM, from 0.5.4."""
 
-import asyncio
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from proxy.core.conversation import Features, Json, Message, Size
+from proxy.core.conversation import Features, Json, Message
 from proxy.core.fixes import Fix, FixCode
 from proxy.engines import features, prompting, video_probe, vllm_errors, vllm_probe, vllm_strict
 from proxy.engines.base import Dialect, EngineQuery, tokens_from, version_in
@@ -56,6 +55,7 @@ class Vllm(Dialect):
             follows_edit_lists=not self.is_before("0.35"),
             streams_usage=True,
             counts_prompts=not self.is_before("0.35"),
+            survives_overflow=not self.is_before("0.11"),  # Until then, some models run on the V0 engine.
             limit_errors=vllm_errors.LIMIT_ERRORS,
             busy_errors=(
                 "The engine is currently busy",
@@ -118,14 +118,13 @@ class Vllm(Dialect):
     async def encode(self, query: EngineQuery, text: str) -> list[int] | None:
         return await tokens_from(query, "/tokenize", {"prompt": text, "add_special_tokens": False}, "tokens")
 
-    async def image_tokens(self, query: EngineQuery, size: Size) -> int | None:
-        text = {"type": "text", "text": "Hello"}
-        image = {"type": "image_url", "image_url": {"url": await asyncio.to_thread(vllm_probe.jpeg_url, size)}}
-        bare, full = [
-            await tokens_from(query, "/tokenize", {"messages": [{"role": "user", "content": parts}]}, "tokens")
-            for parts in ([text], [image, text])
-        ]
-        return len(full) - len(bare) + 1 if bare and full else None  # the image may have taken a space's place
+    async def find_placeholder(self, query: EngineQuery) -> str | None:
+        return await vllm_probe.find_placeholder(query)
+
+    async def count_prompt(self, query: EngineQuery, body: Json, behavior: TemplateBehavior) -> int | None:
+        # A tokenizer that failed on messages at discovery would fail again, and drop the connection as it does.
+        tokens = await tokens_from(query, "/tokenize", body, "tokens") if behavior.one_turn_tokens else None
+        return len(tokens) if tokens else None
 
     async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
         assumed = await prompting.as_files_say(templates)

@@ -214,15 +214,15 @@ async def _render(query: EngineQuery, template: ChatTemplate | None, messages: l
 
 
 def _image() -> Json:
-    return {"type": "image_url", "image_url": {"url": jpeg_url()}}
+    return {"type": "image_url", "image_url": {"url": _jpeg_url()}}
 
 
 def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def jpeg_url(size: Size = _SMALL) -> str:
+def _jpeg_url() -> str:
     """Returns an image that no client is likely to send, so that a probe cannot mislead the engine's image cache."""
     out = io.BytesIO()
-    Image.new("RGB", size, (23, 171, 94)).save(out, "JPEG")
+    Image.new("RGB", _SMALL, (23, 171, 94)).save(out, "JPEG")
     return str(InlineFile("image/jpeg", out.getvalue()))

@@ -83,7 +83,7 @@ def _images(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: bo
 
 def _effective(plan: Plan, visual: Visual, slots: int) -> Json | None:
     """What the vision encoder gets, after the model's own processing."""
-    if plan.model.profile.is_generic or plan.model.is_clip(visual):
+    if not plan.model.knows_cost or plan.model.is_clip(visual):
         return None
     geometry = plan.model.geometry
     crop, detail = geometry.crop(visual.size), geometry.detail(visual.unscaled, visual.size, slots)
@@ -94,7 +94,7 @@ def _effective(plan: Plan, visual: Visual, slots: int) -> Json | None:
 def _view(plan: Plan, visual: Visual, size: Size, slots: int) -> Json:
     tokens = _tokens(plan, visual, size, slots)
     model = plan.model
-    grid = model.geometry.grid(size, slots) if tokens and not model.profile.is_generic else None
+    grid = model.geometry.grid(size, slots) if tokens and model.knows_cost else None
     return {**size._asdict(), "grid": grid and {"columns": grid.width, "rows": grid.height}, "tokens": tokens}
 
 

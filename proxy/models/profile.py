@@ -123,6 +123,7 @@ class Profile(_Strict):
     turns: Turns = Turns()
     backbones: dict[str, Backbone] = {}  # The keys are the types of the language models whose chat format differs.
     geometry: AnyGeometry
+    geometry_is_final: bool = False  # It was measured on the engine, so the model's files do not override it.
     floor_tokens: PositiveInt  # The budget shrinks no image below this.
     split: Literal["pages"] | None = None  # It reads one page a prompt, so a document gets one call per page.
     video: Video | None = None
@@ -152,7 +153,7 @@ class Profile(_Strict):
             backbone = next((b for name in names for b in self.backbones.values() if b.names.search(name)), None)
         geometry = self.geometry
         for label, source in [
-            *([] if self.is_generic else files.image_settings),
+            *([] if self.is_generic or self.geometry_is_final else files.image_settings),
             ("--processor-kwargs", processor_kwargs),
             ("--processor-kwargs", processor_kwargs.get("images_kwargs") or {}),
         ]:

@@ -16,7 +16,9 @@ async def sanitizer_for(settings: SanitizerSettings, name: str = "model") -> San
     dialect = discover.assumed_dialect(settings)
     # Without a root, the model's name would be looked up on the hub.
     model = await discover.find_model(_no_engine, settings, dialect, {"id": name, "root": "(no files)"})
-    return Sanitizer(settings, ModelState(model), _no_engine)
+    state = ModelState(model)
+    await state.learner.finish(settings, _no_engine)  # transformers' processor may tell what images cost.
+    return Sanitizer(settings, state, _no_engine)
 
 
 async def _no_engine(path: str, body: Json | None = None) -> tuple[int, Any]:

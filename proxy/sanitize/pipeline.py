@@ -17,6 +17,7 @@ from proxy.sanitize.stages import (
     grounding,
     history,
     loops,
+    measuring,
     modalities,
     pages,
     parsing,
@@ -62,6 +63,9 @@ _EVICT_IMAGES = Stage(history.evict_over_limit, [Code.IMAGE_EVICTED], "history",
 # These run again once slices have changed the number of images, and the text.
 _AVOID_ENGINE_BUGS = Stage(shapes.avoid_engine_bugs, [Code.ENGINE_BUG_AVOIDED], for_media=True)
 _RECOUNT_LABELS = IoStage(counting.recount_labels, for_media=True)
+
+# This runs before each group of stages that shrink images, since the first may bring new sizes.
+_MEASURE_SIZES = IoStage(measuring.measure_sizes, [], "budget", for_media=True)
 
 # Settles the request's fields, and reads the bytes and headers of its media.
 LOAD: list[Stage | IoStage] = [
@@ -110,10 +114,12 @@ PLAN: list[Stage | IoStage] = [
     Stage(special_tokens.escape_leftover_markers, _ESCAPES, "placeholders", for_media=True, routes=_TEMPLATED),
     Stage(scoring.escape_surplus_markers, _ESCAPES, "placeholders", routes=SCORING),
     Stage(shapes.bring_into_range, [Code.ENGINE_BUG_AVOIDED], for_media=True),
+    _MEASURE_SIZES,
     Stage(shapes.apply_hints, [Code.FIELD_DROPPED], "budget", for_media=True),
     Stage(videos.sample_to_item_limit, [Code.VIDEO_SAMPLED], "budget", for_media=True),
     Stage(shapes.apply_cap, [], "budget", for_media=True),
     _AVOID_ENGINE_BUGS,
+    _MEASURE_SIZES,
     IoStage(counting.count_text),
     IoStage(detail.recognize_scans, [], "detail", for_media=True),
     Stage(slices.cut, [], "slices", for_media=True),

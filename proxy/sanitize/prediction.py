@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 
-from proxy.core.conversation import is_sound, media_in
+from proxy.core.conversation import Size, is_sound, media_in
 from proxy.discovery.limits import Limits
 from proxy.discovery.state import ModelState
 from proxy.engines.base import EngineQuery
@@ -35,6 +35,7 @@ class Prediction:
     is_sure: bool  # and nothing in the request changes how the engine counts
     was_corrected: bool
     images_agree: bool | None  # with the engine's cost for them, if that was measured apart from the text
+    sizes: tuple[Size, ...] = ()  # of the largest, the smallest and the newest image
 
     @classmethod
     def of(cls, plan: Plan) -> "Prediction":
@@ -44,7 +45,7 @@ class Prediction:
             between_frames = budget.required_tokens(plan, visuals) - plan.cost(visuals)
         images = plan.image_count(visuals)
         items = (plan.cost([v]) if plan.model.is_clip(v) else plan.frame_cost(v, images) for v in visuals)
-        is_whole = not (plan.model.profile.is_generic or plan.has_unpriced_parts)
+        is_whole = plan.model.knows_cost and not plan.has_unpriced_parts
         media = media_in(plan.messages)
         return cls(
             images=images,
@@ -62,6 +63,7 @@ class Prediction:
             is_sure=is_whole and plan.limits.cost_factor == 1 and not any(map(plan.fields.get, _CHANGE_THE_COUNT)),
             was_corrected=plan.limits.cost_factor != 1,
             images_agree=not plan.limits.counts_disagree if plan.limits.image_cost_is_measured else None,
+            sizes=_telling([visual.size for visual in visuals]),
         )
 
     @property
@@ -102,7 +104,7 @@ class Prediction:
     def compare(self, state: ModelState, actual: int, decides_coordinates: bool = False) -> bool:
         """Whether the images cost what was predicted, given the engine's count of the whole prompt.
 
-        If they do not, it warns, once per model. Where their cost was measured, the count has nothing to add.
+        If they do not, it has them probed, and warns once. Where their cost was measured, the count has nothing to add.
         """
         if self.images_agree is not None:
             return self.images_agree
@@ -117,6 +119,8 @@ class Prediction:
         # Either template may be the only one to render the tools, but ours cannot have spent more than it counted.
         if -min(self.doubtful_text, self.least_text) <= actual - low + slack and excess <= self.doubtful_text:
             return not state.counts_disagree
+        if self.is_sure:
+            state.learner.doubt(self.sizes)
         if self.is_sure and not state.warned_of_cost:
             state.warned_of_cost = True
             log.warning(
@@ -129,14 +133,22 @@ class Prediction:
         return False
 
 
+def _telling(sizes: list[Size]) -> tuple[Size, ...]:
+    by_area = sorted(sizes, key=lambda size: size.area)
+    return (by_area[-1], by_area[0], sizes[-1]) if sizes else ()
+
+
 async def with_measured_cost(plan: Plan, state: ModelState, query: EngineQuery) -> Limits:
     """The plan's limits, with what the engine says of the images that the mapping of coordinates relies on."""
-    if plan.model.profile.is_generic or plan.fields.get("mm_processor_kwargs"):
+    if plan.model.profile.is_generic or plan.fields.get("mm_processor_kwargs") or plan.settings.probe == "off":
         return plan.limits
-    agrees = await state.image_costs.agree(plan.model, query, grounding.sizes_relied_on(plan))
+    sizes = list(grounding.sizes_relied_on(plan))
+    agrees = await state.image_costs.agree(plan.model, query, sizes, may_generate=plan.settings.probe == "auto")
     if agrees is None:
         return plan.limits
     state.counts_disagree = not agrees
+    if not agrees and isinstance(plan.model.geometry, type(plan.model.profile.geometry)):
+        state.learner.doubt(_telling(sizes))
     # The cost of an image says nothing of how a video is scaled, so then the request's own count is still checked.
     settles_it = not (agrees and plan.visuals[-1].is_video)
     return replace(plan.limits, counts_disagree=not agrees, image_cost_is_measured=settles_it)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from proxy.discovery.learning.learner import Learner
 from proxy.engines.base import EngineQuery
 from proxy.media.request import RequestMedia
 
@@ -12,4 +13,5 @@ class Resources:
 
     media: RequestMedia
     query: EngineQuery
-    always_count: bool = False  # The text is tokenized even where an upper bound shows that it fits.
+    learner: Learner
+    is_dry_run: bool = False  # The text is then always tokenized, and the engine is never made to generate.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from proxy.core.concurrency import gather_or_cancel
-from proxy.core.conversation import Batch, Conversation, Unreadable, parts_of
+from proxy.core.conversation import Batch, Conversation, Unreadable, Visual, parts_of
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.discovery.limits import Limits
 from proxy.discovery.state import ModelState
@@ -39,7 +39,7 @@ class Sanitizer:
         """
         if isinstance(request, Conversation) and grounding.maps_pixels(self.state.model, self.settings):
             request = replace(request, stored_scale=await stored.previous_scale(request.native, self.query))
-        resources = Resources(media, self.query)
+        resources = Resources(media, self.query, self.state.learner)
         call = await self._call(request, resources, limits or self.state.limits(self.settings))
         # Where coordinates are to be mapped, the engine is asked whether the images cost what is predicted.
         for plan in call.plans:
@@ -52,9 +52,9 @@ class Sanitizer:
     async def dry_run(
         self, request: Conversation | Batch, media: RequestMedia, without: Iterable[StageName] = ()
     ) -> EngineCall:
-        """For a call that will not be sent. The text is always counted, and the engine measures no image."""
+        """For a call that will not be sent. The text is always counted, and the engine generates nothing."""
         settings = self.settings.model_copy(update={"disable": [*self.settings.disable, *without]})
-        resources = Resources(media, self.query, always_count=True)
+        resources = Resources(media, self.query, self.state.learner, is_dry_run=True)
         return await replace(self, settings=settings)._call(request, resources, self.state.limits(settings))
 
     def limits_after(self, call: EngineCall, error: EngineError) -> Limits | None:
@@ -86,6 +86,8 @@ class Sanitizer:
         return EngineCall(tuple(plans), plans[0].route, request.join([plan.body for plan in plans]))
 
     async def _finished_plan(self, request: Conversation, resources: Resources, limits: Limits) -> Plan:
+        if parts_of(request.messages, Visual) and not self.settings.observe_only:
+            await self.state.learner.catch_up(self.settings, self.query, may_generate=not resources.is_dry_run)
         while True:
             plan = Plan.of(request, self.state.model, self.settings, limits)
             plan.is_long = text_size.is_long(plan)

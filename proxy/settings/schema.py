@@ -88,6 +88,9 @@ class ModelSettings(BaseModel):
     pin_images: int = Field(0, ge=0, description="how many of a conversation's first images are evicted last")
     max_image_tokens: PositiveInt | None = Field(None, description="cap on the tokens of each image")
     processor_kwargs: JsonObject = Field({}, description="the engine's own --mm-processor-kwargs, as JSON")
+    probe: Literal["auto", "tokenize", "off"] = Field(
+        "auto", description="how image costs are measured: tokenize never makes the engine generate"
+    )
     oversize: Literal["resize", "reject"] = Field("resize", description="what to do with an image that does not fit")
     split: Literal["pages", "off"] | None = Field(
         None, description="whether a document gets one engine call per page, if not as the profile says"
@@ -122,7 +125,7 @@ class ModelSettings(BaseModel):
             raise ValueError("put it in quotes, or YAML reads 0.10 as 0.1")
         return None if value is None else str(Version(str(value)))
 
-    @field_validator("coordinates", "split", mode="before")
+    @field_validator("coordinates", "probe", "split", mode="before")
     @classmethod
     def _off_is_a_word(cls, value: Any) -> Any:
         return "off" if value is False else value  # YAML reads a bare `off` as false
@@ -204,7 +207,7 @@ class Settings(SanitizerSettings):
         return self.model_copy(update={name: getattr(entry, name) for name in overridden})
 
 
-NEED_AN_ENGINE = ("split_concurrency", "observe_only", "engine_timeout", "upstream_api_key")
+NEED_AN_ENGINE = ("split_concurrency", "observe_only", "probe", "engine_timeout", "upstream_api_key")
 FILE_ONLY = ("version", "models")
 NEED_A_RESTART = (
     *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),

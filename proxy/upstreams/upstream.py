@@ -11,6 +11,7 @@ from proxy.core.conversation import Json
 from proxy.core.errors import ConfigError, ErrorCode, ProxyError
 from proxy.core.memory import MIB
 from proxy.discovery import discover
+from proxy.discovery.learning.learner import Interruptions
 from proxy.discovery.model_info import ModelInfo
 from proxy.discovery.state import ModelState
 from proxy.engines import Dialect, failures
@@ -82,12 +83,17 @@ class Upstream:
         self._needs_client_key = False  # only clients hold the engine's key
         self._states: dict[str, ModelState] = {}
         self._discovering = _EngineLock()
+        self._interruptions = Interruptions()
 
     async def watch(self) -> None:
-        while True:
-            await self._check()
-            self.checked.set()
-            await asyncio.sleep(POLL_SECONDS[self.unready_reason is None])
+        try:
+            while True:
+                await self._check()
+                self.checked.set()
+                await asyncio.sleep(POLL_SECONDS[self.unready_reason is None])
+        finally:
+            for state in self._states.values():
+                state.learner.stop()
 
     def acquire(self) -> None:
         self.busy += 1
@@ -276,5 +282,6 @@ class Upstream:
                 log.warning("A request names a model that %s does not list, so it gets no profile.", self.client.root)
             else:
                 discover.report(model)
-            self._states[key] = ModelState(model)
+            self._states[key] = state = ModelState(model, self._interruptions)
+            state.learner.start_early(self._settings, self.query_for(card["id"], headers))
         return self._states[key]

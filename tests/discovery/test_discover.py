@@ -43,6 +43,7 @@ def test_with_the_hub_unreachable_the_name_and_the_engine_are_enough(sanitizer_f
 
 def test_an_alias_with_no_files_names_the_flags_and_still_defuses_markers(sanitizer_for, caplog):
     sanitizer = sanitizer_for(kind="lmdeploy", release="", root="alias")
+    sanitizer.chat(user(image()))
     for flag in ("--model-source", "--profile", "--context-length", "--engine-release"):
         assert flag in warnings_in(caplog)
     sanitizer.chat(user(f"What is {QWEN_MARKER}?"))
@@ -61,16 +62,26 @@ def test_a_model_without_a_profile_stops_where_its_template_ends_a_turn(sanitize
     assert sanitizer.last["stop_token_ids"] == [705, 701]
 
 
-def test_it_has_its_marker_from_its_template_and_a_cautious_cap_on_pixels(sanitizer_for, caplog):
-    sanitizer = sanitizer_for("novel", context=200_000)
-    sanitizer.chat(user("<|see|>?"), assistant(), user(image(4032, 3024), "a<|see|>b"))
+@pytest.mark.parametrize(
+    ("options", "size"), [({"context": 200_000}, (4032, 3024)), ({"context": None, "root": "alias"}, (1673, 1254))]
+)
+def test_pixels_are_capped_only_if_neither_cost_nor_context_is_known(sanitizer_for, caplog, options, size):
+    sanitizer = sanitizer_for("novel", **options)
+    sanitizer.chat(user(image(4032, 3024)))
+    assert sizes_in(sanitizer.last) == [size]
+    assert "What an image costs this model is unknown" in warnings_in(caplog)
+
+
+def test_it_has_its_marker_from_its_template(sanitizer_for):
+    sanitizer = sanitizer_for("novel")
+    sanitizer.chat(user("<|see|>?"), assistant(), user(image(), "a<|see|>b"))
     assert [outline(message) for message in sanitizer.last["messages"][::2]] == ["<\u200b|see|>?", "a@b"]
-    assert (sizes_in(sanitizer.last), "2.1 megapixels" in warnings_in(caplog)) == ([(1673, 1254)], True)
 
 
-def test_its_image_cost_comes_from_transformers_processor(sanitizer_for, tmp_path, folders, caplog):
+def test_its_image_cost_comes_from_transformers_processor(sanitizer_for, tmp_path, folders, caplog, monkeypatch):
+    monkeypatch.setattr("proxy.discovery.learning.meters._MOST_PIXELS", 600_000)  # Larger probes take seconds.
     shutil.copytree(folders / "smolvlm", folder := tmp_path / "model")
-    sizes = {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 32}}
+    sizes = {"size": {"longest_edge": 448}, "max_image_size": {"longest_edge": 224}}
     (folder / "preprocessor_config.json").write_text(
         json.dumps({"image_processor_type": "Idefics3ImageProcessor", **sizes})
     )
@@ -78,10 +89,10 @@ def test_its_image_cost_comes_from_transformers_processor(sanitizer_for, tmp_pat
         json.dumps({"processor_class": "Idefics3Processor", "image_seq_len": 100})
     )
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
-    sanitizer = sanitizer_for("smolvlm", "somebody", profile="generic", model_source=str(folder), max_image_tokens=1000)
-    assert "measured by transformers' processor" in caplog.text
+    sanitizer = sanitizer_for("smolvlm", "somebody", profile="generic", model_source=str(folder), max_image_tokens=400)
     sanitizer.chat(user(image(600, 600)))
-    assert [width / height for width, height in sizes_in(sanitizer.last)] == [2]  # eight tiles, from sixteen
+    assert "measured by transformers' processor" in caplog.text
+    assert [width / height for width, height in sizes_in(sanitizer.last)] == [2]  # two tiles, from four
 
 
 def test_an_operators_profile_is_used(sanitizer_for, tmp_path, caplog):

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from tests.real.conftest import BED, running
 from tests.support.engine import events_of, streamed_text
 from tests.support.requests import fixes_of, image, user
-from tests.support.servers import free_port
+from tests.support.servers import free_port, wait_for
 
 LIMIT = {"max_pixels": 640 * 28 * 28}
 SCREEN = user("Click the button.", image(1920, 1080))
@@ -84,8 +84,10 @@ def answer_of(client, streamed, **fields):
 class TestClicks:
     @pytest.mark.parametrize("fields", [{}, {"tools": TOOLS}], ids=["plain", "tools"])
     def test_a_click_lands_where_it_does_directly(self, engine, proxy_with, original, fields):
-        told = ("--processor-kwargs", json.dumps(LIMIT))
-        proxy = proxy_with("--model-source", original, "--max-image-tokens", 258, *told)
+        # The proxy is not told of the engine's limit. It learns that by /tokenize on vLLM, and by usage on LMDeploy.
+        proxy = proxy_with("--model-source", original, "--max-image-tokens", 258)
+        assert proxy.chat(user(image()), max_tokens=1).status_code == 200
+        assert "the scheme cells fits" in wait_for(lambda: proxy.log.read_text().partition("Images:")[2], 600)
         for streamed in (True, False):
             for answer in [CALL] if fields else ANSWERS:
                 engine.will_write(answer % MIDDLE_DIRECTLY)
@@ -97,11 +99,9 @@ class TestClicks:
             assert answer_of(proxy, streamed, **fields)[0] == place
         assert "--processor-kwargs" not in proxy.log.read_text()
 
-    @pytest.mark.parametrize("fields", [{}, {"tools": TOOLS}], ids=["plain", "tools"])
-    def test_another_max_pixels_turns_mapping_off_from_the_first_request(self, engine, proxy_with, original, fields):
-        # At this cap, the tools take about as many tokens as the engine's limit saves on the image.
-        proxy = proxy_with("--model-source", original, "--max-image-tokens", 720)
+    def test_without_probes_another_max_pixels_turns_mapping_off(self, engine, proxy_with, original):
+        proxy = proxy_with("--model-source", original, "--max-image-tokens", 1500, "--probe", "off")
         engine.will_write(click := '{"point_2d": [462, 252]}')
-        for streamed in (True, False):
-            assert answer_of(proxy, streamed, **fields) == (click, {"coordinates_unmapped"})
+        for streamed in (False, True):
+            assert answer_of(proxy, streamed) == (click, {"coordinates_unmapped"})
         assert proxy.log.read_text().count("--processor-kwargs") == 1

@@ -30,8 +30,11 @@ class TestRunawayOnVllm:
         assert "ok token count" in said
         assert "--max-images 2" in said
 
-    def test_it_notices_processor_arguments_that_the_proxy_lacks(self, engine):
-        assert re.search("problem token count .* --processor-kwargs", doctor(engine)[1])
+    def test_it_notices_processor_arguments_that_the_proxy_lacks_and_may_not_learn(self, engine):
+        assert re.search("problem token count .* --processor-kwargs", doctor(engine, "--probe", "off")[1])
+
+    def test_processor_arguments_are_learned(self, engine):
+        assert re.search("the scheme fixed fits .* ok token count", doctor(engine)[1])
 
 
 class TestRunawayMendedAsAdvised:

@@ -5,6 +5,7 @@ from PIL import Image, ImageDraw
 
 from tests.support import files
 from tests.support.requests import assistant, data_url, encoded, fixes_of, image_part, user
+from tests.support.servers import wait_for
 
 QUESTION = user("What is the capital of France?")
 UNTILED = ("--processor-kwargs", '{"do_image_splitting": false}')
@@ -58,7 +59,7 @@ class TestSmolVlm:
         return response, response.json()["choices"][0]["message"]["content"].lower()
 
     def test_it_names_the_colour_of_a_resized_picture(self, proxy_with):
-        capped = proxy_with("--max-image-tokens", 600)
+        capped = proxy_with("--max-image-tokens", 600, "--probe", "off")
         response, answer = self.ask(capped, encoded(files.circle((4032, 3024), "blue"), "JPEG"))
         assert response.headers["x-vlm-proxy-images"] == "messages[0].content[0]=4032x3024->2048x1024"
         assert "blue" in answer
@@ -85,10 +86,8 @@ class TestWithItsProfileHidden:
     def test_cost_marker_and_stop_are_all_derived(self, engine, proxy_with, tmp_path):
         (tmp_path / "smolvlm.yaml").write_text("extends: smolvlm\nmatch: {}\n")
         proxy = proxy_with("--profiles-dir", tmp_path)
-        assert (
-            "profile generic (config.json: no profile fits idefics3; image cost measured by the engine)"
-            in proxy.log.read_text()
-        )
+        assert "profile generic (config.json: no profile fits idefics3)" in proxy.log.read_text()
+        assert "the scheme splits fits" in wait_for(lambda: proxy.log.read_text().partition("Images:")[2], 600)
         assert "Stops:    <end_of_utterance> (49279)" in proxy.log.read_text()
         picture = image_part(data_url(encoded(Image.new("RGB", (900, 900), "green"))))
         messages = [

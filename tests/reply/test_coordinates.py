@@ -376,6 +376,7 @@ class TestTheImagesCostIsCheckedApartFromTheText:
     @pytest.mark.parametrize("fields", [{}, {"tools": TOOLS}])
     def test_another_max_pixels_turns_it_off_from_the_first_request(self, start, caplog, kind, streamed, fields):
         proxy, engine = start(kind=kind, max_image_tokens=258)
+        proxy.chat(user(image()))  # The engine gets its other limit only after the probes.
         counting(engine, max_pixels=150 * 28 * 28, for_tools=150)  # the tools make up for what the image saves
         earlier = assistant('{"point_2d": [300, 200]}')
         for _ in range(2):

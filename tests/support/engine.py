@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from tokenizers import Tokenizer
 
-from proxy.discovery.image_costs import QUESTION
+from proxy.discovery.learning.meters import QUESTION
 from tests.support.requests import plain_json
 
 _RECORDED = ("/v1/chat", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/audio", "/v2", "/score", "/pooling")

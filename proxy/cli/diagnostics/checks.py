@@ -51,6 +51,8 @@ async def _check_engine(service: Service, pool: Pool) -> Report:
     except ProxyError as error:
         return Report(upstream.client.root, [], [_failure("engine", error)])
     knows_version = tells_version or bool(pool.settings.engine_release) or not dialect.assumed_version
+    if knows_version:
+        await served.learner.finish(pool.settings, upstream.query_for(served.model.name, {}))
     findings = [finding async for finding in _checks(ProbeClient(service, pool, served), knows_version)]
     return Report(upstream.client.root, detected.facts(served.model, pool.settings, tells_version), findings)
 

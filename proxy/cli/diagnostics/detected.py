@@ -27,6 +27,7 @@ def facts(model: ModelInfo, settings: Settings, tells_version: bool) -> list[Fac
         Fact("model", model.name, "/v1/models"),
         Fact("files", origins.files or "none", "--model-source" if settings.model_source else "the engine"),
         Fact("profile", model.profile.name, origins.profile),
+        *([Fact("images", "learned", origins.cost)] if origins.cost else []),
         Fact("context", f"{model.context_length} tokens" if model.context_length else "unknown", origins.context),
         Fact("stops", ", ".join(map(describe, model.stops)) or "none", "template, profile, tokenizer"),
         Fact("template", template, "the engine" if behavior.one_turn_tokens else "assumed"),

@@ -46,10 +46,14 @@ class Cells(Geometry):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int | None:
-        size = self._thickened(size)
-        if max(size) / min(size) > self.max_aspect:
+        thick = self._thickened(size)
+        if max(thick) / min(thick) > self.max_aspect:
             return None
-        return self._cost(self._grid(size, *self._limits))
+        return self._cost(self._grid(thick, *self._limits))
+
+    def cost_within(self, size: Size, least: int, most: int) -> int:
+        """What the image would cost under these limits on its area."""
+        return self._cost(self._grid(self._thickened(size), least, most))
 
     def effective(self, size: Size, images: int = 1) -> Size:
         return self._pixels(self.grid(size))

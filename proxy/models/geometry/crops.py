@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from proxy.core.conversation import Size
 from proxy.core.json_values import dig
 from proxy.models.geometry.stepped import Stepped
 
+_VIEW_TAGS = 4  # a start and an end token, with a blank line outside each
 _SENTENCE = 16  # The sentence that introduces the crops takes a token for each word and loose space.
 
 
@@ -23,7 +24,6 @@ class Crops(Stepped):
     min_crop: PositiveInt = 256
     max_crops: int = Field(4, ge=1, le=256)
     from_aspect: PositiveFloat = 1.2
-    wrappers: NonNegativeInt = 4  # a start and an end token, with a blank line outside each
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -36,8 +36,9 @@ class Crops(Stepped):
         }
 
     def tokens(self, size: Size, images: int = 1) -> int:
-        crops, view = self._tiles(size), self.tile_tokens + self.wrappers
-        return view + _SENTENCE + crops * (view + 1) if crops else view  # a space before each crop
+        crops, view = self._tiles(size), self.tile_tokens + _VIEW_TAGS
+        cropped = _SENTENCE + crops * (view + 1) if crops else 0  # a space before each crop
+        return view + cropped + self.wrappers
 
     def effective(self, size: Size, images: int = 1) -> Size:
         return self.grid(size).scaled(self.tile)

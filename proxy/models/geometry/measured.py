@@ -1,53 +1,54 @@
-"""No known scheme: costs measured at a few sizes. Between them, the costliest neighbour counts."""
+"""No known scheme: the engine is asked what each size costs, and a size that it was not asked about is estimated."""
 
+import heapq
 import math
-from bisect import bisect_left
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
+
+from pydantic import Field
 
 from proxy.core.conversation import Size
 from proxy.models.geometry.base import Geometry
 
-_ASPECTS = (1, 4 / 3, 2, 4)
-_SIDES = (224, 448, 640, 896, 1280, 1792, 2560)  # of a square with the sample's area
-_NEAR = 1.01  # so that rounding to whole pixels does not make a sample count as the next one
-
-
-def _sample(aspect: float, side: int) -> Size:
-    short = int(side / math.sqrt(aspect)) // 3 * 3
-    return Size(round(short * aspect), short)
-
-
-SAMPLES = [_sample(aspect, side) for aspect in _ASPECTS for side in _SIDES]
+# These long sides are tried when an image must shrink. Among them are the usual sides of a tile, where costs step up.
+_RUNGS = (56, 112, 168, 224, 336, 384, 448, 512, 640, 768, 896, 1024, 1280, 1536, 2048, 2560, 3072, 4096)
+_NEIGHBOURS = 3
 
 
 class Measured(Geometry):
-    """The geometry of a model without a profile, which interpolates between the costs measured at `SAMPLES`."""
+    """The geometry of a model that no scheme fits. It never changes the shape of an image."""
 
-    costs: dict[Size, int]
+    samples: dict[Size, int] = Field(min_length=1)  # Estimates go by these alone, so that all replicas make the same.
+    costs: dict[Size, int] = Field(default_factory=dict)  # These were measured for the request at hand.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         return {}
 
+    def knowing(self, costs: Mapping[Size, int]) -> Self:
+        return self.model_copy(update={"costs": {**self.costs, **costs}})
+
     def tokens(self, size: Size, images: int = 1) -> int:
-        aspect = max(size) / min(size)
-        narrower = [each for each in _ASPECTS if each <= aspect * _NEAR][-1]
-        wider = next((each for each in _ASPECTS if each * _NEAR >= aspect), _ASPECTS[-1])
-        step = bisect_left(_SIDES, math.sqrt(size.area))
-        return max(self._cost(each, step, size.area) for each in (narrower, wider))
+        return self.costs.get(size) or self.samples.get(size) or self._estimate(size)
+
+    def smaller(self, size: Size) -> list[Size]:
+        """The sizes to which an image can be shrunk, the smallest first."""
+        return [self.in_range(self.fitted_in(size, Size(side, side))) for side in _RUNGS if side < max(size)]
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
-        """Tries the same shape at each measured area, and failing that, the measured shapes."""
-        smaller = [size.scaled(side / math.sqrt(size.area)) for side in reversed(_SIDES) if side**2 < size.area]
-        shapes = [each if size.width >= size.height else Size(each.height, each.width) for each in SAMPLES]
-        shapes.sort(
-            key=lambda each: (abs(math.log(each.aspect / size.aspect)) // 0.1, each.area > size.area, -each.area)
-        )
-        candidates = smaller + shapes
-        return next((each for each in candidates if self.tokens(each) <= cap), None) or min(candidates, key=self.tokens)
+        """Takes the largest size within the cap, or else the largest of those that cost least."""
+        smaller = self.smaller(size)
+        while any(each in self.costs for each in smaller) and smaller[-1] not in self.costs:
+            smaller.pop()  # It was not asked about, since a smaller one was already too costly.
+        choices = [*smaller, size]
+        most = max(cap, min(map(self.tokens, choices)))
+        return next(each for each in reversed(choices) if self.tokens(each) <= most)
 
-    def _cost(self, aspect: float, step: int, area: int) -> int:
-        if step < len(_SIDES):
-            return self.costs[_sample(aspect, _SIDES[step])]
-        before, last = (self.costs[_sample(aspect, side)] for side in _SIDES[-2:])
-        return last if last <= before else math.ceil(last * area / _sample(aspect, _SIDES[-1]).area)
+    def _estimate(self, size: Size) -> int:
+        """Errs on the high side: the costliest of the nearest samples counts, and more if the image is larger."""
+
+        def distance(sample: Size) -> float:
+            return math.hypot(math.log(sample.width / size.width), math.log(sample.height / size.height))
+
+        nearest = heapq.nsmallest(_NEIGHBOURS, self.samples, key=distance)
+        growth = max(1, size.area / max(sample.area for sample in nearest))
+        return math.ceil(growth * max(self.samples[sample] for sample in nearest))

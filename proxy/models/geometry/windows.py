@@ -72,5 +72,7 @@ class Windows(Stepped):
     def _steps(self, size: Size) -> list[Size]:
         """The image at one window less after another, and at last as a square, which is what the overview is."""
         sides = [*range(self.window, self.long_side + 1, self.window), self.tile - 1]
+        if max(size) > _THIN * min(size):  # This is the largest at which a strip is padded rather than cut.
+            sides.append(min(self.tile - 1, (_SLIVER - 1) * max(size) // min(size)))
         square = min(max(size), self.tile - 1)
         return [*self._fitted_in_each(size, (Size(side, side) for side in sides)), Size(square, square)]

@@ -267,7 +267,7 @@ def _refuse(plan: Plan, visuals: list[Visual]) -> None:
     """Refuses a prompt that is too long, but only if the counts are certain. Otherwise the engine decides."""
     text = plan.text
     unsure = text.certainty is Certainty.ESTIMATED or plan.limits.context_is_guess
-    if unsure or (visuals and plan.model.profile.is_generic) or any(visual.is_video for visual in visuals):
+    if unsure or (visuals and not plan.model.follows_profile) or any(visual.is_video for visual in visuals):
         return
     if plan.may_overflow or (plan.fields.get("truncate_prompt_tokens") and not plan.visuals):
         return

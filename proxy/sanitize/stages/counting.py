@@ -39,7 +39,7 @@ async def count_text(plan: Plan, resources: Resources) -> None:
     maps = grounding.maps_pixels(plan.model, plan.settings) and any(visual.is_resized for visual in plan.visuals)
     reports_size = plan.features.early_usage and not plan.model.dialect.capabilities.streams_usage
     may_slice = any(map(documents.is_thin_image, plan.visuals))
-    if resources.always_count or maps or reports_size or may_slice or not budget.fits_untouched(plan):
+    if resources.is_dry_run or maps or reports_size or may_slice or not budget.fits_untouched(plan):
         plan.text = await _count(plan, resources.query)
         plan.counted_labels = text_size.labels(plan)
 

@@ -47,8 +47,7 @@ def apply_hints(plan: Plan) -> None:
         hints = visual.hints
         if (hints.min_pixels or 0) > _MOST_HINTED_PIXELS:
             hints = replace(hints, min_pixels=_MOST_HINTED_PIXELS)
-        is_unknown = model.profile.is_generic and not model.measured
-        if is_unknown and not model.is_clip(visual) and visual.size.area > CAUTIOUS_PIXELS:
+        if model.needs_caution and not model.is_clip(visual) and visual.size.area > CAUTIOUS_PIXELS:
             cautious = visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area))
             visual = plan.resized(visual, cautious, "What an image costs this model is unknown, so it is kept small.")
         visual = plan.resized(visual, model.geometry.in_range(model.geometry.hinted(visual.size, hints)), _HINTED)
@@ -112,7 +111,7 @@ def avoid_engine_bugs(plan: Plan) -> None:
 def must_not_shrink(plan: Plan, visual: Visual) -> bool:
     """`--oversize reject` holds only for what the client can still change: a new image whose cost is known."""
     chosen_by_client = not visual.is_video and not visual.frames[0].is_page
-    rejecting = plan.settings.oversize == "reject" and not plan.model.profile.is_generic
+    rejecting = plan.settings.oversize == "reject" and plan.model.knows_cost
     return rejecting and chosen_by_client and visual.is_editable
 
 

@@ -78,7 +78,7 @@ def obstacle(plan: Plan) -> str | None:
         return "this model takes one page in a prompt"
     if plan.limits.context is None or plan.native.get("previous_response_id"):
         return "it is not known how much of the context is free"
-    if plan.model.profile.is_generic and not plan.model.measured:
+    if not plan.model.knows_cost:
         return "it is not known what an image costs this model"
     if _may_answer_in_coordinates(plan):
         return "coordinates in the answer would refer to a slice"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import anthropic
 import openai
 
-from proxy.discovery import image_costs
+from proxy.discovery.learning import meters
 from tests.support.requests import picture_url
 
 PHOTO_SIZE = (1600, 1200)  # more than the context of any engine in this suite
@@ -61,7 +61,7 @@ class Side:
         lines = self._prompt_log.read_bytes()[self._log_start :].split(b"\n")[:-1]
         prompts = [json.loads(line) for line in sorted(lines)]
         # The proxy asks a question of its own when it first needs to know what an image costs.
-        return [prompt for prompt in prompts if image_costs.QUESTION not in prompt["text"]]
+        return [prompt for prompt in prompts if meters.QUESTION not in prompt["text"]]
 
     def run(self, case):
         status, reply, error = 200, None, ""
