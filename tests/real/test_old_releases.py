@@ -10,7 +10,7 @@ import pytest
 
 from proxy.core.resources import CONFIGS
 from tests.real.conftest import BED, running
-from tests.support.requests import QWEN_MARKER, fixes_of, image, user
+from tests.support.requests import QWEN_MARKER, calling, fixes_of, image, tool_call, tool_result, user
 from tests.support.servers import free_port, wait_for
 
 ONE_TILE = user(image(448, 448), "What is it?")
@@ -99,6 +99,11 @@ class TestQwenOn073:
 
     RELEASE = ("vllm-0.7.3", "qwen")
     TYPED = user(f"Left {QWEN_MARKER} right", image())
+
+    def test_no_cut_off_call_ends_a_conversation(self, engine, proxy):
+        messages = [user("Go."), calling(tool_call(arguments='{"path": "a')) | {"content": ""}, tool_result("error")]
+        assert engine.chat(*messages, max_tokens=1).status_code == 400
+        assert fixes_of(proxy.chat(*messages, max_tokens=1).raise_for_status()) == {"arguments_repaired"}
 
     def test_a_typed_marker_becomes_the_images_place(self, engine, proxy):
         assert prompt_from(proxy, engine, self.TYPED) == prompt_from(engine, engine, user("Left ", image(), " right"))

@@ -21,12 +21,15 @@ from tests.support.requests import (
     error_of,
     fixes_of,
     image,
+    image_part,
     message_of,
     picture_url,
     said,
     tool_call,
+    tool_result,
     user,
 )
+from tests.support.routes import body_for, on_every_route
 from tests.support.servers import wait_for
 
 TOOL_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser", "hermes")
@@ -54,6 +57,24 @@ def metric(engine, name):
 
 
 class OnBothEngines(OtherRoutes):
+    @on_every_route
+    def test_no_tool_result_ends_a_conversation(self, engine, proxy, route):
+        def answer(result):
+            body = body_for(route, [user("Screenshot."), calling(), tool_result(result)])
+            return proxy.post(route, json={"model": engine.model, **body}).raise_for_status()
+
+        assert "image_extracted" in fixes_of(answer(data_url(files.incompressible_png())))
+        assert "<|image_pad|>" in engine.prompt_log.read_text().splitlines()[-1]
+        assert "media_unreadable" in fixes_of(answer(image_part(data_url(b"<svg/>", "image/svg+xml"))))
+
+    def test_no_cut_off_call_or_old_audio_ends_a_conversation(self, engine, proxy):
+        cut_off = [user("Go."), calling(tool_call(arguments='{"path": "a')), tool_result("error"), user("Go on.")]
+        is_refused = engine.chat(*cut_off, **SHORT).is_error
+        assert ("arguments_repaired" in fixes_of(proxy.chat(*cut_off, **SHORT).raise_for_status())) == is_refused
+        spoken = user({"type": "audio_url", "audio_url": {"url": data_url(files.wav(0.1), "audio/wav")}})
+        assert engine.chat(spoken, assistant(), user("2+2?"), **SHORT).is_error
+        assert "[audio omitted]" in engine.prompt_of(proxy.chat(spoken, assistant(), user("2+2?"), **SHORT))
+
     @pytest.mark.parametrize("case", TYPED)
     def test_a_typed_marker_leaves_one_placeholder_in_the_right_turn(self, engine, proxy, case):
         messages, expected = TYPED[case]

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from tests.support import files
-from tests.support.requests import data_url, fixes_of, image, picture_url, user
-from tests.support.videos import frame_list, video_part
+from tests.support.requests import assistant, data_url, fixes_of, image, picture_url, sound, user
+from tests.support.videos import edited, frame_list, still_video, video_part
 
 TRUST = "--trust-request-mm-kwargs"
 SHORT = {"max_tokens": 1, "return_token_ids": True}
@@ -43,6 +43,15 @@ def timestamps(prompt):
 
 
 class TakesVideo:
+    def test_a_video_is_seen_as_a_player_shows_it(self, engine, proxy):
+        def tokens(side, data):
+            return side.chat(user(video_part(data)), **SHORT).raise_for_status().json()["usage"]["prompt_tokens"]
+
+        square, squeezed = still_video(files.flag(512, 128)), still_video(files.flag(256, 128), pixel_aspect=2)
+        assert tokens(proxy, squeezed) == tokens(engine, square) != tokens(engine, squeezed)
+        ten_seconds, three_seconds = (files.video(frames, codec="libx264", rate=10) for frames in (100, 30))
+        assert tokens(proxy, edited(ten_seconds, (2.3, 3))) == tokens(engine, three_seconds)
+
     @pytest.mark.parametrize("name", REQUESTS)
     def test_the_prompt_is_that_of_the_direct_call(self, engine, proxy, name):
         assert_as_direct(engine, proxy, *REQUESTS[name])
@@ -109,6 +118,12 @@ class TestQwen25OnOldVllm:
 class TestOmniOnVllm:
     ENGINE = ("vllm", "omni", TRUST)
     HEARD = {"mm_processor_kwargs": {"use_audio_in_video": True}}  # noqa: RUF012 (never changed)
+
+    def test_no_corrupt_audio_ends_a_conversation(self, engine, proxy):
+        messages = [user(sound(files.wav(1)[:24])), assistant(), user(sound(files.wav(1)))]
+        assert engine.chat(*messages, **SHORT).status_code == 400
+        prompt = engine.prompt_of(proxy.chat(*messages, **SHORT))
+        assert ("[audio omitted]" in prompt, prompt.count("<|AUDIO|>")) == (True, 25)
 
     def test_the_sound_of_a_video_is_heard(self, engine, proxy):
         assert assert_as_direct(engine, proxy, [SECONDS], self.HEARD).count("<|AUDIO|>") >= 100

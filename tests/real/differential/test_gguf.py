@@ -7,7 +7,8 @@ from tests.real.differential.cases.chat import PAST_CALL, TOOLS
 from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE
 from tests.real.differential.cases.weights import CAPITAL, COLOUR_OF_PICTURE, TOO_LONG, RealWeights, answer_of, greedy
 from tests.real.differential.comparison import Comparison
-from tests.support.requests import assistant, error_of, fixes_of, image_part, said, user
+from tests.support import files
+from tests.support.requests import assistant, error_of, fixes_of, image_part, said, sound, user
 
 
 @pytest.fixture
@@ -29,6 +30,11 @@ class TestLlamaCpp(RealWeights):
 
     def test_the_context_is_discovered(self, proxy):
         assert explained(proxy, CAPITAL)["budget"]["context"] == 2048
+
+    def test_no_old_audio_ends_a_conversation(self, engine, proxy):
+        messages = [user(sound(files.wav(0.1))), assistant(), CAPITAL]
+        assert engine.chat(*messages, max_tokens=1).is_error
+        assert "audio_evicted" in fixes_of(proxy.chat(*messages, max_tokens=1).raise_for_status())
 
     def test_n_predict_overrides_max_tokens(self, compare):
         outcome = compare(lambda side: greedy(side, CAPITAL, max_tokens=2, n_predict=4), shows='"completion_tokens": 4')
