@@ -172,9 +172,11 @@ class RequestMedia:
         return file
 
     async def _render_file(self, visual: Visual, file: InlineFile, as_clip: bool) -> Outcome:
-        if as_clip and not (visual.is_thinned or visual.is_resized or visual.timeline.corrections):
-            return [replace(visual, urls=(file,))], []
         limit, length = self._settings.max_image_megapixels, visual.timeline.length
+        if as_clip and not (visual.is_thinned or visual.is_resized):
+            if not visual.timeline.corrections:
+                return [replace(visual, urls=(file,))], []
+            visual = video_render.with_frames_to_spare(visual)
         async with self._render_slots:
             if as_clip:
                 urls = [await video_render.file_as_video(self._workers, visual, file, limit)]

@@ -1,11 +1,20 @@
 """Carries out the plan for a video: the client's own file, a smaller one of the same duration, or images."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from proxy.core.conversation import Visual
+from proxy.core.conversation import Visual, evenly
 from proxy.core.inline_files import InlineFile
 from proxy.media import probe, video, video_writer
 from proxy.media.workers import MediaWorkers
+
+_SPARE_FRAMES = 128
+
+
+def with_frames_to_spare(visual: Visual) -> Visual:
+    """The planned frames are a guess at the engine's choice. A file that is only corrected leaves it that choice."""
+    positions = evenly(range(visual.timeline.length), max(visual.frame_count, _SPARE_FRAMES))
+    return replace(visual, positions=positions, frames=visual.frames[:1] * len(positions))
 
 
 async def file_as_video(workers: MediaWorkers, visual: Visual, file: InlineFile, max_megapixels: int) -> InlineFile:

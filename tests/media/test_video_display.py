@@ -51,6 +51,7 @@ def test_an_engine_that_counts_hidden_frames_gets_a_file_without_them(sanitizer_
     sanitizer = sanitizer_for(release="0.28.0")
     assert "image_converted" in sanitizer.chat(user(video_part(edited(TEN_SECONDS, (2.3, 3))))).fixes
     (played,) = videos_in(sanitizer.last)
+    assert len(played.shown) == 30
     assert (played.seconds, played.shown[0][1]) == pytest.approx((3, 23), abs=1)
 
 
