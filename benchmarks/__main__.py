@@ -24,6 +24,7 @@ from benchmarks.parts import (
     growth,
     overhead,
     pages,
+    pressure,
     quality,
     readability,
     resizing,
@@ -32,7 +33,7 @@ from benchmarks.parts import (
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (overhead, resizing, cache, gaps, growth, pages, workers, faults, gains, quality, readability)
+    for part in (overhead, resizing, cache, gaps, growth, pages, workers, faults, pressure, gains, quality, readability)
 }
 
 

@@ -20,19 +20,27 @@ class Engine:
 
     def __init__(self, folder: str) -> None:
         self._card = {"id": MODEL, "object": "model", "owned_by": "vllm", "root": folder, "max_model_len": _CONTEXT}
-        self._open = 0
+        self._open = self._received = 0
+        self._sickness: int | None = None  # Every chat request gets this status, while /health stays at 200.
         # Each event is set once that many requests are open.
         self._open_reached = defaultdict[int, asyncio.Event](asyncio.Event)
 
     async def describe(self, request: web.Request) -> web.Response:
         answers = {
-            "/health": {"open_requests": self._open},
+            "/health": {"open_requests": self._open, "received": self._received},
             "/version": {"version": "0.35.0"},
             "/v1/models": {"object": "list", "data": [self._card]},
         }
         return web.json_response(answers.get(request.path), status=200 if request.path in answers else 404)
 
+    async def fall_sick(self, request: web.Request) -> web.Response:
+        self._sickness = int(request.match_info["status"])
+        return web.Response()
+
     async def chat(self, request: web.Request) -> web.StreamResponse:
+        self._received += 1
+        if self._sickness:
+            return web.json_response({"error": {"message": "Sick."}}, status=self._sickness)
         self._open += 1
         self._open_reached[self._open].set()
         try:
@@ -43,6 +51,10 @@ class Engine:
                 return await _stream(request, script, pieces)
             if script.fault == "hang":
                 await asyncio.Event().wait()
+            if script.fault == "crash":
+                return _crash(request)
+            if script.hold:
+                await asyncio.sleep(script.hold)
             choice = {"index": 0, "message": {"role": "assistant", "content": pieces[0]}, "finish_reason": "stop"}
             usage = {"prompt_tokens": 0, "completion_tokens": 1, "total_tokens": 1}
             return web.json_response(_HEAD | {"object": "chat.completion", "choices": [choice], "usage": usage})
@@ -55,6 +67,14 @@ def _read(body: bytes) -> tuple[Script, list[str]]:
     parts = [part for message in messages if isinstance(message["content"], list) for part in message["content"]]
     script = Script.read(messages[0]["content"])
     return script, script.pieces(len(messages), sum(part["type"] == "image_url" for part in parts))
+
+
+def _crash(request: web.Request) -> web.Response:
+    """As uvicorn after an unhandled error: a 500, and a moment later the connection closes unannounced."""
+    assert request.transport
+    request.transport.pause_reading()
+    asyncio.get_running_loop().call_later(0.02, request.transport.close)
+    return web.Response(status=500, text="Internal Server Error")
 
 
 async def _stream(request: web.Request, script: Script, pieces: list[str]) -> web.StreamResponse:
@@ -80,6 +100,7 @@ def _event(delta: dict[str, Any], finish: str | None = None) -> bytes:
 
 if __name__ == "__main__":
     engine, app = Engine(sys.argv[2]), web.Application()
+    app.add_routes([web.get("/sick/{status}", engine.fall_sick)])
     app.add_routes([web.post("/v1/chat/completions", engine.chat), web.route("*", "/{path:.*}", engine.describe)])
     web.run_app(
         app,

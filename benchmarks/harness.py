@@ -1,5 +1,6 @@
 """Starts the proxy and the mock engine, and stops all that was started."""
 
+import json
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -31,6 +32,11 @@ class Harness:
         return await self.start(
             "engine", [sys.executable, "-m", "benchmarks.engine", port, self.model], port, "/health"
         )
+
+    def config(self, **settings: object) -> Path:
+        path = self.folder / f"config-{free_port()}.yaml"
+        path.write_text(json.dumps(settings))
+        return path
 
     async def proxy(self, engine: Server, *flags: object, **environment: str) -> Server:
         """Starts the proxy with every stage on, and with its request log going to a file."""

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 MODEL = "benchmark"
-Fault = Literal["hang", "garble", "truncate"]
+Fault = Literal["hang", "garble", "truncate", "crash"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Script:
     gap: float = 0  # seconds before each chunk
     padding: int = 0  # characters added to each chunk
     points: int = 0  # Each chunk ends with this many points, in a form whose pixels the proxy maps.
+    hold: float = 0  # seconds before a non-streaming answer
     company: int = 0  # The answer waits until this many requests are open.
     fault: Fault | None = None  # The fault happens after the chunks.
     tag: str = field(default_factory=lambda: secrets.token_hex(4))

@@ -10,16 +10,18 @@ _PATIENCE_SECONDS = 2.0
 class Backlog:
     """The bytes of the requests that are being sent to one engine, and so cannot be spooled."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: float) -> None:
         self.queued = 0
         self._limit = limit
         self._bytes = 0
         self._drained = asyncio.Event()
 
+    @property
+    def is_full(self) -> bool:
+        return self._bytes > self._limit
+
     async def wait_for_room(self, set_aside: Callable[[], None]) -> None:
         """Calls `set_aside` if the wait is long, so that the waiting request can be spooled."""
-        if self._bytes <= self._limit:
-            return
         self._drained.clear()
         timer = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, set_aside)
         self.queued += 1
@@ -36,5 +38,5 @@ class Backlog:
             yield
         finally:
             self._bytes -= size
-            if self._bytes <= self._limit:
+            if not self.is_full:
                 self._drained.set()

@@ -7,7 +7,8 @@ import time
 log = logging.getLogger(__name__)
 FAILURES_TO_EJECT = 3
 FIRST_EJECTION, LONGEST_EJECTION = 10.0, 300.0  # seconds
-TRIAL_SECONDS = 0.25
+# A trial is timed in steps, so that it lasts longer when a burst makes the event loop slow to see the failure.
+_TRIAL_STEPS, _STEP_SECONDS = 25, 0.01
 _IDLE_SECONDS = 10.0
 
 
@@ -40,7 +41,7 @@ class Health:
             self._trust()
         else:
             self._trial = asyncio.Event()
-            asyncio.get_running_loop().call_later(TRIAL_SECONDS, self._pass_trial, self._trial)
+            self._time_trial(self._trial, _TRIAL_STEPS)
         return True
 
     def succeeded(self) -> None:
@@ -60,9 +61,12 @@ class Health:
             self._next_ejection = min(2 * seconds, LONGEST_EJECTION)
         self._end_trial()
 
-    def _pass_trial(self, trial: asyncio.Event) -> None:
-        """The replica has not failed at once, so it is taken to be generating."""
-        if trial is self._trial:
+    def _time_trial(self, trial: asyncio.Event, steps_left: int) -> None:
+        if trial is not self._trial:
+            return
+        if steps_left:
+            asyncio.get_running_loop().call_later(_STEP_SECONDS, self._time_trial, trial, steps_left - 1)
+        else:  # The replica has not failed at once, so it is taken to be generating.
             self._trust()
             self._end_trial()
 

@@ -2,28 +2,28 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from proxy.core.conversation import Batch, Conversation
-from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.errors import ProxyError
 from proxy.core.memory import MIB, MemoryLimiter
 from proxy.discovery.limits import Limits
 from proxy.discovery.state import ModelState
-from proxy.engines.failures import EngineError, Limit
+from proxy.engines.failures import EngineError
 from proxy.media.fetch import Resolver
 from proxy.media.request import RequestMedia
 from proxy.media.services import MediaServices
 from proxy.observe.status import ReplicaStatus, Status
-from proxy.sanitize import fallbacks
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.prediction import Prediction
 from proxy.sanitize.sanitizer import Sanitizer
 from proxy.sanitize.split import NeedsSplitting
 from proxy.settings.schema import Settings, StageName
-from proxy.upstreams import affinity, client, forwarding
+from proxy.upstreams import affinity, client, dispatch, forwarding
+from proxy.upstreams.attempts import Attempts
 from proxy.upstreams.forwarding import Reply, RequestContext
 from proxy.upstreams.raw_request import RawRequest
 from proxy.upstreams.router import Router
@@ -33,14 +33,6 @@ from proxy.upstreams.upstream import Upstream
 T = TypeVar("T")
 _WARM_UP_SECONDS = 30
 _STARTED_AT_ONCE = 16
-_ENGINE_FAULTS = (ErrorCode.ENGINE_ERROR, ErrorCode.ENGINE_UNAVAILABLE, ErrorCode.ENGINE_TIMEOUT)
-
-
-class _Ejected(ProxyError):
-    """The replica was ejected while the request was being prepared for it."""
-
-    def __init__(self) -> None:
-        super().__init__(ErrorCode.ENGINE_UNAVAILABLE, "The engine is failing its requests.")
 
 
 class TokenCount(NamedTuple):
@@ -103,14 +95,14 @@ class Service:
     async def answer(self, context: RequestContext, held: HeldRequest[Conversation | Batch]) -> Reply:
         """Sanitizes the request, and forwards it to the replica that has the conversation's cache."""
         key = affinity.key_of(await held.get()) if len(context.pool.replicas) > 1 else None
-        reply = await self._on_a_replica(context, partial(self._complete_on, context, held), key)
+        reply = await dispatch.on_a_replica(context, partial(self._complete_on, context, held), key)
         held.close()
         return reply
 
     async def complete(self, context: RequestContext, request: Conversation | Batch) -> Reply:
         """As `answer`, for a request that stays its caller's, such as one page. It goes to the least busy replica."""
         held = HeldRequest(request, context.reservation)
-        return await self._on_a_replica(context, partial(self._complete_on, context, held))
+        return await dispatch.on_a_replica(context, partial(self._complete_on, context, held))
 
     async def count_tokens(self, context: RequestContext, request: Conversation | Batch) -> TokenCount:
         """The size of the prompt that `complete` would send. The engine counts it if it can, images and all."""
@@ -127,14 +119,14 @@ class Service:
             tokens = call.plan.text.tokens + prediction.image_tokens + prediction.between_frames
             return TokenCount(tokens, by_engine=False)
 
-        return await self._on_a_replica(context, on)
+        return await dispatch.on_a_replica(context, on)
 
     async def fetch_stored(self, context: RequestContext, method: str, path: str, after: int) -> Reply:
         async def on(upstream: Upstream) -> Reply:
             state = await upstream.model_state(context.pool.engine_model, context.headers)
             return await forwarding.fetch_stored(context, upstream, state, method, path, after)
 
-        return await self._on_a_replica(context, on)
+        return await dispatch.on_a_replica(context, on)
 
     async def dry_run(
         self, context: RequestContext, request: Conversation | Batch, without: Sequence[StageName] = ()
@@ -145,7 +137,7 @@ class Service:
             sanitizer, renamed = await self._sanitizer(context, upstream, request)
             return await sanitizer.dry_run(renamed, self._media_for(context), without)
 
-        return await self._on_a_replica(context, on)
+        return await dispatch.on_a_replica(context, on)
 
     async def shadow(self, context: RequestContext, read: Callable[[], Conversation | Batch]) -> None:
         """Notes in the record what would be fixed or refused."""
@@ -167,120 +159,30 @@ class Service:
 
             if is_renamed:
                 await self._model_state(context, upstream, None)
-            return await self._send(context, upstream, held, prepared, partial(forwarding.pass_on, context, upstream))
+            forward = partial(forwarding.pass_on, context, upstream)
+            return await dispatch.send(context, upstream, held, prepared, forward)
 
-        reply = await self._on_a_replica(context, on)
+        reply = await dispatch.on_a_replica(context, on)
         held.close()
         return reply
 
     async def _complete_on(
         self, context: RequestContext, held: HeldRequest[Conversation | Batch], upstream: Upstream
     ) -> Reply:
-        """The request is retried once for each kind of limit that the engine reports, and once for a stale cache.
-
-        After any other refusal, it is retried for as long as `fallbacks` finds something in its history to give up.
-        """
         state = await self._model_state(context, upstream, _model_in(await held.get()))
         sanitizer = Sanitizer(context.pool.settings, state, upstream.query_for(state.model.name, context.headers))
-        limits: Limits | None = None
-        retried_for: set[Limit | None] = set()  # None stands for the stale cache.
-        held.call = None
 
-        async def prepared() -> EngineCall:
-            """The call is made again if it was dropped, under the same limits and so with the same result."""
-            nonlocal limits
-            request = await held.get()
-            if held.call is None:
-                held.media = held.media or self._media_for(context)
-                held.call = await sanitizer.sanitize(_renamed(context, upstream, request), held.media, limits)
-                limits = held.call.plan.limits
-            return held.call
+        def sanitize(request: Conversation | Batch, limits: Limits | None) -> Awaitable[EngineCall]:
+            held.media = held.media or self._media_for(context)
+            return sanitizer.sanitize(_renamed(context, upstream, request), held.media, limits)
 
-        async def prepare_retry(error: EngineError) -> bool:
-            nonlocal limits
-            is_stale = error.status >= 500 and error.message == state.model.dialect.capabilities.stale_cache_error
-            if not (is_stale or error.reported or error.code is ErrorCode.CONTEXT_LENGTH_EXCEEDED):
-                return False
-            kind = None if is_stale else error.reported.kind if error.reported else Limit.CONTEXT
-            if kind in retried_for:
-                return False
-            retried_for.add(kind)
-            refused = await prepared()
-            if is_stale:
-                return any(plan.visuals for plan in refused.plans)
-            stated = sanitizer.limits_after(refused, error)
-            if stated is None:
-                return False
-            limits, held.call = stated, None
-            return (await prepared()).body != refused.body
-
-        async def prepare_fallback(error: EngineError) -> bool:
-            nonlocal limits
-            if error.status not in fallbacks.STATUSES:
-                return False
-            limits, held.call = fallbacks.limits_after(await prepared(), error), None
-            return limits is not None
-
-        forward = partial(forwarding.forward, context, upstream, state)
+        attempts, forward = Attempts(held, sanitizer, sanitize), partial(forwarding.forward, context, upstream, state)
         while True:
             try:
-                return await self._send(context, upstream, held, prepared, forward)
+                return await dispatch.send(context, upstream, held, attempts.current, forward)
             except EngineError as error:
-                if not (await prepare_retry(error) or await prepare_fallback(error)):
+                if not await attempts.advance(error):
                     raise
-
-    async def _send(
-        self,
-        context: RequestContext,
-        upstream: Upstream,
-        held: HeldRequest[Any],
-        prepared: Callable[[], Awaitable[T]],
-        forward: Callable[[T, Callable[[], None] | None], Awaitable[Reply]],
-    ) -> Reply:
-        """Sends once the replica is fit to take the request, and sets the request aside while the engine works."""
-        await prepared()
-        if held.size and len(self.router.upstreams) > 1:
-            await upstream.backlog.wait_for_room(held.set_aside)
-        if context.pool.has_usable_besides(upstream) and not await upstream.health.admits():
-            raise _Ejected
-        with ExitStack() as sending:
-
-            def on_delivered() -> None:
-                sending.close()
-                held.set_aside()
-
-            await prepared()  # It may have been spooled while it waited.
-            if held.size:
-                sending.enter_context(upstream.backlog.counting(held.size))
-            reply = await forward(await prepared(), on_delivered if held.size else None)
-        if reply.status >= 500:
-            upstream.health.failed(context.pool.has_usable_besides(upstream))
-        elif reply.status < 400:
-            upstream.health.succeeded()
-        return reply
-
-    async def _on_a_replica(
-        self, context: RequestContext, work: Callable[[Upstream], Awaitable[T]], key: bytes | None = None
-    ) -> T:
-        """Moves on to the next replica only if this one is known to have generated nothing."""
-        replicas = context.pool.by_preference(key)
-        while True:
-            upstream = replicas.pop(0)
-            context.record.upstream = upstream.client.root
-            upstream.acquire()
-            try:
-                result = await work(upstream)
-            except BaseException as error:
-                upstream.release()
-                if isinstance(error, client.Unreachable):
-                    upstream.mark_down(error.message)
-                elif _is_engines_fault(error):
-                    upstream.health.failed(context.pool.has_usable_besides(upstream))
-                if not _may_try(replicas, error):
-                    raise
-            else:
-                context.scope.callback(upstream.release)
-                return result
 
     def _media_for(self, context: RequestContext) -> RequestMedia:
         return self._media.for_request(context.pool.settings, context.reservation)
@@ -297,23 +199,6 @@ class Service:
         state = await self._model_state(context, upstream, _model_in(request))
         sanitizer = Sanitizer(context.pool.settings, state, upstream.query_for(state.model.name, context.headers))
         return sanitizer, _renamed(context, upstream, request)
-
-
-def _is_engines_fault(error: BaseException) -> bool:
-    if isinstance(error, _Ejected) or (isinstance(error, EngineError) and error.is_busy):
-        return False
-    return isinstance(error, ProxyError) and error.code in _ENGINE_FAULTS
-
-
-def _may_try(others: list[Upstream], error: BaseException) -> bool:
-    """Whether the request goes to the next of the `others` after this error."""
-    if not others or not isinstance(error, ProxyError):
-        return False
-    # Only the engine that made a response has stored it.
-    is_unknown_response = error.code is ErrorCode.NOT_FOUND and error.param == "response_id"
-    if is_unknown_response or isinstance(error, client.Unreachable | _Ejected):
-        return True
-    return isinstance(error, EngineError) and error.generated_nothing and any(other.is_usable for other in others)
 
 
 def _model_in(request: Conversation | Batch) -> str | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -72,7 +73,8 @@ class Upstream:
         self.busy = 0
         self.last_chosen = 0.0
         self.health = Health(url)
-        self.backlog = Backlog(settings.max_inflight_mib * MIB // 2)
+        has_company = bool(settings.upstream) + sum(len(entry.upstreams) for entry in settings.models.values()) > 1
+        self.backlog = Backlog(settings.max_inflight_mib * MIB / 2 if has_company else math.inf)
         self._settings = settings
         self._configured = configured
         self._dialect: Dialect | None = None

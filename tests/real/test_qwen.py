@@ -182,6 +182,17 @@ class TestOnVllm(OnBothEngines, SplitPages):
         response = proxy_with("--context-length", 32768).chat(question, max_tokens=2, stream=stream)
         assert (response.status_code, '"finish_reason":"length"' in response.text) == (200, True), response.text
 
+    def test_the_engines_metrics_come_through_and_show_one_generation_for_a_retry(self, proxy_with):
+        proxy = proxy_with("--context-length", 32768)
+
+        def generated():
+            line = re.search(r"^vllm:generation_tokens_total{.*} (\S+)", proxy.get("/metrics/engine").text, re.M)
+            return float(line[1])
+
+        before = generated()
+        assert proxy.chat(user(image(4032, 3024)), max_tokens=3, ignore_eos=True).status_code == 200
+        assert generated() - before == 3
+
     def test_the_video_limit_is_learned(self, engine, proxy):
         clip = {"type": "video", "video": [picture_url(64, 64)] * 2}
         prompt = engine.prompt_of(proxy.chat(user(clip), assistant(), user(clip), **SHORT))

@@ -1,11 +1,16 @@
 import asyncio
 import shutil
 import subprocess
-from contextlib import aclosing
+from contextlib import aclosing, closing, suppress
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
-from proxy.upstreams.client import Connections
+from proxy.core.errors import ProxyError
+from proxy.settings.schema import Settings
+from proxy.upstreams.client import Connections, Unreachable
+from proxy.upstreams.upstream import Upstream
 from tests.support.engine import Engine
 from tests.support.requests import error_of, user
 from tests.support.servers import serving
@@ -38,3 +43,65 @@ def test_a_question_is_asked_again_if_the_engine_closes_the_connection_on_it():
             return await client.query("/tokenize", {}, {"prompt": "Hello"})
 
     assert asyncio.run(ask()) == (200, {})
+
+
+OK, CRASH = (b"HTTP/1.1 %s\r\ncontent-length: 2\r\n\r\n{}" % status for status in (b"200 OK", b"500 Error"))
+
+
+def exchange(*answers, requests=2, pause=0):
+    """Returns what each request got, and the connection on which each arrived. None closes one unanswered."""
+    waiting, connections, arrivals, outcomes = iter(answers), count(), [], []
+
+    async def serve(reader, writer):
+        number = next(connections)
+        with closing(writer), suppress(asyncio.IncompleteReadError):
+            while await reader.readuntil(b"}"):
+                arrivals.append(number)
+                if (answer := next(waiting)) is None:
+                    await asyncio.sleep(pause)
+                    break
+                writer.write(answer)
+
+    async def ask():
+        async with await asyncio.start_server(serve, "127.0.0.1", 0) as server, aclosing(Connections()) as pool:
+            client = pool.client(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", None)
+            for _ in range(requests):
+                try:
+                    response = await client.open("/v1/completions", {}, [b"{}"], 20)
+                    await response.read()
+                    outcomes.append(response.status)
+                except ProxyError as error:
+                    outcomes.append(error.code)
+
+    asyncio.run(ask())
+    return outcomes, arrivals
+
+
+def test_a_connection_is_not_reused_after_a_server_error():
+    assert exchange(OK, CRASH, OK, requests=3) == ([200, 500, 200], [0, 0, 1])
+
+
+def test_a_request_that_crosses_the_closing_of_an_idle_connection_is_sent_once_more():
+    assert exchange(OK, None, OK) == ([200, 200], [0, 0, 1])
+    assert exchange(OK, None, None) == ([200, "engine_unavailable"], [0, 0, 1])
+
+
+def test_a_request_that_the_engine_may_have_worked_on_is_not_sent_again(monkeypatch):
+    assert exchange(None, requests=1) == (["engine_unavailable"], [0])
+    monkeypatch.setattr("proxy.upstreams.client._CROSSING_SECONDS", 0.01)
+    assert exchange(OK, None, pause=0.05) == ([200, "engine_unavailable"], [0, 0])
+
+
+def test_requests_that_wait_for_an_unreachable_engine_share_one_attempt():
+    attempts = []
+
+    async def query(path, *_):
+        attempts.append(path)
+        await asyncio.sleep(0.01)
+        raise Unreachable("no connection")
+
+    async def ask():
+        upstream = Upstream("http://engine", Settings(), lambda root, _: SimpleNamespace(root=root, query=query))
+        return await asyncio.gather(*(upstream.model_state(None, {}) for _ in range(20)), return_exceptions=True)
+
+    assert ({type(outcome) for outcome in asyncio.run(ask())}, attempts) == ({Unreachable}, ["/v1/models"])
