@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from proxy.cli import main
+from proxy.discovery.learning import candidates, learner
 from proxy.models import profile
 from tests.models.sizes import random_sizes
 from tests.real import model_folders, stand_in_models
@@ -99,6 +100,20 @@ def test_the_learned_geometry_is_exact_on_sizes_that_it_never_saw(front_end, fam
 
     scheme, probes = yaml.safe_load(printed)["geometry"]["scheme"], re.search(r"(\d+) probes", printed)[1]
     check_coverage(family, f"| {family} | `{scheme}` | {probes} | {len(costs)} of {len(costs)} |")
+
+
+@pytest.mark.parametrize("family", ["step3"])
+@pytest.mark.parametrize("has_scheme", [True, pytest.param(False, marks=pytest.mark.matrix)])
+def test_lines_of_text_that_overflow_the_context_keep_their_shape(front_end, has_scheme, proxy_to, monkeypatch):
+    """Each costs this model 1,831 tokens as it is, and so does a smaller one of that shape, down to 32 pixels high."""
+    monkeypatch.setattr(learner, "WAIT_SECONDS", 280)
+    if not has_scheme:
+        monkeypatch.setattr(candidates, "BY_SCHEME", ())
+    proxy = proxy_to(front_end.url, context_length=8192)
+    response = proxy.post("/tokenize", json={"model": "model", "messages": [user(*[image(1200, 60)] * 6, "Read.")]})
+    assert response.json()["count"] < 8192 - 1024
+    sent = re.findall(r"->(\d+)x(\d+)", response.headers["x-vlm-proxy-images"])
+    assert sent and all(int(width) >= 512 and 19.5 < int(width) / int(height) < 20.5 for width, height in sent)
 
 
 def check_coverage(family, row):
