@@ -1,0 +1,103 @@
+"""SGLang's real server, tokenizer, image processors and detokenizer, with a scheduler that has no model. For tests only.
+
+It takes the arguments of `sglang serve`. The "model" writes the token ids in the JSON list $SCRIPT. SGLang's own code
+decides whether a prompt is too long, where a reply stops, and what is streamed when.
+"""
+
+import itertools
+import json
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import no_kernels  # noqa: F401
+import prompt_log
+from sglang.srt.configs.model_config import ModelConfig
+from sglang.srt.entrypoints.http_server import launch_server
+from sglang.srt.managers import io_struct, utils
+from sglang.srt.managers.mm_utils import unwrap_shm_features
+from sglang.srt.managers.req import Req
+from sglang.srt.managers.scheduler_components.ipc_channels import SchedulerIpcChannels
+from sglang.srt.managers.scheduler_components.output_streamer import SchedulerOutputStreamer
+from sglang.srt.runtime_context import SpawnRanks, publish
+from sglang.srt.server_args import prepare_server_args
+from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
+from transformers import AutoTokenizer
+
+
+class ScriptedScheduler:
+    def __init__(self, arguments, ports):
+        self.config = ModelConfig.from_server_args(arguments)
+        self.tokenizer = AutoTokenizer.from_pretrained(arguments.model_path)
+        context = self.config.context_len
+        self.longest, self.longest_prompt = utils.get_request_length_limits(
+            context, context, dllm_block_size=0, num_reserved_tokens=0
+        )
+        self.channels = SchedulerIpcChannels.create(
+            port_args=ports,
+            is_rank_zero=True,
+            skip_tokenizer_init=False,
+            metrics_enabled=False,
+            enable_scripted_runtime=False,
+        )
+        self.streamer = SchedulerOutputStreamer(
+            send_to_detokenizer=self.channels.send_to_detokenizer,
+            tree_cache=SimpleNamespace(),
+            server_args=arguments,
+            is_generation=True,
+            spec_algorithm=SpeculativeAlgorithm.NONE,
+            skip_tokenizer_init=False,
+            enable_hicache_storage=lambda: False,
+        )
+
+    def serve(self):
+        while True:
+            received = io_struct.sock_recv(self.channels.recv_from_tokenizer)
+            if isinstance(received, io_struct.GetInternalStateReq):
+                self.channels.send_to_tokenizer.send_output(io_struct.GetInternalStateReqOutput(internal_state={}))
+            for request in io_struct.tokenized_requests(received):
+                self.generate(request)
+
+    def generate(self, given):
+        given.unwrap_pickle_fields()
+        unwrap_shm_features(given)
+        settings, images = given.sampling_params, given.mm_inputs.mm_items if given.mm_inputs else []
+        request = Req(
+            given.rid,
+            given.input_text,
+            given.input_ids,
+            settings,
+            stream=given.stream,
+            eos_token_ids=self.config.hf_eos_token_id,
+            vocab_size=self.config.vocab_size,
+            http_worker_ipc=given.http_worker_ipc,
+        )
+        request.tokenizer = self.tokenizer
+        problem = utils.validate_input_length(request, self.longest_prompt, False, is_multimodal=bool(images))
+        if problem:
+            request.set_finish_with_abort(problem)
+        else:
+            prompt_log.record(self.tokenizer, given.input_ids, prompt_log.digests([i.feature for i in images]), settings)
+        room = self.longest - len(given.input_ids)
+        settings.max_new_tokens = room if settings.max_new_tokens is None else min(room, settings.max_new_tokens)
+        script = Path(os.environ.get("SCRIPT", ""))
+        tokens = script.is_file() and json.loads(script.read_text())
+        for token in itertools.cycle(tokens or self.tokenizer.encode("A red square.<|im_end|>")):
+            request.output_ids.append(token)
+            request.update_finish_state()
+            self.streamer.stream_output([request], return_logprob=False)
+            if request.finished():
+                break
+
+
+def run_scheduler(arguments, ports, gpu_id, tp_rank, pp_rank, dp_rank, pipe, *_):
+    publish(arguments, role="scheduler", ranks=SpawnRanks(world_rank=0, dp_rank=dp_rank, gpu_id=gpu_id))
+    scheduler = ScriptedScheduler(arguments, ports)
+    limits = {"max_req_len": scheduler.longest, "max_req_input_len": scheduler.longest_prompt}
+    pipe.send({"status": "ready", "max_total_num_tokens": scheduler.longest, **limits})
+    scheduler.serve()
+
+
+if __name__ == "__main__":
+    launch_server(prepare_server_args(sys.argv[1:]), run_scheduler_process_func=run_scheduler)
