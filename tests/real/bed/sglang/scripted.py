@@ -23,13 +23,13 @@ from sglang.srt.managers.scheduler_components.output_streamer import SchedulerOu
 from sglang.srt.runtime_context import SpawnRanks, publish
 from sglang.srt.server_args import prepare_server_args
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
-from transformers import AutoTokenizer
+from sglang.srt.hf_transformers import get_tokenizer
 
 
 class ScriptedScheduler:
     def __init__(self, arguments, ports):
         self.config = ModelConfig.from_server_args(arguments)
-        self.tokenizer = AutoTokenizer.from_pretrained(arguments.model_path)
+        self.tokenizer = get_tokenizer(arguments.model_path)
         context = self.config.context_len
         self.longest, self.longest_prompt = utils.get_request_length_limits(
             context, context, dllm_block_size=0, num_reserved_tokens=0
@@ -63,6 +63,8 @@ class ScriptedScheduler:
         given.unwrap_pickle_fields()
         unwrap_shm_features(given)
         settings, images = given.sampling_params, given.mm_inputs.mm_items if given.mm_inputs else []
+        room = self.longest - len(given.input_ids)
+        settings.max_new_tokens = room if settings.max_new_tokens is None else min(room, settings.max_new_tokens)
         request = Req(
             given.rid,
             given.input_text,
@@ -79,8 +81,6 @@ class ScriptedScheduler:
             request.set_finish_with_abort(problem)
         else:
             prompt_log.record(self.tokenizer, given.input_ids, prompt_log.digests([i.feature for i in images]), settings)
-        room = self.longest - len(given.input_ids)
-        settings.max_new_tokens = room if settings.max_new_tokens is None else min(room, settings.max_new_tokens)
         script = Path(os.environ.get("SCRIPT", ""))
         tokens = script.is_file() and json.loads(script.read_text())
         for token in itertools.cycle(tokens or self.tokenizer.encode("A red square.<|im_end|>")):
