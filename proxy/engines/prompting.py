@@ -147,6 +147,17 @@ async def probe_roles(render: Render) -> RoleRules:
     )
 
 
+async def in_other_roles(render: Render, content: list[Json]) -> dict[str, str]:
+    """Returns the prompt with this content in each role but the user's. It is empty where the template refuses."""
+    hello = {"role": "user", "content": "Hello"}
+    trials: dict[str, list[Json]] = {
+        "system": [{"role": "system", "content": content}, hello],
+        "assistant": [hello, {"role": "assistant", "content": content}, hello],
+        "tool": [hello, TOOL_CALL, TOOL_RESULT | {"content": content}],
+    }
+    return {role: await attempt(render, trial) or "" for role, trial in trials.items()}
+
+
 async def probe_end_of_turn(render: Render) -> str | None:
     """Finds the token that the template writes after an answer. The model was trained to end with it."""
     prompt = await attempt(render, [*ONE_TURN, {"role": "assistant", "content": SECOND}, *ONE_TURN])

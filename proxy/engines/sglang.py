@@ -1,4 +1,4 @@
-"""SGLang, as the source of 1.0.1 reads. It has not been run."""
+"""SGLang, as of 1.0.1."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,12 +6,14 @@ from functools import cached_property
 from packaging.version import Version
 
 from proxy.core.conversation import Json
-from proxy.engines import prompting
+from proxy.core.json_values import dig
+from proxy.engines import prompting, vllm_probe
 from proxy.engines.base import Dialect, EngineQuery, ModelFacts, tokens_from, version_in
 from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, WEB_FORMATS, Capabilities, LaunchFlags, Prefill
 from proxy.engines.failures import LIMIT, USED, Limit
-from proxy.engines.prompting import ONE_TURN, Injection, TemplateBehavior, Templates
+from proxy.engines.prompting import FIRST, ONE_TURN, Injection, TemplateBehavior, Templates
 from proxy.models.profile import Profile
+from proxy.models.template import TemplateError
 
 _TRUST = "--trust-request-chat-template"
 _LIMIT_SENTENCE = rf"This model's maximum context length is {LIMIT} tokens"
@@ -50,6 +52,7 @@ class SgLang(Dialect):
             takes_negative_max_tokens=False,
             prefill=Prefill.BY_FIELD,
             refused_fields={"session_params": CACHE_FIELD},
+            streams_usage=False,  # It can be asked to, but leaves the usage out of the first chunk.
             health_route="/ready",  # Its /health can generate a token.
             limit_errors=(
                 *((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
@@ -73,10 +76,34 @@ class SgLang(Dialect):
     async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
         override = templates.operator
         if not override:
-            return await prompting.as_files_say(templates)
+            return await _as_rendered(query, profile, await prompting.as_files_say(templates))
         status, _ = await query(
             "/tokenize", {"messages": ONE_TURN, "chat_template_kwargs": {"chat_template": override.source}}
         )
         if status != 200:
-            return await prompting.as_files_say(templates, f"--chat-template is not applied until SGLang has {_TRUST}.")
+            advice = f"--chat-template is not applied until SGLang has {_TRUST}."
+            return await _as_rendered(query, profile, await prompting.as_files_say(templates, advice))
         return replace(await prompting.as_files_say(replace(templates, own=override)), injection=Injection.KWARGS)
+
+
+async def _as_rendered(query: EngineQuery, profile: Profile, assumed: TemplateBehavior) -> TemplateBehavior:
+    """Tries the template in force, which need not be the one in the model's files. No image is processed for this."""
+
+    async def render(messages: list[Json]) -> str:
+        tokens = await tokens_from(query, "/tokenize", {"messages": messages}, "tokens")
+        if not tokens:
+            raise TemplateError("SGLang does not tokenize these messages.")
+        _, reply = await query("/detokenize", {"tokens": tokens, "skip_special_tokens": False})
+        return str(dig(reply, "text"))
+
+    if FIRST not in (await prompting.attempt(render, ONE_TURN) or ""):
+        return assumed
+    content = [{"type": "image_url", "image_url": {"url": vllm_probe.jpeg_url()}}, {"type": "text", "text": FIRST}]
+    prompts = await prompting.in_other_roles(render, content)
+    image_roles = {role for role, prompt in prompts.items() if profile.placeholder and profile.placeholder in prompt}
+    return replace(
+        assumed,
+        roles=replace(await prompting.probe_roles(render), image_roles=frozenset({"user", *image_roles})),
+        end_of_turn=await prompting.probe_end_of_turn(render),
+        one_turn_tokens=len(await tokens_from(query, "/tokenize", {"messages": ONE_TURN}, "tokens") or ()),
+    )

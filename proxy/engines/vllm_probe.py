@@ -183,13 +183,7 @@ class _Probe:
             if behavior.typing is PlaceholderMode.ALWAYS
             else [image, _text(FIRST)]
         )
-        hello = {"role": "user", "content": "Hello"}
-        trials: dict[str, list[Json]] = {
-            "system": [{"role": "system", "content": content}, hello],
-            "assistant": [hello, {"role": "assistant", "content": content}, hello],
-            "tool": [hello, prompting.TOOL_CALL, prompting.TOOL_RESULT | {"content": content}],
-        }
-        prompts = {role: await prompting.attempt(self._render, trial) or "" for role, trial in trials.items()}
+        prompts = await prompting.in_other_roles(self._render, content)
         return frozenset({"user"} | {role for role, prompt in prompts.items() if any(self._places(prompt))})
 
     def _places(self, prompt: str) -> list[bool]:

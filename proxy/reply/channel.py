@@ -30,6 +30,7 @@ class ReplyRules:
 
     end_of_turn: list[str] = field(default_factory=list)
     keeps_end_of_turn: bool = False  # The client asked for both stops and special tokens to stay in the text.
+    added_stop_ids: dict[str, int] = field(default_factory=dict)  # The proxy sent these tokens as strings too.
     enforced_stops: list[str] = field(default_factory=list)
     keeps_stop: bool = False  # The client asked for its own stop to stay in the text.
     escaped: list[str] = field(default_factory=list)

@@ -108,6 +108,10 @@ class _Choice:
             if text != texts.get(key, ""):
                 _put(message, key, text)
                 changed = True
+        matched = choice.get("matched_stop")
+        if isinstance(matched, str) and matched in self._rules.added_stop_ids:
+            # SGLang tries strings before ids. Without the proxy's string, it would have named the token by its id.
+            choice["matched_stop"], changed = self._rules.added_stop_ids[matched], True
         return changed
 
     def _end(self, choice: Json, stop: str | None) -> bool:

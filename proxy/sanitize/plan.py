@@ -75,6 +75,7 @@ class Plan:
     room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
     hidden_tokens: list[str] = field(default_factory=list)  # those that only a profile's default makes visible
+    added_stop_ids: dict[str, int] = field(default_factory=dict)  # of the tokens that were added to `stop`
     enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them
     resize_causes: dict[str, list[str]] = field(default_factory=dict)  # whole sentences, by the visual's path
     escaped: set[str] = field(default_factory=set)  # tokens whose escaped spelling the reply may repeat
@@ -164,6 +165,7 @@ class Plan:
             hidden_tokens=self.hidden_tokens,
             wrappers=self.stripped_wrappers,
             changes=self.reply_changes,
+            added_stop_ids=self.added_stop_ids,
             enforced_stops=self.enforced_stops,
             keeps_stop=keeps_stop,
             escaped=sorted(self.escaped),

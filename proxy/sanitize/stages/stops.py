@@ -22,6 +22,7 @@ def add(plan: Plan) -> None:
     if sent != given:
         fields["stop"] = sent
     added = [text for text in sent if text not in client_stops]
+    plan.added_stop_ids = {stop.text: stop.id for stop in model_stops if stop.text in added and stop.id is not None}
 
     if dialect.capabilities.takes_stop_ids:  # A special token is stripped before text is matched, so only its id works.
         ids = fields.get("stop_token_ids") or []

@@ -4,6 +4,7 @@ It takes the arguments of `sglang serve`. The "model" writes the token ids in th
 decides whether a prompt is too long, where a reply stops, and what is streamed when.
 """
 
+import asyncio
 import itertools
 import json
 import os
@@ -20,6 +21,7 @@ from sglang.srt.managers.mm_utils import unwrap_shm_features
 from sglang.srt.managers.req import Req
 from sglang.srt.managers.scheduler_components.ipc_channels import SchedulerIpcChannels
 from sglang.srt.managers.scheduler_components.output_streamer import SchedulerOutputStreamer
+from sglang.srt.managers.tokenizer_manager import TokenizerManager
 from sglang.srt.runtime_context import SpawnRanks, publish
 from sglang.srt.server_args import prepare_server_args
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
@@ -80,7 +82,9 @@ class ScriptedScheduler:
         if problem:
             request.set_finish_with_abort(problem)
         else:
-            prompt_log.record(self.tokenizer, given.input_ids, prompt_log.digests([i.feature for i in images]), settings)
+            prompt_log.record(
+                self.tokenizer, given.input_ids, prompt_log.digests([i.feature for i in images]), settings
+            )
         script = Path(os.environ.get("SCRIPT", ""))
         tokens = script.is_file() and json.loads(script.read_text())
         for token in itertools.cycle(tokens or self.tokenizer.encode("A red square.<|im_end|>")):
@@ -99,5 +103,20 @@ def run_scheduler(arguments, ports, gpu_id, tp_rank, pp_rank, dp_rank, pipe, *_)
     scheduler.serve()
 
 
+def keep_tokens_apart():
+    """The server merges the tokens that wait for it, and the parsers' output depends on where the chunks end."""
+    handle = TokenizerManager._handle_batch_output
+
+    async def and_wait(manager, *arguments):
+        await handle(manager, *arguments)
+        for _ in range(200):
+            if not any(state.out_list for state in manager.rid_to_state.values()):
+                break
+            await asyncio.sleep(0.001)
+
+    TokenizerManager._handle_batch_output = and_wait
+
+
 if __name__ == "__main__":
+    keep_tokens_apart()
     launch_server(prepare_server_args(sys.argv[1:]), run_scheduler_process_func=run_scheduler)

@@ -34,6 +34,8 @@ SETTINGS = (
     "structured_outputs",
     "guided_decoding",
     "response_format",
+    "json_schema",
+    "sampling_seed",
     "task",
     "use_activation",
 )

@@ -37,7 +37,7 @@ class Service:
         assert "/health" in routes
         unexplained, left_open = [], []
         for path, methods in routes.items():
-            for method in methods:
+            for method in methods.keys() - {"head", "put"}:  # SGLang has these as aliases of GET and POST.
                 # Only the proxy is called, and with no body: some of these routes would stop the engine.
                 url = proxy.url + re.sub(r"{\w+}", "unknown", path)
                 closed = is_closed(httpx.request(method, url, trust_env=False, timeout=60))

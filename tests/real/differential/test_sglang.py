@@ -1,0 +1,59 @@
+"""The corpus on SGLang 1.0.1, with a reasoning parser and a tool parser."""
+
+import pytest
+
+from tests.real.differential import calls
+from tests.real.differential.cases import chat, service
+from tests.real.differential.cases.chat import PAST_CALL, QUESTION, TOOLS
+from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE
+from tests.support.requests import assistant, error_of, fixes_of, image, image_part, said, user
+
+
+@pytest.mark.matrix
+class TestSglang(chat.Chat, chat.SeveralImages, chat.Reasoning, chat.Tools, chat.CurrentChat, service.Service):
+    ENGINE = (
+        *("sglang", "qwen_agent", "--context-length", "1100"),
+        *("--tool-call-parser", "qwen", "--reasoning-parser", "qwen3"),
+    )
+
+    def test_tokenizer(self, compare):
+        compare(lambda side: side.post("/tokenize", prompt=AWKWARD_TEXT), shows='"count"')
+        compare(lambda side: side.post("/detokenize", tokens=[500, 600]), shows='"text"')
+
+    def test_chat_image_in_a_tool_result(self, compare):
+        called = {"role": "assistant", "content": None, "tool_calls": [PAST_CALL]}
+        result = said("tool", "The map:", image_part(PICTURE), tool_call_id="call_1")
+        compare(lambda side: calls.chat(side, QUESTION, called, result, tools=TOOLS), shows="The map:")
+
+    def test_chat_prefill(self, compare, stream):
+        fields = {"continue_final_message": True, "stream": stream}
+        compare(lambda side: calls.chat(side, QUESTION, assistant("Well,"), **fields), shows='Well,"')
+
+    def test_messages_and_responses_give_the_same_answer(self, compare):
+        """The proxy serves both through the chat route, so their envelopes are its own rather than the engine's."""
+
+        def case(side):
+            anthropic, openai = calls.message(side, QUESTION), calls.respond(side, "What colour?", temperature=1)
+            return anthropic["content"][1]["text"], anthropic["stop_reason"], openai["output"][1]["content"][0]["text"]
+
+        compare(case, shows="It is red.")
+
+    def test_a_stream_of_messages_opens_with_the_true_size_of_its_prompt(self, compare):
+        def case(side):
+            return calls.message(side, user({"type": "text", "text": AWKWARD_TEXT}), stream=True)["usage_at_start"]
+
+        compare(case, shows="input_tokens")
+
+    def test_the_image_cost_is_predicted(self, proxy):
+        question = user(image(700, 500), "What colour?")
+        budget = proxy.post("/proxy/explain", json={"model": proxy.model, "messages": [question]}).json()["budget"]
+        assert budget["text"] + budget["images"] == proxy.chat(question, max_tokens=1).json()["usage"]["prompt_tokens"]
+
+    def test_its_overflow_errors_teach_the_context(self, proxy_with, stream):
+        def misled():
+            return proxy_with("--context-length", 8000)
+
+        photo = misled().chat(user(image(1600, 1200), "What colour?"), max_tokens=4, stream=stream)
+        assert (photo.status_code, "image_resized" in fixes_of(photo)) == (200, True)
+        assert "max_tokens_clamped" in fixes_of(misled().chat(user("a " * 600), max_tokens=600, stream=stream))
+        assert error_of(misled().chat(user("a " * 1200), stream=stream))[:2] == (400, "context_length_exceeded")
