@@ -13,7 +13,7 @@ import pytest
 from tests.support.servers import Client, free_port, wait_for
 
 BED = Path(__file__).parent / "bed"
-LAUNCHERS = {"llama.cpp": "gguf/run", "ollama": "gguf/run", "sglang": "sglang/run"}
+LAUNCHERS = {"llama.cpp": "gguf-engines/run", "ollama": "gguf-engines/run", "sglang": "sglang-cpu/run"}
 
 
 def pytest_configure(config):

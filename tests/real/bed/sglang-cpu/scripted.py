@@ -1,4 +1,4 @@
-"""SGLang's real server, tokenizer, image processors and detokenizer, with a scheduler that has no model. For tests only.
+"""SGLang's real server, tokenizer, image processors and detokenizer, with a scheduler that has no model.
 
 It takes the arguments of `sglang serve`. The "model" writes the token ids in the JSON list $SCRIPT. SGLang's own code
 decides whether a prompt is too long, where a reply stops, and what is streamed when.
@@ -16,6 +16,7 @@ import no_kernels  # noqa: F401
 import prompt_log
 from sglang.srt.configs.model_config import ModelConfig
 from sglang.srt.entrypoints.http_server import launch_server
+from sglang.srt.hf_transformers import get_tokenizer
 from sglang.srt.managers import io_struct, utils
 from sglang.srt.managers.mm_utils import unwrap_shm_features
 from sglang.srt.managers.req import Req
@@ -25,7 +26,6 @@ from sglang.srt.managers.tokenizer_manager import TokenizerManager
 from sglang.srt.runtime_context import SpawnRanks, publish
 from sglang.srt.server_args import prepare_server_args
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
-from sglang.srt.hf_transformers import get_tokenizer
 
 
 class ScriptedScheduler:
