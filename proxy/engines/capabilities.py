@@ -74,6 +74,7 @@ class Capabilities:
     lists_adapters: bool = True  # Otherwise every name that it lists is taken for its first model.
     refuses_unlisted_names: bool = False  # It does so for completions, although it may tokenize under any name.
     health_route: str = "/health"
+    probes_are_costly: bool = False  # It can count an image only by encoding it, and often on a small machine.
     queues_queries: bool = False  # An engine query can wait for a model to load, or behind other clients' replies.
 
     # Errors.

@@ -42,6 +42,7 @@ class Ollama(Dialect):
             marker_patterns=(r"\[img-\d+\]",),
             uses_models_processor=False,
             prefill=Prefill.AUTOMATIC,
+            probes_are_costly=True,
             queues_queries=True,
             health_route="/api/version",
         )

@@ -73,9 +73,9 @@ async def find_placeholder(query: EngineQuery) -> str | None:
     async def prompt_for(*parts: Json) -> str:
         return await prompting.attempt(partial(_render, query, None), [{"role": "user", "content": list(parts)}]) or ""
 
-    bare, full = await prompt_for(_text(FIRST)), await prompt_for(_image(), _text(FIRST))
+    bare, full = await prompt_for(_text(FIRST)), await prompt_for(image_part(), _text(FIRST))
     placeholder = added_span(bare, _RUN.sub(r"\1", full))
-    if placeholder and await prompt_for(_image(), _text(f"{placeholder}\n{FIRST}")) == full:
+    if placeholder and await prompt_for(image_part(), _text(f"{placeholder}\n{FIRST}")) == full:
         return placeholder
     return None
 
@@ -90,7 +90,7 @@ async def _without_seeing_prompts(
     placeholder = profile.placeholder_for(1)
 
     async def refuses_a_surplus(**fields: str) -> bool:
-        messages = [{"role": "user", "content": [_text(placeholder * 2), _image()]}]
+        messages = [{"role": "user", "content": [_text(placeholder * 2), image_part()]}]
         status, reply = await query("/tokenize", {"messages": messages, **fields})
         return bool(_SURPLUS.search(failures.from_body(status, reply, ()).message))
 
@@ -159,7 +159,7 @@ class _Probe:
         return await self._with_images(behavior) if self.profile.placeholder else behavior
 
     async def _with_images(self, behavior: TemplateBehavior) -> TemplateBehavior:
-        image = _image()
+        image = image_part()
         try:
             as_parts = await self._render([{"role": "user", "content": [_text(FIRST), image, _text(SECOND)]}])
         except TemplateError as error:
@@ -207,7 +207,7 @@ async def _render(query: EngineQuery, template: ChatTemplate | None, messages: l
     return str(reply.get("prompt", "")) if isinstance(reply, dict) else ""
 
 
-def _image() -> Json:
+def image_part() -> Json:
     return {"type": "image_url", "image_url": {"url": _jpeg_url()}}
 
 

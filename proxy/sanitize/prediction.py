@@ -121,7 +121,7 @@ class Prediction:
             return not state.counts_disagree
         if self.is_sure:
             state.learner.doubt(self.sizes)
-        if self.is_sure and not state.warned_of_cost:
+        if self.is_sure and not state.warned_of_cost and state.model.dialect.capabilities.uses_models_processor:
             state.warned_of_cost = True
             log.warning(
                 "The engine counted %d prompt tokens where the images alone were predicted to take %d. "

@@ -19,6 +19,7 @@ _FEWEST_ANSWERS = 20
 _FRESH_SIZES = 6
 _MOST_RIVALS = 64
 _FLAT_CHECKS = (Size(2048, 1536), Size(770, 770), Size(930, 1240))
+_FEW_FLAT_CHECKS = (sizes.FEW_CHECKS, (Size(2048, 1536),))
 
 
 class _Fit(NamedTuple):
@@ -37,6 +38,8 @@ async def fit(survey: Survey, clues: Clues) -> Geometry | None:
     """Returns the verified geometry, or None if no scheme has one."""
     if survey.meter.generates and await _is_flat(survey):
         return next(candidates.fixed(survey.costs, clues))
+    if survey.meter.is_costly:
+        return None
     await survey.add(sizes.SURVEY)
     if len(survey.costs) < _FEWEST_ANSWERS:
         return None
@@ -56,7 +59,7 @@ async def fit(survey: Survey, clues: Clues) -> Geometry | None:
 
 async def _is_flat(survey: Survey) -> bool:
     """Whether the smallest, largest and thinnest images all cost the same. That spares the engine the other probes."""
-    for probes in (sizes.CHECKS, _FLAT_CHECKS):
+    for probes in _FEW_FLAT_CHECKS if survey.meter.is_costly else (sizes.CHECKS, _FLAT_CHECKS):
         await survey.add(probes)
         if len(set(survey.costs.values())) > 1 or len(survey.costs) < len(survey.asked):
             return False

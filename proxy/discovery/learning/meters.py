@@ -48,6 +48,7 @@ class Meter:
     count: Callable[[EngineQuery, Sequence[Size]], Awaitable[int | None]]  # the prompt with images of these sizes
     bare: int  # the prompt without any
     generates: bool = False
+    is_costly: bool = False  # A few probes are all that the engine can be asked for.
     proven_pixels: int = 0  # The engine has taken a client's image of this area.
 
     def takes(self, size: Size) -> bool:
@@ -67,7 +68,8 @@ async def of_engine(model: ModelInfo, query: EngineQuery, may_generate: bool) ->
     """Yields the meters that count a prompt of text, the cheapest first. One may yet leave images out of its count."""
     for generates, count in ((False, partial(_counted, model)), (True, partial(_generated, model))):
         if (may_generate or not generates) and (bare := await count(query, ())):
-            yield Meter("the engine's usage" if generates else "the engine", count, bare, generates)
+            origin = "the engine's usage" if generates else "the engine"
+            yield Meter(origin, count, bare, generates, model.dialect.capabilities.probes_are_costly)
 
 
 async def _counted(model: ModelInfo, query: EngineQuery, sizes: Sequence[Size]) -> int | None:

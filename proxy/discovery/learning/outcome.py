@@ -94,6 +94,8 @@ async def _meters(model: ModelInfo, settings: SanitizerSettings, query: EngineQu
 def _checks(model: ModelInfo, meter: Meter) -> list[Size]:
     """A few sizes that show whether the geometry is right. The largest is as large as the proxy would send it."""
     geometry = model.geometry
+    if meter.is_costly:
+        return list(sizes.FEW_CHECKS)
     largest = sizes.PHOTO if meter.takes(sizes.PHOTO) else Size(2048, 1536)
     room = (model.context_length or 0) * 7 // 8
     if 0 < room < (geometry.tokens(largest) or 0):
@@ -120,7 +122,7 @@ def _origin(survey: Survey, fitted: Geometry | None) -> str:
 
 
 def _unmeasured(model: ModelInfo) -> ModelInfo:
-    if not model.profile.is_generic:
+    if not (model.profile.is_generic and model.sees_images):
         return model
     effect = f"each is kept within {CAUTIOUS_PIXELS / 1e6} megapixels" if model.needs_caution else "it is guessed"
     warning = f"What an image costs this model is unknown, so {effect}. Set --profile or --model-source."

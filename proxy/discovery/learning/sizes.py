@@ -18,6 +18,7 @@ SMALL = Size(301, 227)
 PHOTO = Size(4032, 3024)
 # Other settings of a processor change the cost of at least one of these, or of the photo.
 CHECKS = (SMALL, *_sizes("100x75 1000x700 420x1260 1920x96"))
+FEW_CHECKS = _sizes("1000x700 420x1260")  # With SMALL, these stand for them where probes are costly.
 SURVEY = (
     *CHECKS,
     *_sizes("16x16 40x33 64x64 150x170 11x300 500x13 900x27"),  # tiny, and thinner than a cell

@@ -5,7 +5,15 @@ import pytest
 from tests.real.differential.calls import chat, twice
 from tests.real.differential.cases.chat import PAST_CALL, TOOLS
 from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE
-from tests.real.differential.cases.weights import CAPITAL, COLOUR_OF_PICTURE, TOO_LONG, RealWeights, answer_of, greedy
+from tests.real.differential.cases.weights import (
+    CAPITAL,
+    COLOUR_OF_PICTURE,
+    TOO_LONG,
+    RealWeights,
+    answer_of,
+    explained,
+    greedy,
+)
 from tests.real.differential.comparison import Comparison
 from tests.support import files
 from tests.support.requests import assistant, error_of, fixes_of, image_part, said, sound, user
@@ -19,10 +27,6 @@ def compare(engine, proxy):
 def prompt_tokens(response):
     assert response.status_code == 200, response.text
     return response.json()["usage"]["prompt_tokens"]
-
-
-def explained(proxy, *messages, model=None):
-    return proxy.post("/proxy/explain", json={"model": model or proxy.model, "messages": messages}).json()
 
 
 class TestLlamaCpp(RealWeights):

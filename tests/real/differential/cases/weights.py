@@ -4,11 +4,14 @@ The model samples greedily and gives the probability of each token, which change
 pixels. Each call is made twice, since the arithmetic also depends on how much of the prompt was cached.
 """
 
+import re
+
 import pytest
 
 from tests.real.differential.calls import chat, complete, message, respond, twice
 from tests.real.differential.cases.inputs import AWKWARD_TEXT, COLOUR, OTHER_PICTURE, PICTURE
 from tests.support.requests import assistant, error_of, fixes_of, image_part, picture_url, said, user
+from tests.support.servers import wait_for
 
 CAPITAL = user("What is the capital of France?")
 COLOUR_OF_PICTURE = user(image_part(PICTURE), "What colour?")
@@ -24,11 +27,25 @@ def answer_of(response):
     return response.json()["choices"][0]["message"]["content"].strip()
 
 
+def explained(proxy, *messages, model=None):
+    return proxy.post("/proxy/explain", json={"model": model or proxy.model, "messages": messages}).json()
+
+
 class RealWeights:
     """What llama.cpp and Ollama can both do, with SmolVLM in a context of 2,048 tokens."""
 
     def test_chat_text(self, compare, stream):
         compare(lambda side: greedy(side, CAPITAL, stream=stream), shows="Paris")
+
+    def test_the_size_of_a_prompt_is_predicted(self, proxy):
+        """By the model's own processor the image would cost hundreds of tokens, but these engines do not tile it."""
+        counted = proxy.chat(COLOUR_OF_PICTURE, max_tokens=1).json()["usage"]["prompt_tokens"]
+        wait_for(lambda: "Images:" in proxy.log.read_text(), 600)
+        budget = explained(proxy, COLOUR_OF_PICTURE)["budget"]
+        assert abs(budget["text"] + budget["images"] - counted) <= 1  # An image can split a token of the text.
+        probes = int(re.search(r"all (\d+) probes", proxy.log.read_text())[1])
+        has_generated = "measured by the engine's usage" in proxy.log.read_text()
+        assert probes <= 4 or not has_generated
 
     def test_chat_image(self, compare, stream):
         compare(lambda side: greedy(side, COLOUR_OF_PICTURE, stream=stream), shows="Red")
