@@ -77,6 +77,6 @@ async def _read(server: Server, files: Sequence[bytes]) -> str:
 
 
 def _error_rate(truth: str, answer: str) -> float:
-    """The edits that turn the answer into the truth, for each 100 characters. Tags and white space do not count."""
-    expected, read = ("".join(re.sub(r"<[^<>]*>", "", text).split()) for text in (truth, answer))
+    """The edits that turn the answer into the truth, for each 100 characters. Markup and white space do not count."""
+    expected, read = ("".join(re.sub(r"<[^<>]*>|\n---\n", "", text).split()) for text in (truth, answer))
     return 100 * Levenshtein.distance(expected, read) / len(expected)
