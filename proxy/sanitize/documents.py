@@ -33,7 +33,7 @@ def is_thin_image(visual: Visual) -> bool:
 
 
 def is_document(visual: Visual) -> bool:
-    return visual.is_scan or visual.frames[0].is_page or is_thin_image(visual)
+    return visual.is_scan or visual.is_slice or visual.frames[0].is_page or is_thin_image(visual)
 
 
 def could_be_scan(visual: Visual) -> bool:
@@ -49,9 +49,11 @@ def ample_detail(size: Size) -> float:
 
 def legible_detail(visual: Visual) -> float:
     """The detail below which a document's ordinary print is lost."""
-    if visual.is_scan:
-        return min(_SCAN_PIXELS / min(visual.original), _NEARLY)
-    return PAGE_DETAIL if visual.frames[0].is_pdf_page else ample_detail(visual.original) / 2
+    if visual.frames[0].is_pdf_page:
+        return PAGE_DETAIL
+    if visual.is_slice or is_thin(visual.original):
+        return ample_detail(visual.original) / 2
+    return min(_SCAN_PIXELS / min(visual.original), _NEARLY)
 
 
 def detail(geometry: Geometry, visual: Visual, images: int) -> float:

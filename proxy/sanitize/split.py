@@ -44,7 +44,8 @@ class Split:
                 return part
             if part.path == page.path:
                 loaded = replace(part, sources=(), frames=(page.image,), size=page.image.size, has_own_call=True)
-                return replace(loaded, standing=Standing.EDITABLE)  # If it fails, no note may be read in its place.
+                # If it fails, no note may be read in its place.
+                return replace(loaded, standing=Standing.EDITABLE, is_slice=bool(page.slice))
             return None if part.path in split_paths else self.others.get(part.path, part)
 
         messages: list[Message] = []

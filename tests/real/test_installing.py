@@ -40,4 +40,4 @@ def test_an_install_has_its_profiles_and_templates_and_no_torch(tmp_path, source
 def test_the_demo_shows_each_request_wrong_directly_and_right_through_the_proxy(tmp_path):
     printed = run(ROOT / "scripts" / "demo", cwd=tmp_path)
     rows = re.findall(r"^│ (\w+).*?│(.*?)│(.*?)│", printed.lower(), re.MULTILINE)
-    assert [(word in direct, word in proxied) for word, direct, proxied in rows] == [(False, True)] * 3
+    assert [(word in direct, word in proxied) for word, direct, proxied in rows] == [(False, True)] * 4

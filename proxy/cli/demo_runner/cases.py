@@ -34,6 +34,7 @@ def all_cases() -> list[Case]:
             ],
             "green",
         ),
+        Case("TIGER at the foot of a long receipt", [_user("What is the voucher code?", _receipt("TIGER"))], "tiger"),
     ]
 
 
@@ -51,6 +52,14 @@ def _circle(colour: str, kind: str = "PNG") -> bytes:
 def _logo(word: str) -> bytes:
     image = Image.new("RGBA", (512, 512), (0, 0, 0, 0))
     ImageDraw.Draw(image).text((256, 256), word, fill="black", anchor="mm", font_size=120)
+    return _encoded(image, "PNG")
+
+
+def _receipt(code: str) -> bytes:
+    image = Image.new("RGB", (300, 1620), "white")
+    lines = ["Apples 2.40", "Bread 3.10", "Coffee 7.95", "Honey 5.20", "Rice 1.85", "Total 20.50"]
+    for index, line in enumerate([*lines, f"Voucher code: {code}"]):
+        ImageDraw.Draw(image).text((30, 100 + 220 * index), line, fill="black", font_size=16)
     return _encoded(image, "PNG")
 
 

@@ -140,7 +140,8 @@ def _protect_documents(plan: Plan) -> None:
         plan.swap_visuals(protected)
         return
     newest = [old if old.in_history and not old.slices else new for old, new in zip(visuals, protected, strict=True)]
-    staying = [visual for visual in newest if not visual.in_history or "history" in plan.settings.disable]
+    evictable = set() if "history" in plan.settings.disable else set(history.eviction_order(plan).old)
+    staying = [visual for index, visual in enumerate(newest) if index not in evictable]
     notes = (len(visuals) - len(staying)) * note_cost(plan)
     if required_tokens(plan, at_floor(plan, staying)) + notes <= available_tokens(plan):
         plan.swap_visuals(newest)
@@ -212,6 +213,8 @@ def _evict(plan: Plan) -> None:
 
     fewest = bisect_left(range(len(old)), True, key=fits)
     count = min(len(old), history.rounded_up(fewest, _eviction_batch(len(visuals) - fewest)))
+    # All slices of an image go at once, which is too much to lose only to round the number up.
+    count = next((place for place in range(fewest, count) if visuals[old[place]].slices), count)
     if not leaves_a_token(count):
         # More go only in place of a refusal. They then make room for a whole answer, but not by taking the last image.
         needed = bisect_left(range(len(order)), True, count, key=leaves_a_token)

@@ -7,12 +7,11 @@ from proxy.core.concurrency import gather_or_cancel
 from proxy.core.conversation import Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
+from proxy.core.page_options import FIELD
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
 from proxy.sanitize.stages import budget, shapes, slices
-
-_SPLIT = 'Send "vlm_proxy": {"split": "pages"} for one call per %s.'
 
 
 async def recognize_scans(plan: Plan, resources: Resources) -> None:
@@ -59,7 +58,8 @@ def _remedy(plan: Plan, visual: Visual) -> str:
         if not plan.leaves_room_for_answer:
             return "Cut it into several inputs."
         obstacle = slices.obstacle(plan) or "the context or the limit on images has no room"
-        return f"It is not sliced{' further' if visual.slices else ''}, because {obstacle}. {_SPLIT % 'slice'}"
+        reason = f"It is not sliced{' further' if visual.slices else ''}, because {obstacle}."
+        return f"{reason} {_split_advice('slice') if visual.original.aspect < 1 else 'Send it in parts.'}"
     alone = visual.sized(geometry.in_range(visual.original))
     if documents.is_illegible(geometry, alone, 1):
         return "The model's own processor allows no more. Send it in parts, or raise the engine's limit on resolution."
@@ -68,6 +68,10 @@ def _remedy(plan: Plan, visual: Visual) -> str:
         return f"One image may cost {cap:,} tokens. Raise that limit, or send the page in parts."
     if len(plan.visuals) == 1:
         return "Shorten the text, lower max_tokens, or give the engine a longer context."
-    if visual.frames[0].is_page and plan.generates:
-        return f"{_SPLIT % 'page'} Or send fewer pages at a time."
+    if plan.generates and not visual.has_own_call:
+        return f"{_split_advice('page')} Or send fewer pages at a time."
     return "Send fewer images at a time."
+
+
+def _split_advice(unit: str) -> str:
+    return f'Send "{FIELD}": {{"split": "pages"}} for one call per {unit}.'

@@ -14,7 +14,7 @@ from proxy.core.fixes import FixCode
 from proxy.models.coordinate_forms import default_forms
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
-from proxy.sanitize.stages import budget, grounding, shapes
+from proxy.sanitize.stages import budget, history, shapes
 
 _TRIGGER = 0.5  # An image that keeps this much of its resolution is left whole.
 _LABEL_TOKENS = 8
@@ -46,17 +46,21 @@ def cut(plan: Plan) -> None:
     if not any(map(documents.is_thin_image, plan.visuals)) or obstacle(plan):
         return
     images = min(plan.limits.images or plan.settings.max_media_parts, plan.settings.max_media_parts)
-    whole = Room(images, budget.available_tokens(plan))
-    spare, done = whole, list[Visual]()
+    whole = Room(images, _tokens_for_images(plan))
+    evictable = set(history.eviction_order(plan).old)
+    spare, after_evicting, done = whole, whole, list[Visual]()
     for turn in _turns(plan):
         # A turn takes what the earlier ones have left. If that is under half, their images will have to go.
-        alone = whole.tokens - len(done) * budget.note_cost(plan)
         room = Room(
-            spare.images if 2 * spare.images >= whole.images else whole.images,
-            spare.tokens if 2 * spare.tokens >= whole.tokens else alone,
+            spare.images if 2 * spare.images >= whole.images else after_evicting.images,
+            spare.tokens if 2 * spare.tokens >= whole.tokens else after_evicting.tokens,
         )
         sliced = _sliced_turn(plan, turn, room)
-        spare, done = spare.without(plan, sliced), done + sliced
+        staying = [visual for index, visual in enumerate(sliced, len(done)) if index not in evictable]
+        notes = (len(sliced) - len(staying)) * budget.note_cost(plan)
+        after_evicting = after_evicting._replace(tokens=after_evicting.tokens - notes).without(plan, staying)
+        spare = spare.without(plan, sliced)
+        done += sliced
     plan.swap_visuals(done)
 
 
@@ -86,8 +90,9 @@ def obstacle(plan: Plan) -> str | None:
 
 
 def _may_answer_in_coordinates(plan: Plan) -> bool:
-    is_grounding = plan.settings.coordinates == "relative" or grounding.maps_pixels(plan.model, plan.settings)
-    return is_grounding or asks_for_coordinates(plan)
+    """Many models can give relative coordinates, but only the operator's flag says that this one is used for it."""
+    flag = plan.settings.coordinates
+    return flag == "relative" or (flag or plan.model.profile.coordinates) == "pixels" or asks_for_coordinates(plan)
 
 
 def asks_for_coordinates(plan: Plan) -> bool:
@@ -97,7 +102,18 @@ def asks_for_coordinates(plan: Plan) -> bool:
     told = parts_of([message for message in plan.messages if message.role in ("system", "developer")], Text)
     schemas = [plan.fields.get(name) for name in ("tools", "functions", "response_format", "structured_outputs")]
     texts = [*(part.text for part in (*asked, *told)), json.dumps(schemas, ensure_ascii=False)]
-    return any(forms.asks_for_a_place(part.text) for part in asked) or any(map(_COORDINATES.search, texts))
+    if any(map(_COORDINATES.search, texts)):
+        return True
+    # A model that was not trained to point answers "where" in words.
+    return plan.model.profile.coordinates != "none" and any(forms.asks_for_a_place(part.text) for part in asked)
+
+
+def _tokens_for_images(plan: Plan) -> int:
+    """A long image may need a long answer, so slices leave it more of the context than the budget's reserve."""
+    context = plan.limits.context
+    assert context
+    answer = min(plan.max_tokens or context // 4, context // 2)
+    return min(budget.available_tokens(plan), context - plan.text.tokens - answer)
 
 
 def _turns(plan: Plan) -> Iterator[list[Visual]]:

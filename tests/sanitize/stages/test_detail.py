@@ -45,6 +45,12 @@ def test_a_scan_is_reported_with_the_limit_that_it_met(sanitizer_for, model, fla
     assert words in loss
 
 
+def test_slices_that_have_a_call_each_are_judged_too(start):
+    proxy, _ = start(max_image_tokens=100)
+    reply = proxy.chat(user(scan((800, 3300))), vlm_proxy={"split": "pages"}).json()
+    assert all("detail_lost" in page["fixes"] for page in reply["vlm_proxy"]["pages"])
+
+
 def test_photos_are_never_reported_whatever_their_shape(sanitizer_for):
     product = Image.new("RGB", A4, "white")
     ImageDraw.Draw(product).ellipse((300, 500, 900, 1200), "saddlebrown")

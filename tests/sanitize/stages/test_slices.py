@@ -102,6 +102,18 @@ def test_slices_leave_an_earlier_image_its_place(gemma):
     assert len(urls_in(sanitizer.last)) == 4
 
 
+def test_slices_do_not_displace_a_pinned_image(gemma):
+    sanitizer = gemma(max_images=5, pin_images=3)
+    assert "image_evicted" not in sanitizer.chat(user(*[image()] * 3), assistant(), user(receipt())).fixes
+    assert len(urls_in(sanitizer.last)) == 5
+
+
+def test_slices_leave_room_for_a_long_answer(gemma):
+    sanitizer = gemma(context=2400)
+    assert "max_tokens_clamped" not in sanitizer.chat(user(receipt()), max_tokens=1200).fixes
+    assert len(urls_in(sanitizer.last)) == 4
+
+
 def test_without_eviction_all_turns_share_the_limit(gemma):
     sanitizer = gemma(max_images=6, disable=["history"])
     sanitizer.chat(user(receipt()), assistant(), user(image(), image()))
@@ -123,8 +135,9 @@ def test_the_slices_of_an_image_are_evicted_together(gemma, flags):
     assert ("image_evicted" in outcome.fixes, "image_sliced" in outcome.fixes) == (True, False)
 
 
-def test_slices_are_not_evicted_only_to_round_the_number_up(gemma):
-    sanitizer = gemma(max_images=8)
+@pytest.mark.parametrize("flags", [{"max_images": 8}, {"context": 3150}])
+def test_slices_are_not_evicted_only_to_round_the_number_up(gemma, flags):
+    sanitizer = gemma(**flags)
     sanitizer.chat(user(image()), assistant(), user(receipt()), assistant(), user(image(), image()))
     assert [outline(message).count("@") for message in sanitizer.last["messages"][::2]] == [0, 6, 2]
 
@@ -151,8 +164,17 @@ def tool(name, *parameters):
     ],
 )
 def test_an_image_stays_whole_if_the_answer_may_hold_coordinates(gemma, system, question, fields, is_sliced):
-    fixes = gemma().chat(said("system", system), user(receipt(), question), **fields).fixes
+    fixes = gemma(profile="gemma4").chat(said("system", system), user(receipt(400, 9000), question), **fields).fixes
     assert ("image_sliced" in fixes, "detail_lost" in fixes) == (is_sliced, not is_sliced)
+
+
+def test_a_model_that_cannot_point_may_be_asked_where(gemma):
+    assert "image_sliced" in gemma().chat(user(receipt(), "Where was this bought?")).fixes
+
+
+def test_a_model_that_answers_in_pixels_gets_no_slices_even_if_they_are_not_mapped(sanitizer_for):
+    sanitizer = sanitizer_for(max_image_tokens=260, disable=["coordinates"])
+    assert sanitizer.chat(user(receipt())).fixes == {"image_resized", "detail_lost"}
 
 
 @pytest.mark.parametrize("flags", [{"coordinates": "pixels"}, {"coordinates": "relative"}, {"disable": ["slices"]}])
