@@ -2,20 +2,35 @@
 
 import io
 import random
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 from PIL import ExifTags, Image, ImageDraw, ImageFilter, ImageFont
 
-_GOODS = (
-    "Apples Butter Candles Coffee Flour Garlic Honey Lemons Noodles Olives Pepper Raisins Soap Sugar Towels Walnuts"
-)
-_PLACES = "Bergen Bristol Dublin Geneva Hamburg Lisbon Madrid Naples Prague Turin Vienna Warsaw"
+# A small model loses its place among sentences that are alike, so these have little in common.
 _SENTENCES = (
-    "Order {number} for {goods} left {place} on Monday.",
-    "The office in {place} paid {number} for {goods}.",
-    "We still owe {place} the {goods} of invoice {number}.",
-    "A driver took {number} crates of {goods} to {place}.",
+    "Order {} left the warehouse on Monday.",
+    "Our office in Lisbon paid {} for new furniture.",
+    "Please quote invoice {} in any reply.",
+    "A driver took {} crates of apples north.",
+    "Last winter the ferry carried {} passengers.",
+    "Its library now holds {} printed books.",
+    "Nobody has claimed parcel {} so far.",
+    "The meter showed {} at the end of March.",
+    "About {} visitors came to the spring fair.",
+    "Repairs to the roof will cost {} in all.",
+    "We planted {} young trees along the river.",
+    "Ticket {} won second prize this year.",
+    "Each tank can store {} litres of rain water.",
+    "Your policy, number {}, runs until June.",
+    "Bees from these hives filled {} jars with honey.",
+    "By noon, {} people had cast their votes.",
+    "This engine has run for {} hours without a fault.",
+    "Customers returned {} empty bottles.",
+    "Call extension {} if the door is locked.",
+    "Two bakeries sold {} loaves between them.",
 )
 LETTER = (8.5, 11)  # inches
 
@@ -31,25 +46,25 @@ class Printed:
         return _saved(self.image, kind)
 
 
-def page(seed: int, lines: int, points: float, dpi: int = 150) -> Printed:
-    """A letter page with one sentence on each line, and the lines spread over its height."""
-    chance = random.Random(seed)
+def page(seed: int, sentences: int, points: float, dpi: int = 150) -> Printed:
+    """A letter page with margins of an inch, and a number in each sentence."""
     image = Image.new("RGB", (round(LETTER[0] * dpi), round(LETTER[1] * dpi)), "white")
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(points * dpi / 72)
-    texts = [_sentence(chance) for _ in range(lines)]
-    for index, text in enumerate(texts):
-        pen.text((dpi, dpi + index * (image.height - 2 * dpi) // lines), text, "black", font)
-    return Printed(image, "\n".join(texts))
+    texts = _sentences(seed, sentences)
+    paragraphs = (" ".join(texts[start : start + 5]) for start in range(0, sentences, 5))
+    text = "\n\n".join(textwrap.fill(paragraph, round(900 / points)) for paragraph in paragraphs)
+    size = points * dpi / 72
+    ImageDraw.Draw(image).multiline_text((dpi, dpi), text, "black", ImageFont.load_default(size), spacing=size / 2)
+    return Printed(image, text)
 
 
-def receipt(lines: int = 120, pitch: int = 75, seed: int = 0) -> Printed:
-    """A strip 800 pixels wide, with one number on each line."""
-    chance = random.Random(seed)
-    image = Image.new("RGB", (800, lines * pitch), "white")
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(28)
-    texts = [_sentence(chance) for _ in range(lines)]
+def receipt(lines: int = 120, height: int = 9000) -> Printed:
+    """A strip 800 pixels wide, with a number on each line. Each block of five lines is followed by a gap."""
+    image = Image.new("RGB", (800, height), "white")
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(24)
+    texts = _sentences(0, lines)
     for index, text in enumerate(texts):
-        pen.text((30, index * pitch + pitch // 2), text, "black", font, anchor="lm")
+        block, line = divmod(index, 5)
+        pen.text((40, 60 + block * 5 * height // lines + line * 36), text, "black", font)
     return Printed(image, "\n".join(texts))
 
 
@@ -67,9 +82,10 @@ def scan(pages: Sequence[Printed], dpi: int = 150) -> bytes:
     return _saved(first, "PDF", save_all=True, append_images=others, resolution=dpi, quality=90)
 
 
-def _sentence(chance: random.Random) -> str:
-    goods, place = chance.choice(_GOODS.split()).lower(), chance.choice(_PLACES.split())
-    return chance.choice(_SENTENCES).format(number=chance.randrange(10_000, 100_000), goods=goods, place=place)
+def _sentences(seed: int, count: int) -> list[str]:
+    chance = random.Random(seed)
+    forms = islice(cycle(chance.sample(_SENTENCES, len(_SENTENCES))), count)
+    return [form.format(chance.randrange(10_000, 100_000)) for form in forms]
 
 
 def _saved(image: Image.Image, kind: str, **options: object) -> bytes:

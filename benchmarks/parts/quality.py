@@ -18,7 +18,7 @@ from benchmarks.server import ROOT, Server, free_port
 from benchmarks.table import Table
 
 _PROMPT = "Convert this page to docling."
-_MOST_TOKENS = 1200  # Twice what the longest text takes, so that only a model that repeats itself reaches it.
+_MOST_TOKENS = 800  # About twice what the longest text takes, so that only a model that repeats itself reaches it.
 _TOLERANCE = 2  # points
 _RECEIPT_PIECES = 4
 
@@ -34,14 +34,14 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
 
 
 async def compare(engine: Server, proxy: Server) -> AsyncIterator[Table]:
-    pages = [printed.page(seed, lines=8, points=12) for seed in range(3)]
-    receipt, photo = printed.receipt(lines=24, pitch=200), printed.sideways_photo(pages[1])
+    pages = [printed.page(seed, sentences=10, points=12) for seed in range(3)]
+    receipt, photo = printed.receipt(lines=20, height=4000), printed.sideways_photo(pages[1])
     page_files, scan_text = [page.file() for page in pages], "\n".join(page.text for page in pages)
     # Each case has its text, the files of the direct call, the file for the proxy, and the client's own pages.
     cases = {
         "An ordinary page": (pages[0].text, page_files[:1], page_files[0], []),
         "A sideways photo of a page": (pages[1].text, [photo], photo, []),
-        "An 800x4800 receipt": (receipt.text, [receipt.file()], receipt.file(), _cut_by_client(receipt)),
+        "An 800x4000 receipt": (receipt.text, [receipt.file()], receipt.file(), _cut_by_client(receipt)),
         "A scan of three pages": (scan_text, page_files, printed.scan(pages), page_files),
     }
     rows: list[list[str | float]] = []

@@ -43,7 +43,7 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
     logging.getLogger("proxy").setLevel(logging.ERROR)  # Each sanitizer would warn that it has no engine.
     shipped = [each for each in profile.profiles().values() if not each.is_generic]
     async with aclosing(MediaServices(cache_mib=256, max_inflight_megapixels=50)) as media:
-        page = printed.page(seed=0, lines=30, points=10)
+        page = printed.page(seed=0, sentences=30, points=10)
         yield Table(
             "Numbers readable on a letter page in 10-point type, in per cent, and the image's tokens",
             ["Profile", *(f"Capped at {cap:,}" for cap in _CAPS), "At the document floor", "Uncapped"],
@@ -88,7 +88,7 @@ async def _receipt_row(media: MediaServices, family: Profile, receipt: Printed) 
 
 async def _sent(media: MediaServices, family: Profile, file: bytes, **flags: Any) -> list[Json]:
     """What `explain` says of each image that the engine would get."""
-    settings = SanitizerSettings(profile=family.name, context_length=_CONTEXT, **flags)
+    settings = SanitizerSettings(profile=family.name, context_length=_CONTEXT, split="off", **flags)
     sanitizer = await offline.sanitizer_for(settings)
     request = chat.parse({"model": "model", "messages": [user("Read this.", file)]}, settings.max_media_parts, [])
     report = await explain(

@@ -34,6 +34,16 @@ class TestConvertedOnLmdeploy:
         assert LABELLED in squeezed(engine.prompt_of(response))
         assert 40960 / 2 < response.json()["usage"]["prompt_tokens"] < 40960 - 1024
 
+    @pytest.mark.parametrize("flags", [(), ("--engine-release", "0.10")])
+    @pytest.mark.parametrize("question", ["Read it.", "<IMAGE_TOKEN>Read it."])
+    def test_each_slice_follows_its_label_and_costs_what_was_predicted(self, engine, proxy_with, flags, question):
+        proxy, message = proxy_with(*flags), user(image(300, 12000), question)
+        response = proxy.chat(message)
+        labelled = "".join(f"Slice{number}:<img><IMG_CONTEXT></img>" for number in (1, 2, 3))
+        assert f"overlap.{labelled}Readit." in squeezed(engine.prompt_of(response))
+        budget = proxy.post("/proxy/explain", json={"model": proxy.model, "messages": [message]}).json()["budget"]
+        assert response.json()["usage"]["prompt_tokens"] == pytest.approx(budget["text"] + budget["images"], abs=8)
+
     def test_a_tools_screenshot_moves_to_a_user_turn(self, engine, proxy):
         messages = [user("Look"), calling(), said("tool", image(), tool_call_id="call_1")]
         response = proxy.chat(*messages)

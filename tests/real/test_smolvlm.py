@@ -3,6 +3,7 @@
 import pytest
 from PIL import Image, ImageDraw
 
+from proxy.cli.demo_runner.cases import all_cases
 from tests.support import files
 from tests.support.requests import assistant, data_url, encoded, fixes_of, image_part, user
 from tests.support.servers import wait_for
@@ -75,6 +76,14 @@ class TestSmolVlm:
         response, answer = self.ask(told, data, question)
         assert "image_converted" in fixes_of(response)
         assert "hello" in answer
+        assert "--processor-kwargs" not in told.log.read_text()
+
+    def test_a_long_receipt_is_read_only_in_slices(self, engine, proxy_with):
+        receipt, told = next(case for case in all_cases() if "receipt" in case.title), proxy_with(*UNTILED)
+        direct, proxied = (each.chat(*receipt.messages, max_tokens=12, temperature=0) for each in (engine, told))
+        assert receipt.answer not in direct.json()["choices"][0]["message"]["content"].lower()
+        assert receipt.answer in proxied.json()["choices"][0]["message"]["content"].lower()
+        assert "image_sliced" in fixes_of(proxied)
         assert "--processor-kwargs" not in told.log.read_text()
 
 

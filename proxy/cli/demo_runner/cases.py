@@ -56,10 +56,10 @@ def _logo(word: str) -> bytes:
 
 
 def _receipt(code: str) -> bytes:
-    image = Image.new("RGB", (300, 1620), "white")
+    image = Image.new("RGB", (300, 2600), "white")
     lines = ["Apples 2.40", "Bread 3.10", "Coffee 7.95", "Honey 5.20", "Rice 1.85", "Total 20.50"]
     for index, line in enumerate([*lines, f"Voucher code: {code}"]):
-        ImageDraw.Draw(image).text((30, 100 + 220 * index), line, fill="black", font_size=16)
+        ImageDraw.Draw(image).text((30, 100 + 380 * index), line, fill="black", font_size=16)
     return _encoded(image, "PNG")
 
 
