@@ -78,6 +78,7 @@ class TestSmolVlm:
         assert "hello" in answer
         assert "--processor-kwargs" not in told.log.read_text()
 
+    @pytest.mark.matrix
     def test_a_long_receipt_is_read_only_in_slices(self, engine, proxy_with):
         receipt, told = next(case for case in all_cases() if "receipt" in case.title), proxy_with(*UNTILED)
         direct, proxied = (each.chat(*receipt.messages, max_tokens=12, temperature=0) for each in (engine, told))
