@@ -16,14 +16,17 @@ from proxy.upstreams.client import Connections
 from proxy.upstreams.upstream import Upstream
 
 
-async def learned_profile(settings: Settings) -> str:
-    """Returns the text of the file. Raises a `ConfigError` if no geometry could be verified."""
+async def learned_profile(settings: Settings, name: str | None) -> str:
+    """Returns the text of the file, for the engine's first model unless one is named. Raises a `ConfigError`."""
     if not settings.upstream:
         raise ConfigError("--learn probes one engine: give its URL as --upstream")
     async with aclosing(Connections()) as connections:
         upstream = Upstream(settings.upstream, settings, connections.client)
         try:
-            state = await upstream.model_state(None, {})
+            listed = [card["id"] for card in await upstream.list_cards({})]
+            if name and name not in listed:
+                raise ConfigError(f"--model: the engine has no {name!r}; choose from {', '.join(listed)}")
+            state = await upstream.model_state(name or listed[0], {})
         except ProxyError as error:
             raise ConfigError(f"--upstream: {error.message}") from None
         await state.learner.finish(settings, upstream.query_for(state.model.name, {}))

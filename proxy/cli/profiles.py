@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     family.add_folder_flag(parser)
     parser.add_argument("--json", action="store_true", help="print a JSON list")
     parser.add_argument("--learn", action="store_true", help="probe --upstream, and print a profile file for its model")
+    parser.add_argument("--model", metavar="NAME", default=argparse.SUPPRESS, help="which model, if not the first")
     options.add(parser, _FOR_LEARNING)
 
 
@@ -38,7 +39,8 @@ def _learn(arguments: argparse.Namespace) -> None:
         raise ConfigError("--learn prints a profile file, which is YAML, so leave out --json")
     if arguments.profiles_dir is None:
         del arguments.profiles_dir  # As a flag, it would override the variable and the file.
-    print(asyncio.run(learned_profile(options.sources(arguments).load())), end="")
+    settings = options.sources(arguments).load()
+    print(asyncio.run(learned_profile(settings, vars(arguments).get("model"))), end="")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -47,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.learn:
         _learn(arguments)
         return
-    if stray := [name for name in _FOR_LEARNING if name in arguments]:
+    if stray := [name for name in (*_FOR_LEARNING, "model") if name in arguments]:
         raise ConfigError(f"{flag(stray[0])} is read only with --learn")
     known = sorted(profile.profiles(arguments.profiles_dir).values(), key=lambda each: (each.is_generic, each.name))
     if arguments.json:

@@ -168,6 +168,7 @@ def test_the_printed_profile_is_chosen_for_the_model_and_its_files_do_not_overri
     [
         (["--learn"], "--upstream"),
         (["--upstream", "URL"], "only with --learn"),
+        (["--learn", "--upstream", "URL", "--model", "other"], "choose from alias"),
         (["--learn", "--json", "--upstream", "URL"], "leave out --json"),
         (["--learn", "--upstream", "URL"], "did not tell what an image costs"),
     ],
