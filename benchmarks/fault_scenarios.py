@@ -70,7 +70,10 @@ class Scenario:
         while (extra := self.proxy.open_files() - self.files_at_rest) > 0:
             require(time.monotonic() < deadline, f"{extra} more files are open than at rest")
             await asyncio.sleep(0.1)
-        # A body over the memory limit passes only if no other request holds any memory.
+        metrics = await self.proxy.get("/metrics") or ""
+        for gauge in ("open_requests", 'held_bytes{place="memory"}', 'held_bytes{place="spool"}'):
+            require(f"vlm_proxy_{gauge} 0.0" in metrics, f"{gauge} is not back at zero")
+        # A body over the memory limit still passes when it is alone.
         async with connected(self.proxy) as client:
             await client.ask(Question.of(user("Hi", _PADDED + bytes(4 << 20))))
         self.proxy.process.terminate()  # It waits for every request's task.

@@ -21,18 +21,12 @@ async def slow_streams(proxy: Server, count: int, chunks: int, gap: float) -> No
         await client.ask_all(questions, count)
 
 
-async def uploads(proxy: Server, file: bytes, count: int, cap_mib: int) -> int:
-    """Returns how many uploads are answered. The cap is on all of the process's writable memory, resident or not."""
+async def uploads(proxy: Server, file: bytes, count: int, cap_mib: int) -> None:
+    """All must be answered. The cap is on all of the process's writable memory, resident or not."""
     resource.prlimit(proxy.process.pid, resource.RLIMIT_DATA, (cap_mib << 20, cap_mib << 20))
     questions = [Question.of(user("What is this?", pictures.unseen(file))) for _ in range(count)]
     async with connected(proxy) as client:
-        answers = await asyncio.gather(*(client.send(question.body) for question in questions))
-        refused = [answer for answer, asked in zip(answers, questions, strict=True) if not answer.is_right_for(asked)]
-        for answer in refused:
-            require((answer.status, answer.error) == (503, "overloaded") and answer.retry_after, f"got {answer}")
-        require(len(refused) < count, "every upload was refused")
-        await client.ask(questions[0])
-    return count - len(refused)
+        await client.ask_all(questions, count)
 
 
 async def mixed(proxy: Server, count: int) -> None:

@@ -23,7 +23,7 @@ def test_more_streams_than_a_connection_pool_holds_stay_apart(harness):
     asyncio.run(scenario())
 
 
-def test_a_burst_of_uploads_is_answered_or_told_to_retry(harness):
+def test_a_burst_of_uploads_is_queued_and_answered(harness):
     async def scenario():
         proxy = await harness.proxy(await harness.engine(), "--max-inflight-mib", 16)
         at_rest = proxy.resident_mib()

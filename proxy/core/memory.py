@@ -107,19 +107,30 @@ class MemoryLimiter:
         self._holders.add(reservation)
 
     def _wake(self) -> None:
-        for waiter in [*self._growing]:
-            if self._serve(waiter):
-                self._growing.remove(waiter)
+        self._serve_growing()
         turns = deque(self._lanes)
         while turns:
             lane = turns.popleft()
             queue = self._lanes[lane]
             if queue and self._serve(queue[0]):
-                queue.popleft()
+                self._promote(queue.popleft().reservation, queue)
                 self._lanes[lane] = self._lanes.pop(lane)
                 turns.append(lane)
             elif not queue:
                 del self._lanes[lane]
+
+    def _serve_growing(self) -> None:
+        for waiter in [*self._growing]:
+            if self._serve(waiter):
+                self._growing.remove(waiter)
+
+    def _promote(self, reservation: "Reservation", lane: deque[_Waiter]) -> None:
+        """Once a request holds memory, its other tasks must not wait behind requests that need that memory."""
+        if reservation.held and (siblings := [waiter for waiter in lane if waiter.reservation is reservation]):
+            for waiter in siblings:
+                lane.remove(waiter)
+            self._growing.extend(siblings)
+            self._serve_growing()
 
     def _serve(self, waiter: _Waiter) -> bool:
         """Returns whether the waiter can leave its queue."""

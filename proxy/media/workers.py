@@ -151,6 +151,8 @@ class MediaWorkers:
         job.is_abandoned.set()
         if not job.has_thread:
             job.task.cancel()
+        elif not job.task.done():  # Nobody is left to hear of a failure, which asyncio would log as a mistake.
+            job.task.add_done_callback(lambda task: task.cancelled() or task.exception())
 
     async def _carry_out(
         self,

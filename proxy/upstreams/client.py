@@ -1,6 +1,7 @@
 """The HTTP client through which the proxy calls its engines."""
 
 import asyncio
+import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import cached_property, lru_cache
@@ -139,22 +140,39 @@ class Response:
 class Connections:
     """The pool that all engines share."""
 
+    def __init__(self) -> None:
+        self._sessions: list[aiohttp.ClientSession] = []
+
     @cached_property
     def pooled(self) -> aiohttp.ClientSession:
         """Made on first use, as it needs the event loop."""
-        return _session(keepalive_timeout=_KEEP_ALIVE_SECONDS)
+        return self._session(keepalive_timeout=_KEEP_ALIVE_SECONDS)
 
     @cached_property
     def unpooled(self) -> aiohttp.ClientSession:
         """Opens a new connection for each request."""
-        return _session(force_close=True)
+        return self._session(force_close=True)
 
     def client(self, root: str, key: str | None) -> "EngineClient":
         return EngineClient(root, key, self)
 
     async def aclose(self) -> None:
-        for session in vars(self).values():
+        for session in self._sessions:
             await session.close()
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return httpx.create_ssl_context()
+
+    def _session(self, **options: Any) -> aiohttp.ClientSession:
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, **options),
+            response_class=_PooledResponse,
+            cookie_jar=aiohttp.DummyCookieJar(),  # or one user's cookies would be kept for the next
+            skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
+        )
+        self._sessions.append(session)
+        return session
 
 
 class EngineClient:
@@ -247,15 +265,6 @@ def _url(text: str) -> URL:
 @lru_cache(16)
 def _timeout(timeout: float) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=timeout)
-
-
-def _session(**options: Any) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=httpx.create_ssl_context(), **options),
-        response_class=_PooledResponse,
-        cookie_jar=aiohttp.DummyCookieJar(),  # or one user's cookies would be kept for the next
-        skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
-    )
 
 
 def _explained(error: Exception, may_be_unsent: bool = True) -> ProxyError:

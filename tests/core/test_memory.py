@@ -52,6 +52,21 @@ def test_half_read_bodies_all_finish_and_exceed_the_limit_by_one_at_most(declare
     assert 80 <= max(peaks) <= 120
 
 
+def test_a_request_that_waits_in_several_tasks_is_not_stuck_behind_one_that_needs_its_memory():
+    async def scenario():
+        limiter = MemoryLimiter(100, exempt=0)
+        await (holder := limiter.reserve()).add(100)
+        with limiter.reserve() as several:
+            first = await waiting(several, 60)
+            between = await waiting(limiter.reserve(), 60)
+            second = await waiting(several, 10)
+            holder.release()
+            await asyncio.wait_for(asyncio.gather(first, second), 5)
+        await between
+
+    asyncio.run(scenario())
+
+
 def test_keys_and_sizes_take_turns():
     limiter, order = MemoryLimiter(100, exempt=0), []
 
