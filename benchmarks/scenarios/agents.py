@@ -15,9 +15,9 @@ from benchmarks.server import free_port
 _MEASURED_TURNS = 3
 
 
-async def screenshots(harness: Harness, agents: int, images: int, *flags: object) -> str:
+async def screenshots(harness: Harness, agents: int, images: int) -> str:
     """The agents take turns. Each resends its history, which ends with `images` screenshots, and adds a new one."""
-    proxy = await harness.proxy(await harness.engine(), *ONE_MEGAPIXEL, *flags)
+    proxy = await harness.proxy(await harness.engine(), *ONE_MEGAPIXEL)
     histories = [
         [user("And now?", pictures.unseen(pictures.screenshot())) for _ in range(images)] for _ in range(agents)
     ]

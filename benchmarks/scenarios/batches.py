@@ -13,10 +13,10 @@ from benchmarks.harness import Harness
 from benchmarks.script import Script
 
 
-async def held_calls(harness: Harness, count: int, megabytes: float, hold: float, cap_mib: int, *flags: object) -> str:
+async def held_calls(harness: Harness, count: int, megabytes: float, hold: float, cap_mib: int) -> str:
     """Non-streamed calls that the engine holds until all have arrived, beside screenshots for another model."""
     busy, idle = await harness.engine(), await harness.engine()
-    proxy = await harness.proxy(busy, "--config", harness.config(models={"other": {"upstreams": [idle.url]}}), *flags)
+    proxy = await harness.proxy(busy, "--config", harness.config(models={"other": {"upstreams": [idle.url]}}))
     scan = pictures.photo((1240, 1754))
     scan += bytes(max(0, int(megabytes * 1e6) - len(scan)))
     page, waits = Question.of(user("Read this.", scan), script=Script(hold=hold, company=count)), []

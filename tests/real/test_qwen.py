@@ -190,7 +190,7 @@ class TestOnVllm(OnBothEngines, SplitPages):
             return float(line[1])
 
         before = generated()
-        assert proxy.chat(user(image(4032, 3024)), max_tokens=3, ignore_eos=True).status_code == 200
+        assert proxy.chat(user(image(4032, 3024, colour=(7, 8, 9))), max_tokens=3, ignore_eos=True).status_code == 200
         assert generated() - before == 3
 
     def test_the_video_limit_is_learned(self, engine, proxy):
