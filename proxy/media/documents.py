@@ -34,12 +34,12 @@ async def pdf_pages(
 async def tiff_pages(
     picture: EncodedImage, part: Visual, settings: MediaLimits, workers: MediaWorkers
 ) -> list[EncodedImage]:
-    """Returns nothing for a TIFF of one page, which is an image like any other."""
+    """Returns nothing for a TIFF whose only page is its first frame, which is an image like any other."""
     data, digest, limit = picture.data, picture.digest, settings.max_image_megapixels
     sizes = await workers.run_cached(
         ("page sizes", digest), 0, partial(tiff.page_sizes, data, limit), lambda found: 128 * len(found)
     )
-    if len(sizes) < 2:
+    if not sizes or list(sizes) == [0]:
         return []
     frames, pages = list(sizes.items()), []
     for number in _chosen(len(frames), "TIFF", part, settings):

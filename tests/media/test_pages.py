@@ -5,6 +5,7 @@ import io
 import pytest
 from PIL import ExifTags, Image, TiffImagePlugin
 
+from proxy.core.conversation import Route
 from tests.support import files
 from tests.support.files import BLUE, GREEN, RED
 from tests.support.requests import assistant, close_to, data_url, image_part, images_in, outline, sizes_in, user
@@ -51,6 +52,19 @@ def test_all_pages_or_the_chosen_ones_are_sent_under_their_own_numbers(sanitizer
         outcome = sanitizer.chat(user(document), vlm_proxy={"pages": pages})
         assert (colours_in(sanitizer.last), outline(sanitizer.last["messages"][0])) == (colours, prompt)
         assert ("pages_selected" in outcome.fixes) == bool(pages)
+
+
+def test_pages_that_are_embedded_get_no_labels_which_would_change_the_vector(sanitizer_for, document):
+    sanitizer = sanitizer_for()
+    for route, prompt in [(Route.EMBEDDINGS, "@@@"), (Route.TOKENIZE, "Page 1 of 3:@Page 2 of 3:@Page 3 of 3:@")]:
+        sanitizer.sanitize({"model": "alias", "messages": [user(document)]}, route)
+        assert outline(sanitizer.last["messages"][0]) == prompt
+
+
+def test_a_single_page_behind_its_thumbnail_is_sent_in_its_place(sanitizer_for):
+    sanitizer = sanitizer_for()
+    sanitizer.chat(user(part(tiff(plain(RED, (30, 40), NewSubfileType=1), plain(GREEN)))))
+    assert (colours_in(sanitizer.last), sizes_in(sanitizer.last)) == ([GREEN], [(60, 80)])
 
 
 def test_a_range_past_the_end_is_refused_unless_the_document_is_an_old_one(sanitizer_for, document):

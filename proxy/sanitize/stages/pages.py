@@ -18,6 +18,8 @@ def select(plan: Plan) -> None:
 
 def label(plan: Plan) -> None:
     """Bare images would tell the model neither a page's number nor where a document ends."""
+    if not plan.leaves_room_for_answer:  # Labels would change what is embedded or scored.
+        return
     pages_sent = Counter(visual.path for visual in plan.visuals if visual.frames[0].is_page)
 
     def labelled(visual: Visual) -> Visual:
