@@ -9,6 +9,8 @@ from proxy.core.fixes import Fix
 from proxy.core.page_options import FIELD, PageOptions
 from proxy.discovery.model_info import NOTE
 
+SESSION_FIELD = "session_id"  # An engine that has sessions refuses a call while another one uses the same id.
+
 
 @dataclass(frozen=True, slots=True)
 class Page:
@@ -55,7 +57,8 @@ class Split:
                 messages.append(message.with_parts(parts))
             elif message.role == "tool":  # Every tool call needs its result.
                 messages.append(message.with_parts([Text(NOTE)]))
-        return replace(request, messages=tuple(messages), page_options=PageOptions(split="off"))
+        fields = {name: value for name, value in request.fields.items() if name != SESSION_FIELD}
+        return replace(request, messages=tuple(messages), fields=fields, page_options=PageOptions(split="off"))
 
 
 class NeedsSplitting(ProxyError):

@@ -317,9 +317,35 @@ def test_by_default_a_thin_image_stays_whole_where_slices_would_change_the_answe
         (user(tall, "Give the bounding box of the total."), {}),
         (user(tall), {"response_format": SCHEMA}),
         (user(tall), {"n": 2}),
+        (user(tall), {"structured_outputs": {"choice": ["yes", "no"]}}),
+        (user(tall), {"guided_regex": "[0-9]+"}),
     ]:
         assert "vlm_proxy" not in proxy.chat(messages, **fields).json()
-    assert len(engine.requests) == 6
+    assert "vlm_proxy" not in proxy.chat(user(tall), assistant("Total:"), continue_final_message=True).json()
+    assert len(engine.requests) == 9
+
+
+@pytest.mark.parametrize(
+    ("flags", "prompt", "fields"),
+    [
+        ({}, "Give the bounding box of the total.", {}),
+        ({}, "Read it.", {"response_format": SCHEMA}),
+        ({"coordinates": "relative"}, "Finde die Summe.", {}),
+        ({"disable": ["slices"]}, "Read it.", {}),
+    ],
+)
+def test_by_default_a_tall_page_stays_whole_where_a_tall_image_does(sanitizer_for, flags, prompt, fields):
+    sanitizer, roll = sanitizer_for(split="pages", **flags), image_part(data_url(files.blank_pdf(60, 400)))
+    assert sanitizer.chat(user(image(400, 2400), prompt), **fields).accepted
+    assert len(sanitizer.chat(user(roll, prompt), **fields).error.split.pages) == 1
+    assert len(sanitizer.chat(user(roll, prompt), vlm_proxy=SPLIT, **fields).error.split.pages) > 1
+
+
+def test_the_pages_do_not_share_a_session_which_takes_one_call_at_a_time(reading):
+    proxy, engine = reading(kind="lmdeploy")
+    response = proxy.chat(user(document(2)), vlm_proxy=SPLIT, session_id=5)
+    assert [body.get("session_id") for body in engine.requests] == [None, None]
+    assert "field_dropped" in fixes_of(response)
 
 
 def test_counting_gives_the_sum_of_the_pages_and_explain_shows_the_first(start):

@@ -17,7 +17,7 @@ from proxy.media.loading import FETCHES_AT_ONCE
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
-from proxy.sanitize.split import NeedsSplitting, Page, Split
+from proxy.sanitize.split import SESSION_FIELD, NeedsSplitting, Page, Split
 from proxy.sanitize.stages import pages, shapes, slices
 
 _ROUTES = (Route.CHAT, Route.RESPONSES, Route.MESSAGES, Route.COUNT_TOKENS)
@@ -27,6 +27,8 @@ _UNMERGEABLE = (
     *("tools", "functions", "logprobs", "top_logprobs", "prompt_logprobs"),
     *("echo", "return_token_ids", "use_beam_search", "audio"),
 )
+# Each of these gives the whole answer a form, which several answers in a row no longer have.
+_CONSTRAINTS = ("structured_outputs", "guided_choice", "guided_regex", "guided_grammar")
 
 
 async def split_document(plan: Plan, resources: Resources) -> None:
@@ -44,6 +46,8 @@ async def split_document(plan: Plan, resources: Resources) -> None:
     pages.check_range_is_used(plan, loaded)
     found = await _pages_and_slices(plan, loaded, resources, fixes)
     fixes.append(Fix(FixCode.DOCUMENT_SPLIT, found[0].path, f"{len(found)} call(s), one for each page or slice"))
+    if SESSION_FIELD in plan.fields:
+        fixes.append(Fix(FixCode.FIELD_DROPPED, SESSION_FIELD, "a session takes one call at a time"))
     others = await _load_others(plan, {visual.path for visual in loaded}, resources, fixes)
     temperature = plan.fields.get("temperature")
     raise NeedsSplitting(
@@ -74,13 +78,25 @@ def _is_default(plan: Plan) -> bool:
 
 def _is_sliced_unasked(plan: Plan, inputs: list[Visual]) -> bool:
     """The engine alone takes a tall image, so it is sliced by default only if the reply keeps its meaning and shape."""
-    if len(inputs) > 1 or not _is_tall(inputs[0]) or "slices" in plan.settings.disable:
+    if len(inputs) > 1 or not _may_slice(plan, inputs[0]):
         return False
-    if _wants_json(plan) or plan.native.get("store") or slices.asks_for_coordinates(plan):
+    if plan.native.get("store") or plan.fields.get("continue_final_message") or plan.features.prefill:
         return False
     geometry, image = plan.model.geometry, inputs[0]
     is_illegible = documents.is_illegible(geometry, image.sized(geometry.in_range(image.original)), 1)
-    return (is_illegible or image.original.height > _LONGEST_PAGE) and not shapes.asks_for_less(plan, image)
+    return is_illegible or image.original.height > _LONGEST_PAGE
+
+
+def _may_slice(plan: Plan, visual: Visual) -> bool:
+    """Only a client that asked for splitting expects each slice to have its own coordinates, or its own JSON."""
+    if not _is_tall(visual):
+        return False
+    if plan.page_options.split == "pages":
+        return True
+    if "slices" in plan.settings.disable or plan.settings.coordinates in ("pixels", "relative"):
+        return False
+    is_constrained = _wants_json(plan) or any(map(plan.fields.get, _CONSTRAINTS))
+    return not (is_constrained or slices.asks_for_coordinates(plan) or shapes.asks_for_less(plan, visual))
 
 
 def _is_tall(visual: Visual) -> bool:
@@ -134,7 +150,8 @@ async def _pages_and_slices(
         picture = visual.frames[0]
         whole = Page(visual.path, picture, picture.page_number or 1)
         calls_left = plan.settings.max_split_pages - len(found) - (len(inputs) - index - 1)
-        layout = documents.slices_for_calls(plan.model.geometry, picture.size, calls_left) if _is_tall(visual) else None
+        may_slice = _may_slice(plan, visual)
+        layout = documents.slices_for_calls(plan.model.geometry, picture.size, calls_left) if may_slice else None
         if not layout or layout.count < 2:
             found.append(whole)
             continue
