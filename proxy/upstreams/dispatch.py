@@ -25,8 +25,11 @@ class _Ejected(ProxyError):
 async def on_a_replica(
     context: RequestContext, work: Callable[[Upstream], Awaitable[T]], key: bytes | None = None
 ) -> T:
-    """Moves on to the next replica only if this one is known to have generated nothing."""
-    replicas = context.pool.by_preference(key)
+    """Moves on to the next replica only if this one is known to have generated nothing.
+
+    A request counts against one replica at most. If it fails on a second too, the fault may well be its own.
+    """
+    replicas, has_counted = context.pool.by_preference(key), False
     while True:
         upstream = replicas.pop(0)
         context.record.upstream = upstream.client.root
@@ -37,7 +40,8 @@ async def on_a_replica(
             upstream.release()
             if isinstance(error, Unreachable):
                 upstream.mark_down(error.message)
-            elif _is_engines_fault(error):
+            elif _is_engines_fault(error) and not has_counted:
+                has_counted = True
                 upstream.health.failed(may_eject=context.pool.has_usable_besides(upstream))
             if not _may_try(replicas, error):
                 raise

@@ -1,5 +1,6 @@
 """Which replica gets a request, and what happens when it fails."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -91,3 +92,13 @@ def test_a_request_that_generated_nothing_goes_to_the_next_replica(balancing, en
     for engine in engines:
         engine.reply = lambda _: reply if sum(counts(engines)) == 1 else stream(chunk("a", "stop"))
     assert (proxy.chat(user("Hi"), stream=streamed).status_code, counts(engines)) == (200, [0, 1, 1])
+
+
+def test_a_request_that_fails_everywhere_ejects_no_more_than_its_own_replica(balancing, engines):
+    proxy = balancing(engines)
+    for engine in engines:
+        engine.reply = lambda _: refusal("The template raised.", 500)
+    for _ in range(3):  # The official clients try this often.
+        assert proxy.chat(user("Hi"), stream=True).status_code == 502
+    healthy = re.findall(r"^vlm_proxy_replica_healthy.* (.*)", proxy.get("/metrics").text, re.MULTILINE)
+    assert sorted(healthy) == ["0.0", "1.0", "1.0"]
