@@ -62,11 +62,11 @@ async def send(
     What `prepared` gives is never put in a variable here, since that would keep it in memory.
     """
     await prepared()
+    await _require_admission(context, upstream)  # A burst can wait here, so the backlog is looked at only afterwards.
     if held.size and upstream.backlog.is_full:
         await upstream.backlog.wait_for_room(held.set_aside)
         await prepared()  # It may have been spooled meanwhile.
-    if context.pool.has_usable_besides(upstream) and not await upstream.health.admits():
-        raise _Ejected
+        await _require_admission(context, upstream)
     if held.size:
         with ExitStack() as sending:
             sending.enter_context(upstream.backlog.counting(held.size))
@@ -83,6 +83,11 @@ async def send(
     elif reply.status < 400:
         upstream.health.succeeded()
     return reply
+
+
+async def _require_admission(context: RequestContext, upstream: Upstream) -> None:
+    if context.pool.has_usable_besides(upstream) and not await upstream.health.admits():
+        raise _Ejected
 
 
 def _is_engines_fault(error: BaseException) -> bool:
