@@ -1,5 +1,6 @@
 import base64
 import json
+import textwrap
 
 import pytest
 from PIL import Image
@@ -12,6 +13,10 @@ SCREENSHOT = files.incompressible_png()
 PLAIN_SCREEN = encoded(Image.new("RGB", (640, 480), "navy"))
 ICON = files.noise("PNG", (16, 16))
 BASE64 = base64.b64encode(SCREENSHOT).decode()
+
+
+def wrapped(data, columns=76):
+    return "\n".join(textwrap.wrap(base64.b64encode(data).decode(), columns))
 
 
 def returning(result):
@@ -36,6 +41,36 @@ def test_a_screenshot_in_a_tools_text_becomes_an_image(sanitizer_for, result, le
     assert "image_extracted" in sanitizer.chat(*returning(result)).fixes
     assert urls_in(sanitizer.last) == [data_url(SCREENSHOT)]
     assert not left or outline(sanitizer.last["messages"][2]).removesuffix("@") == left
+
+
+@pytest.mark.parametrize(
+    ("spelled", "left"),
+    [
+        (lambda data: f"<out>{wrapped(data)}</out>", "<out>[image]</out>"),
+        (lambda data: f"{wrapped(data)} (done)", "[image] (done)"),
+        (lambda data: f"{wrapped(data, 60)}\nDone", "[image]\nDone"),
+        (lambda data: json.dumps("Shot:\n" + wrapped(data)), r'"Shot:\n[image]"'),
+        (lambda data: json.dumps(json.dumps(wrapped(data))), r'"\"[image]\""'),
+        (lambda data: json.dumps(wrapped(data)).replace("/", r"\/"), '"[image]"'),
+        (lambda data: base64.urlsafe_b64encode(data).decode() + " sent", "[image] sent"),
+        (lambda data: f"<!--{data_url(data)}-->", "<!--[image]-->"),
+    ],
+    ids=["a tag", "a space", "a word", "a second line", "JSON in JSON", "escaped lines", "URL-safe", "a dash"],
+)
+@pytest.mark.parametrize("remainder", [0, 1, 3])
+def test_base64_is_told_from_the_text_around_it(sanitizer_for, spelled, left, remainder):
+    """The remainder makes the last line full, padded, or short without padding, at either width."""
+    filler = (remainder - len(SCREENSHOT) - 12) % (57 * 45)
+    screenshot = SCREENSHOT[:-12] + files.png_chunk(b"fiLl", bytes(filler)) + SCREENSHOT[-12:]
+    sanitizer = sanitizer_for()
+    sanitizer.chat(*returning(spelled(screenshot)))
+    assert urls_in(sanitizer.last) == [data_url(screenshot)]
+    assert outline(sanitizer.last["messages"][2]).removesuffix("@") == left
+
+
+def test_the_words_after_lines_that_were_cut_off_stay(sanitizer_for):
+    outcome = sanitizer_for().chat(*returning(wrapped(SCREENSHOT)[: 77 * 250] + "Output truncated")[:3])
+    assert "[image]\nOutput truncated" in outcome.text
 
 
 @on_every_route
@@ -69,3 +104,11 @@ def test_a_users_own_base64_stays_text(sanitizer_for):
 def test_a_long_image_that_the_client_cut_off_becomes_a_note(sanitizer_for):
     outcome = sanitizer_for().chat(*returning(BASE64[:20_001] + " [truncated]")[:3])
     assert "[image] [truncated][attachment could not be read]" in outcome.text
+
+
+def test_wrapped_files_in_a_row_stay_apart(sanitizer_for):
+    filler = -(len(SCREENSHOT) + 12) % 57  # Its last line is then a full one.
+    screenshot = SCREENSHOT[:-12] + files.png_chunk(b"fiLl", bytes(filler)) + SCREENSHOT[-12:]
+    sanitizer = sanitizer_for()
+    sanitizer.chat(*returning(f"{wrapped(screenshot)}\n{wrapped(SCREENSHOT)}"))
+    assert urls_in(sanitizer.last) == [data_url(screenshot), data_url(SCREENSHOT)]
