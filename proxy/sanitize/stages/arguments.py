@@ -1,6 +1,7 @@
 """Repairs the arguments of old tool calls. A model that runs out of tokens leaves them cut off, in mid JSON."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,8 @@ from proxy.engines.prompting import Injection
 from proxy.sanitize.plan import Plan
 
 _NOT_JSON = object()
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)  # The last one may be cut off.
+_CONTROL_ESCAPES = {code: f"\\u{code:04x}" for code in range(32)}
 
 
 def repair(plan: Plan) -> None:
@@ -55,6 +58,7 @@ def _arguments(call: Json) -> Any:
 
 def _completed(text: str) -> str:
     """Keeps what the model wrote up to the cut, or nothing if that is not the start of an object."""
+    text = _STRING.sub(lambda string: string[0].translate(_CONTROL_ESCAPES), text)  # Models write raw line breaks.
     try:
         value = from_json(text, allow_inf_nan=False, allow_partial="trailing-strings")
     except ValueError:

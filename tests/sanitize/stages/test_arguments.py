@@ -32,3 +32,10 @@ def test_arguments_that_the_engine_refuses_keep_what_was_written(sanitizer_for, 
 def test_arguments_that_the_engine_takes_are_left_alone(sanitizer_for, release, arguments):
     sanitizer = sanitizer_for(release=release)
     assert (sanitizer.chat(*history(arguments)).fixes, arguments_in(sanitizer.last)) == (set(), arguments)
+
+
+@pytest.mark.parametrize("ending", ['"}', ""], ids=["whole", "cut off"])
+def test_arguments_with_a_raw_line_break_keep_their_text(sanitizer_for, ending):
+    sanitizer = sanitizer_for(release="0.7.3")
+    sanitizer.chat(*history('{\n"path": "a\\"b",\n"text": "one\n\ttwo' + ending))
+    assert json.loads(arguments_in(sanitizer.last)) == {"path": 'a"b', "text": "one\n\ttwo"}
