@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from proxy.core.conversation import COUNTING, RENDERED_FIELDS, Json
+from proxy.core.conversation import COUNTING, RENDERED_FIELDS, Json, Route
 from proxy.core.fixes import FixCode
+from proxy.models.recipe import Defaults
 from proxy.sanitize.plan import Plan
 
 
@@ -13,7 +14,7 @@ def apply(plan: Plan) -> None:
         _fill(plan, name, default, "the operator's default")
 
     is_left_to_profile = plan.fields.get("skip_special_tokens") is None
-    for name, default in plan.model.defaults.items():
+    for name, default in _profiles_defaults(plan).items():
         is_turned_off = name in operators and operators[name] is None
         if not (is_turned_off or (name == "temperature" and _asks_for_sampling(plan.fields))):
             _fill(plan, name, default, f"the default of the profile {plan.model.profile.name}")
@@ -23,6 +24,13 @@ def apply(plan: Plan) -> None:
         turns = plan.model.profile.turns
         models_stops = (stop.text for stop in plan.model.stops if not stop.from_operator)
         plan.hidden_tokens = sorted({*turns.stops, *turns.tokens, *models_stops})
+
+
+def _profiles_defaults(plan: Plan) -> Json:
+    """The fields of a launch flag are written for chat. The route for text completions can refuse the same values."""
+    if plan.route is Route.COMPLETIONS:
+        return {name: value for name, value in plan.model.defaults.items() if name in Defaults.model_fields}
+    return plan.model.defaults
 
 
 def _fill(plan: Plan, name: str, default: Any, origin: str) -> None:
@@ -36,7 +44,7 @@ def _fill(plan: Plan, name: str, default: Any, origin: str) -> None:
         value = default | given
     else:
         value = default if given is None else given
-    if value != given and plan.fields.get(name) != 0:
+    if value != given:
         plan.fields[name] = value
         plan.report(FixCode.DEFAULT_APPLIED, name, origin)
 

@@ -48,6 +48,13 @@ def test_the_fields_of_a_launch_flag_go_only_to_releases_that_have_it(sanitizer_
         assert sanitizer.last["vllm_xargs"] == expected
 
 
+def test_the_fields_of_a_launch_flag_do_not_go_to_text_completions(start):
+    """There, vLLM refuses a list in `vllm_xargs`."""
+    proxy, engine = start(release="0.20.0", profile="deepseek-ocr")
+    assert proxy.post("/v1/completions", json={"prompt": "Hi"}).status_code == 200
+    assert (recipe_in(engine.last), "vllm_xargs" in engine.last) == (RECIPE, False)
+
+
 @pytest.mark.parametrize("fields", [{}, {"ignore_eos": True}, {"include_stop_str_in_output": True}])
 def test_the_markup_arrives_without_the_tokens_of_the_chat_format(start, fields):
     proxy, engine = start("docling")
