@@ -9,7 +9,7 @@ from proxy.media import depth
 _SRGB = ImageCms.createProfile("sRGB")
 _BAD_PROFILE = (OSError, ValueError, ImageCms.PyCMSError)  # Viewers ignore a broken or mismatched profile too.
 _LIGHT, _DARK = 224, 64  # Beyond these grey levels, content is lost on white and on black.
-_NOTICEABLE = 0.15  # This share of the outline must not be lost.
+_NOTICEABLE = 0.15  # White stays the background until it would hide this share of the outline.
 _LEAST_CLEAR = 0.05  # With a smaller share of clear pixels, such as rounded corners, an image has its own background.
 
 
@@ -68,10 +68,9 @@ def _background(image: Image.Image, alpha: Image.Image) -> str:
     shape = alpha.point(lambda level: 255 * (level > threshold))
     inside = ImageChops.darker(ImageChops.offset(shape, 1, 1), ImageChops.offset(shape, -1, -1))
     outline = image.convert("L").histogram(ImageChops.subtract(shape, inside))
-    noticeable = _NOTICEABLE * sum(outline)
-    if sum(outline[_LIGHT:]) <= noticeable:
+    if sum(outline[_LIGHT:]) <= _NOTICEABLE * sum(outline):
         return "white"
-    return "black" if sum(outline[:_DARK]) <= noticeable else "grey"
+    return "grey" if any(outline[:_DARK]) else "black"  # Even a little that is dark can be a chart's title.
 
 
 def _by_profile(image: Image.Image, profile: ImageCms.ImageCmsProfile) -> Image.Image | None:

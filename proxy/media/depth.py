@@ -4,19 +4,20 @@ Cameras and scanners store 10, 12 or 14 bits in files of 16, which look nearly b
 the top of the smallest usual range that holds an image's values.
 """
 
-from PIL import Image, ImageChops, ImageFile
+from PIL import Image, ImageChops, ImageFile, ImageMath
 
 from proxy.core.conversation import EncodedImage
 from proxy.media import probe
 
 _USUAL_BITS = (8, 10, 12, 14, 16)
+_NO_DATA, _LARGEST_DATA = -9999, 1e30  # Maps mark a gap with the first, or with a value beyond the second.
 # Pillow keeps only the high byte of each 16-bit colour sample. Read in the other byte order, that is the low one.
 _SWAPPED = {f"{mode};16{order}": f"{mode};16{other}" for mode in ("RGB", "RGBA") for order, other in ("BL", "LB", "NB")}
 
 
 def grey_to_8_bits(image: Image.Image) -> tuple[Image.Image, str]:
     """Returns the image and what was done. Pillow's own conversion clips, which turns a 16-bit image nearly white."""
-    values = image.convert("F")
+    values = _without_gaps(image) if image.mode == "F" else image.convert("F")
     darkest, brightest = values.getextrema()
     assert not isinstance(darkest, tuple)
     assert not isinstance(brightest, tuple)
@@ -52,6 +53,15 @@ def restore_colour(high: Image.Image, picture: EncodedImage) -> list[str]:
         ]
     high.paste(Image.merge(high.mode, [*bands, *high.split()[3:]]))
     return [f"scaled to 8 bits, from a range of 0 to {2**bits - 1}"]
+
+
+def _without_gaps(values: Image.Image) -> Image.Image:
+    """Sets the pixels that hold no data to zero, and NaN too. One of them would leave the rest all black or white."""
+    has_data = ImageMath.lambda_eval(
+        lambda names: names["notequal"](names["values"], _NO_DATA) * (abs(names["values"]) < _LARGEST_DATA) * 255,
+        values=values,
+    )
+    return Image.composite(values, Image.new("F", values.size), has_data.convert("L"))
 
 
 def _raw_mode(arguments: object) -> object:

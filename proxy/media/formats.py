@@ -44,7 +44,7 @@ _SIGNATURES = [
         ("WEBP", rb"RIFF....WEBP"),
         ("GIF", rb"GIF8[79]a"),
         ("BMP", rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
-        ("a raw camera file (export it as JPEG)", rb"II\*\0....CR|IIR[OS]|IIU\0|FUJIFILMCCD|....ftypcrx "),
+        ("a raw camera file (export it as JPEG)", rb"II\*\0....CR\x02\0|IIR[OS]|IIU\0|FUJIFILMCCD|....ftypcrx "),
         ("TIFF", rb"II[*+]\0|MM\0[*+]"),
         ("AVIF", rb"....ftyp(?:....){0,8}?avi[fs]"),
         ("HEIF", rb"....ftyp(?:he[iv][cxms]|m[is]f1)"),

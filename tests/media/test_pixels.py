@@ -8,7 +8,7 @@ import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageChops, ImageCms, ImageDraw, ImageOps, ImageStat
 
-from proxy.media import probe
+from proxy.media import formats, probe
 from tests.support import files
 from tests.support.files import BLUE, GREEN, RED, WHITE
 from tests.support.models import REFERENCE, needs_reference
@@ -160,6 +160,13 @@ def card():
     return picture
 
 
+def titled_panel():
+    picture = Image.new("RGBA", (900, 700))
+    ImageDraw.Draw(picture).rectangle((50, 100, 850, 650), "white")
+    ImageDraw.Draw(picture).text((400, 30), "Q3 sales", "black", font_size=18)
+    return picture
+
+
 @pytest.mark.parametrize(
     ("picture", "background"),
     [
@@ -169,8 +176,9 @@ def card():
         (lettering("white", "black"), 128),
         (lettering("black", "red"), 255),
         (card(), 255),
+        (titled_panel(), 128),
     ],
-    ids=["white", "white in LA", "white and red", "white and black", "dark", "rounded corners"],
+    ids=["white", "white in LA", "white and red", "white and black", "dark", "rounded corners", "a small title"],
 )
 def test_the_background_of_transparency_hides_nothing(send, picture, background):
     sent, fixes = send(encoded(picture))
@@ -194,6 +202,19 @@ def test_fewer_bits_in_a_16_bit_file_fill_the_range(send, bits):
     for kind in ("PNG", "TIFF"):
         assert send(encoded(Image.new("I;16", (64, 64), level), kind))[0].getpixel((9, 9)) == 153
     assert close_to(send(colour_png(level, level // 3, 0))[0].getpixel((9, 9)), (153, 51, 0), 1)
+
+
+@pytest.mark.parametrize("missing", [float("nan"), float("inf"), -3.4e38, -9999])
+def test_pixels_without_data_do_not_set_the_range(send, missing):
+    field = Image.new("F", (64, 64), 0.6)
+    field.putpixel((0, 0), missing)
+    picture, _ = send(encoded(field, "TIFF"))
+    assert (picture.getpixel((0, 0)), picture.getpixel((9, 9))) == (0, 153)
+
+
+def test_a_tiff_whose_first_pixels_spell_a_cameras_mark_is_no_raw_file():
+    assert formats.sniff(b"II*\0\x08\x30\0\0CR\x41\x43") == "TIFF"
+    assert "raw camera" in formats.sniff(b"II*\0\x10\0\0\0CR\x02\0")
 
 
 def test_signed_values_fill_the_range(send):
