@@ -184,7 +184,7 @@ class Timeline:
     rate: float = 1.0  # frames a second
     is_timed: bool = False  # The rate is the file's or the client's, and not an assumption.
     has_sound: bool = False
-    is_edited: bool = False  # An edit list hides or repeats frames of the file.
+    is_edited: bool = False  # The file's header miscounts the frames that are shown, as with an edit list.
     corrections: tuple[str, ...] = ()  # The engine would misread the file without these, so it gets a new one.
     file: InlineFile | None = field(default=None, repr=False)  # A list of frames has no file.
 

@@ -42,7 +42,7 @@ class Summary:
     has_sound: bool
     preview: bytes  # the first frame, as a small JPEG
     corrections: tuple[str, ...]  # These are needed for an engine to see the frames as a player shows them.
-    is_edited: bool  # An edit list hides or repeats frames.
+    is_edited: bool  # The header miscounts the frames that are shown, as with an edit list or fragments.
 
 
 def available() -> bool:

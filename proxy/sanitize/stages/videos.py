@@ -47,7 +47,8 @@ def apply_edit_lists(plan: Plan) -> None:
         timeline = visual.timeline
         if not (timeline.is_edited and plan.model.is_clip(visual)):
             return visual
-        return replace(visual, timeline=replace(timeline, corrections=(*timeline.corrections, "edit list applied")))
+        corrections = (*timeline.corrections, "rewritten, since its header miscounts the frames that are shown")
+        return replace(visual, timeline=replace(timeline, corrections=corrections))
 
     if not plan.model.dialect.capabilities.follows_edit_lists:
         plan.swap_visuals(map(applied, plan.visuals))
