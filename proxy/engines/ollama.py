@@ -1,7 +1,7 @@
 """Ollama, which lists every model that it has on disk, and loads one when a request names it."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from proxy.core.conversation import Features, Json, Message, Route
 from proxy.core.errors import ErrorCode
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.json_values import dig
-from proxy.engines import failures, ollama_native, prompting
+from proxy.engines import failures, ollama_embeddings, ollama_native, prompting
 from proxy.engines.base import Dialect, EngineQuery, ModelFacts, version_in
 from proxy.engines.capabilities import Capabilities, Prefill, ToolArguments
 from proxy.engines.failures import EngineError
@@ -23,6 +23,11 @@ from proxy.models.profile import Profile
 from proxy.models.template import TemplateError
 
 _OVERFLOW = "the input length exceeds the context length"
+_NATIVE_CALLS: dict[Route, Callable[[Json], NativeCall | None]] = {
+    Route.CHAT: ollama_native.chat,
+    Route.COMPLETIONS: ollama_native.completion,
+    Route.EMBEDDINGS: ollama_embeddings.call,
+}
 
 
 @dataclass(frozen=True)
@@ -111,16 +116,15 @@ class Ollama(Dialect):
         return body
 
     def native_call(self, route: Route, body: Json) -> NativeCall | None:
-        if route is Route.CHAT:
-            return ollama_native.chat(body)
-        return ollama_native.completion(body) if route is Route.COMPLETIONS else None
+        return _NATIVE_CALLS[route](body) if route in _NATIVE_CALLS else None
 
     def error_from(self, status: int, body: Any) -> EngineError:
         error = super().error_from(status, body)
         if error.message == _OVERFLOW:
             message = (
-                "The prompt does not fit the context with which Ollama loads this model. "
-                "Shorten the messages, or raise OLLAMA_CONTEXT_LENGTH or the model's num_ctx."
+                "The input does not fit the context with which Ollama loads this model. "
+                "Shorten it, or raise OLLAMA_CONTEXT_LENGTH or the model's num_ctx. "
+                "To embed only its beginning, send truncate_prompt_tokens: -1."
             )
             return EngineError(ErrorCode.CONTEXT_LENGTH_EXCEEDED, message, "messages")
         if error.message.startswith('option "'):  # It answers 500 to a sampling setting of the wrong type.

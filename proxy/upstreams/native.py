@@ -9,6 +9,7 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.engines.native import ReplyTranslator
 from proxy.reply import events
 from proxy.upstreams import client
+from proxy.upstreams.relay import run_filter
 
 
 async def translated(opening: Awaitable[client.Response], translator: ReplyTranslator) -> client.Response:
@@ -26,12 +27,15 @@ class _Translated(client.Response):
         return self.headers.get("content-type", "").startswith("application/x-ndjson")
 
     async def read(self) -> bytes:
-        return to_json(self._translator.whole(_object(await self._response.read())))
+        return await run_filter(self._whole, await self._response.read())
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """There is no closing event, so the relay can tell from the last chunk whether the stream broke off."""
         async for chunk in self._translator.chunks(self._lines()):
             yield events.encode(chunk)
+
+    def _whole(self, content: bytes) -> bytes:
+        return to_json(self._translator.whole(_object(content)))
 
     async def _lines(self) -> AsyncIterator[Json]:
         pending = b""

@@ -1,6 +1,8 @@
 """Ollama's dialect on a stand-in, for what the real one in `tests/real` cannot be made to do."""
 
+import base64
 import json
+import struct
 
 import pytest
 from starlette.applications import Starlette
@@ -35,6 +37,12 @@ class Ollama:
             case "/api/ps":
                 model = {"name": self.loaded_as, "details": {"families": ["g"]}, "context_length": self.context}
                 return JSONResponse({"models": [{"name": "other:latest", "context_length": 99}, model]})
+            case "/api/embed":
+                asked = await request.json()
+                if not asked["truncate"] and max(map(len, asked["input"])) > self.context:
+                    return JSONResponse({"error": "the input length exceeds the context length"}, 400)
+                vectors = [[0.5, min(len(text), self.context)] for text in asked["input"]]
+                return JSONResponse({"model": asked["model"], "embeddings": vectors, "prompt_eval_count": 7})
             case "/api/chat" if (await request.json())["messages"]:
                 return Response(
                     "".join(json.dumps(line) + "\n" for line in self.lines), 200, None, "application/x-ndjson"
@@ -89,6 +97,26 @@ def test_what_ollama_cannot_take_is_refused_by_name(proxy):
     assert proxy.chat(*history, stream=True).status_code == 200
     assert error_of(proxy.chat(user({"type": "hologram"}))) == (400, "unsupported_field", "messages")
     assert error_of(proxy.post("/v1/completions", json={"model": "eye", "prompt": ["a", "b"]}))[2] == "prompt"
+
+
+def embedded(proxy, texts, **fields):
+    return proxy.post("/v1/embeddings", json={"model": "eye", "input": texts, **fields})
+
+
+def test_embeddings_come_in_openais_format(proxy):
+    assert embedded(proxy, ["a", "bc"]).json() == {
+        "object": "list",
+        "data": [{"object": "embedding", "embedding": [0.5, index + 1], "index": index} for index in range(2)],
+        "model": "eye",
+        "usage": {"prompt_tokens": 7, "total_tokens": 7},
+    }
+    [packed] = embedded(proxy, "", encoding_format="base64").json()["data"]
+    assert struct.unpack("<2f", base64.b64decode(packed["embedding"])) == (0.5, 0)
+
+
+def test_a_text_to_embed_is_cut_only_if_the_client_asks(proxy):
+    assert error_of(embedded(proxy, "a" * 5000))[:2] == (400, "context_length_exceeded")
+    assert embedded(proxy, "a" * 5000, truncate_prompt_tokens=-1).json()["data"][0]["embedding"] == [0.5, 4096]
 
 
 def test_a_server_that_only_imitates_its_routes_is_not_taken_for_it(ollama, proxy_to):
