@@ -52,7 +52,7 @@ class Sanitizer:
     async def dry_run(
         self, request: Conversation | Batch, media: RequestMedia, without: Iterable[StageName] = ()
     ) -> EngineCall:
-        """For a call that will not be sent. The text is always counted, and the engine generates nothing."""
+        """For a call that will not be sent. The text is always counted, and the engine answers nothing but probes."""
         settings = self.settings.model_copy(update={"disable": [*self.settings.disable, *without]})
         resources = Resources(media, self.query, self.state.learner, is_dry_run=True)
         return await replace(self, settings=settings)._call(request, resources, self.state.limits(settings))
@@ -87,7 +87,9 @@ class Sanitizer:
 
     async def _finished_plan(self, request: Conversation, resources: Resources, limits: Limits) -> Plan:
         if parts_of(request.messages, Visual) and not self.settings.observe_only:
-            await self.state.learner.catch_up(self.settings, self.query, may_generate=not resources.is_dry_run)
+            # Where no profile's cost holds, a dry run has nothing true to say until the engine has been probed.
+            has_own_sizes = not self.state.model.dialect.capabilities.uses_models_processor
+            await self.state.learner.catch_up(self.settings, self.query, has_own_sizes or not resources.is_dry_run)
         while True:
             plan = Plan.of(request, self.state.model, self.settings, limits)
             plan.is_long = text_size.is_long(plan)

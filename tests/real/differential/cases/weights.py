@@ -39,9 +39,10 @@ class RealWeights:
 
     def test_the_size_of_a_prompt_is_predicted(self, proxy):
         """By the model's own processor the image would cost hundreds of tokens, but these engines do not tile it."""
-        counted = proxy.chat(COLOUR_OF_PICTURE, max_tokens=1).json()["usage"]["prompt_tokens"]
+        explained(proxy, COLOUR_OF_PICTURE)  # This begins the probes, which can outlast its wait on a busy machine.
         wait_for(lambda: "Images:" in proxy.log.read_text(), 600)
         budget = explained(proxy, COLOUR_OF_PICTURE)["budget"]
+        counted = proxy.chat(COLOUR_OF_PICTURE, max_tokens=1).json()["usage"]["prompt_tokens"]
         assert abs(budget["text"] + budget["images"] - counted) <= 1  # An image can split a token of the text.
         probes = int(re.search(r"all (\d+) probes", proxy.log.read_text())[1])
         has_generated = "measured by the engine's usage" in proxy.log.read_text()
