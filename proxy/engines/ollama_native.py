@@ -20,6 +20,7 @@ from proxy.engines.native import NativeCall
 
 _OPTIONS = ("stop", "seed", "temperature", "top_p", "frequency_penalty", "presence_penalty")
 _OPENAI_DEFAULTS = {"temperature": 1.0, "top_p": 1.0}  # On the OpenAI routes they replace the model's own.
+_COMPLETION_DEFAULTS = {"frequency_penalty": 0.0, "presence_penalty": 0.0}  # On /v1/completions these do too.
 
 
 def chat(request: Json) -> NativeCall:
@@ -40,6 +41,7 @@ def completion(request: Json) -> NativeCall:
     if not isinstance(request["prompt"], str):
         raise ProxyError(ErrorCode.INVALID_REQUEST, "Ollama takes one prompt, as text.").at("prompt")
     body = {**_common_fields(request), "prompt": request["prompt"], "suffix": request.get("suffix")}
+    body["options"] = _COMPLETION_DEFAULTS | body["options"]
     return NativeCall("/api/generate", _without_nulls(body), _Translator(request, is_chat=False))
 
 
