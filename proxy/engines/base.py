@@ -172,6 +172,8 @@ class Dialect:
         error = failures.from_body(status, body, self.capabilities.limit_errors)
         if status == 404 and (error.param == "response_id" or error.message == "Not Found"):
             error.code = ErrorCode.NOT_FOUND  # It is a stored response or a route that is missing, not the model.
+        is_busy = error.status == 503 and error.message.startswith(self.capabilities.busy_errors)
+        error.is_busy = error.generated_nothing = is_busy
         return error
 
     def failure_in(self, reply: Json, *, unlimited_opening: bool = False) -> EngineError | None:

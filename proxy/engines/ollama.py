@@ -50,6 +50,7 @@ class Ollama(Dialect):
             probes_are_costly=True,
             queues_queries=True,
             health_route="/api/version",
+            busy_errors=("server busy, please try again.",),
         )
 
     @classmethod

@@ -59,6 +59,7 @@ class SgLang(Dialect):
                 (Limit.IMAGES, rf"Image count \d+ exceeds limit {LIMIT} per request\."),
                 (Limit.CLIPS, rf"Video count \d+ exceeds limit {LIMIT} per request\."),
             ),
+            busy_errors=("The request queue is full.",),
             flags=LaunchFlags(image_limit="SGLang's --limit-mm-data-per-request"),
         )
 

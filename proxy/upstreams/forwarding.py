@@ -174,12 +174,10 @@ def _usage_in(content: bytes) -> object:
 
 
 async def _error_in(response: client.Response, plan: Plan) -> EngineError:
-    dialect = plan.model.dialect
-    error = dialect.error_from(response.status, client.parsed(await response.read()))
+    error = plan.model.dialect.error_from(response.status, client.parsed(await response.read()))
     error.retry_after = response.headers.get("retry-after")
-    error.is_busy = response.status == 503 and error.message.startswith(dialect.capabilities.busy_errors)
     # A stream has its status before its first token. A plain call can get either of these after any amount of work.
-    error.generated_nothing = error.is_busy or (plan.engine_streams and response.status in (500, 503))
+    error.generated_nothing |= plan.engine_streams and response.status in (500, 503)
     return error
 
 

@@ -9,9 +9,9 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from tests.support.engine import events_of, streamed_text
-from tests.support.requests import calling, error_of, said, tool_call, user
-from tests.support.servers import serving
+from tests.support.engine import completion, events_of, streamed_text
+from tests.support.requests import calling, error_of, image, said, tool_call, user
+from tests.support.servers import serving, wait_for
 
 WORD = {"model": "eye", "message": {"role": "assistant", "content": "Red"}, "done": False}
 END = {"model": "eye", "message": {"content": ""}, "done": True, "done_reason": "stop"}
@@ -21,7 +21,7 @@ class Ollama:
     def __init__(self):
         self.greeting, self.lines, self.load_status = "Ollama is running", [WORD, END], 200
         self.loaded_as, self.created, self.context = "eye:latest", 1, 4096
-        self.paths = []
+        self.paths, self.options, self.is_full = [], None, False
 
     async def answer(self, request):
         self.paths.append(path := request.url.path)
@@ -37,6 +37,13 @@ class Ollama:
             case "/api/ps":
                 model = {"name": self.loaded_as, "details": {"families": ["g"]}, "context_length": self.context}
                 return JSONResponse({"models": [{"name": "other:latest", "context_length": 99}, model]})
+            case "/v1/chat/completions":
+                return JSONResponse(completion(prompt_tokens=20 + 64 * (await request.body()).count(b"base64,")))
+            case "/api/generate" if self.is_full:
+                return JSONResponse({"error": "server busy, please try again.  maximum pending requests exceeded"}, 503)
+            case "/api/generate":
+                self.options = (await request.json())["options"]
+                return JSONResponse({"response": "Red", "done": True, "done_reason": "stop"})
             case "/api/embed":
                 asked = await request.json()
                 if not asked["truncate"] and max(map(len, asked["input"])) > self.context:
@@ -52,13 +59,17 @@ class Ollama:
         return Response(status_code=404)
 
 
-@pytest.fixture
-def ollama(stack):
+def started(stack):
     engine = Ollama()
     engine.url = stack.enter_context(
         serving(Starlette(routes=[Route("/{path:path}", engine.answer, methods=["GET", "POST"])]))
     )
     return engine
+
+
+@pytest.fixture
+def ollama(stack):
+    return started(stack)
 
 
 @pytest.fixture
@@ -68,8 +79,8 @@ def proxy(ollama, proxy_to):
     return client
 
 
-def explained(proxy):
-    return proxy.post("/proxy/explain", json={"model": "eye", "messages": [user("Hi")]}).json()
+def explained(proxy, *parts):
+    return proxy.post("/proxy/explain", json={"model": "eye", "messages": [user(*parts, "Hi")]}).json()
 
 
 def test_a_stream_that_breaks_off_or_fails_ends_with_an_error(ollama, proxy):
@@ -97,6 +108,23 @@ def test_what_ollama_cannot_take_is_refused_by_name(proxy):
     assert proxy.chat(*history, stream=True).status_code == 200
     assert error_of(proxy.chat(user({"type": "hologram"}))) == (400, "unsupported_field", "messages")
     assert error_of(proxy.post("/v1/completions", json={"model": "eye", "prompt": ["a", "b"]}))[2] == "prompt"
+
+
+def test_explain_gives_ollamas_own_cost_of_an_image_from_the_start(proxy):
+    assert explained(proxy, image())["budget"]["images"] == 64
+
+
+def test_a_completion_gets_the_defaults_of_the_openai_route(ollama, proxy):
+    proxy.post("/v1/completions", json={"model": "eye", "prompt": "a", "frequency_penalty": 0.5})
+    assert ollama.options == {"temperature": 1, "top_p": 1, "frequency_penalty": 0.5, "presence_penalty": 0}
+
+
+def test_a_request_goes_past_a_replica_whose_queue_is_full(ollama, stack, proxy_to):
+    ollama.is_full, other = True, started(stack)
+    proxy = proxy_to(models={"eye": {"upstreams": [ollama.url, other.url]}})
+    wait_for(lambda: proxy.get("/metrics").text.count('"} 1.0') == 2)  # Both are healthy.
+    responses = [proxy.post("/v1/completions", json={"model": "eye", "prompt": "a"}) for _ in range(2)]
+    assert [response.status_code for response in responses] == [200, 200]
 
 
 def embedded(proxy, texts, **fields):

@@ -102,3 +102,11 @@ def test_a_request_that_fails_everywhere_ejects_no_more_than_its_own_replica(bal
         assert proxy.chat(user("Hi"), stream=True).status_code == 502
     healthy = re.findall(r"^vlm_proxy_replica_healthy.* (.*)", proxy.get("/metrics").text, re.MULTILINE)
     assert sorted(healthy) == ["0.0", "1.0", "1.0"]
+
+
+def test_a_full_queue_that_is_reported_inside_a_stream_sends_the_request_on(balancing, engine_for):
+    engines = [engine_for(kind="sglang") for _ in range(2)]
+    proxy, full = balancing(engines), {"error": {"message": "The request queue is full.", "code": 503}}
+    for engine in engines:
+        engine.reply = lambda _: stream(full if sum(counts(engines)) == 1 else chunk("a", "stop"))
+    assert (proxy.chat(user("Hi"), stream=True).status_code, counts(engines)) == (200, [1, 1])
