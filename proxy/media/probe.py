@@ -3,6 +3,7 @@
 import io
 import warnings
 from functools import cache
+from numbers import Real
 
 from PIL import ExifTags, IcoImagePlugin, Image, ImageFile
 
@@ -13,6 +14,7 @@ from proxy.media import variants
 _LARGEST_ICON = 1024 * 1024  # pixels
 _SLOW_DECODERS = ("qoi", "ppm", "ppm_plain")  # Pillow has these only in Python, at seconds for each megapixel.
 _SLOW_MEGAPIXELS = 4
+_FAX_STRETCH = (1.5, 2.5)  # A standard fax has 204x98 dpi, and a superfine one 204x391.
 
 
 def silence_warnings() -> None:
@@ -43,7 +45,7 @@ def _check_icon(data: bytes) -> None:
 def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
     try:
         with open_image(data, kind) as image:
-            size = Size(*image.size)
+            size = size_in_square_pixels(image)
             sideways = orientation(image) >= 5
             is_slow = any(tile.codec_name in _SLOW_DECODERS for tile in image.tile)
     except ProxyError:
@@ -58,6 +60,26 @@ def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
         message = f"This kind of {kind} file is read only up to {_SLOW_MEGAPIXELS} megapixels. Convert it to PNG."
         raise ProxyError(ErrorCode.IMAGE_TOO_LARGE, message)
     return Size(size.height, size.width) if sideways else size
+
+
+def size_in_square_pixels(image: Image.Image) -> Size:
+    """A fax has twice as many dots one way as the other. Any other image keeps its size, whatever its tags say."""
+    size = Size(*image.size)
+    if image.format != "TIFF" or image.mode != "1":
+        return size
+    tags = image.getexif()
+    across, down = tags.get(ExifTags.Base.XResolution), tags.get(ExifTags.Base.YResolution)
+    if not (isinstance(across, Real) and isinstance(down, Real) and float(across) > 0 and float(down) > 0):
+        return size
+    ratio = float(across) / float(down)
+    if tags.get(ExifTags.Base.Orientation) in (5, 6, 7, 8):  # The decoder has turned the size, but not these tags.
+        ratio = 1 / ratio
+    least, most = _FAX_STRETCH
+    if least < ratio < most:
+        return Size(size.width, round(size.height * ratio))
+    if least < 1 / ratio < most:
+        return Size(round(size.width / ratio), size.height)
+    return size
 
 
 def orientation(image: Image.Image) -> int:

@@ -45,7 +45,9 @@ def decode(picture: EncodedImage, readable: Collection[str]) -> tuple[Image.Imag
     with _decoding(picture), probe.open_image(picture.data, picture.format) as source:
         exif_orientation = probe.orientation(source)
         image, conversions = _as_seen(source, picture, exif_orientation, readable)
-        return image.transpose(_UPRIGHT[exif_orientation]) if exif_orientation > 1 else image, tuple(conversions)
+        if exif_orientation > 1:
+            image = image.transpose(_UPRIGHT[exif_orientation])
+        return image if image.size == picture.size else resize(image, picture.size), tuple(conversions)
 
 
 def fixes_for(results: list[Rendered], path: str, picture: EncodedImage) -> list[Fix]:
@@ -121,7 +123,7 @@ def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) 
 def _as_seen(
     source: ImageFile.ImageFile, picture: EncodedImage, exif_orientation: int, readable: Collection[str]
 ) -> tuple[Image.Image, list[str]]:
-    """Decodes the image, and lists the conversions that it needs. All are made here, but for turning it upright."""
+    """Decodes the image, and lists the conversions that it needs. The caller turns and stretches it."""
     # A phone's JPEG with a depth or gain map behind it is no animation.
     conversions = ["first frame taken"] if picture.format != "JPEG" and getattr(source, "is_animated", False) else []
     if picture.is_page:
@@ -135,6 +137,8 @@ def _as_seen(
         conversions.append("turned upright")
     elif picture.format == "PNG" and _late_orientation(source):
         conversions.append("misplaced orientation tag dropped")
+    if picture.format == "TIFF" and source.size != picture.size:
+        conversions.append("stretched to square pixels")
     if picture.format not in readable:
         conversions.append(f"converted from {picture.format}")
     image, colour_conversions = colour.as_seen(source)

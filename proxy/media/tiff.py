@@ -22,9 +22,16 @@ def page_sizes(data: bytes, max_megapixels: int) -> dict[int, Size]:
                 image.seek(index)
             except EOFError:
                 return sizes
-            if not image.getexif().get(ExifTags.Base.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
-                sizes[index] = Size(*image.size)
+            except SyntaxError:  # Pillow has read the frame's tags, but has no decoder for it, as for a mask.
+                if _is_page(image):
+                    raise
+            if _is_page(image):
+                sizes[index] = probe.size_in_square_pixels(image)
     raise ProxyError(ErrorCode.TOO_MANY_IMAGES, f"The TIFF has more than {_MOST_FRAMES} pages. Send it in parts.")
+
+
+def _is_page(frame: Image.Image) -> bool:
+    return not frame.getexif().get(ExifTags.Base.NewSubfileType, 0) & _THUMBNAIL_OR_MASK
 
 
 @contextmanager

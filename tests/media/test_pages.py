@@ -1,6 +1,7 @@
 """The pages of PDFs and TIFFs in one prompt."""
 
 import io
+import struct
 
 import pytest
 from PIL import ExifTags, Image, TiffImagePlugin
@@ -119,3 +120,40 @@ def test_a_dynamic_form_is_refused_with_the_remedy_and_a_static_one_is_drawn(san
     dynamic = files.text_pdf("Please wait", font="Arial", catalog=form + "/NeedsRendering true")
     assert "dynamic XFA form" in sanitizer.chat(user(part(dynamic))).message
     assert sanitizer.chat(user(part(files.text_pdf("Name:", font="Arial", catalog=form)))).accepted
+
+
+def test_a_mask_that_cannot_be_decoded_does_not_spoil_its_image(sanitizer_for):
+    sanitizer = sanitizer_for()
+    mask = Image.new("1", (60, 80)), {ExifTags.Base.NewSubfileType: 4}
+    black_is_zero, is_a_mask = (struct.pack("<HHIH", 262, 3, 1, value) for value in (1, 4))
+    for frames, colours in [([plain(RED), mask], [RED]), ([plain(RED), mask, plain(BLUE)], [RED, BLUE])]:
+        data = tiff(*frames)
+        assert black_is_zero in data
+        assert sanitizer.chat(user(part(data.replace(black_is_zero, is_a_mask)))).accepted
+        assert colours_in(sanitizer.last) == colours
+
+
+def fax(size, dpi, mode="1", **tags):
+    tags |= {"XResolution": dpi[0], "YResolution": dpi[1]}
+    return Image.new(mode, size, "white"), {ExifTags.Base[name]: value for name, value in tags.items()}
+
+
+def test_a_fax_is_stretched_until_its_pixels_are_square(sanitizer_for):
+    sanitizer = sanitizer_for()
+    standard = fax((204, 98), (204, 98))
+    for frames, sizes in [
+        ([standard], [(204, 204)]),
+        ([standard, fax((204, 196), (204, 196)), fax((204, 391), (204, 391))], [(204, 204), (204, 196), (391, 391)]),
+        ([fax((408, 98), (204, 98), Orientation=6)], [(204, 408)]),
+        ([fax((204, 98), (204, 98), "RGB"), fax((204, 98), (300, 1)), fax((204, 98), (0, 0))], [(204, 98)] * 3),
+    ]:
+        assert "image_resized" not in sanitizer.chat(user(part(tiff(*frames)))).fixes
+        assert sizes_in(sanitizer.last) == sizes
+
+
+def test_the_slices_of_a_long_fax_are_stretched_too(sanitizer_for):
+    page, tags = fax((200, 600), (200, 100))
+    page.paste(0, (0, 300, 200, 600))
+    pages = sanitizer_for().chat(user(part(tiff((page, tags)))), vlm_proxy={"split": "pages"}).error.split.pages
+    assert pages[-1].slice["box"]["bottom"] == 1200
+    assert [Image.open(io.BytesIO(each.image.data)).getpixel((9, 150)) for each in pages] == [255, 255, 0, 0]
