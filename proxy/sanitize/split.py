@@ -36,6 +36,7 @@ class Split:
     fixes: tuple[Fix, ...]
     temperature: float  # It is the request's or its default, and 0 if it is left to the engine.
     wants_json: bool
+    is_editable: bool  # The last user message brings one of the pages, so the request can be refused.
 
     def conversation(self, request: Conversation, page: Page) -> Conversation:
         """Returns the request as the client would have written it for this page alone."""
@@ -47,7 +48,8 @@ class Split:
             if part.path == page.path:
                 loaded = replace(part, sources=(), frames=(page.image,), size=page.image.size, has_own_call=True)
                 # If it fails, no note may be read in its place.
-                return replace(loaded, standing=Standing.EDITABLE, is_slice=bool(page.slice))
+                loaded = replace(loaded, standing=Standing.EDITABLE, is_exempt=not part.is_editable)
+                return replace(loaded, is_slice=bool(page.slice))
             return None if part.path in split_paths else self.others.get(part.path, part)
 
         messages: list[Message] = []

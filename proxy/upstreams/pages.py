@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 
 from proxy.core.concurrency import InOrder
 from proxy.core.conversation import Batch, Conversation, Json, Route
-from proxy.core.errors import ProxyError
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.json_values import dig
 from proxy.core.memory import MIB, Reservation
 from proxy.observe.record import MOST_LOGGED_SIZES, Record
@@ -39,7 +39,14 @@ async def complete(service: Service, context: RequestContext, held: HeldRequest[
         split = needed.split
     request = await held.get()
     assert isinstance(request, Conversation)
-    return await _PageCalls(service, context, request, split).complete()
+    try:
+        return await _PageCalls(service, context, request, split).complete()
+    except ProxyError as error:
+        if split.is_editable or error.status != 400:
+            raise
+    # Nobody can take these pages back. An ordinary call puts a note in the place of what cannot be sent.
+    context.record.error = context.record.prompt_tokens = None
+    return await service.complete(context, replace(request, page_options=replace(request.page_options, split="off")))
 
 
 async def count_tokens(service: Service, context: RequestContext, request: Conversation | Batch) -> TokenCount:
@@ -125,6 +132,7 @@ class _PageCalls:
             try:
                 reply = await self._service.complete(context, request)
                 completion = await assembly.assembled(reply.pieces()) if reply.rest else from_json(reply.content)
+                _check_finished(completion)
             except ProxyError as error:
                 if not answer.completion:  # An answer that looped is still worth more than none.
                     answer.error = error.without_frames()
@@ -159,6 +167,12 @@ async def _until_a_success(answers: InOrder[PageAnswer]) -> list[PageAnswer]:
     await answers.aclose()
     assert opening[0].error
     raise opening[0].error
+
+
+def _check_finished(completion: Json) -> None:
+    """An engine that gives up on an answer still sends the text so far, with status 200."""
+    if any(choice.get("finish_reason") in ("abort", "error") for choice in completion.get("choices") or ()):
+        raise ProxyError(ErrorCode.ENGINE_ERROR, "The engine broke off its answer.")
 
 
 def _add_to_record(whole: Record, call: Record) -> None:

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.support import files
-from tests.support.engine import chunk, events_of, refusal, stream, streamed_text
+from tests.support.engine import chunk, completion, events_of, refusal, stream, streamed_text
 from tests.support.requests import (
     assistant,
     calling,
@@ -246,7 +246,13 @@ def test_a_tools_document_is_split_too_and_its_broken_files_are_not_refused(star
 
 
 @pytest.mark.parametrize(
-    "field", [{"n": 2}, {"tools": [{"type": "function", "function": {"name": "f"}}]}, {"logprobs": True}]
+    "field",
+    [
+        {"n": 2},
+        {"tools": [{"type": "function", "function": {"name": "f"}}]},
+        {"logprobs": True},
+        {"prompt_logprobs": 0},
+    ],
 )
 def test_what_cannot_be_merged_is_refused_if_the_client_asks_and_not_split_by_default(start, field):
     proxy, engine = start(split="pages")
@@ -319,10 +325,12 @@ def test_by_default_a_thin_image_stays_whole_where_slices_would_change_the_answe
         (user(tall), {"n": 2}),
         (user(tall), {"structured_outputs": {"choice": ["yes", "no"]}}),
         (user(tall), {"guided_regex": "[0-9]+"}),
+        (user(tall), {"grammar": "root ::= [0-9]+"}),
+        (user(tall), {"response_format": {"type": "regex_schema", "regex_schema": "[0-9]+"}}),
     ]:
         assert "vlm_proxy" not in proxy.chat(messages, **fields).json()
     assert "vlm_proxy" not in proxy.chat(user(tall), assistant("Total:"), continue_final_message=True).json()
-    assert len(engine.requests) == 9
+    assert len(engine.requests) == 11
 
 
 @pytest.mark.parametrize(
@@ -361,3 +369,53 @@ def test_counting_gives_the_sum_of_the_pages_and_explain_shows_the_first(start):
     report = proxy.post("/proxy/explain", json=body).json()
     assert (len(report["images"]), engine.requests) == (1, [])
     assert report["summary"][0].endswith("3 call(s), one for each page or slice.")
+
+
+def test_a_tools_result_is_never_refused_for_what_its_pages_are(reading):
+    proxy, engine = reading(illegible="reject", oversize="reject", max_image_tokens=64)
+    sheet, large = image_part(data_url(files.blank_pdf(612, 792))), image(900, 900)
+
+    def ask(part):
+        return proxy.chat(user("Open it."), calling(), said("tool", part, tool_call_id="call_1"), vlm_proxy=SPLIT)
+
+    for part, code, fix in [(sheet, "image_illegible", "detail_lost"), (large, "image_too_large", "image_resized")]:
+        assert error_of(proxy.chat(user(part), vlm_proxy=SPLIT))[1] == code
+        assert fix in pages_of(ask(part))[0]["fixes"]
+    engine.reply = lambda body: answer("I cannot see it.")
+    response = ask(image_part(data_url(files.noise("PNG")[:200])))
+    assert (response.status_code, fixes_of(response) & {"media_unreadable", "document_split"}) == (
+        200,
+        {"media_unreadable"},
+    )
+
+
+def test_a_page_that_the_engine_aborts_has_failed(reading):
+    proxy, engine = reading()
+    engine.reply = lambda body: answer("Half of", "abort") if page_in(body) == 2 else reads(body)
+    content = [{"type": "input_file", "filename": "a.pdf", "file_data": pdf_url(2)}]
+    reply = proxy.openai.responses.create(model="alias", input=[user(*content)], extra_body={"vlm_proxy": SPLIT})
+    assert reply.output_text == joined(1) + SEPARATOR + "[page 2 could not be read: engine_error]"
+    assert (reply.status, len(engine.requests)) == ("incomplete", 3)
+
+
+def test_a_profiles_default_leaves_a_pdf_of_one_page_its_ordinary_reply(reading, tmp_path):
+    (tmp_path / "ocr.yaml").write_text("extends: qwen2.5-vl\nsplit: pages\n")
+    proxy, engine = reading(profiles_dir=tmp_path)
+    engine.reply = lambda body: answer("{}") if body.get("stream") else completion("{}")
+    assert json.loads(text_of(proxy.chat(user(document(1)), response_format=SCHEMA))) == {}
+    assert json.loads(text_of(proxy.chat(user(document(1)), response_format=SCHEMA, vlm_proxy=SPLIT))) == [{}]
+    assert json.loads(text_of(proxy.chat(user(document(1), document(1)), response_format=SCHEMA))) == [{}, {}]
+
+
+def test_each_engines_own_field_for_a_schema_gives_an_array(reading):
+    proxy, engine = reading()
+    engine.reply = lambda body: answer("{}")
+    for fields in ({"json_schema": {}}, {"guided_json": {}}, {"structured_outputs": {"json": {}}}):
+        assert json.loads(text_of(proxy.chat(user(document(2)), vlm_proxy=SPLIT, **fields))) == [{}, {}]
+
+
+def test_an_earlier_document_is_left_out_however_long_it_is(reading):
+    proxy, engine = reading(max_pdf_pages=2)
+    response = proxy.chat(user(document(3)), assistant(), user(document(1)), vlm_proxy=SPLIT)
+    assert fixes_of(response) & {"image_evicted", "media_unreadable", "pages_selected"} == {"image_evicted"}
+    assert outline(engine.last["messages"][0]) == "[image omitted]\n"

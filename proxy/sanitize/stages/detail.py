@@ -35,7 +35,7 @@ def report_loss(plan: Plan) -> None:
         if not documents.is_illegible(plan.model.geometry, visual, images):
             continue
         problem = f"{_loss(plan, visual, images)}. {_remedy(plan, visual)}"
-        if plan.settings.illegible == "reject" and plan.generates and visual.is_editable:
+        if plan.settings.illegible == "reject" and plan.generates and visual.is_editable and not visual.is_exempt:
             raise ProxyError(ErrorCode.IMAGE_ILLEGIBLE, problem[0].upper() + problem[1:]).at(visual.path)
         plan.report(FixCode.DETAIL_LOST, visual.path, problem)
 

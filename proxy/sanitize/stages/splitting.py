@@ -9,7 +9,7 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.json_values import dig
 from proxy.core.memory import MIB
-from proxy.core.page_options import FIELD
+from proxy.core.page_options import FIELD, PageOptions, PageRange
 from proxy.discovery.model_info import NOTE
 from proxy.engines.responses import OWN_ROUTE_ONLY
 from proxy.media import formats, render
@@ -24,11 +24,12 @@ _ROUTES = (Route.CHAT, Route.RESPONSES, Route.MESSAGES, Route.COUNT_TOKENS)
 _LONGEST_PAGE = 2048  # pixels; a shorter image that the model sees well is no more than one call can read
 # What these ask for belongs to one answer, and has no meaning for several that are joined.
 _UNMERGEABLE = (
-    *("tools", "functions", "logprobs", "top_logprobs", "prompt_logprobs"),
+    *("tools", "functions", "logprobs", "top_logprobs"),
     *("echo", "return_token_ids", "use_beam_search", "audio"),
 )
 # Each of these gives the whole answer a form, which several answers in a row no longer have.
-_CONSTRAINTS = ("structured_outputs", "guided_choice", "guided_regex", "guided_grammar")
+_CONSTRAINTS = ("structured_outputs", "guided_choice", "guided_regex", "guided_grammar", "grammar", "regex", "ebnf")
+_FIRST_PAGE = PageOptions(pages=PageRange(((1, 1),)))
 
 
 async def split_document(plan: Plan, resources: Resources) -> None:
@@ -41,7 +42,7 @@ async def split_document(plan: Plan, resources: Resources) -> None:
     loaded = await _load_inputs(plan, attachments, resources, fixes)
     if not loaded:
         return
-    if not (is_asked_for or any(visual.frames[0].is_page for visual in loaded) or _is_sliced_unasked(plan, loaded)):
+    if not (is_asked_for or _is_document_to_split(plan, loaded) or _is_sliced_unasked(plan, loaded)):
         return
     pages.check_range_is_used(plan, loaded)
     found = await _pages_and_slices(plan, loaded, resources, fixes)
@@ -50,11 +51,15 @@ async def split_document(plan: Plan, resources: Resources) -> None:
         fixes.append(Fix(FixCode.FIELD_DROPPED, SESSION_FIELD, "a session takes one call at a time"))
     others = await _load_others(plan, {visual.path for visual in loaded}, resources, fixes)
     temperature = plan.fields.get("temperature")
-    raise NeedsSplitting(
-        Split(
-            found, others, tuple(fixes), temperature if isinstance(temperature, int | float) else 0, _wants_json(plan)
-        )
+    split = Split(
+        pages=found,
+        others=others,
+        fixes=tuple(fixes),
+        temperature=temperature if isinstance(temperature, int | float) else 0,
+        wants_json=_wants_json(plan),
+        is_editable=any(visual.is_editable for visual in loaded),
     )
+    raise NeedsSplitting(split)
 
 
 def reject_unmergeable(plan: Plan) -> None:
@@ -76,6 +81,14 @@ def _is_default(plan: Plan) -> bool:
     return plan.route in _ROUTES and not any(_unmergeable_fields(plan))
 
 
+def _is_document_to_split(plan: Plan, inputs: list[Visual]) -> bool:
+    """A lone page already suits a model that takes one, so a profile's default leaves it its ordinary reply."""
+    most_pages = max(visual.frames[0].page_count for visual in inputs)
+    if most_pages == 1 and len(inputs) == 1:
+        return plan.settings.split == "pages"
+    return most_pages > 0
+
+
 def _is_sliced_unasked(plan: Plan, inputs: list[Visual]) -> bool:
     """The engine alone takes a tall image, so it is sliced by default only if the reply keeps its meaning and shape."""
     if len(inputs) > 1 or not _may_slice(plan, inputs[0]):
@@ -95,7 +108,8 @@ def _may_slice(plan: Plan, visual: Visual) -> bool:
         return True
     if "slices" in plan.settings.disable or plan.settings.coordinates in ("pixels", "relative"):
         return False
-    is_constrained = _wants_json(plan) or any(map(plan.fields.get, _CONSTRAINTS))
+    has_format = dig(plan.fields, "response_format", "type") not in (None, "text")
+    is_constrained = has_format or _wants_json(plan) or any(map(plan.fields.get, _CONSTRAINTS))
     return not (is_constrained or slices.asks_for_coordinates(plan) or shapes.asks_for_less(plan, visual))
 
 
@@ -107,16 +121,19 @@ def _is_tall(visual: Visual) -> bool:
 def _unmergeable_fields(plan: Plan) -> Iterator[str]:
     if (plan.fields.get("n") or 1) > 1:
         yield "n"
+    if plan.fields.get("prompt_logprobs") is not None:  # With 0, it asks for those of the prompt's own tokens.
+        yield "prompt_logprobs"
     yield from (name for name in _UNMERGEABLE if plan.fields.get(name))
     yield from (name for name in ("tools", *OWN_ROUTE_ONLY) if plan.native.get(name))
 
 
 def _wants_json(plan: Plan) -> bool:
-    return bool(
-        dig(plan.fields, "response_format", "type") in ("json_schema", "json_object")
-        or dig(plan.fields, "structured_outputs", "json")
-        or dig(plan.fields, "structured_outputs", "json_object")
-        or plan.fields.get("guided_json")
+    fields = plan.fields
+    schemas = (dig(fields, "structured_outputs", "json"), fields.get("guided_json"), fields.get("json_schema"))
+    return (
+        dig(fields, "response_format", "type") in ("json_schema", "json_object")
+        or bool(dig(fields, "structured_outputs", "json_object"))
+        or any(schema is not None for schema in schemas)  # An empty schema stands for any JSON.
     )
 
 
@@ -189,7 +206,9 @@ async def _load_others(plan: Plan, inputs: set[str], resources: Resources, fixes
     originals = {visual.path: visual for visual in plan.visuals if visual.path not in inputs and not visual.is_video}
     others: dict[str, Part] = {}
     own_fixes: list[Fix] = []
-    for part in (await _load(list(originals.values()), resources, own_fixes))[0].parts:
+    # One page tells what an old file is, however far it is beyond the limit on pages.
+    wanted = [replace(each, page_options=_FIRST_PAGE) if each.in_history else each for each in originals.values()]
+    for part in (await _load(wanted, resources, own_fixes))[0].parts:
         if isinstance(part, Unreadable):
             others[part.path] = part
         elif not isinstance(part, Visual) or part.path in others:
@@ -200,7 +219,8 @@ async def _load_others(plan: Plan, inputs: set[str], resources: Resources, fixes
         else:
             file = InlineFile(formats.IMAGES.get(part.frames[0].format), part.frames[0].data)
             others[part.path] = replace(originals[part.path], sources=(file,), was_typed=False)
-    fixes += [fix for fix in own_fixes if fix.code is not FixCode.PDF_RENDERED]  # The calls report what they draw.
+    # The calls report which pages they draw.
+    fixes += [fix for fix in own_fixes if fix.code not in (FixCode.PDF_RENDERED, FixCode.PAGES_SELECTED)]
     return others
 
 
