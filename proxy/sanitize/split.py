@@ -9,7 +9,8 @@ from proxy.core.fixes import Fix
 from proxy.core.page_options import FIELD, PageOptions
 from proxy.discovery.model_info import NOTE
 
-SESSION_FIELD = "session_id"  # An engine that has sessions refuses a call while another one uses the same id.
+# An engine refuses or mixes up calls that run at once with the same value in one of these.
+ID_FIELDS = ("session_id", "request_id", "rid")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,7 @@ class Split:
                 messages.append(message.with_parts(parts))
             elif message.role == "tool":  # Every tool call needs its result.
                 messages.append(message.with_parts([Text(NOTE)]))
-        fields = {name: value for name, value in request.fields.items() if name != SESSION_FIELD}
+        fields = {name: value for name, value in request.fields.items() if name not in ID_FIELDS}
         return replace(request, messages=tuple(messages), fields=fields, page_options=PageOptions(split="off"))
 
 

@@ -349,10 +349,11 @@ def test_by_default_a_tall_page_stays_whole_where_a_tall_image_does(sanitizer_fo
     assert len(sanitizer.chat(user(roll, prompt), vlm_proxy=SPLIT, **fields).error.split.pages) > 1
 
 
-def test_the_pages_do_not_share_a_session_which_takes_one_call_at_a_time(reading):
-    proxy, engine = reading(kind="lmdeploy")
-    response = proxy.chat(user(document(2)), vlm_proxy=SPLIT, session_id=5)
-    assert [body.get("session_id") for body in engine.requests] == [None, None]
+@pytest.mark.parametrize("name", ["session_id", "request_id", "rid"])
+def test_the_pages_do_not_share_an_id_which_takes_one_call_at_a_time(reading, name):
+    proxy, engine = reading()
+    response = proxy.chat(user(document(2)), vlm_proxy=SPLIT, **{name: "5"})
+    assert [body.get(name) for body in engine.requests] == [None, None]
     assert "field_dropped" in fixes_of(response)
 
 

@@ -17,7 +17,7 @@ from proxy.media.loading import FETCHES_AT_ONCE
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
-from proxy.sanitize.split import SESSION_FIELD, NeedsSplitting, Page, Split
+from proxy.sanitize.split import ID_FIELDS, NeedsSplitting, Page, Split
 from proxy.sanitize.stages import pages, shapes, slices
 
 _ROUTES = (Route.CHAT, Route.RESPONSES, Route.MESSAGES, Route.COUNT_TOKENS)
@@ -47,8 +47,7 @@ async def split_document(plan: Plan, resources: Resources) -> None:
     pages.check_range_is_used(plan, loaded)
     found = await _pages_and_slices(plan, loaded, resources, fixes)
     fixes.append(Fix(FixCode.DOCUMENT_SPLIT, found[0].path, f"{len(found)} call(s), one for each page or slice"))
-    if SESSION_FIELD in plan.fields:
-        fixes.append(Fix(FixCode.FIELD_DROPPED, SESSION_FIELD, "a session takes one call at a time"))
+    fixes += [Fix(FixCode.FIELD_DROPPED, name, "calls cannot share an id") for name in ID_FIELDS if name in plan.fields]
     others = await _load_others(plan, {visual.path for visual in loaded}, resources, fixes)
     temperature = plan.fields.get("temperature")
     split = Split(
