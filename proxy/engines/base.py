@@ -86,6 +86,9 @@ class Dialect:
     async def find_version(cls, query: EngineQuery) -> Version | None:
         return None
 
+    async def load(self, query: EngineQuery, card: Json) -> None:
+        """Waits for a model to load, where that can go on beside the discovery of other models."""
+
     async def describe_model(self, query: EngineQuery, card: Json) -> ModelFacts:
         return ModelFacts(card.get("root"), card.get("max_model_len"))
 

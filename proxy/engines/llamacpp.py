@@ -59,8 +59,14 @@ class LlamaCpp(Dialect):
         # A router lists a model's details only while it is loaded.
         return None if self.loads_on_demand(card) else card.get("meta")
 
+    async def load(self, query: EngineQuery, card: Json) -> None:
+        """A router that cannot load a model may never answer."""
+        status, reply = await query(_props_of(card))
+        if status >= 500:  # There may be too little memory just now, so the next request tries again.
+            raise self.error_from(status, reply)
+
     async def describe_model(self, query: EngineQuery, card: Json) -> ModelFacts:
-        _, props = await query("/props?" + urlencode({"model": card["id"]}))
+        _, props = await query(_props_of(card))
         if not isinstance(props, dict) or "default_generation_settings" not in props:
             return ModelFacts(None, dig(card, "meta", "n_ctx"))
         tokenizer_config = {key: props[key] for key in ("chat_template", "bos_token", "eos_token") if props.get(key)}
@@ -103,3 +109,7 @@ class LlamaCpp(Dialect):
         _, reply = await query(Route.CHAT, body | {"messages": [*earlier, padded], "max_tokens": 1})
         tokens: int | None = dig(reply, "error", "n_prompt_tokens")
         return tokens - context if tokens else None
+
+
+def _props_of(card: Json) -> str:
+    return "/props?" + urlencode({"model": card["id"]})

@@ -234,6 +234,8 @@ class Upstream:
         card = self._cards.base_of(name)
         if card and (state := self._states.get(self._cards.identity(card))):
             return state
+        if card and self._cards.dialect.loads_on_demand(card):  # Under the lock, this would hold up the other models.
+            await self._cards.dialect.load(self.query_for(card["id"], headers), card)
         async with self._discovering:
             dialect = self._dialect or await self._find_dialect(headers)
             card = self._cards.base_of(name)  # The dialect may have shown the name to be an adapter's.
