@@ -109,6 +109,14 @@ class TestOllama(RealWeights):
         response = proxy.post("/v1/completions", json={"model": proxy.model, "prompt": TOO_LONG})
         assert error_of(response)[:2] == (400, "context_length_exceeded")
 
+    @pytest.mark.parametrize("fields", [{}, {"encoding_format": "base64"}, {"dimensions": 8}])
+    def test_embeddings(self, compare, fields):
+        compare(lambda side: twice(side.post, "/v1/embeddings", input="Oslo", **fields), shows='"embedding"')
+
+    def test_a_text_that_is_too_long_to_embed_is_refused(self, proxy):
+        response = proxy.post("/v1/embeddings", json={"model": proxy.model, "input": TOO_LONG})
+        assert error_of(response)[:2] == (400, "context_length_exceeded")
+
     def test_max_completion_tokens_is_obeyed(self, proxy):
         assert proxy.chat(CAPITAL, max_completion_tokens=2, temperature=0).json()["usage"]["completion_tokens"] == 2
 
