@@ -26,7 +26,7 @@ from proxy.upstreams.responses_relay import ResponsesProcessor
 from proxy.upstreams.router import Pool
 from proxy.upstreams.upstream import Upstream
 
-_USAGE_WITHIN = 4096  # Engines write the usage within this many bytes of a reply's end.
+_USAGE_WITHIN = 4096  # Engines write the usage within this many bytes of a reply's start or end.
 
 
 @dataclass(frozen=True)
@@ -167,9 +167,11 @@ async def _filtered_reply(
 
 def _usage_in(content: bytes) -> object:
     """Finds the `usage` of a reply without parsing the rest, which can be megabytes of embeddings."""
-    _, key, rest = content[-_USAGE_WITHIN:].rpartition(b'"usage":')
-    with suppress(ValueError):
-        return json.JSONDecoder().raw_decode(rest.decode().lstrip())[0] if key else None
+    for piece in (content[-_USAGE_WITHIN:], content[:_USAGE_WITHIN]):
+        _, key, rest = piece.rpartition(b'"usage":')
+        if key:
+            with suppress(ValueError):
+                return json.JSONDecoder().raw_decode(rest.decode(errors="ignore").lstrip())[0]
     return None
 
 

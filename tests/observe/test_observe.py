@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import httpx
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.requests import Request
@@ -156,6 +157,17 @@ def test_a_line_has_the_keys_name_the_tokens_and_the_sizes_on_every_route(engine
     for line in lines:
         assert (line["key"], line["image_sizes"]) == ("agent", ["1120x1120->280x280"])
         assert [line[f"{kind}_tokens"] for kind in ("prompt", "completion", "cached")] == [110, 7, 96]
+
+
+@pytest.mark.parametrize("order", [("usage", "data"), ("data", "usage")])
+def test_the_usage_is_logged_from_either_end_of_a_long_reply(engine_for, stack, tmp_path, order):
+    engine, log = engine_for(), tmp_path / "log"
+    fields = {"usage": {"prompt_tokens": 110}, "data": ["é" * 5000, "é" * 5000]}
+    engine.reply = lambda _: {name: fields[name] for name in order}
+    app = create_app(Settings(upstream=engine.url), request_log=stack.enter_context(log.open("w")))
+    proxy = Client(stack.enter_context(serving(app, lifespan="on")), "alias")
+    proxy.post(Route.EMBEDDINGS, json={"model": "alias", "input": "Hi"})
+    assert json.loads(wait_for(log.read_text)).get("prompt_tokens") == 110
 
 
 def test_gauges_show_what_is_open_and_held(start):
