@@ -60,7 +60,7 @@ class Capabilities:
 
     # Request fields.
     sampling_fields: tuple[str, ...] = ("temperature", "top_p")  # A profile's defaults are sent only for these.
-    takes_negative_max_tokens: bool = True  # It reads -1 and -2 as no limit.
+    takes_max_tokens_below_one: bool = True  # It reads -1 and -2 as no limit, and has its own meaning for 0.
     field_aliases: Mapping[str, str] = field(default_factory=dict)  # Its own names, which override the standard ones.
     takes_template_kwargs: bool = False
     prefill: Prefill = Prefill.UNSUPPORTED

@@ -44,7 +44,7 @@ class LMDeploy(Dialect):
             sampling_fields=EXTENDED_SAMPLING,
             takes_template_kwargs=not self.is_before("0.11.1"),
             image_formats=WEB_FORMATS,
-            takes_negative_max_tokens=False,
+            takes_max_tokens_below_one=False,
             prefill=Prefill.AUTOMATIC,
             tool_arguments=ToolArguments.UNKNOWN if self.is_before("0.18") else ToolArguments.JSON,
             unwraps_tools=True,

@@ -49,7 +49,7 @@ class SgLang(Dialect):
             sampling_fields=EXTENDED_SAMPLING,
             takes_template_kwargs=True,
             image_formats=WEB_FORMATS,
-            takes_negative_max_tokens=False,
+            takes_max_tokens_below_one=False,
             prefill=Prefill.BY_FIELD,
             refused_fields={"session_params": CACHE_FIELD},
             streams_usage=False,  # It can be asked to, but leaves the usage out of the first chunk.

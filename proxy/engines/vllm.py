@@ -45,7 +45,7 @@ class Vllm(Dialect):
             max_images=1 if self.is_before("0.6") else None,
             sampling_fields=EXTENDED_SAMPLING,
             image_formats=WEB_FORMATS,
-            takes_negative_max_tokens=False,
+            takes_max_tokens_below_one=False,
             prefill=Prefill.BY_FIELD,
             refused_fields={
                 "prompt_embeds": "embeddings cannot be checked. Send text",

@@ -41,10 +41,7 @@ def parse_pooling(body: Any, max_media_parts: int, fixes: list[Fix], route: Rout
 
 
 def _raw(body: Any, key: str, route: Route, fixes: list[Fix]) -> Conversation:
-    if isinstance(body, dict) and route is Route.COMPLETIONS and body.get("max_tokens") == 0:  # to score a prompt
-        fields = chat.checked_fields(body | {"max_tokens": None}) | {"max_tokens": 0}
-    else:
-        fields = chat.fields_beside(body)
+    fields = chat.fields_beside(body)
     if not _is_text_or_ids(fields.get(key)):
         raise malformed(key, "Expected text or token ids, or a list of either")
     return Conversation((), fields, tuple(fixes), route)

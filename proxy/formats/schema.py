@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
@@ -14,20 +14,14 @@ def _no_booleans(value: Any) -> Any:
     return value
 
 
-def _not_zero(value: int) -> int:
-    if value == 0:
-        raise ValueError("Input should be greater than 0")
-    return value
-
-
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 # Engines take 100.0 and "100" for 100, and "true" for true, so these are as lenient.
 Count = Annotated[int, BeforeValidator(_no_booleans), Field(gt=0, lt=1 << 63)]
-# Some engines read -1 and -2 as no limit.
-AnswerLimit = Annotated[int, BeforeValidator(_no_booleans), Field(ge=-2, lt=1 << 63), AfterValidator(_not_zero)]
+# Some engines take 0, and read -1 and -2 as no limit.
+AnswerLimit = Annotated[int, BeforeValidator(_no_booleans), Field(ge=-2, lt=1 << 63)]
 Stops = Annotated[list[Annotated[str, Field(max_length=1024)]], BeforeValidator(_listed), Field(max_length=256)]
 
 

@@ -25,13 +25,14 @@ def test_a_server_of_unknown_kind_gets_only_jpeg_and_png(start, kind, formats):
     assert [picture.format for picture in images_in(engine.last)] == formats
 
 
-def test_no_limit_is_passed_on_only_where_it_can_mean_that(start):
+@pytest.mark.parametrize("limit", [0, -1])
+def test_a_limit_below_one_is_passed_on_only_where_it_has_a_meaning(start, limit):
     proxy, engine = start(kind="unknown", defaults={"max_tokens": 5})
-    assert fixes_of(proxy.chat(user("Hi"), max_tokens=-1)) == set()
-    assert engine.last["max_tokens"] == -1
+    assert fixes_of(proxy.chat(user("Hi"), max_tokens=limit)) == set()
+    assert engine.last["max_tokens"] == limit
     assert error_of(proxy.chat(user("Hi"), max_tokens=-3)) == (400, "invalid_request", "max_tokens")
     proxy, engine = start()
-    assert error_of(proxy.chat(user("Hi"), max_tokens=-1)) == (400, "invalid_request", "max_tokens")
+    assert error_of(proxy.chat(user("Hi"), max_tokens=limit)) == (400, "invalid_request", "max_tokens")
 
 
 def test_images_listed_on_a_message_become_its_parts(start):

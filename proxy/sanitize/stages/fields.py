@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from proxy.core.conversation import Features, Opaque, Part, Text, Visual
+from proxy.core.conversation import Features, Opaque, Part, Route, Text, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.engines import REFUSED_FIELDS
@@ -36,8 +36,10 @@ def read_engines_fields(plan: Plan) -> None:
                 fields.pop("max_completion_tokens", None)
             fields[name] = fields.pop(alias)
             plan.report(FixCode.FIELD_RENAMED, alias, f"sent as {name}")
+    least = 0 if plan.route is Route.COMPLETIONS else 1  # A completion of no tokens scores its prompt.
     for name in ("max_tokens", "max_completion_tokens"):
-        if (fields.get(name) or 0) < 0 and not dialect.capabilities.takes_negative_max_tokens:
+        limit = fields.get(name)
+        if limit is not None and limit < least and not dialect.capabilities.takes_max_tokens_below_one:
             raise ProxyError(ErrorCode.INVALID_REQUEST, f"{name}: {dialect.title} takes only a positive limit.", name)
 
 

@@ -59,8 +59,8 @@ class RealWeights:
         assert proxied.json()["usage"]["prompt_tokens"] == counted
         assert engine.chat(listed, max_tokens=1).json()["usage"]["prompt_tokens"] < counted - 64
 
-    @pytest.mark.parametrize("limit", [-1, -2])
-    def test_chat_without_a_limit(self, compare, limit):
+    @pytest.mark.parametrize("limit", [0, -1, -2])
+    def test_chat_with_a_limit_below_one(self, compare, limit):
         compare(lambda side: greedy(side, CAPITAL, max_tokens=limit), shows='"finish_reason"')
 
     def test_a_prompt_that_is_too_long_is_refused(self, proxy, proxy_with, stream):
