@@ -7,7 +7,8 @@ from proxy.core.errors import ErrorCode, ProxyError
 
 FIELD = "vlm_proxy"  # It holds the options in a request, and the list of pages in the reply to one that was split.
 SPLIT_ADVICE = (
-    'To read it one page at a time, send "vlm_proxy": {"split": "pages"}, or choose some with "pages": "1-5".'
+    'Choose some pages with "vlm_proxy": {"pages": "1-5"}. '
+    'In a chat, "vlm_proxy": {"split": "pages"} reads all of them, one at a time.'
 )
 
 
