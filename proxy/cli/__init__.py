@@ -27,7 +27,9 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
-        prog="vlm-proxy", description="Makes vision-language models on vLLM and LMDeploy behave.", allow_abbrev=False
+        prog="vlm-proxy",
+        description="Makes vision-language models behave on vLLM, LMDeploy, SGLang, llama.cpp and Ollama.",
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"vlm-proxy {version('vlm-proxy')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
