@@ -1,4 +1,4 @@
-"""One attachment of each kind: a function that gives the part, and the number of images that it is."""
+"""One attachment of each kind: a function that gives the part, and what it becomes, with @ for an image."""
 
 import base64
 
@@ -12,7 +12,7 @@ pillow_heif.register_heif_opener()
 
 
 def _file(make):
-    return lambda: (image_part(data_url(make(), "application/octet-stream")), 1)
+    return lambda: (image_part(data_url(make(), "application/octet-stream")), "@")
 
 
 def _png_base64():
@@ -28,11 +28,14 @@ SAMPLES = {
     "transparent": _file(lambda: encoded(Image.new("RGBA", (64, 64)))),
     "cmyk": _file(lambda: encoded(files.flag().convert("CMYK"), "JPEG")),
     "16-bit": _file(lambda: encoded(Image.new("I;16", (64, 64), 30000))),
-    "one pixel": lambda: (image(1, 1), 1),
-    "three pixels high": lambda: (image(3000, 3), 1),
-    "bare base64": lambda: ({"image_url": _png_base64()}, 1),
-    "bytes repr": lambda: (image_part(f"data:image/png;base64,b'{_png_base64()}'"), 1),
-    "responses style": lambda: ({"type": "input_image", "image_url": data_url(encoded(files.flag()))}, 1),
-    "anthropic style": lambda: ({"type": "image", "source": {"type": "base64", "data": _png_base64()}}, 1),
-    "pdf": lambda: ({"type": "file", "file": {"file_data": data_url(files.pdf("red", "blue"), "application/pdf")}}, 2),
+    "one pixel": lambda: (image(1, 1), "@"),
+    "three pixels high": lambda: (image(3000, 3), "@"),
+    "bare base64": lambda: ({"image_url": _png_base64()}, "@"),
+    "bytes repr": lambda: (image_part(f"data:image/png;base64,b'{_png_base64()}'"), "@"),
+    "responses style": lambda: ({"type": "input_image", "image_url": data_url(encoded(files.flag()))}, "@"),
+    "anthropic style": lambda: ({"type": "image", "source": {"type": "base64", "data": _png_base64()}}, "@"),
+    "pdf": lambda: (
+        {"type": "file", "file": {"file_data": data_url(files.pdf("red", "blue"), "application/pdf")}},
+        "Page 1 of 2:@Page 2 of 2:@",
+    ),
 }

@@ -117,8 +117,8 @@ class OnBothEngines(OtherRoutes):
 
     @pytest.mark.parametrize("kind", SAMPLES)
     def test_each_kind_of_attachment_arrives(self, engine, proxy, kind):
-        part, images = SAMPLES[kind]()
-        assert user_turns(engine.prompt_of(proxy.chat(user("See ", part), **SHORT))) == ["See " + "@" * images]
+        part, expected = SAMPLES[kind]()
+        assert user_turns(engine.prompt_of(proxy.chat(user("See ", part), **SHORT))) == ["See " + expected]
 
     def test_a_url_is_fetched_by_the_proxy(self, engine, proxy_with, web):
         part = {"type": "image_url", "image_url": {"url": f"{web}/flag.png"}}
