@@ -1,12 +1,14 @@
 """A conversation of 20 images that comes back with one more, against the same when none has been seen."""
 
 from collections.abc import AsyncIterator
+from functools import partial
 from statistics import median
 
 from benchmarks import pictures
 from benchmarks.client import Question, cpu_ms_each, dialogue, user
 from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.table import Table
+from benchmarks.workload import Workload, cpu_table
 
 _ROUNDS = 5
 
@@ -26,3 +28,19 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
     yield Table(
         "20 images and a new one", ["Images", "Body, MB", "Cold, CPU ms", "Resent, CPU ms", "Cold / resent"], rows
     )
+    yield await _allocator_tuning(harness)
+
+
+async def _allocator_tuning(harness: Harness) -> Table:
+    engine = await harness.engine()
+    proxies = {
+        "Tuned": await harness.proxy(engine, *ONE_MEGAPIXEL),
+        "Untuned": await harness.proxy(engine, *ONE_MEGAPIXEL, GLIBC_TUNABLES=""),
+    }
+    results = []
+    for name, file in [("20 screenshots", pictures.screenshot()), ("20 photos", pictures.photo())]:
+        question = partial(Question.of, *dialogue([user("And now?", pictures.unseen(file)) for _ in range(20)]))
+        for proxy in proxies.values():
+            await cpu_ms_each(proxy, [question()])
+        results.append(await Workload(name, question, 2, 1, rounds=7).measure(proxies))
+    return cpu_table("CPU ms for images that were all seen before", results).with_ratio("Tuned", "Untuned")
