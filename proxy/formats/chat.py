@@ -58,7 +58,9 @@ def _joined(bodies: list[Json]) -> Json:
 def fields_beside(body: Any, *keys: str) -> Json:
     if not isinstance(body, dict):
         raise malformed("", "Expected a JSON object")
-    return checked_fields({name: value for name, value in body.items() if name not in keys})
+    fields = {name: value for name, value in body.items() if name not in keys}
+    known = validate(SamplingFields, fields, "")
+    return {key: getattr(known, key) if key in _COERCED else value for key, value in fields.items()}
 
 
 def _read_messages(listed: Any, path: str, route: Route, reader: PartReader) -> tuple[Message, ...]:
@@ -86,11 +88,6 @@ def _with_listed_images(raw: Json, path: str, standing: Standing, reader: PartRe
     for image, text in zip(images, after_marks, strict=False):
         parts += [image, Text(text)]
     return replace(message, parts=tuple(part for part in parts if part != Text("")), form="list")
-
-
-def checked_fields(fields: Json) -> Json:
-    known = validate(SamplingFields, fields, "")
-    return {key: getattr(known, key) if key in _COERCED else value for key, value in fields.items()}
 
 
 def newest_turn(roles: Sequence[str]) -> int:

@@ -67,7 +67,7 @@ def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
     known = validate(_Body, body, "")
     if body.get("previous_input_messages"):
         raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, "Send them as input.").at("previous_input_messages")
-    fields = chat.checked_fields({key: value for key, value in body.items() if key not in _NOT_FOR_CHAT})
+    fields = chat.fields_beside(body, *_NOT_FOR_CHAT)
     fields |= dict(_translated(body, known))
     reader = chat.part_reader(fields, max_media_parts, fixes).for_own_spelling()
 
