@@ -51,7 +51,7 @@ class MemoryLimiter:
 
         Each client has a lane for each order of size, so that its screenshots do not wait behind its batch of scans.
         """
-        return Reservation(self, (client, expected.bit_length() // 2), expected)
+        return Reservation(self, client, expected)
 
     def try_acquire(self, reservation: "Reservation", amount: int) -> bool:
         is_behind_others = not reservation.held and reservation.lane in self._lanes
@@ -153,18 +153,19 @@ class MemoryLimiter:
 class Reservation:
     """One request's share. It grows as bytes arrive."""
 
-    def __init__(self, limiter: MemoryLimiter, lane: Hashable = None, expected: int = 0) -> None:
+    def __init__(self, limiter: MemoryLimiter, client: Hashable = None, expected: int = 0) -> None:
         self._limiter = limiter
         self._exempt = limiter.exempt
-        self.lane = lane
+        self.client = client  # Memory and workers are shared fairly between the values of this.
+        self.lane = (client, expected.bit_length() // 2)
         self.expected = expected - limiter.exempt
         self.held = 0
         self.waited = 0.0  # seconds in the queue
 
     @classmethod
-    def unlimited(cls) -> Self:
+    def unlimited(cls, client: Hashable = None) -> Self:
         """Returns a reservation that shares its limiter with no other request, and so never waits."""
-        return cls(MemoryLimiter(0))
+        return cls(MemoryLimiter(0), client)
 
     def __enter__(self) -> Self:
         return self

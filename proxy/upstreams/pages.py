@@ -150,7 +150,8 @@ class _PageCalls:
         headers = {**whole.headers, "x-request-id": record.request_id}
         try:
             async with AsyncExitStack() as scope:
-                yield replace(whole, headers=headers, reservation=Reservation.unlimited(), scope=scope, record=record)
+                reservation = Reservation.unlimited(whole.reservation.client)
+                yield replace(whole, headers=headers, reservation=reservation, scope=scope, record=record)
         finally:
             _add_to_record(whole.record, record)
 
