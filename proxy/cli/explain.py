@@ -22,9 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the body of a chat request; - reads standard input")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--data", action="store_true", help="keep the images' data in the report")
-    options.add(
-        parser, [*(name for name in ModelSettings.model_fields if name not in NEED_AN_ENGINE), "allow_media_host"]
-    )
+    per_model = [name for name in ModelSettings.model_fields if name not in NEED_AN_ENGINE]
+    options.add(parser, [*per_model, "allow_media_host", "allow_media_path"])
 
 
 def run(arguments: argparse.Namespace) -> None:

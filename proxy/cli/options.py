@@ -19,7 +19,7 @@ _METAVARS = {
     "engine_release": "X.Y.Z",
     "model_source": "DIR_OR_HUB_ID",
     "profile": "NAME",
-    "profiles_dir": "DIR",
+    **dict.fromkeys(("profiles_dir", "allow_media_path"), "DIR"),
     "probe": "auto|tokenize|off",
     "oversize": "resize|reject",
     "chat_template": "FILE",

@@ -60,10 +60,20 @@ def _engine_name(value: str) -> str:
     return value
 
 
+def _not_empty(value: Any) -> Any:
+    if value == "":
+        raise ValueError("expected a folder")  # An empty path would mean the working directory.
+    return value
+
+
 JsonObject = Annotated[dict[str, Any], BeforeValidator(_json_text)]
 Word = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Word], BeforeValidator(_comma_list)]
 Texts = Annotated[list[Word], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Folders = Annotated[
+    list[Annotated[Path, BeforeValidator(_not_empty)]],
+    BeforeValidator(lambda value: [value] if isinstance(value, Path) else _comma_list(value)),
+]
 Routes = Annotated[list[Annotated[str, Field(pattern=r"^/[\w/.-]+$")]], BeforeValidator(_comma_list)]
 # In the file, keys can be a mapping from their names.
 Keys = Annotated[
@@ -87,6 +97,7 @@ class ModelSettings(BaseModel):
     max_images: PositiveInt | None = Field(None, description="most images in one prompt; older ones are evicted")
     pin_images: int = Field(0, ge=0, description="how many of a conversation's first images are evicted last")
     max_image_tokens: PositiveInt | None = Field(None, description="cap on the tokens of each image")
+    shrink_low_detail: bool = Field(False, description='shrink an image that has detail: "low", whatever the engine')
     processor_kwargs: JsonObject = Field({}, description="the engine's own --mm-processor-kwargs, as JSON")
     probe: Literal["auto", "tokenize", "off"] = Field(
         "auto", description="how image costs are measured: tokenize never makes the engine generate"
@@ -148,12 +159,15 @@ class SanitizerSettings(ModelSettings):
     """All that the sanitizer goes by: a model's settings, and the limits on media."""
 
     allow_media_host: Names = Field([], description="non-public host that media URLs may name; repeatable")
+    allow_media_path: Folders = Field([], description="folder from which file: URLs may be read; repeatable")
     max_body_mib: PositiveInt = Field(128, description="largest request body, and most media fetched for one")
     max_image_mib: PositiveInt = Field(64, description="largest image, PDF, video or audio file")
     max_image_megapixels: PositiveInt = Field(120, le=178, description="largest image")
     max_media_parts: PositiveInt = Field(1024, description="most images and frames in a request")
+    max_batch_size: PositiveInt = Field(2048, description="most conversations in one batch, such as embeddings")
     max_json_depth: int = Field(128, ge=8, le=190, description="deepest JSON nesting")
     max_pdf_pages: PositiveInt = Field(32, description="most pages of a PDF or a TIFF in one prompt")
+    max_pdf_memory_mib: PositiveInt = Field(1024, description="memory of one process that draws PDF pages")
     max_split_pages: PositiveInt = Field(1000, description="most pages in a request that is split")
     fetch_timeout: PositiveFloat = Field(10, description="seconds for one media URL")
     max_redirects: int = Field(3, ge=0, description="redirects for one media URL")
@@ -212,4 +226,5 @@ FILE_ONLY = ("version", "models")
 NEED_A_RESTART = (
     *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),
     *("max_inflight_mib", "max_spool_mib", "max_queued", "max_inflight_megapixels", "cache_mib"),
+    "max_pdf_memory_mib",
 )
