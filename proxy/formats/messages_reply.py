@@ -9,6 +9,7 @@ from proxy.engines import MATCHED_STOP_FIELDS
 from proxy.formats.reply_writer import Block, Writer
 
 _ERROR_TYPES = {404: "not_found_error", 413: "request_too_large", 503: "overloaded_error"}
+_TOO_LONG = "prompt is too long"  # Agents compact their history when an error begins with these words.
 _CACHE_USAGE = {"cache_read_input_tokens": "cached_tokens", "cache_creation_input_tokens": "created_cache_tokens"}
 _DELTAS = {
     "text": ("text_delta", "text"),
@@ -19,6 +20,8 @@ _DELTAS = {
 
 def error(failure: ProxyError) -> Json:
     details = failure.body()["error"]
+    if failure.code is ErrorCode.CONTEXT_LENGTH_EXCEEDED and not failure.message.startswith(_TOO_LONG):
+        details["message"] = f"{_TOO_LONG}: {failure.message}"
     kind = _ERROR_TYPES.get(failure.status) or ("api_error" if failure.status >= 500 else details["type"])
     return {"type": "error", "error": details | {"type": kind}}
 
