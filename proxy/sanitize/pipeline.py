@@ -1,6 +1,7 @@
 """All that can happen to a request, in order, with the fix codes that each stage can report.
 
-A conversation goes through `LOAD`, `PLAN`, `RENDER` and `WRITE`. A raw prompt goes through `RAW_PROMPT` and `WRITE`.
+A conversation goes through `PREPARE`, `LOAD`, `PLAN`, `RENDER` and `WRITE`.
+A raw prompt goes through `RAW_PROMPT` and `WRITE`.
 """
 
 from proxy.core.conversation import COUNTING, GENERATING, SCORING, Route
@@ -67,8 +68,8 @@ _RECOUNT_LABELS = IoStage(counting.recount_labels, for_media=True)
 # This runs before each group of stages that shrink images, since the first may bring new sizes.
 _MEASURE_SIZES = IoStage(measuring.measure_sizes, [], "budget", for_media=True)
 
-# Settles the request's fields, and reads the bytes and headers of its media.
-LOAD: list[Stage | IoStage] = [
+# Settles the request's fields, and whether it is split.
+PREPARE: list[Stage | IoStage] = [
     *_OPENING,
     Stage(counting.refuse_huge_text, [], "budget"),
     Stage(template.choose, [Code.TEMPLATE_INJECTED, Code.TEMPLATE_SKIPPED], "template", routes=_TAKE_A_TEMPLATE),
@@ -79,6 +80,10 @@ LOAD: list[Stage | IoStage] = [
     Stage(placeholders.position_images, [Code.IMAGE_POSITIONED], "placeholders", for_media=True, routes=_TEMPLATED),
     # A request that is split ends here, and each of its pages then goes through the pipeline as a request of its own.
     IoStage(splitting.split_document, [Code.DOCUMENT_SPLIT], for_media=True),
+]
+
+# Reads the bytes and headers of the media.
+LOAD: list[Stage | IoStage] = [
     IoStage(tool_images.extract, [Code.IMAGE_EXTRACTED], "roles", routes=GENERATING | COUNTING),
     Stage(modalities.evict_unsupported, [Code.IMAGE_EVICTED, Code.AUDIO_EVICTED], "history"),
     Stage(modalities.evict_sounds, [Code.AUDIO_EVICTED], "history"),

@@ -31,6 +31,7 @@ from proxy.discovery.model_info import ModelInfo
 from proxy.engines.prompting import TemplateBehavior
 from proxy.reply.channel import ReplyRules
 from proxy.reply.coordinates import Scale
+from proxy.sanitize.split import Split
 from proxy.settings.schema import SanitizerSettings
 
 
@@ -69,6 +70,7 @@ class Plan:
     stored_scale: StoredScale | None
     page_options: PageOptions
     parsing_fixes: tuple[Fix, ...]
+    split: Split | None = None  # If it is set, each page is planned as a request of its own, and this plan ends.
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     counted_labels: list[str] | None = None  # These labels of images are in `text`, if it was counted.
     most_beside_text: int = 0  # Tools and the like take at most this many of the text's tokens.

@@ -94,6 +94,7 @@ class Sanitizer:
             plan = Plan.of(request, self.state.model, self.settings, limits)
             plan.is_long = text_size.is_long(plan)
             if not plan.is_raw_prompt:
+                await stage.run(pipeline.PREPARE, plan, resources)
                 await stage.run(pipeline.LOAD, plan, resources)
                 try:
                     await stage.run(pipeline.PLAN, plan, resources)

@@ -5,5 +5,12 @@ from proxy.sanitize import pipeline
 
 
 def test_every_fix_code_has_its_place_in_the_pipeline():
-    stages = [*pipeline.LOAD, *pipeline.PLAN, *pipeline.RENDER, *pipeline.RAW_PROMPT, *pipeline.WRITE]
+    stages = [
+        *pipeline.PREPARE,
+        *pipeline.LOAD,
+        *pipeline.PLAN,
+        *pipeline.RENDER,
+        *pipeline.RAW_PROMPT,
+        *pipeline.WRITE,
+    ]
     assert {code for stage in stages for code in stage.reports} | set(pipeline.REPLY_CODES) == set(FixCode)
