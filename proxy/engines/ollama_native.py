@@ -5,6 +5,7 @@ On its OpenAI routes, Ollama drops the oldest messages of a long prompt and then
 that, the translation here gives the same prompt, sampling options and reply as Ollama's own.
 """
 
+import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -21,6 +22,9 @@ from proxy.engines.native import NativeCall
 _OPTIONS = ("stop", "seed", "temperature", "top_p", "frequency_penalty", "presence_penalty")
 _OPENAI_DEFAULTS = {"temperature": 1.0, "top_p": 1.0}  # On the OpenAI routes they replace the model's own.
 _COMPLETION_DEFAULTS = {"frequency_penalty": 0.0, "presence_penalty": 0.0}  # On /v1/completions these do too.
+# Ollama gives up after more than 30 tokens in a row that are equal but for white space, and names no reason.
+_EQUAL_TOKENS = re.compile(r"\s{30}|\s*(\S.{0,127}?)(?:\s*\1){29}")  # It is matched against the reversed text.
+_TAIL = 4096  # characters
 
 
 def chat(request: Json) -> NativeCall:
@@ -54,24 +58,40 @@ class _Translator:
         self._id = ("chatcmpl-" if is_chat else "cmpl-") + secrets.token_hex(12)
         self._created = int(time.time())
         self._has_called_a_tool = False
+        self._tail = ""  # the end of the model's text
 
     def whole(self, reply: Json) -> Json:
-        return self._translated(reply, "chat.completion", "message") | {"usage": _usage(reply)}
+        return self._translated(reply, "chat.completion", "message", is_last=True) | {"usage": _usage(reply)}
 
     async def chunks(self, lines: AsyncIterator[Json]) -> AsyncIterator[Json]:
+        line: Json = {}
         async for line in lines:
             if line.get("error"):
                 yield line
                 return
-            chunk = self._translated(line, "chat.completion.chunk", "delta")
-            yield chunk
-            if line.get("done") and self._wants_usage:
-                yield chunk | {"choices": [], "usage": _usage(line)}
+            for chunk in self._chunks_of(line, is_last=bool(line.get("done"))):
+                yield chunk
+        if not line.get("done") and self._finish_reason(line):
+            for chunk in self._chunks_of({"model": line.get("model")}, is_last=True):
+                yield chunk
 
-    def _translated(self, reply: Json, chat_kind: str, message_key: str) -> Json:
+    def _chunks_of(self, line: Json, is_last: bool) -> Iterator[Json]:
+        chunk = self._translated(line, "chat.completion.chunk", "delta", is_last)
+        yield chunk
+        if is_last and self._wants_usage:
+            yield chunk | {"choices": [], "usage": _usage(line)}
+
+    def _finish_reason(self, last: Json) -> str | None:
+        if not last.get("done"):
+            return "repetition" if _EQUAL_TOKENS.match(self._tail[::-1]) else None
+        reason = last.get("done_reason")
+        return "tool_calls" if reason == "stop" and self._has_called_a_tool else reason
+
+    def _translated(self, reply: Json, chat_kind: str, message_key: str, is_last: bool) -> Json:
         output = {message_key: self._message(reply)} if self._is_chat else {"text": reply.get("response", "")}
-        reason = reply.get("done_reason")
-        choice = {"index": 0, **output, "finish_reason": "tool_calls" if reason and self._has_called_a_tool else reason}
+        text = reply.get("response") or dig(reply, "message", "content") or dig(reply, "message", "thinking") or ""
+        self._tail = (self._tail + text)[-_TAIL:]
+        choice = {"index": 0, **output, "finish_reason": self._finish_reason(reply) if is_last else None}
         if reply.get("logprobs"):
             choice["logprobs"] = {"content": reply["logprobs"]}
         return {

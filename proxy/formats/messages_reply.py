@@ -7,10 +7,12 @@ from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.engines import MATCHED_STOP_FIELDS
 from proxy.formats.reply_writer import Block, Writer
+from proxy.reply.endings import Ending
 
 _ERROR_TYPES = {404: "not_found_error", 413: "request_too_large", 503: "overloaded_error"}
 _TOO_LONG = "prompt is too long"  # Agents compact their history when an error begins with these words.
 _CACHE_USAGE = {"cache_read_input_tokens": "cached_tokens", "cache_creation_input_tokens": "created_cache_tokens"}
+_EARLY_STOPS = {Ending.CUT: "max_tokens", Ending.FILTERED: "refusal"}
 _DELTAS = {
     "text": ("text_delta", "text"),
     "reasoning": ("thinking_delta", "thinking"),
@@ -36,6 +38,8 @@ def token_count(tokens: int, with_context_management: bool) -> Json:
 class MessagesWriter(Writer):
     """Writes a chat completion as a message of the Messages API, or as its events."""
 
+    endings = (Ending.COMPLETE, *_EARLY_STOPS)
+
     def __init__(self, request: Json) -> None:
         super().__init__()
         self._stops = request.get("stop_sequences") or []
@@ -57,7 +61,7 @@ class MessagesWriter(Writer):
         yield {"type": "content_block_stop", "index": block.index}
 
     def on_end(self) -> Iterator[Json]:
-        yield {"type": "message_delta", "delta": self._ending(), "usage": self._usage(), **self.pages}
+        yield {"type": "message_delta", "delta": self._stop(), "usage": self._usage(), **self.pages}
         yield {"type": "message_stop"}
 
     def on_error(self, failure: ProxyError) -> Iterator[Json]:
@@ -66,12 +70,12 @@ class MessagesWriter(Writer):
     def result(self) -> Json:
         message = {"id": f"msg_{self.id}", "type": "message", "role": "assistant", "model": self.model}
         content = list(map(self._content, self.blocks)) or [{"type": "text", "text": ""}]
-        return message | {"content": content, **self._ending(), "usage": self._usage(), **self.pages}
+        return message | {"content": content, **self._stop(), "usage": self._usage(), **self.pages}
 
-    def _ending(self) -> Json:
+    def _stop(self) -> Json:
         matched = next(filter(None, map(self.last_choice.get, MATCHED_STOP_FIELDS)), None)
-        if self.last_choice.get("finish_reason") == "length":
-            reason = "max_tokens"
+        if self.ending is not Ending.COMPLETE:
+            reason = _EARLY_STOPS.get(self.ending)
         elif any(block.kind == "call" for block in self.blocks):
             reason = "tool_use"
         else:
@@ -97,7 +101,7 @@ class MessagesWriter(Writer):
         try:
             arguments = {**json.loads(block.text or "{}")}
         except (ValueError, TypeError):
-            if self.last_choice.get("finish_reason") != "length":
+            if self.ending is Ending.COMPLETE:
                 raise ProxyError(ErrorCode.ENGINE_ERROR, "The model's tool call is not a JSON object.") from None
             arguments = {}  # stop_reason says that it was cut off
         return {"type": "tool_use", "id": block.call_id, "name": block.name, "input": arguments}

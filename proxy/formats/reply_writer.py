@@ -1,9 +1,9 @@
 """A chat reply as a run of blocks (reasoning, text, calls), which is how the other formats think of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic_core import from_json, to_json
 
@@ -12,6 +12,7 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.page_options import FIELD
 from proxy.reply import events
 from proxy.reply.channel import CUT_FIELD
+from proxy.reply.endings import Ending, ending_of
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Block:
 
 class Writer(ABC):
     """Writes one reply. Subclasses give the events for each step, and the whole."""
+
+    endings: ClassVar[Collection[Ending]]  # The format can tell these to a client.
 
     def __init__(self) -> None:
         self.blocks: list[Block] = []
@@ -59,9 +62,23 @@ class Writer(ABC):
     def cut(self) -> Json:
         return {CUT_FIELD: self.last_choice[CUT_FIELD]} if CUT_FIELD in self.last_choice else {}
 
+    @property
+    def ending(self) -> Ending:
+        return ending_of(self.last_choice.get("finish_reason"))
+
+    def failure(self) -> ProxyError | None:
+        """The error that takes the place of an ending for which the format has no word."""
+        if self.ending not in self.endings:
+            reason = self.last_choice.get("finish_reason")
+            told = f"the finish reason is {reason!r}" if reason else "it gave no finish reason"
+            return ProxyError(ErrorCode.ENGINE_ERROR, f"The engine did not complete its answer: {told}.")
+        return None
+
     def whole(self, content: bytes) -> bytes:
         for _ in self._take(from_json(content)):
             pass
+        if failure := self.failure():
+            raise failure
         return to_json(self.result())
 
     async def stream(self, chat: AsyncIterator[bytes], prompt_tokens: int) -> AsyncIterator[bytes]:
@@ -73,9 +90,7 @@ class Writer(ABC):
                 if not (data := events.data_of(event)):
                     out.append(event + b"\n\n")
                 elif data == events.DONE:
-                    out += map(
-                        events.named, [*(self.on_block_end(self.blocks[-1]) if self.blocks else ()), *self.on_end()]
-                    )
+                    out += map(events.named, self._end())
                 elif error := (chunk := from_json(data)).get("error"):
                     failure = ProxyError(ErrorCode(error["code"]), error["message"], error["param"])
                     yield b"".join([*out, *map(events.named, self.on_error(failure))])
@@ -83,6 +98,14 @@ class Writer(ABC):
                 else:
                     out += map(events.named, self._take(chunk))
             yield b"".join(out)
+
+    def _end(self) -> Iterator[Json]:
+        if failure := self.failure():  # The open block stays open, so that no client runs half a tool call.
+            yield from self.on_error(failure)
+            return
+        if self.blocks:
+            yield from self.on_block_end(self.blocks[-1])
+        yield from self.on_end()
 
     def _take(self, chunk: Json) -> Iterator[Json]:
         self.usage = chunk.get("usage") or self.usage
@@ -118,9 +141,9 @@ class Writer(ABC):
             yield from self._grow(self._calls[index], function["arguments"])
 
     def _open(self, block: Block) -> Iterator[Json]:
-        if self.blocks:
-            yield from self.on_block_end(self.blocks[-1])
         self.blocks.append(block)
+        if block.index > 0:
+            yield from self.on_block_end(self.blocks[-2])
         yield from self.on_block_start(block)
 
     def _grow(self, block: Block, piece: str) -> Iterator[Json]:

@@ -10,6 +10,7 @@ from proxy.core.json_values import dig
 from proxy.engines.responses import flat_name
 from proxy.formats import responses
 from proxy.formats.reply_writer import Block, Writer
+from proxy.reply.endings import Ending
 
 _ECHOED: Json = {
     **dict.fromkeys(("instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "text", "top_p")),
@@ -17,6 +18,7 @@ _ECHOED: Json = {
     "tool_choice": "auto",
     "tools": [],
 }
+_INCOMPLETE = {Ending.CUT: "max_output_tokens", Ending.FILTERED: "content_filter", Ending.UNKNOWN: None}
 _EVENTS = {
     "text": "response.output_text",
     "reasoning": "response.reasoning_text",
@@ -26,6 +28,8 @@ _EVENTS = {
 
 class ResponsesWriter(Writer):
     """Writes a chat completion as a response of the Responses API, or as its events."""
+
+    endings = (Ending.COMPLETE, *_INCOMPLETE)
 
     def __init__(self, request: Json) -> None:
         super().__init__()
@@ -39,7 +43,7 @@ class ResponsesWriter(Writer):
         self._numbers = count()
 
     def on_start(self) -> Iterator[Json]:
-        response = self.result() | {"status": "in_progress", "usage": None}
+        response = self.result() | {"status": "in_progress", "incomplete_details": None, "usage": None}
         yield self._event("response.created", response=response)
         yield self._event("response.in_progress", response=response)
 
@@ -78,7 +82,7 @@ class ResponsesWriter(Writer):
             "model": self.model,
             "status": self._status,
             "error": None,
-            "incomplete_details": {"reason": "max_output_tokens"} if self._status == "incomplete" else None,
+            "incomplete_details": {"reason": _INCOMPLETE[self.ending]} if self.ending in _INCOMPLETE else None,
             "output": list(map(self._item, self.blocks)),
             "store": False,
             "usage": {
@@ -97,7 +101,7 @@ class ResponsesWriter(Writer):
 
     @property
     def _status(self) -> str:
-        return "incomplete" if self.last_choice.get("finish_reason") == "length" else "completed"
+        return "completed" if self.ending is Ending.COMPLETE else "incomplete"
 
     def _item(self, block: Block) -> Json:
         item = {

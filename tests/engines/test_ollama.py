@@ -1,5 +1,6 @@
 """Ollama's dialect on a stand-in, for what the real one in `tests/real` cannot be made to do."""
 
+import asyncio
 import base64
 import json
 import struct
@@ -9,6 +10,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from proxy.engines import ollama_native
 from tests.support.engine import completion, events_of, streamed_text
 from tests.support.requests import calling, error_of, image, said, tool_call, user
 from tests.support.servers import serving, wait_for
@@ -87,6 +89,44 @@ def test_a_stream_that_breaks_off_or_fails_ends_with_an_error(ollama, proxy):
     assert streamed_text(proxy.chat(user("Hi"), stream=True)) == "Red"
     for ollama.lines, reason in (([WORD], "ended before"), ([WORD, {"error": "the runner died"}], "the runner died")):
         assert reason in events_of(proxy.chat(user("Hi"), stream=True))[-1]["error"]["message"]
+
+
+def saying(text="", **fields):
+    return WORD | {"message": {"role": "assistant", "content": text, **fields}}
+
+
+CALL = saying(tool_calls=[{"function": {"name": "f", "arguments": {}}}])
+
+
+@pytest.mark.parametrize(
+    ("lines", "reasons"),
+    [
+        ([WORD], []),
+        ([CALL], []),
+        ([WORD | {"done_reason": "stop"}], []),
+        ([WORD, END | {"done_reason": None}], []),
+        ([CALL, END], ["tool_calls"]),
+        ([CALL, END | {"done_reason": "length"}], ["length"]),
+        ([WORD, *[saying(" .")] * 31], ["repetition"]),
+        ([WORD, *[saying("\n")] * 31], ["repetition"]),
+        ([WORD, *[saying(" .")] * 9], []),
+    ],
+)
+def test_only_an_answer_that_ollama_finished_has_a_true_end(lines, reasons):
+    async def arriving():
+        for line in lines:
+            yield line
+
+    def translator():
+        return ollama_native.chat({"messages": []}).translator
+
+    async def chunks():
+        return [chunk async for chunk in translator().chunks(arriving())]
+
+    text = "".join(line["message"]["content"] for line in lines)
+    whole = lines[-1] | {"message": lines[0]["message"] | {"content": text}}
+    for replies in ([translator().whole(whole)], asyncio.run(chunks())):
+        assert [reason for reply in replies if (reason := reply["choices"][0]["finish_reason"])] == reasons
 
 
 def test_a_model_that_could_not_be_loaded_is_discovered_at_the_next_request(ollama, proxy):
