@@ -2,6 +2,7 @@ from random import Random
 
 import pytest
 
+from benchmarks import repetitive
 from proxy.reply.loops import LoopDetector
 from tests.support.engine import chunk, completion, events_of, stream, streamed_text
 from tests.support.requests import tool_call, user
@@ -23,14 +24,14 @@ LOOP = [chunk("It shows "), *[chunk("a cat and " * 50)] * 12]
     [
         ("." * 4000, True),
         ("x" + "ab" * 2000, True),
-        (CONTENTS[:200] * 20, True),
+        (PROSE[:200] * 20, True),
         ("x" + "." * 3999, False),
         (CONTENTS, False),
         (f"Form\n{ROWS}" * 9, False),
         (WIDE_ROW * 80, False),
         (PROSE, False),
         (PROSE[:1500] * 4 + PROSE[-9000:], False),
-        ("".join(f"{PARAGRAPH}{n}" for n in range(99)), False),
+        ("".join(f"{PARAGRAPH}{n}" for n in range(80)), False),
     ],
     ids=[
         "one character",
@@ -60,6 +61,47 @@ def test_a_long_unit_is_cut_after_fewer_repeats(opening, unit, cut_after):
     detector = LoopDetector(4000)
     cut = next(count for count, character in enumerate(opening + unit * 99, 1) if detector.feed(character))
     assert cut == len(opening) + cut_after
+
+
+def cut_at(text, piece=4):
+    detector = LoopDetector(4000)
+    return next((end for end in range(piece, len(text) + piece, piece) if detector.feed(text[end - piece : end])), None)
+
+
+@pytest.mark.parametrize("text", [pytest.param(text, id=name) for name, text in repetitive.texts().items()])
+def test_text_that_is_repetitive_by_nature_is_never_cut(text):
+    assert [cut_at(text, piece) for piece in (3, 50, len(text))] == [None] * 3
+
+
+@pytest.mark.parametrize("row", ["<ecel>" * 9 + "<nl>", "|   " * 9 + "|\n", "Name: ________ Signature: ________\n"])
+def test_blank_rows_are_cut_once_no_page_could_hold_them(row):
+    assert cut_at(row * 500, piece=1) == 150 * len(row)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "cut_after"),
+    [
+        (lambda n: f"Step {n}: I click the Save button again. ", 8000),
+        (lambda n: f"At {n // 4}:{n % 4 * 15:02}, the man walks across the room.\n", 8000),
+        (lambda n: f"[{n // 30:02}:{n % 30 * 2:02}] Frame {n} shows 2 red cars.\n", 8000),
+        (lambda n: f"From {n / 2} to {n / 2 + 0.5} seconds the dog is running. ", 8000),
+        (lambda n: f"There are {999 - n} bottles left on the wall. ", 8000),
+        (lambda n: f"第{n}步先点击保存按钮然后等待页面加载。", 8000),
+        (lambda n: f"{n}. {PARAGRAPH[:87]}.\n", 14_000),
+        (lambda n: f"Attempt {n}. {PARAGRAPH}", 20_000),
+    ],
+    ids=["a counter", "a time", "both", "seconds", "a countdown", "Chinese", "a long sentence", "a paragraph"],
+)
+@pytest.mark.parametrize("opening", ["", PROSE[:9777] + " 7 days. "], ids=["at once", "later"])
+def test_a_sentence_that_repeats_with_a_counter_is_cut_at_a_higher_threshold(opening, sentence, cut_after):
+    cut = cut_at(opening + "".join(map(sentence, range(900)))) - len(opening)
+    assert cut_after - 300 <= cut <= cut_after + 700
+
+
+def test_a_counted_sentence_that_the_model_has_left_behind_is_no_loop():
+    assert (
+        cut_at(PROSE[:9000] + "".join(f"Step {n}: I click the Save button again. " for n in range(90)) + PROSE) is None
+    )
 
 
 def test_a_looping_stream_is_cut_and_the_upstream_closed(start):
