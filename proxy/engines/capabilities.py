@@ -73,7 +73,9 @@ class Capabilities:
     counts_prompts: bool = False  # Its /tokenize gives the true size of a chat prompt, images included.
     lists_adapters: bool = True  # Otherwise every name that it lists is taken for its first model.
     refuses_unlisted_names: bool = False  # It does so for completions, although it may tokenize under any name.
+    serves_adapters: bool = False  # A name that it does not list may then be that of an adapter that is not loaded.
     health_route: str = "/health"
+    key_route: str = "/v1/models"  # If it wants a key, it wants one for this.
     probes_are_costly: bool = False  # It can count an image only by encoding it, and often on a small machine.
     queues_queries: bool = False  # An engine query can wait for a model to load, or behind other clients' replies.
 

@@ -42,6 +42,7 @@ class LlamaCpp(Dialect):
             prefill=Prefill.AUTOMATIC,
             field_aliases={"n_predict": "max_tokens", "n_cmpl": "n"},
             queues_queries=True,
+            key_route="/props",
             limit_errors=(
                 *((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
                 (Limit.SOUNDS, "audio input is not supported - hint: "),

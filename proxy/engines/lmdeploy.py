@@ -54,6 +54,7 @@ class LMDeploy(Dialect):
                 **dict.fromkeys(("migration_request", "with_cache", "preserve_cache"), CACHE_FIELD),
             },
             lists_adapters=False,
+            serves_adapters=True,
             refuses_unlisted_names=True,
             media_errors=(r"Request preprocessing failed\.\Z", r"LMDeploy failed: in prompt processing error"),
             limit_errors=(

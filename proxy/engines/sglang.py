@@ -53,6 +53,7 @@ class SgLang(Dialect):
             prefill=Prefill.BY_FIELD,
             refused_fields={"session_params": CACHE_FIELD},
             streams_usage=False,  # It can be asked to, but leaves the usage out of the first chunk.
+            serves_adapters=True,
             health_route="/ready",  # Its /health can generate a token.
             limit_errors=(
                 *((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),

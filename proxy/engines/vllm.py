@@ -54,6 +54,7 @@ class Vllm(Dialect):
             tool_arguments=ToolArguments.JSON if parses_arguments else ToolArguments.UNKNOWN,
             follows_edit_lists=not self.is_before("0.35"),
             streams_usage=True,
+            serves_adapters=True,
             counts_prompts=not self.is_before("0.35"),
             survives_overflow=not self.is_before("0.11"),  # Until then, some models run on the V0 engine.
             limit_errors=vllm_errors.LIMIT_ERRORS,

@@ -125,6 +125,7 @@ class ModelSettings(BaseModel):
     )
     observe_only: bool = Field(False, description="forward requests unchanged, and report what would be fixed")
     engine_timeout: PositiveFloat = Field(3600, description="seconds that the engine may stay silent")
+    health_timeout: PositiveFloat = Field(9, description="seconds without any sign of life that mean a frozen engine")
     upstream_api_key: Word | None = Field(None, repr=False, description="key to send to the engine")
     allow_client_template: bool = Field(False, description="forward a client's own chat_template")
     allow_image_uuid: bool = Field(False, description="forward a client's image uuid, vLLM's shared cache key")
@@ -221,7 +222,7 @@ class Settings(SanitizerSettings):
         return self.model_copy(update={name: getattr(entry, name) for name in overridden})
 
 
-NEED_AN_ENGINE = ("split_concurrency", "observe_only", "probe", "engine_timeout", "upstream_api_key")
+NEED_AN_ENGINE = ("split_concurrency", "observe_only", "probe", "engine_timeout", "health_timeout", "upstream_api_key")
 FILE_ONLY = ("version", "models")
 NEED_A_RESTART = (
     *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),
