@@ -7,6 +7,7 @@ from itertools import pairwise
 
 _LEAST_REPEATS = 5
 _MOST_ROWS = 150  # No page or screen has this many.
+_SHORTEST_ROW = 20  # characters
 _FEWEST_LETTERS = 8  # A unit with fewer different letters says no more than "N/A" or "Yes No".
 _MOST_NUMBERS = 16  # in one sentence
 _REGULAR_SHARE = (
@@ -69,7 +70,7 @@ class LoopDetector:
             range(len(text)), True, key=lambda last: not text.startswith(text[: last + 1], unit)
         )
         needed = max(self._length, _LEAST_REPEATS * unit)
-        if filled >= needed and _is_blank(text[:unit][::-1]):
+        if filled >= needed and unit >= _SHORTEST_ROW and _is_blank(text[:unit][::-1]):
             needed = max(needed, self._more_than_a_page(unit))
         return min(needed - filled, longest_wait)
 
