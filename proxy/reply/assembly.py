@@ -5,40 +5,83 @@ from typing import Any
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.engines.plain_reply import PlainReply
 from proxy.reply import events
 
 _GROWING = {"content", "text", "reasoning", "reasoning_content", "refusal", "arguments"}
+_INDEXED = {"choices", "tool_calls"}
+_TOTALS = {"usage", "timings"}  # Each replaces the one before it.
+_OPENAI = PlainReply()
 
 
-async def assembled(stream: AsyncIterator[bytes]) -> Json:
-    whole: Json = {}
+class _Pieces(list[str]):
+    """A text that is still growing. To join it once takes linear time, and to add to a string does not."""
+
+
+class _ByIndex(dict[int, Json]):
+    """The choices or the tool calls so far."""
+
+
+async def assembled(stream: AsyncIterator[bytes], form: PlainReply = _OPENAI) -> Json:
+    """Returns the reply in the `form` that the engine would have given it."""
+    gathered: Json = {"choices": _ByIndex()}
     async for chunk in events.parsed(stream):
         if error := chunk.get("error"):
             raise ProxyError(ErrorCode(error["code"]), error["message"], error["param"])
-        _merge(whole, chunk)
-    for choice in whole.get("choices", ()):
+        _merge(gathered, chunk)
+    whole: Json = _finished(gathered)
+    whole["object"] = str(whole.get("object", "")).removesuffix(".chunk")
+    for choice in whole["choices"]:
         if "delta" in choice:
-            choice["message"] = message = {"role": "assistant", "content": None, **choice.pop("delta")}
-            for call in message.get("tool_calls") or ():
-                call.pop("index", None)
-    whole["choices"] = sorted(whole.get("choices", ()), key=lambda choice: choice.get("index", 0))
-    return whole | {"object": str(whole.get("object", "")).removesuffix(".chunk")}
+            choice["message"] = _message(choice.pop("delta"), form)
+    for path in form.completion_nulls if whole["object"] == "text_completion" else form.chat_nulls:
+        _add_null(whole, *path.split("."))
+    return whole
 
 
 def _merge(whole: Json, piece: Json) -> None:
     for key, new in piece.items():
         old: Any = whole.get(key)
-        if old is None or key == "usage":
-            whole[key] = old if new is None else new
-        elif isinstance(old, dict) and isinstance(new, dict):
-            _merge(old, new)
-        elif key in ("choices", "tool_calls"):
-            for item in new or ():
-                if same := next((each for each in old if each.get("index") == item.get("index")), None):
-                    _merge(same, item)
-                else:
-                    old.append(item)
-        elif (isinstance(old, list) or key in _GROWING) and type(new) is type(old):
-            whole[key] += new
-        elif new:
+        if key in _INDEXED and isinstance(new, list):
+            whole[key] = items = old or _ByIndex()
+            for position, item in enumerate(new):
+                _merge(items.setdefault(item.get("index", position), {}), item)
+        elif key in _GROWING and isinstance(new, str):
+            whole[key] = pieces = old or _Pieces()
+            pieces.append(new)
+        elif isinstance(new, dict) and key not in _TOTALS:
+            whole[key] = old or {}
+            _merge(whole[key], new)
+        elif isinstance(new, list) and isinstance(old, list):
+            old.extend(new)
+        elif new or old is None:
             whole[key] = new
+
+
+def _finished(value: Any) -> Any:
+    if isinstance(value, _Pieces):
+        return "".join(value)
+    if isinstance(value, _ByIndex):
+        return [_finished(value[index]) for index in sorted(value)]
+    if isinstance(value, dict):
+        return {key: _finished(each) for key, each in value.items()}
+    return value
+
+
+def _message(delta: Json, form: PlainReply) -> Json:
+    message = {"role": "assistant", **delta}
+    if not message.get("content"):
+        has_more = any(map(message.get, ("reasoning", "reasoning_content", "tool_calls")))
+        message["content"] = form.empty_content_beside_more if has_more else form.empty_content
+    if not form.numbers_tool_calls:
+        for call in message.get("tool_calls") or ():
+            call.pop("index", None)
+    return message
+
+
+def _add_null(value: Any, name: str, *deeper: str) -> None:
+    for each in value if isinstance(value, list) else [value]:
+        if not deeper:
+            each.setdefault(name, None)
+        elif each.get(name):
+            _add_null(each[name], *deeper)
