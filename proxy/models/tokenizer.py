@@ -1,8 +1,19 @@
 """The model's own tokenizer, where its files have one."""
 
+import threading
+from collections.abc import Callable, Hashable
+from weakref import WeakValueDictionary
+
+from blake3 import blake3
 from tokenizers import Tokenizer
 
 from proxy.models.files import ModelFiles
+
+_loading = threading.Lock()
+_by_digest: WeakValueDictionary[bytes, "LocalTokenizer"] = WeakValueDictionary()
+_latest: dict[
+    Hashable, "LocalTokenizer"
+] = {}  # It keeps each source's tokenizer while a reload has no replica using it.
 
 
 class LocalTokenizer:
@@ -25,7 +36,20 @@ def load(files: ModelFiles) -> LocalTokenizer | None:
     """Loads `tokenizer.json` only. Other forms need remote code, or load as an empty vocabulary when incomplete."""
     if files.folder is None:
         return None
+    path = files.folder / "tokenizer.json"
     try:
-        return LocalTokenizer(Tokenizer.from_file(str(files.folder / "tokenizer.json")))
+        content = path.read_bytes()
+        return shared(path, content, lambda: LocalTokenizer(Tokenizer.from_buffer(content)))
     except Exception:  # The library raises nothing more specific.
         return None
+
+
+def shared(source: Hashable, content: bytes, build: Callable[[], LocalTokenizer]) -> LocalTokenizer:
+    """Returns the process's one tokenizer for this content, and builds it if there is none.
+
+    A large tokenizer takes a hundred megabytes. Building it holds the GIL, which stops every stream for half a second.
+    """
+    digest = blake3(content).digest()
+    with _loading:
+        _latest[source] = _by_digest[digest] = _by_digest.get(digest) or build()
+        return _latest[source]
