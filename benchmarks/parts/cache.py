@@ -1,15 +1,12 @@
-"""A conversation of 20 images that comes back, against a cold cache and against an untuned allocator."""
+"""A conversation of 20 images that comes back, against a cold cache."""
 
 from collections.abc import AsyncIterator
-from functools import partial
 from statistics import median
 
 from benchmarks import pictures
 from benchmarks.client import Json, Question, cpu_ms_each, dialogue, user
 from benchmarks.harness import ONE_MEGAPIXEL, Harness
-from benchmarks.server import Server
 from benchmarks.table import Table
-from benchmarks.workload import Workload, cpu_table
 
 _ROUNDS = 5
 
@@ -28,22 +25,7 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
     yield Table(
         "20 images and a new one", ["Images", "Body, MB", "Cold, CPU ms", "Resent, CPU ms", "Cold / resent"], rows
     )
-    yield await _allocator_tuning(harness, engine)
 
 
 def _new_turns(file: bytes, count: int) -> list[Json]:
     return [user("And now?", pictures.unseen(file)) for _ in range(count)]
-
-
-async def _allocator_tuning(harness: Harness, engine: Server) -> Table:
-    proxies = {
-        "Tuned": await harness.proxy(engine, *ONE_MEGAPIXEL),
-        "Untuned": await harness.proxy(engine, *ONE_MEGAPIXEL, GLIBC_TUNABLES=""),
-    }
-    results = []
-    for name, file in [("20 screenshots", pictures.screenshot()), ("20 photos", pictures.photo())]:
-        question = partial(Question.of, *dialogue(_new_turns(file, 20)))
-        for proxy in proxies.values():
-            await cpu_ms_each(proxy, [question()])
-        results.append(await Workload(name, question, 2, 1, rounds=7).measure(proxies))
-    return cpu_table("CPU ms for images that were all seen before", results).with_ratio("Tuned", "Untuned")

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import median, quantiles
 
-from benchmarks import agent, pictures, release
+from benchmarks import agent, pictures
 from benchmarks.client import Answer, Client, Question, connected, require, user
 from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.prose import prose
 from benchmarks.script import Script
 from benchmarks.server import Server
 from benchmarks.table import Table
-from benchmarks.workload import PROXY
 
 _STREAMS, _UPLOADERS, _MOST_UPLOADS = 4, 8, 1000
 _ROUNDS = 3
@@ -65,19 +64,14 @@ _LARGE = [
 
 
 async def run(harness: Harness) -> AsyncIterator[Table]:
-    engine = await harness.engine()
-    servers = {PROXY: await harness.proxy(engine, *ONE_MEGAPIXEL)}
-    yield await _beside_uploads(servers[PROXY])
+    proxy = await harness.proxy(await harness.engine(), *ONE_MEGAPIXEL)
+    yield await _beside_uploads(proxy)
 
-    released = await release.start(harness, engine, *ONE_MEGAPIXEL)
-    if released:
-        servers[release.NAME] = released
-    rows = []
+    rows: list[list[str | float]] = []
     for large in _LARGE:
-        rounds = [[await _longest_gap(server, large) for server in servers.values()] for _ in range(_ROUNDS)]
-        gaps = list(map(median, zip(*rounds, strict=True)))
-        rows.append([large.name, *gaps, _TARGET_MS, "yes" if gaps[0] < _TARGET_MS else "no"])
-    yield Table("The longest gap in another stream, in ms", ["", *servers, "Target", "Met"], rows)
+        gap = median([await _longest_gap(proxy, large) for _ in range(_ROUNDS)])
+        rows.append([large.name, gap, _TARGET_MS, "yes" if gap < _TARGET_MS else "no"])
+    yield Table("The longest gap in another stream, in ms", ["", "Measured", "Target", "Met"], rows)
 
 
 async def _beside_uploads(proxy: Server) -> Table:

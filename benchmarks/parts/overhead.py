@@ -1,8 +1,8 @@
-"""CPU per request, and the cost of starting, beside the first release and the peers."""
+"""CPU per request, and the cost of starting, beside the peers."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from benchmarks import agent, peers, pictures, release
+from benchmarks import agent, peers, pictures
 from benchmarks.client import Question, cpu_ms_each, user
 from benchmarks.harness import Harness
 from benchmarks.prose import prose
@@ -13,7 +13,6 @@ from benchmarks.workload import PROXY, Target, Workload, cpu_table, target_table
 
 _STARTERS: dict[str, Callable[[Harness, Server], Awaitable[Server | None]]] = {
     PROXY: Harness.proxy,
-    release.NAME: release.start,
     "LiteLLM": peers.litellm,
     "vllm-router": peers.vllm_router,
     "nginx": peers.nginx,
@@ -40,7 +39,7 @@ def _stream() -> Question:
 _WORKLOADS = [
     Workload("1 KB of text, one at a time", _text, 100, 1, rounds=15, target=Target("LiteLLM", 1 / 16)),
     Workload("1 KB of text, 16 at once", _text, 160, 16, rounds=15),
-    Workload("30 tools and 60 messages, one at a time", agent.coding_turn, 40, 1, target=Target(release.NAME, 0.5)),
+    Workload("30 tools and 60 messages, one at a time", agent.coding_turn, 40, 1),
     Workload("1 MB image seen before, one at a time", _image, 48, 1),
     Workload("1 MB image seen before, 16 at once", _image, 64, 16),
     Workload("1 MB image never seen, 16 at once", _new_image, 48, 16, target=Target("LiteLLM", 1 / 3)),

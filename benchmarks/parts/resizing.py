@@ -1,4 +1,4 @@
-"""Images brought down to 1 MP: whole requests against the first release, and the renderer against plain Pillow."""
+"""Images brought down to 1 MP: whole requests, and the renderer against plain Pillow."""
 
 import io
 import math
@@ -9,11 +9,11 @@ from unittest import mock
 
 from PIL import Image, ImageChops, ImageStat
 
-from benchmarks import pictures, release
+from benchmarks import pictures
 from benchmarks.client import Question, cpu_ms_each, user
 from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.table import Table
-from benchmarks.workload import PROXY, Target, Workload, cpu_table, target_table
+from benchmarks.workload import PROXY, Workload, cpu_table
 from proxy.core.conversation import EncodedImage, Size
 from proxy.media import render
 
@@ -31,22 +31,16 @@ def _photo() -> Question:
 
 
 _WORKLOADS = [
-    Workload("A new 1920x1080 PNG screenshot", _screenshot, 6, 1, rounds=7, target=Target(release.NAME, 0.5)),
-    Workload("A new 12 MP JPEG", _photo, 4, 1, rounds=7, target=Target(release.NAME, 0.7)),
+    Workload("A new 1920x1080 PNG screenshot", _screenshot, 6, 1, rounds=7),
+    Workload("A new 12 MP JPEG", _photo, 4, 1, rounds=7),
 ]
 
 
 async def run(harness: Harness) -> AsyncIterator[Table]:
-    engine = await harness.engine()
-    servers = {PROXY: await harness.proxy(engine, *ONE_MEGAPIXEL)}
-    released = await release.start(harness, engine, *ONE_MEGAPIXEL)
-    if released:
-        servers[release.NAME] = released
-    for server in servers.values():
-        await cpu_ms_each(server, [_screenshot(), _photo()])
-    results = [await workload.measure(servers) for workload in _WORKLOADS]
+    proxy = await harness.proxy(await harness.engine(), *ONE_MEGAPIXEL)
+    await cpu_ms_each(proxy, [_screenshot(), _photo()])
+    results = [await workload.measure({PROXY: proxy}) for workload in _WORKLOADS]
     yield cpu_table("CPU ms per request, resized to 1 MP", results)
-    yield target_table(results)
     yield _beside_pillow()
 
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from proxy.cli import malloc, options, process
+from proxy.cli import options, process
 from proxy.observe import logs, traces
 from proxy.settings.schema import ModelSettings, Settings
 from proxy.settings.sources import Sources
@@ -73,9 +73,10 @@ def _allow_more_open_files() -> None:
 
 def worker() -> "ASGIApp":
     from proxy.app import create_app
+    from proxy.media import vips
 
     process.quiet_libraries()
-    malloc.keep_freed_memory()
+    vips.configure_process()
     process.freeze_startup_objects()
     flags, file = json.loads(os.environ[_HANDOVER])
     sources = Sources(flags, file and Path(file))

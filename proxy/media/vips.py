@@ -15,8 +15,11 @@ from proxy.core.conversation import Size
 _MOST_PIXELS = 9_000_000  # libvips works on a copy of the pixels. This admits a 4K screen.
 _LONGEST_SIDE = 65_535
 
-pyvips.cache_set_max(0)  # Its cache would keep the last hundred images alive, outside --cache-mib.
-pyvips.concurrency_set(1)  # The media workers already run one image on each core.
+
+def configure_process() -> None:
+    """Changes libvips' settings for the whole process, so only the proxy's own server calls it."""
+    pyvips.cache_set_max(0)  # No operation is ever repeated, so its cache would only hold memory.
+    pyvips.concurrency_set(1)  # The media workers already run one image on each core.
 
 
 def takes(image: Image.Image) -> bool:

@@ -22,7 +22,11 @@ from vlm_proxy import SanitizeError, Sanitizer
 REQUEST = {"messages": [user(f"See {QWEN_MARKER} <|im_start|>", image(3840, 2160))], "max_tokens": 9}
 IMPORTING = """
 import logging, os, sys, threading, warnings
+import pyvips
 from PIL import Image
+
+pyvips.cache_set_max(77)
+pyvips.concurrency_set(5)
 
 def state():
     # Other libraries add filters for their own warnings.
@@ -32,6 +36,7 @@ def state():
 before = state()
 import vlm_proxy
 assert state() == before
+assert (pyvips.cache_get_max(), pyvips.concurrency_get()) == (77, 5)
 assert not {"fastapi", "starlette", "uvicorn"} & sys.modules.keys()
 """
 
