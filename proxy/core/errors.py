@@ -17,6 +17,7 @@ class ErrorCode(StrEnum):
     IMAGE_ILLEGIBLE = auto()
     TOO_MANY_IMAGES = auto()
     CONTEXT_LENGTH_EXCEEDED = auto()
+    COORDINATES_AMBIGUOUS = auto()
     CHAT_TEMPLATE_MISSING = auto()
     INVALID_API_KEY = auto()
     NOT_FOUND = auto()
@@ -49,17 +50,37 @@ _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit
 class ProxyError(Exception):
     """A refusal or failure. `param` is the path of the part at fault, such as `messages[2].content[1]`."""
 
-    def __init__(self, code: ErrorCode, message: str, param: str | None = None, *, status: int | None = None) -> None:
+    def __init__(
+        self,
+        code: ErrorCode,
+        message: str,
+        param: str | None = None,
+        *,
+        status: int | None = None,
+        is_by_setting: bool = False,
+        is_transient: bool = False,
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.param = param
         self.retry_after: str | None = None
         self.status = status or _STATUS.get(code, 400)
+        self.is_by_setting = is_by_setting  # The operator can mend it, with the flag that the message names.
+        self.is_transient = is_transient  # The same file may pass the next time, so this error is not cached.
 
     def at(self, param: str) -> "ProxyError":
         """Returns the same error, attributed to one part of the request."""
-        return ProxyError(self.code, f"{param}: {self.message}", param, status=self.status)
+        error = self.copy()
+        error.message, error.param = f"{param}: {self.message}", param
+        error.args = (error.message,)
+        return error
+
+    def copy(self) -> "ProxyError":
+        """Returns the same error without its traceback."""
+        error = ProxyError(self.code, self.message)
+        vars(error).update(vars(self))
+        return error
 
     def without_frames(self) -> "ProxyError":
         """Drops the traceback, so that an error that is kept does not keep the request's body in memory."""

@@ -6,4 +6,5 @@ colours must change. A PDF becomes one image for each page, and a video becomes 
 
 `RequestMedia` does both steps for one request. `MediaServices` holds what all requests share: the `Fetcher`, which
 refuses private addresses, and the `MediaWorkers`, which run the work on threads and cache its results.
+Clients take turns at those threads through a `FairQueue`.
 """

@@ -1,4 +1,4 @@
-"""A cache that keeps most of its worth when what is in use no longer fits.
+"""A cache that still mostly hits when slightly more is in use than fits in it.
 
 Conversations resend their images in a cycle. If the cycle is one image too long, plain LRU evicts each image just
 before it is asked for again, and never hits. Here an entry that comes back after its eviction displaces only entries

@@ -59,7 +59,7 @@ def foreign_profile(image: Image.Image) -> ImageCms.ImageCmsProfile | None:
 
 
 def _background(image: Image.Image, alpha: Image.Image) -> str:
-    """White, unless it would hide the content. What a background can hide is the content's outline."""
+    """Chooses white, unless the edge of the content is so light that it would vanish against white."""
     levels = alpha.histogram()
     most_opaque = max(level for level, count in enumerate(levels) if count)
     threshold = most_opaque // 2
@@ -70,7 +70,7 @@ def _background(image: Image.Image, alpha: Image.Image) -> str:
     outline = image.convert("L").histogram(ImageChops.subtract(shape, inside))
     if sum(outline[_LIGHT:]) <= _NOTICEABLE * sum(outline):
         return "white"
-    return "grey" if any(outline[:_DARK]) else "black"  # Even a little that is dark can be a chart's title.
+    return "grey" if any(outline[:_DARK]) else "black"  # Black would hide dark parts, such as a chart's title.
 
 
 def _by_profile(image: Image.Image, profile: ImageCms.ImageCmsProfile) -> Image.Image | None:

@@ -32,7 +32,7 @@ def grey_to_8_bits(image: Image.Image) -> tuple[Image.Image, str]:
 
 
 def has_16_bit_colour(image: ImageFile.ImageFile) -> bool:
-    """It can tell only before the image is loaded."""
+    """Call it before the image is loaded, since loading discards the tiles that it reads."""
     return bool(image.tile) and _raw_mode(image.tile[0].args) in _SWAPPED
 
 

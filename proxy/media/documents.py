@@ -1,30 +1,26 @@
 """Finds the pages of a PDF or a multi-page TIFF that a request is to use. It reads their sizes, and draws none."""
 
+from collections.abc import Sized
 from functools import partial
 
 from proxy.core.conversation import PDF, EncodedImage, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.page_options import SPLIT_ADVICE
-from proxy.media import pdf, probe, tiff
+from proxy.media import probe, tiff
 from proxy.media.limits import MediaLimits
-from proxy.media.workers import MediaWorkers
+from proxy.media.workers import ClientWorkers
+
+_BYTES_PER_SIZE = 128  # A page's size takes about this much of the cache.
 
 
 async def pdf_pages(
-    data: bytes, digest: bytes, part: Visual, settings: MediaLimits, workers: MediaWorkers
+    data: bytes, digest: bytes, part: Visual, settings: MediaLimits, workers: ClientWorkers
 ) -> list[EncodedImage]:
-    with pdf.refusing_timeouts():
-        count = await workers.run_cached(
-            ("page count", digest), 0, lambda: workers.pdf.page_count(data, digest), lambda _: 0, is_pdf=True
-        )
-        indexes = tuple(number - 1 for number in _chosen(count, PDF, part, settings))
-        sizes = await workers.run_cached(
-            ("page sizes", digest, indexes),
-            0,
-            lambda: workers.pdf.page_sizes(data, digest, indexes),
-            lambda found: 128 * len(found),
-            is_pdf=True,
-        )
+    count = await workers.run_pdf(("page count", digest), lambda reader: reader.page_count(data, digest), lambda _: 0)
+    indexes = tuple(number - 1 for number in _chosen(count, PDF, part, settings))
+    sizes = await workers.run_pdf(
+        ("page sizes", digest, indexes), lambda reader: reader.page_sizes(data, digest, indexes), _weight
+    )
     return [
         EncodedImage(data, digest, PDF, size, page=index, page_number=index + 1, page_count=count)
         for index, size in zip(indexes, sizes, strict=True)
@@ -32,13 +28,11 @@ async def pdf_pages(
 
 
 async def tiff_pages(
-    picture: EncodedImage, part: Visual, settings: MediaLimits, workers: MediaWorkers
+    picture: EncodedImage, part: Visual, settings: MediaLimits, workers: ClientWorkers
 ) -> list[EncodedImage]:
     """Returns nothing for a TIFF whose only page is its first frame, which is an image like any other."""
     data, digest, limit = picture.data, picture.digest, settings.max_image_megapixels
-    sizes = await workers.run_cached(
-        ("page sizes", digest), 0, partial(tiff.page_sizes, data, limit), lambda found: 128 * len(found)
-    )
+    sizes = await workers.run_picture(("page sizes", digest, limit), partial(tiff.page_sizes, data, limit), _weight)
     if not sizes or list(sizes) == [0]:
         return []
     frames, pages = list(sizes.items()), []
@@ -50,12 +44,16 @@ async def tiff_pages(
     return pages
 
 
+def _weight(sizes: Sized) -> int:
+    return _BYTES_PER_SIZE * len(sizes)
+
+
 def _chosen(count: int, kind: str, part: Visual, settings: MediaLimits) -> list[int] | range:
     """Returns the numbers of the pages to use, which must be within the limit."""
     wanted = part.page_options.pages
     if wanted and part.is_editable:
         wanted.check(count, f"the {kind}")
-    # The range may be meant for a newer document, so an old one that has none of its pages stays whole.
+    # The client may have meant the range for a newer document. An older one without any of those pages is used whole.
     numbers = (wanted and wanted.numbers(count)) or range(1, count + 1)
     if part.page_options.split == "pages":
         limit, flag, remedy = settings.max_split_pages, "--max-split-pages", 'Choose some with "pages": "1-100".'
@@ -64,5 +62,5 @@ def _chosen(count: int, kind: str, part: Visual, settings: MediaLimits) -> list[
     if len(numbers) > limit:
         chosen = f", of which {len(numbers)} are chosen" if len(numbers) < count else ""
         message = f"The {kind} has {count} pages{chosen}; the limit is {limit} ({flag}). {remedy}"
-        raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message)
+        raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message, is_by_setting=True)
     return numbers

@@ -1,4 +1,4 @@
-"""Fetching a client's URL without letting it reach into the operator's network."""
+"""Fetches a client's URL without letting it reach into the operator's network."""
 
 import asyncio
 import socket
@@ -58,19 +58,19 @@ class Fetcher:
     async def fetch(self, address: str, settings: MediaLimits, meter: Meter, is_resent: bool = False) -> bytes:
         """Downloads the file. `meter` is called with the size of each chunk before the chunk is kept.
 
-        A URL that `is_resent` with every turn of a conversation fails at once if it has timed out lately.
+        `is_resent` marks a URL in the history, which comes with every turn. It fails at once if it timed out lately.
         """
         key = (blake3(address.encode()).digest(), settings.fetch_timeout)
-        too_slow = f"it took more than {settings.fetch_timeout:g} s"
+        too_slow = f"it took more than {settings.fetch_timeout:g} s (--fetch-timeout)"
         if is_resent and key in self._timed_out:
-            raise _failed(too_slow)
+            raise _failed(too_slow, is_by_setting=True)
         self._timed_out.pop(key, None)
         try:
             async with asyncio.timeout(settings.fetch_timeout) as clock:
                 return await self._follow(httpx.URL(address), settings, lambda size: meter(size, clock))
         except TimeoutError:
             self._timed_out[key] = True
-            raise _failed(too_slow) from None
+            raise _failed(too_slow, is_by_setting=True) from None
         except (httpx.InvalidURL, UnicodeError):
             raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, "The URL is malformed.") from None
         except InflateError as error:
@@ -89,7 +89,7 @@ class Fetcher:
                     return await self._read(response, settings.max_image_mib, meter)
                 else:
                     raise _failed(f"the server answered {response.status_code}")
-        raise _failed(f"it redirects more than {settings.max_redirects} times")
+        raise _failed(f"it redirects more than {settings.max_redirects} times (--max-redirects)", is_by_setting=True)
 
     async def _get(self, url: httpx.URL, settings: MediaLimits) -> httpx.Response:
         """Connects to the very address that was checked, so that a second look-up cannot answer differently."""
@@ -104,7 +104,7 @@ class Fetcher:
         allowed = any(entry.lower().strip("[]") in names for entry in settings.allow_media_host)
         if not allowed and not all(map(is_public, addresses)):
             message = f"{host[:255]} is not a public host. Send the data inline, or see --allow-media-host."
-            raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, message)
+            raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, message, is_by_setting=True)
 
         async def connect(address: str, seconds: float | None) -> httpx.Response:
             request = httpx.Request(
@@ -137,8 +137,10 @@ class Fetcher:
 
 def too_many_bytes(limit: int) -> ProxyError:
     message = f"The file is over the limit of {limit} MiB (--max-image-mib). Send a smaller one."
-    return ProxyError(ErrorCode.IMAGE_TOO_LARGE, message)
+    return ProxyError(ErrorCode.IMAGE_TOO_LARGE, message, is_by_setting=True)
 
 
-def _failed(reason: str) -> ProxyError:
-    return ProxyError(ErrorCode.MEDIA_FETCH_FAILED, f"The URL could not be fetched: {reason}.")
+def _failed(reason: str, is_by_setting: bool = False) -> ProxyError:
+    return ProxyError(
+        ErrorCode.MEDIA_FETCH_FAILED, f"The URL could not be fetched: {reason}.", is_by_setting=is_by_setting
+    )

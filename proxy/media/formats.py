@@ -113,7 +113,7 @@ def is_media(kind: str) -> bool:
 
 
 def could_be_video(kind: str) -> bool:
-    """FFmpeg knows more containers than have a signature here, so it has the last word."""
+    """A file in no known format counts too, since FFmpeg reads more containers than have a signature here."""
     return kind in VIDEOS or kind in ("GIF", "OGG", _UNKNOWN)
 
 

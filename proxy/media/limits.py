@@ -1,6 +1,7 @@
-"""The settings that loading media goes by."""
+"""The settings that limit what media is loaded."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 
@@ -9,6 +10,8 @@ class MediaLimits(Protocol):
 
     @property
     def allow_media_host(self) -> Sequence[str]: ...
+    @property
+    def allow_media_path(self) -> Sequence[Path]: ...
     @property
     def fetch_timeout(self) -> float: ...
     @property
@@ -21,5 +24,7 @@ class MediaLimits(Protocol):
     def max_image_megapixels(self) -> int: ...
     @property
     def max_pdf_pages(self) -> int: ...
+    @property
+    def max_pdf_memory_mib(self) -> int: ...
     @property
     def max_split_pages(self) -> int: ...

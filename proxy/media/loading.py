@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,26 +15,28 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
-from proxy.media import data_url, documents, formats, probe, video
+from proxy.media import data_url, documents, formats, local_files, probe, video
 from proxy.media.fetch import Fetcher, too_many_bytes
 from proxy.media.limits import MediaLimits
-from proxy.media.workers import MediaWorkers
+from proxy.media.workers import ClientWorkers
 
 FETCHES_AT_ONCE = 16
 _HTTP = re.compile(r"\s*https?://", re.IGNORECASE)
+_LOCAL = re.compile(r"\s*(?:file:|/[^/])", re.IGNORECASE)
 _VIDEO_TYPE = re.compile(r"video/[a-z0-9.+-]{1,60}")
 _MIME_TYPES = formats.IMAGES | formats.VIDEOS | formats.SOUNDS
 
 
-def is_remote(part: Visual | UninspectedMedia) -> bool:
+def is_fetched(part: Visual | UninspectedMedia) -> bool:
+    """Whether any of the part's bytes come from outside the request's body."""
     sources = part.sources if isinstance(part, Visual) else [part.url]
-    return any(isinstance(source, str) and _HTTP.match(source) for source in sources)
+    return any(isinstance(source, str) and (_HTTP.match(source) or _is_local(source)) for source in sources)
 
 
 class _File(NamedTuple):
     data: bytes
     kind: str
-    picture: EncodedImage | None = None  # If its header has been read already.
+    picture: EncodedImage | None = None  # It is set if the header has been read already.
     declared: str | None = None  # This is the type in its data URL.
 
 
@@ -41,7 +44,7 @@ class Loader:
     """Loads the media parts of one request, and counts the bytes that it fetches against the request's limits."""
 
     def __init__(
-        self, settings: MediaLimits, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation
+        self, settings: MediaLimits, fetcher: Fetcher, workers: ClientWorkers, reservation: Reservation
     ) -> None:
         self.fetched: dict[str, int] = {}  # It counts the bytes fetched for each part, by the part's path.
         self._settings = settings
@@ -80,26 +83,28 @@ class Loader:
         return [replace(part, sources=(), frames=frames, size=frames[0].size)]
 
     async def _file(self, source: Source, part: Visual | UninspectedMedia, fixes: list[Fix]) -> _File:
-        if isinstance(source, InlineFile) or not _HTTP.match(source):
+        if isinstance(source, InlineFile) or not (_HTTP.match(source) or _is_local(source)):
             return await self._inline_file(source, part, fixes)
+        address, meter = source.strip(), partial(self._meter, part)
         async with self._fetch_slots:
-            meter = partial(self._meter, part)
-            data = await self._fetcher.fetch(source.strip(), self._settings, meter, is_resent=part.in_history)
+            if _HTTP.match(address):
+                data = await self._fetcher.fetch(address, self._settings, meter, is_resent=part.in_history)
+            else:
+                data = await self._local_file(address, part)
         fixes.append(Fix(FixCode.MEDIA_FETCHED, part.path, "fetched and sent inline"))
         return _File(data, formats.sniff(data))
 
+    async def _local_file(self, address: str, part: Visual | UninspectedMedia) -> bytes:
+        folders = self._settings.allow_media_path
+        size = await self._workers.run_probe(partial(local_files.size_of, address, folders))
+        if size > self._settings.max_image_mib * MIB:
+            raise too_many_bytes(self._settings.max_image_mib)
+        await self._meter(part, size)
+        return await self._workers.run_probe(partial(local_files.read, address, folders, size))
+
     async def _inline_file(self, source: Source, part: Visual | UninspectedMedia, fixes: list[Fix]) -> _File:
         is_still = isinstance(part, Visual) and not part.is_video
-        recent = self._workers.recent
-        picture = None
-        if is_still and isinstance(source, InlineFile):
-            picture = recent.find(source.files[0], self._settings)
-        if picture and isinstance(source, InlineFile):
-            file = _File(picture.data, picture.format, picture, source.mime)
-        else:
-            file = await self._workers.run_probe(partial(self._decoded, source, is_still))
-            if file.picture and isinstance(source, InlineFile):
-                recent.keep(file.picture, self._settings)
+        file = await self._workers.run_probe(partial(self._decoded, source, is_still))
         is_video = isinstance(part, Visual) and part.is_video and formats.could_be_video(file.kind)
         if file.kind != PDF and file.declared != (_video_type(file) if is_video else _MIME_TYPES.get(file.kind)):
             fixes.append(Fix(FixCode.PART_NORMALIZED, part.path, "the data URL was respelled"))
@@ -114,9 +119,10 @@ class Loader:
         picture = self._picture(data, kind) if is_still and kind in formats.IMAGES else None
         return _File(data, kind, picture, declared)
 
-    async def _meter(self, part: Visual | UninspectedMedia, amount: int, clock: asyncio.Timeout) -> None:
+    async def _meter(self, part: Visual | UninspectedMedia, amount: int, clock: asyncio.Timeout | None = None) -> None:
+        """Counts fetched bytes against the limit on a body, and waits until there is memory for them."""
         self.fetched[part.path] = self.fetched.get(part.path, 0) + amount
-        self._newest_bytes += amount if part.is_editable else 0
+        self._newest_bytes += 0 if part.in_history else amount
         if max(self._newest_bytes, self.fetched[part.path]) > self._settings.max_body_mib * MIB:
             raise over_body_limit(self._settings)
         await self._reservation.add(amount, clock)
@@ -166,11 +172,11 @@ class Loader:
 
 def over_body_limit(settings: MediaLimits) -> ProxyError:
     message = f"The request's URLs hold more than {settings.max_body_mib} MiB in all (--max-body-mib)."
-    return ProxyError(ErrorCode.BODY_TOO_LARGE, message)
+    return ProxyError(ErrorCode.BODY_TOO_LARGE, message, is_by_setting=True)
 
 
 def _video_type(file: _File) -> str:
-    """Engines go by a video's bytes, so the client's label stays, unless it would be read as a list of frames."""
+    """Returns the type that the client declared, since engines ignore it. But video/jpeg means a list of frames."""
     declared = file.declared or ""
     if _VIDEO_TYPE.fullmatch(declared) and declared != "video/jpeg":
         return declared
@@ -181,15 +187,26 @@ def _digest(data: bytes) -> bytes:
     return blake3(data).digest()
 
 
+def _is_local(source: str) -> bool:
+    """Whether the source is a file: URL or an absolute path. Bare base64 can begin with a slash too, as JPEG's does."""
+    return len(source) <= local_files.LONGEST_ADDRESS and bool(_LOCAL.match(source)) and not _bare_base64(source)
+
+
+def _bare_base64(source: str) -> bytes | None:
+    with suppress(ProxyError):
+        data, _ = data_url.decode(source)
+        return data if formats.is_media(formats.sniff(data)) else None
+    return None
+
+
 def _inline(source: Source) -> tuple[bytes, str | None]:
-    labelled = source.mime if isinstance(source, InlineFile) else data_url.is_data_url(source)
-    try:
-        data, declared = (source.files[0], source.mime) if isinstance(source, InlineFile) else data_url.decode(source)
-        # Bare base64 can look like a path, as JPEG's "/9j/" does: only the bytes tell.
-        if labelled or formats.is_media(formats.sniff(data)):
-            return data, declared
-    except ProxyError:
-        if labelled:
-            raise
-    message = "Expected an http(s) URL or a base64 data URL. Paths and other schemes, such as file:, are refused."
+    """Returns the bytes, and the type that was declared for them."""
+    if isinstance(source, InlineFile):
+        if source.mime or formats.is_media(formats.sniff(source.files[0])):
+            return source.files[0], source.mime
+    elif data_url.is_data_url(source):
+        return data_url.decode(source)
+    elif data := _bare_base64(source):
+        return data, None
+    message = "Expected an http(s) URL, a base64 data URL, or a file: URL. Other schemes are refused."
     raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, message)

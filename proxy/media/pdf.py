@@ -1,90 +1,130 @@
-"""Renders PDF pages in a separate process, since PDFium is not thread-safe and a small file can hang it."""
+"""Draws PDF pages in a separate process. PDFium is not thread-safe, and a small file can hang it or fill the memory.
+
+The process is started by its path. `multiprocessing`, and the pools that are built on it, would run the main script of
+a program that uses this library a second time.
+"""
 
 import pickle
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from PIL import Image
 
 from proxy.core.conversation import EncodedImage, Size
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.media import render
+from proxy.core.memory import MIB
+from proxy.media import interruption, render
 
 PAGE_TIMEOUT = 10.0  # seconds for one page
+_COMMAND = (sys.executable, "-P", str(Path(__file__).with_name("pdf_process.py")))
+_TRIES = 2
+_WATCH_INTERVAL = 0.01  # seconds
 _PIXELS_PER_POINT = 150 / 72
 _LARGEST = Size(2560, 2560)
 _LARGEST_ROLL = Size(1280, 12800)  # A receipt, or a web page saved as one sheet, keeps enough width to be sliced.
 
 
-class _NoAnswer(Exception):
-    """The process was too slow, or died. A busy machine can cause that, so unlike a `ProxyError` it is not cached."""
-
-
-@contextmanager
-def refusing_timeouts() -> Iterator[None]:
-    """Wraps the wait for a job that uses a `PdfReader`, outside of the cache."""
-    try:
-        yield
-    except _NoAnswer:
-        raise ProxyError(ErrorCode.INVALID_MEDIA, f"The PDF could not be drawn within {PAGE_TIMEOUT:g} s.") from None
-
-
 class PdfReader:
-    """Talks to the PDF process, which starts with the first PDF. Only one thread may use a reader."""
+    """Talks to one PDF process, which starts with the first PDF. Only one thread may use a reader."""
+
+    max_memory_mib: int  # It is set before each job, since a reload can change it.
 
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: psutil.Popen | None = None
         self._last_sent: bytes | None = None  # The process keeps the file with this digest, for its next page.
 
     def page_count(self, data: bytes, digest: bytes) -> int:
-        return int(self._call(data, digest, "count"))
+        return int(self._call(data, digest, "The PDF", "count"))
 
     def page_sizes(self, data: bytes, digest: bytes, indexes: Sequence[int]) -> list[Size]:
-        return [_in_pixels(*points) for points in self._call(data, digest, "sizes", indexes)]
+        return [_in_pixels(*points) for points in self._call(data, digest, "The PDF", "sizes", indexes)]
 
     def draw(self, page: EncodedImage, size: Size) -> tuple[Image.Image, tuple[str, ...]]:
         """Returns the page's pixels, and the names of the fonts whose text was left blank."""
-        longest = max(*size, *_LARGEST)
-        drawn, pixels, missing_fonts = self._call(page.data, page.digest, "draw", page.page, tuple(size), longest)
-        return render.resize(Image.frombytes("RGB", drawn, pixels), size), missing_fonts
+        subject, longest = f"Page {page.page_number} of the PDF", max(*size, *_LARGEST)
+        drawn, pixels, fonts = self._call(page.data, page.digest, subject, "draw", page.page, tuple(size), longest)
+        return render.resize(Image.frombytes("RGB", drawn, pixels), size), fonts
 
-    def close(self) -> None:
-        process = self._process
+    def kill(self) -> None:
+        process, self._process, self._last_sent = self._process, None, None
         if process:
-            self._process = None
-            with suppress(OSError), process:
+            with suppress(OSError, psutil.Error), process:
                 process.kill()
 
-    def _call(self, data: bytes, digest: bytes, *request: object) -> Any:
-        if not self._process or self._process.poll() is not None:
-            command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_process.py"))]
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-            )
-            self._last_sent = None
-        process = self._process
-        assert process.stdin
-        assert process.stdout
-        deadline = threading.Timer(PAGE_TIMEOUT, process.kill)
-        deadline.start()
+    def _call(self, data: bytes, digest: bytes, subject: str, *request: object) -> Any:
+        """A process that dies for no reason of ours, as when the system is short of memory, is replaced."""
+        for _ in range(_TRIES):
+            interruption.check()
+            try:
+                self._process = self._process or psutil.Popen(
+                    _COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                )
+                with self._within_limits(process := self._process, subject):
+                    pickle.dump((None if digest == self._last_sent else data, request), process.stdin)
+                    process.stdin.flush()
+                    self._last_sent = digest
+                    answer = pickle.load(process.stdout)
+            except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+                self.kill()
+                continue
+            if isinstance(answer, str):
+                raise ProxyError(ErrorCode.INVALID_MEDIA, f"The PDF {answer}.")
+            return answer
+        message = "The process that draws PDFs stopped twice before it answered. Retry shortly."
+        raise ProxyError(ErrorCode.OVERLOADED, message, is_transient=True)
+
+    @contextmanager
+    def _within_limits(self, process: psutil.Popen, subject: str) -> Iterator[None]:
+        """Kills the process if it takes too much time or memory, and raises the error that says which.
+
+        The memory is watched, not capped by the system: where an allocation fails, PDFium can leave out a picture and
+        report success.
+        """
+        deadline, is_done, exceeded = time.monotonic() + PAGE_TIMEOUT, threading.Event(), list[ProxyError]()
+
+        def watch() -> None:
+            with suppress(psutil.Error):
+                while not exceeded and not is_done.wait(_WATCH_INTERVAL):
+                    if process.memory_info().rss > self.max_memory_mib * MIB:
+                        exceeded.append(_too_much_memory(subject, self.max_memory_mib))
+                    elif time.monotonic() > deadline:
+                        exceeded.append(_too_slow(subject))
+                if exceeded:
+                    process.kill()
+
+        watcher = threading.Thread(target=watch, name="pdf-limits")
+        watcher.start()
         try:
-            pickle.dump((None if digest == self._last_sent else data, request), process.stdin)
-            process.stdin.flush()
-            self._last_sent = digest
-            answer = pickle.load(process.stdout)
-        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            self.close()
-            raise _NoAnswer from None
+            yield
         finally:
-            deadline.cancel()
-        if isinstance(answer, str):
-            raise ProxyError(ErrorCode.INVALID_MEDIA, f"The PDF {answer}.")
-        return answer
+            is_done.set()
+            watcher.join()
+            if exceeded:
+                self.kill()
+                raise exceeded.pop() from None
+        with suppress(
+            psutil.Error
+        ):  # Memory that the process has not handed back must not count against the next file.
+            if process.memory_info().rss > self.max_memory_mib * MIB / 2:
+                self.kill()
+
+
+def _too_much_memory(subject: str, limit: int) -> ProxyError:
+    message = f"{subject} takes more than {limit} MiB to draw (--max-pdf-memory-mib). Send it as an image."
+    return ProxyError(ErrorCode.IMAGE_TOO_LARGE, message, is_by_setting=True)
+
+
+def _too_slow(subject: str) -> ProxyError:
+    """A busy machine can cause this too, so the error is transient."""
+    message = f"{subject} could not be drawn within {PAGE_TIMEOUT:g} s."
+    return ProxyError(ErrorCode.INVALID_MEDIA, message, is_transient=True)
 
 
 def _in_pixels(width: float, height: float) -> Size:

@@ -9,7 +9,6 @@ from PIL import ExifTags, IcoImagePlugin, Image, ImageFile
 
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.media import variants
 
 _LARGEST_ICON = 1024 * 1024  # pixels
 _SLOW_DECODERS = ("qoi", "ppm", "ppm_plain")  # Pillow has these only in Python, at seconds for each megapixel.
@@ -24,7 +23,7 @@ def silence_warnings() -> None:
 
 
 def open_image(data: bytes, kind: str) -> ImageFile.ImageFile:
-    """Only the decoder for `kind` sees the data: Pillow has dozens more, and some start programs."""
+    """Opens the data with the decoder for `kind` alone. Pillow has dozens more, and some of them start programs."""
     if kind == "HEIF" and not _heif_available():
         message = "This is a HEIC image. Convert it to JPEG, or install the proxy with the `heic` extra."
         raise ProxyError(ErrorCode.INVALID_MEDIA, message)
@@ -53,7 +52,7 @@ def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
     except Image.DecompressionBombError:
         raise too_many_pixels("The image", max_megapixels) from None
     except Exception:  # Decoders raise anything on bad bytes.
-        raise undecodable(data, kind, header_was_read=False) from None
+        raise undecodable(kind) from None
     if size.area > max_megapixels * 1_000_000:
         raise too_many_pixels(f"The image, {size},", max_megapixels)
     if is_slow and size.area > _SLOW_MEGAPIXELS * 1_000_000:
@@ -83,7 +82,7 @@ def size_in_square_pixels(image: Image.Image) -> Size:
 
 
 def orientation(image: Image.Image) -> int:
-    """The EXIF orientation that is left for us to apply, 1 to 8."""
+    """Returns the EXIF orientation, 1 to 8, unless the decoder applies it itself."""
     if image.format == "TIFF":
         return 1  # The TIFF decoder applies the tag itself, to the size too.
     try:
@@ -94,20 +93,18 @@ def orientation(image: Image.Image) -> int:
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
-def undecodable(data: bytes, kind: str, header_was_read: bool) -> ProxyError:
-    """The error for an image on which the decoder has failed."""
-    if variant := variants.unsupported(data, kind, header_was_read):
-        return ProxyError(ErrorCode.INVALID_MEDIA, f"This is {variant}, which cannot be decoded. Convert it to PNG.")
-    return corrupt(kind)
-
-
-def corrupt(kind: str) -> ProxyError:
-    return ProxyError(ErrorCode.INVALID_MEDIA, f"The {kind} file is truncated or corrupt. Send it again in full.")
+def undecodable(kind: str) -> ProxyError:
+    """The error for a file on which the decoder has failed. Decoders do not tell damage from a variant they lack."""
+    message = (
+        f"The {kind} file is truncated or corrupt, or is a variant of {kind} that cannot be decoded. "
+        "Send it again in full, or convert it."
+    )
+    return ProxyError(ErrorCode.INVALID_MEDIA, message)
 
 
 def too_many_pixels(subject: str, limit: int) -> ProxyError:
     message = f"{subject} is over the limit of {limit} megapixels (--max-image-megapixels). Send a smaller one."
-    return ProxyError(ErrorCode.IMAGE_TOO_LARGE, message)
+    return ProxyError(ErrorCode.IMAGE_TOO_LARGE, message, is_by_setting=True)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The one pass over a picture's pixels: prove that it decodes, and re-encode it only if something must change."""
+"""Decodes a picture once, which proves that it is whole, and encodes it again only if something must change."""
 
 import io
 from collections.abc import Collection, Iterator
@@ -84,7 +84,7 @@ def _decoding(picture: EncodedImage) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception:  # Decoders raise anything on bad bytes.
-        raise probe.undecodable(picture.data, picture.format, header_was_read=True) from None
+        raise probe.undecodable(picture.format) from None
 
 
 def _png(image: Image.Image) -> bytes:
@@ -124,7 +124,7 @@ def _as_seen(
     source: ImageFile.ImageFile, picture: EncodedImage, exif_orientation: int, readable: Collection[str]
 ) -> tuple[Image.Image, list[str]]:
     """Decodes the image, and lists the conversions that it needs. The caller turns and stretches it."""
-    # A phone's JPEG with a depth or gain map behind it is no animation.
+    # Phones store a depth or gain map as a JPEG's second frame, which Pillow takes for an animation.
     conversions = ["first frame taken"] if picture.format != "JPEG" and getattr(source, "is_animated", False) else []
     if picture.is_page:
         source.seek(picture.page)
@@ -147,7 +147,7 @@ def _as_seen(
 
 
 def _late_orientation(decoded: Image.Image) -> bool:
-    """Whether EXIF behind the pixels, which browsers ignore, would make vLLM turn the image."""
+    """Whether a PNG has an orientation tag after its pixel data. Browsers ignore such a tag, but vLLM applies it."""
     try:
         exif = Image.Exif()
         exif.load(decoded.info.get("exif", b""))

@@ -1,6 +1,7 @@
-"""The media of one request. A failure in an editable part is raised at once; any other leaves an `Unreadable`.
+"""Loads and renders the media of one request.
 
-What was loaded, and what proved broken, is remembered for when the request is planned again.
+A part that fails is refused if somebody can put it right. Any other becomes an `Unreadable`, which the sanitizer turns
+into a note. What was loaded, and what failed, is remembered in case the request is planned again.
 """
 
 import asyncio
@@ -15,11 +16,12 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
-from proxy.media import loading, paper, pdf, render, slicing, video, video_render
+from proxy.media import loading, paper, render, slicing, video, video_render
 from proxy.media.fetch import Fetcher
 from proxy.media.limits import MediaLimits
+from proxy.media.pdf import PdfReader
 from proxy.media.render import Rendered
-from proxy.media.workers import MediaWorkers
+from proxy.media.workers import ClientWorkers
 
 Media = Visual | UninspectedMedia
 Outcome = tuple[list[Part], list[Fix]]
@@ -30,30 +32,30 @@ class RequestMedia:
     """Loads and renders all the media of one request, concurrently."""
 
     def __init__(
-        self, settings: MediaLimits, fetcher: Fetcher, workers: MediaWorkers, reservation: Reservation
+        self, settings: MediaLimits, fetcher: Fetcher, workers: ClientWorkers, reservation: Reservation
     ) -> None:
         self._settings = settings
         self._workers = workers
         self._reservation = reservation
         self._loader = loading.Loader(settings, fetcher, workers, reservation)
-        self._render_slots = asyncio.Semaphore(workers.threads)  # This leaves worker threads free for other requests.
+        # A request queues only a few jobs at a time, so that its client's other requests get their turns in between.
+        self._render_slots = asyncio.Semaphore(workers.shared.threads)
         self._loaded: dict[tuple[str, tuple[int, ...]], Outcome] = {}
         self._broken: dict[str, Unreadable] = {}
 
     async def load(self, messages: list[Message], fixes: list[Fix]) -> list[Message]:
         media = _media_in(messages)
-        old_urls = [part for part in reversed(media) if not part.is_editable and loading.is_remote(part)]
+        old_urls = [part for part in reversed(media) if part.in_history and loading.is_fetched(part)]
         if old_urls:
-            await self._all([part for part in media if part.is_editable], self._load)
-            await self._load_old_urls(
-                old_urls, sum(self._loader.fetched.get(p.path, 0) for p in media if p.is_editable)
-            )
+            newest = [part for part in media if not part.in_history]
+            await self._all(newest, self._load)
+            await self._load_old_urls(old_urls, sum(self._loader.fetched.get(part.path, 0) for part in newest))
         return _replaced(messages, await self._all(media, self._load), fixes)
 
     async def render(
         self, messages: list[Message], fixes: list[Fix], is_clip: Callable[[Visual], bool], readable: tuple[str, ...]
     ) -> list[Message]:
-        """Gives each visual its URLs: one per frame, or one for all where `is_clip`. Images get a `readable` format."""
+        """Gives a visual a URL for each frame, or one URL if it `is_clip`. Images get one of the `readable` formats."""
 
         async def work(part: Media) -> Outcome:
             return await self._render(part, is_clip(part), readable) if isinstance(part, Visual) else ([part], [])
@@ -65,36 +67,39 @@ class RequestMedia:
     ) -> list[tuple[Box, Rendered]]:
         """Returns where each slice lies, and the slice at `size`. The picture is decoded once for all of them."""
 
-        def job() -> list[tuple[Box, Rendered]]:
-            if picture.is_pdf_page:
-                page, fonts = self._workers.pdf.draw(picture, picture.size)
-                pieces = slicing.cut(page, slices, size, lossless=True)
-                return [(box, replace(rendered, missing_fonts=fonts)) for box, rendered in pieces]
+        def cut_page(reader: PdfReader) -> list[tuple[Box, Rendered]]:
+            page, fonts = reader.draw(picture, picture.size)
+            pieces = slicing.cut(page, slices, size, lossless=True)
+            return [(box, replace(rendered, missing_fonts=fonts)) for box, rendered in pieces]
+
+        def cut_picture() -> list[tuple[Box, Rendered]]:
             image, conversions = render.decode(picture, readable)
             lossless = "PNG" in readable and render.is_lossless(picture)
             return slicing.cut(image, slices, size, lossless=lossless, conversions=conversions)
 
         def weigh(pieces: list[tuple[Box, Rendered]]) -> int:
-            return sum(len(rendered.data or b"") for _, rendered in pieces)
+            return sum(_weight(rendered) for _, rendered in pieces)
 
         key = (picture.digest, picture.page, slices, size, readable)
         async with self._render_slots:
-            with pdf.refusing_timeouts():
-                pieces = await self._workers.run_cached(key, picture.size.area, job, weigh, picture.is_pdf_page)
+            if picture.is_pdf_page:
+                pieces = await self._workers.run_pdf(key, cut_page, weigh)
+            else:
+                pieces = await self._workers.run_picture(key, cut_picture, weigh, picture.size.area)
         await self._reservation.add(weigh(pieces))
         return pieces
 
     async def is_scan(self, picture: EncodedImage) -> bool:
         async with self._render_slots:
             key, job = ("scan", picture.digest), partial(paper.is_scan, picture)
-            return await self._workers.run_cached(key, picture.size.area, job, lambda _: 0)
+            return await self._workers.run_picture(key, job, lambda _: 0, picture.size.area)
 
     async def _all(self, media: list[Media], work: Work) -> list[Outcome]:
         async def attempt(part: Media) -> Outcome:
             try:
                 return ([self._broken[part.path]], []) if part.path in self._broken else await work(part)
             except ProxyError as error:
-                if part.is_editable or error.code is ErrorCode.OVERLOADED:
+                if _is_refused(part, error):
                     raise error.at(part.path) from None
                 return [self._give_up(part, error.message)], []
 
@@ -126,7 +131,7 @@ class RequestMedia:
                 self._give_up(part, "Newer URLs took all the time that there is for fetching (--fetch-timeout).")
 
     def _active_time(self) -> float:
-        """A clock that stands still while the request is queued for memory."""
+        """Returns the time by a clock that stands still while the request is queued for memory."""
         return time.monotonic() - self._reservation.waited
 
     async def _load(self, part: Media) -> Outcome:
@@ -197,24 +202,36 @@ class RequestMedia:
         return [replace(visual, urls=tuple(urls))], fixes
 
     async def _render_frame(self, frame: EncodedImage, visual: Visual, readable: tuple[str, ...]) -> Rendered:
-        def job() -> Rendered:
-            if frame.is_pdf_page:
-                page, fonts = self._workers.pdf.draw(frame, visual.size)
-                return replace(render.encode(page, lossless=True), missing_fonts=fonts)
-            return render.render(frame, visual.size, readable)
+        def draw_page(reader: PdfReader) -> Rendered:
+            page, fonts = reader.draw(frame, visual.size)
+            return replace(render.encode(page, lossless=True), missing_fonts=fonts)
 
+        key = (frame.digest, frame.page, frame.is_page, visual.size, readable)
+        # The pages of a split document are not cached, since a long one would push everything else out.
+        weigh = None if visual.has_own_call else _weight
         async with self._render_slots:
-            with pdf.refusing_timeouts():
-                rendered = await self._workers.run_cached(
-                    (frame.digest, frame.page, frame.is_page, visual.size, readable),
+            if frame.is_pdf_page:
+                rendered = await self._workers.run_pdf(key, draw_page, weigh)
+            else:
+                work, pixels = (
+                    partial(render.render, frame, visual.size, readable),
                     max(frame.size.area, visual.size.area),
-                    job,
-                    lambda result: len(result.data or b""),
-                    frame.is_pdf_page,
-                    keeps=not visual.has_own_call,  # A long document would push everything else out of the cache.
                 )
-        await self._reservation.add(len(rendered.data or b""))
+                rendered = await self._workers.run_picture(key, work, weigh, pixels)
+        await self._reservation.add(_weight(rendered))
         return rendered
+
+
+def _is_refused(part: Media, error: ProxyError) -> bool:
+    """A user can edit their last message, an operator can change a setting, and any client can try again after a 503.
+
+    A setting does not refuse the history, since the conversation has already gone on without that part.
+    """
+    return part.is_editable or (error.is_by_setting and not part.in_history) or error.code is ErrorCode.OVERLOADED
+
+
+def _weight(rendered: Rendered) -> int:
+    return len(rendered.data or b"")
 
 
 def _key(part: Media) -> tuple[str, tuple[int, ...]]:

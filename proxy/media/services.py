@@ -6,7 +6,7 @@ from proxy.core.memory import MIB, Reservation
 from proxy.media.fetch import Fetcher, Resolver, system_resolver
 from proxy.media.limits import MediaLimits
 from proxy.media.request import RequestMedia
-from proxy.media.workers import MediaWorkers
+from proxy.media.workers import ClientWorkers, MediaWorkers
 
 
 class MediaServices:
@@ -25,7 +25,9 @@ class MediaServices:
 
     def for_request(self, limits: MediaLimits, reservation: Reservation | None = None) -> RequestMedia:
         """Without a `reservation`, only the request's own limits bound its memory."""
-        return RequestMedia(limits, self._fetcher, self._workers, reservation or Reservation.unlimited())
+        reservation = reservation or Reservation.unlimited()
+        workers = ClientWorkers(self._workers, reservation.client, limits.max_pdf_memory_mib)
+        return RequestMedia(limits, self._fetcher, workers, reservation)
 
     async def aclose(self) -> None:
         self._workers.close()

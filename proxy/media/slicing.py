@@ -70,6 +70,6 @@ def _edges(one: Image.Image, neighbours: Image.Image) -> Image.Image:
 def _padded(piece: Image.Image, size: Size) -> Image.Image:
     if piece.size == size:
         return piece
-    canvas = Image.new(piece.mode, size, tuple(ImageStat.Stat(piece).median))  # The background is the commonest.
+    canvas = Image.new(piece.mode, size, tuple(ImageStat.Stat(piece).median))  # The median is the background.
     canvas.paste(piece)
     return canvas

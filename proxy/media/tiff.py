@@ -42,4 +42,4 @@ def _opened(data: bytes, max_megapixels: int) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise probe.too_many_pixels("A page", max_megapixels) from None
     except Exception:  # Decoders raise anything on bad bytes.
-        raise probe.corrupt("TIFF") from None
+        raise probe.undecodable("TIFF") from None

@@ -51,7 +51,7 @@ def available() -> bool:
 
 @contextmanager
 def opened(data: bytes, max_megapixels: int) -> Iterator["InputContainer"]:
-    """The file, open for reading. Whatever fails while it is open is reported as a broken file."""
+    """Opens the file for reading. Whatever fails while it is open is reported as a broken file."""
     import av
 
     options = {"max_pixels": str(max_megapixels * 1_000_000)}
@@ -91,7 +91,7 @@ def jpegs(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: int
 
 
 def frames(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: int) -> Iterator[Image.Image]:
-    """The upright frame that is on show at each of these times, which must be in order."""
+    """Yields the upright frame that is on show at each of these times, which must be in order."""
     with opened(data, max_megapixels) as container:
         index = _Index.of(container)
     with opened(data, max_megapixels) as container:
@@ -112,7 +112,7 @@ def frames(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: in
                     break
                 position, frame = following
             if frame is None:
-                raise probe.corrupt("video")
+                raise probe.undecodable("video")
             yield Display.of(stream, frame).show(frame, size)
 
 

@@ -6,19 +6,19 @@ from dataclasses import replace
 from proxy.core.conversation import Visual, evenly
 from proxy.core.inline_files import InlineFile
 from proxy.media import probe, video, video_writer
-from proxy.media.workers import MediaWorkers
+from proxy.media.workers import ClientWorkers
 
 _SPARE_FRAMES = 128
 
 
 def with_frames_to_spare(visual: Visual) -> Visual:
-    """The planned frames are a guess at the engine's choice. A file that is only corrected leaves it that choice."""
+    """Keeps more frames than were planned, so that the engine still chooses among them as it would in the original."""
     positions = evenly(range(visual.timeline.length), max(visual.frame_count, _SPARE_FRAMES))
     return replace(visual, positions=positions, frames=visual.frames[:1] * len(positions))
 
 
-async def file_as_video(workers: MediaWorkers, visual: Visual, file: InlineFile, max_megapixels: int) -> InlineFile:
-    """A new file with the planned frames and size, and with the old one's duration and sound."""
+async def file_as_video(workers: ClientWorkers, visual: Visual, file: InlineFile, max_megapixels: int) -> InlineFile:
+    """Writes a new file with the planned frames and size, and with the old one's duration and sound."""
     data, size, seconds = file.files[0], video_writer.encodable(visual.size), visual.timeline.seconds
     rate = visual.frame_count / seconds
 
@@ -32,7 +32,7 @@ async def file_as_video(workers: MediaWorkers, visual: Visual, file: InlineFile,
 
 
 async def file_as_images(
-    workers: MediaWorkers, visual: Visual, file: InlineFile, max_megapixels: int
+    workers: ClientWorkers, visual: Visual, file: InlineFile, max_megapixels: int
 ) -> list[InlineFile]:
     def decode() -> list[bytes]:
         times = [visual.timeline.time_of(position) for position in visual.positions]
@@ -43,8 +43,8 @@ async def file_as_images(
     return [InlineFile("image/jpeg", frame) for frame in frames]
 
 
-async def list_as_file(workers: MediaWorkers, visual: Visual, jpegs: Sequence[bytes]) -> InlineFile:
-    """An engine times a list by counting its frames, so one that has lost some keeps its duration only as a file."""
+async def list_as_file(workers: ClientWorkers, visual: Visual, jpegs: Sequence[bytes]) -> InlineFile:
+    """Writes a list of frames as a file. An engine times a list by its length, so a thinned list would seem shorter."""
     size, rate = video_writer.encodable(visual.size), len(jpegs) / visual.timeline.seconds
 
     def encode() -> bytes:

@@ -1,67 +1,50 @@
-"""Runs media work off the event loop, within a bound on memory, once for each content, and only while it is wanted."""
+"""Runs media work off the event loop, shared fairly between clients, and only while somebody waits for its result."""
 
 import asyncio
 import logging
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.media import interruption
 from proxy.media.cache import Cache
+from proxy.media.fair_queue import FairQueue
 from proxy.media.pdf import PdfReader
-from proxy.media.recent import RecentImages
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+Weigh = Callable[[T], int] | None  # It gives the bytes that a result takes in the cache. With None, it is not cached.
 _ENTRY_BYTES = 512  # Entries without data must count towards the cache's size too.
 _MOST_THREADS = 8
 _PDF_THREADS = _VIDEO_THREADS = 2
-_THRASHING_RESULTS, _WARNING_SECONDS = 32, 600.0  # The warning takes this many results and seconds since the last.
+# The log warns of a small cache again only after this many more results were turned away, and this many seconds.
+_THRASHING_RESULTS, _WARNING_SECONDS = 32, 600.0
 
 
 class _Pool:
     """Threads for one kind of work. Jobs wait for them on the event loop, where waiting can be cancelled."""
 
     def __init__(self, name: str, threads: int) -> None:
-        self.executor = ThreadPoolExecutor(threads, name)
-        self.slots = asyncio.Semaphore(threads)
-
-
-class _PixelBudget:
-    """The pixels that may be decoded at once. Jobs get them in the order in which they ask."""
-
-    def __init__(self, pixels: int) -> None:
-        self._free = self._total = pixels
-        self._turn = asyncio.Lock()
-        self._freed = asyncio.Event()
-
-    @asynccontextmanager
-    async def taking(self, pixels: int) -> AsyncIterator[None]:
-        share = min(pixels, self._total)
-        if share:
-            async with self._turn:
-                while self._free < share:
-                    self._freed.clear()
-                    await self._freed.wait()
-                self._free -= share
-        try:
-            yield
-        finally:
-            self._free += share
-            self._freed.set()
+        self.queue = FairQueue(threads)
+        self.executor = ThreadPoolExecutor(self.queue.total, name)
 
 
 @dataclass
 class _Job:
-    """Work that is queued or running, and how many requests wait for it."""
+    """Work that is queued or running, and how many of its client's requests wait for it."""
 
-    task: asyncio.Task[Any] = field(init=False)
+    client: Hashable
+    key: Hashable  # It holds all that the result depends on.
+    work: Callable[[], Any]
+    weigh: Weigh[Any]
+    pixels: int = 0
+    task: asyncio.Task[Any] | None = None
     waiters: int = 0
     has_thread: bool = False
     is_abandoned: threading.Event = field(default_factory=threading.Event)
@@ -73,101 +56,66 @@ class MediaWorkers:
     def __init__(self, cache_bytes: int, pixels: int, count_lookup: Callable[[bool], None]) -> None:
         self.threads = min(os.cpu_count() or 1, _MOST_THREADS)
         # The pools are separate, so that a header never waits behind photos, nor a photo behind a PDF or a video.
-        self._headers = ThreadPoolExecutor(self.threads, "headers")
-        self._pictures = _Pool("pictures", self.threads)
-        self._documents = _Pool("documents", _PDF_THREADS)
-        self._videos = _Pool("videos", _VIDEO_THREADS)
+        self.headers = _Pool("headers", self.threads)
+        self.pictures = _Pool("pictures", self.threads)
+        self.documents = _Pool("documents", _PDF_THREADS)
+        self.videos = _Pool("videos", _VIDEO_THREADS)
+        self.cache: Cache[Any] = Cache(cache_bytes)
         self._readers: dict[int, PdfReader] = {}
-        self._pixels = _PixelBudget(pixels)
-        self._jobs: dict[Hashable, _Job] = {}
-        self.recent = RecentImages(cache_bytes // 4)
-        self.cache: Cache[Any] = Cache(cache_bytes * 3 // 4)
+        self._pixels = FairQueue(pixels)
+        # Clients share results but not jobs, since a job waits in the queue of the client that asked for it.
+        self._jobs: dict[tuple[Hashable, Hashable], _Job] = {}
         self._count_lookup = count_lookup
         self._next_warning = (_THRASHING_RESULTS, 0.0)
 
-    @property
-    def pdf(self) -> PdfReader:
-        """The calling thread's reader. Only jobs that are run with `is_pdf` may use it."""
+    def pdf_reader(self) -> PdfReader:
+        """Returns the calling thread's own reader."""
         return self._readers.setdefault(threading.get_ident(), PdfReader())
 
     def close(self) -> None:
-        for key, job in [*self._jobs.items()]:
-            self._abandon(key, job)
-        for executor in (self._headers, self._pictures.executor, self._documents.executor, self._videos.executor):
-            executor.shutdown(wait=False, cancel_futures=True)
+        for job in [*self._jobs.values()]:
+            self._abandon(job)
+        for pool in (self.headers, self.pictures, self.documents, self.videos):
+            pool.executor.shutdown(wait=False, cancel_futures=True)
         for reader in [*self._readers.values()]:
-            reader.close()
+            reader.kill()
 
-    async def run_probe(self, job: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._headers, job)
-
-    async def run_cached(
-        self,
-        key: Hashable,
-        pixels: int,
-        job: Callable[[], T],
-        weigh: Callable[[T], int],
-        is_pdf: bool = False,
-        keeps: bool = True,
-    ) -> T:
-        """Returns the result of `job`, which decodes `pixels`. `key` must hold all that the result depends on.
-
-        A refusal is remembered too: a broken file in a conversation's history comes back on every turn.
-        Without `keeps`, nothing is remembered.
-        """
-        return await self._run(
-            self._documents if is_pdf else self._pictures, key, pixels, job, weigh if keeps else None
-        )
-
-    async def run_video(self, key: Hashable, job: Callable[[], T], weigh: Callable[[T], int]) -> T:
-        """As `run_cached`. A video takes none of the pixel budget, since it would keep images waiting for minutes."""
-        return await self._run(self._videos, key, 0, job, weigh)
-
-    async def _run(
-        self, pool: _Pool, key: Hashable, pixels: int, work: Callable[[], T], weigh: Callable[[T], int] | None
-    ) -> T:
-        outcome = self.cache.get(key)
-        self._count_lookup(outcome is not None or key in self._jobs)
+    async def run(self, pool: _Pool, job: _Job) -> Any:
+        """Returns the job's result. A refusal is cached too, since a broken file comes back with every turn."""
+        outcome = self.cache.get(job.key)
+        self._count_lookup(outcome is not None or (job.client, job.key) in self._jobs)
         if outcome is None:
-            job = self._jobs.get(key)
-            if job is None:
-                job = self._jobs[key] = _Job()
-                job.task = asyncio.create_task(self._carry_out(job, pool, key, pixels, work, weigh))
+            job = self._jobs.setdefault((job.client, job.key), job)
+            job.task = job.task or asyncio.create_task(self._carry_out(pool, job))
             job.waiters += 1
             try:
                 outcome = await asyncio.shield(job.task)
             finally:
                 job.waiters -= 1
                 if not job.waiters:
-                    self._abandon(key, job)
+                    self._abandon(job)
         if isinstance(outcome, ProxyError):
-            raise ProxyError(outcome.code, outcome.message)
-        return cast(T, outcome)
+            raise outcome.copy()
+        return outcome
 
-    def _abandon(self, key: Hashable, job: _Job) -> None:
+    def _abandon(self, job: _Job) -> None:
         """A job that has a thread keeps its place and its pixels until the thread has really stopped."""
-        if self._jobs.get(key) is job:
-            del self._jobs[key]
+        self._jobs.pop((job.client, job.key), None)
         job.is_abandoned.set()
+        assert job.task
         if not job.has_thread:
             job.task.cancel()
         elif not job.task.done():  # Nobody is left to hear of a failure, which asyncio would log as a mistake.
             job.task.add_done_callback(lambda task: task.cancelled() or task.exception())
 
-    async def _carry_out(
-        self,
-        job: _Job,
-        pool: _Pool,
-        key: Hashable,
-        pixels: int,
-        work: Callable[[], T],
-        weigh: Callable[[T], int] | None,
-    ) -> T | ProxyError:
-        async with pool.slots, self._pixels.taking(pixels):
+    async def _carry_out(self, pool: _Pool, job: _Job) -> Any:
+        pixels = self._pixels.taking(job.client, job.pixels) if job.pixels else nullcontext()
+        async with pool.queue.taking(job.client), pixels:
             job.has_thread = True
-            outcome = await asyncio.get_running_loop().run_in_executor(pool.executor, _outcome, work, job.is_abandoned)
-        if weigh and not (isinstance(outcome, ProxyError) and outcome.code is ErrorCode.OVERLOADED):
-            self.cache.put(key, outcome, _ENTRY_BYTES + (0 if isinstance(outcome, ProxyError) else weigh(outcome)))
+            outcome = await asyncio.get_running_loop().run_in_executor(pool.executor, _outcome, job)
+        is_error = isinstance(outcome, ProxyError)
+        if job.weigh and not (is_error and outcome.is_transient):
+            self.cache.put(job.key, outcome, _ENTRY_BYTES + (0 if is_error else job.weigh(outcome)))
             self._warn_of_thrashing()
         return outcome
 
@@ -180,12 +128,45 @@ class MediaWorkers:
             )
 
 
-def _outcome(work: Callable[[], T], is_abandoned: threading.Event) -> T | ProxyError:
+@dataclass(frozen=True)
+class ClientWorkers:
+    """The workers as one client uses them. A `key` must hold all that the result of `work` depends on.
+
+    Only pictures count towards the limit on pixels. A video or a PDF page can take so long that it would keep pictures
+    waiting, and their few threads bound their memory already.
+    """
+
+    shared: MediaWorkers
+    client: Hashable
+    max_pdf_memory_mib: int
+
+    async def run_probe(self, work: Callable[[], T]) -> T:
+        """Runs short work that decodes no pixels, such as reading a header. The result is not cached."""
+        async with self.shared.headers.queue.taking(self.client):
+            return await asyncio.get_running_loop().run_in_executor(self.shared.headers.executor, work)
+
+    async def run_picture(self, key: Hashable, work: Callable[[], T], weigh: Weigh[T], pixels: int = 0) -> T:
+        return cast(T, await self.shared.run(self.shared.pictures, _Job(self.client, key, work, weigh, pixels)))
+
+    async def run_video(self, key: Hashable, work: Callable[[], T], weigh: Weigh[T]) -> T:
+        return cast(T, await self.shared.run(self.shared.videos, _Job(self.client, key, work, weigh)))
+
+    async def run_pdf(self, key: Hashable, work: Callable[[PdfReader], T], weigh: Weigh[T]) -> T:
+        def with_reader() -> T:
+            reader = self.shared.pdf_reader()
+            reader.max_memory_mib = self.max_pdf_memory_mib
+            return work(reader)
+
+        job = _Job(self.client, (key, self.max_pdf_memory_mib), with_reader, weigh)
+        return cast(T, await self.shared.run(self.shared.documents, job))
+
+
+def _outcome(job: _Job) -> Any:
     try:
-        with interruption.watching(is_abandoned):
-            return work()
+        with interruption.watching(job.is_abandoned):
+            return job.work()
     except ProxyError as error:
-        # The copy has no traceback, which would keep the file in memory.
-        return ProxyError(error.code, error.message)
+        return error.copy()  # The traceback would keep the file in memory.
     except (MemoryError, interruption.Abandoned):
-        return ProxyError(ErrorCode.OVERLOADED, "The proxy could not finish this file for now. Retry shortly.")
+        message = "The proxy could not finish this file for now. Retry shortly."
+        return ProxyError(ErrorCode.OVERLOADED, message, is_transient=True)

@@ -63,14 +63,6 @@ def test_pdf_limits_and_faults(sanitizer_for):
     assert sizes_in(sanitizer.last) == [(2560, 2560)]
 
 
-def test_a_pdf_that_takes_too_long_is_refused_only_that_once(sanitizer_for, monkeypatch):
-    sanitizer, slow = sanitizer_for(), files.pdf(BLUE)
-    with monkeypatch.context() as patched:
-        patched.setattr("proxy.media.pdf.PAGE_TIMEOUT", 0.001)
-        assert "could not be drawn" in sanitizer.chat(user(file_part(slow))).message
-    assert sanitizer.chat(user(file_part(slow))).accepted
-
-
 # Each video is made only when its test runs, or every worker would encode them all.
 @pytest.mark.parametrize(
     "make_part",

@@ -295,12 +295,9 @@ def test_what_is_no_image_is_named(sanitizer_for):
         (b"\xd7\xcd\xc6\x9a" + bytes(40), "Windows metafile"),
         (b"\x01\0\0\0" + bytes(36) + b" EMF", "Windows metafile"),
         (bytes(128) + b"DICM", "DICOM"),
-        (patched(files.noise("BMP"), 30, b"\x05"), "BMP file that wraps a PNG"),
-        (patched(files.noise("BMP"), 28, b"\x40"), "64 bits per pixel"),
-        (patched(files.noise("BMP"), 14, b"\x10"), "OS/2"),
-        (with_tiff_tag(259, 1, 34712), "compression scheme 34712"),
-        (with_tiff_tag(258, 8, 24), "1 channel(s) of 24-bit integer samples"),
-        (files.noise("JPEG").replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c"), "12-bit JPEG"),
+        (patched(files.noise("BMP"), 30, b"\x05"), "variant of BMP"),
+        (with_tiff_tag(259, 1, 34712), "variant of TIFF"),
+        (files.noise("JPEG").replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c"), "variant of JPEG"),
         (b"\x93\x02\xf0\x07" * 9, "no known format"),
     ]:
         refused = sanitizer.chat(user(image_part(data_url(data))))

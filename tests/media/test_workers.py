@@ -7,14 +7,24 @@ import pytest
 from proxy.core.conversation import Size
 from proxy.core.errors import ProxyError
 from proxy.media import interruption, video
-from proxy.media.workers import MediaWorkers
+from proxy.media.workers import ClientWorkers, MediaWorkers
 from tests.support import files
 
 
 @pytest.fixture
-def workers():
+def shared():
     with closing(MediaWorkers(4096, 100, lambda _: None)) as opened:
         yield opened
+
+
+@pytest.fixture
+def workers(shared):
+    return ClientWorkers(shared, "one", 1024)
+
+
+@pytest.fixture
+def others(shared):
+    return ClientWorkers(shared, "other", 1024)
 
 
 def run(scenario):
@@ -35,7 +45,7 @@ def test_videos_hold_up_no_image_and_stop_when_their_clients_leave(workers):
     async def scenario():
         videos = [asyncio.ensure_future(workers.run_video(number, endless, len)) for number in range(3)]
         await asyncio.sleep(0.05)
-        assert await workers.run_cached("image", 100, lambda: b"jpeg", len) == b"jpeg"
+        assert await workers.run_picture("image", lambda: b"jpeg", len, 100) == b"jpeg"
         for each in videos:
             each.cancel()
         for _ in started:
@@ -75,20 +85,48 @@ def test_a_video_has_a_deadline(workers, monkeypatch):
 def test_two_pdfs_are_read_at_once_and_the_rest_wait_their_turn(workers):
     both = threading.Barrier(2, timeout=10)
 
-    def job():
+    def job(reader):
         both.wait()
-        return workers.pdf
+        return reader
 
     async def scenario():
-        return await asyncio.gather(*(workers.run_cached(n, 1, job, lambda _: 0, is_pdf=True) for n in range(12)))
+        return await asyncio.gather(*(workers.run_pdf(n, job, None) for n in range(12)))
 
     assert len(set(run(scenario()))) == 2
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda workers, key, work: workers.run_probe(work),
+        lambda workers, key, work: workers.run_picture(key, work, None),
+        lambda workers, key, work: workers.run_picture(key, work, None, 100 if workers.client == "one" else 24),
+        lambda workers, key, work: workers.run_pdf(key, lambda _: work(), None),
+        lambda workers, key, work: workers.run_video(key, work, None),
+    ],
+    ids=["headers", "threads", "pixels", "pdf", "video"],
+)
+def test_a_client_is_served_while_all_of_anothers_jobs_hang(workers, others, ask):
+    release = threading.Event()
+
+    async def scenario():
+        hanging = [asyncio.ensure_future(ask(workers, key, lambda: release.wait(30))) for key in range(20)]
+        await asyncio.sleep(0.01)
+        try:
+            # The first client has queued this key too.
+            assert await ask(others, 19, lambda: "served") == "served"
+            assert not any(each.done() for each in hanging)
+        finally:
+            release.set()
+        assert all(await asyncio.gather(*hanging))
+
+    run(scenario())
 
 
 def test_a_cache_that_thrashes_is_reported_once(workers, caplog):
     async def scenario():
         for key in [*range(20)] * 10:
-            await workers.run_cached(key, 1, lambda: b"", len)
+            await workers.run_picture(key, lambda: b"", len)
 
     run(scenario())
     assert caplog.text.count("Raise --cache-mib") == 1
