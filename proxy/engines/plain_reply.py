@@ -24,6 +24,7 @@ class PlainReply:
     empty_content: str | None = ""
     empty_content_beside_more: str | None = None  # The message has reasoning or tool calls.
     numbers_tool_calls: bool = False
+    gives_reasoning_a_status: bool = True  # This is about its own Responses route.
 
     def can_be_streamed(self, fields: Mapping[str, Any], has_prefill: bool) -> bool:
         """Whether the model's answer to this request is the same in a stream."""
@@ -55,6 +56,7 @@ _BY_ENGINE = {
             *(f"choices.message.{name}" for name in ("refusal", "audio", "function_call", "reasoning")),
         ),
         completion_nulls=(*_VLLM_NULLS, "choices.prompt_logprobs"),
+        gives_reasoning_a_status=False,
     ),
     "lmdeploy": PlainReply(
         is_known_since="0.18",

@@ -1,4 +1,4 @@
-"""A plain completion, put together from the chunks of a stream."""
+"""A plain reply, put together from the chunks of a stream."""
 
 from collections.abc import AsyncIterator
 from typing import Any
@@ -11,6 +11,7 @@ from proxy.reply import events
 _GROWING = {"content", "text", "reasoning", "reasoning_content", "refusal", "arguments"}
 _INDEXED = {"choices", "tool_calls"}
 _TOTALS = {"usage", "timings"}  # Each replaces the one before it.
+_RESULTS = ("response.completed", "response.incomplete", "response.failed")
 _OPENAI = PlainReply()
 
 
@@ -37,6 +38,18 @@ async def assembled(stream: AsyncIterator[bytes], form: PlainReply = _OPENAI) ->
     for path in form.completion_nulls if whole["object"] == "text_completion" else form.chat_nulls:
         _add_null(whole, *path.split("."))
     return whole
+
+
+async def assembled_response(stream: AsyncIterator[bytes], form: PlainReply) -> Json:
+    """Returns the response that a stream of the Responses route ends with."""
+    async for event in events.parsed(stream):
+        if event["type"] in _RESULTS:
+            response: Json = event["response"]
+            for item in response.get("output") or ():
+                if item["type"] == "reasoning" and not form.gives_reasoning_a_status:
+                    item["status"] = None
+            return response
+    raise events.ended_early()
 
 
 def _merge(whole: Json, piece: Json) -> None:

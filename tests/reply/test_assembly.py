@@ -15,12 +15,13 @@ def form_of(engine):
     return plain_reply.of(DIALECTS[engine]())
 
 
-def assembled(engine, *chunks):
-    async def stream():
-        for each in chunks:
-            yield events.encode(each)
+async def stream_of(*chunks):
+    for each in chunks:
+        yield events.encode(each)
 
-    return asyncio.run(assembly.assembled(stream(), form_of(engine)))
+
+def assembled(engine, *chunks):
+    return asyncio.run(assembly.assembled(stream_of(*chunks), form_of(engine)))
 
 
 def message_of(engine, *chunks):
@@ -58,6 +59,14 @@ def test_a_tool_call_keeps_its_index_where_the_engine_gives_one(engine, index):
     opening = chunk(tool_calls=[{"index": 0, **tool_call(arguments='{"a"')}])
     rest = chunk(tool_calls=[{"index": 0, "id": "", "function": {"name": None, "arguments": ": 1}"}}])
     assert message_of(engine, opening, rest)["tool_calls"] == [tool_call(arguments='{"a": 1}') | index]
+
+
+@pytest.mark.parametrize(("engine", "status"), [("vllm", None), ("lmdeploy", "completed")])
+def test_reasoning_in_a_response_has_a_status_where_the_engine_gives_one(engine, status):
+    output = [{"type": kind, "status": "completed"} for kind in ("reasoning", "message")]
+    stream = stream_of({"type": "response.created"}, {"type": "response.completed", "response": {"output": output}})
+    response = asyncio.run(assembly.assembled_response(stream, form_of(engine)))
+    assert [item["status"] for item in response["output"]] == [status, "completed"]
 
 
 def test_the_last_timings_stand():
