@@ -1,10 +1,11 @@
 """What the metadata of a GGUF file tells about a model's vocabulary."""
 
+from pydantic_core import to_json
 from tokenizers import AddedToken, Regex, Tokenizer, models, pre_tokenizers
 
 from proxy.core.conversation import Json
 from proxy.models.files import ModelFiles
-from proxy.models.tokenizer import LocalTokenizer
+from proxy.models.tokenizer import LocalTokenizer, shared
 
 _CONTROL, _USER_DEFINED = 3, 4  # These types of token are matched whole, before the text is split.
 _QWEN_WORDS = (
@@ -38,11 +39,16 @@ def tokenizer_of(metadata: Json) -> LocalTokenizer | None:
     merges = [pair for pair in pairs if all(token in vocabulary for token in (*pair, "".join(pair)))]
     if not merges:
         return None
-    tokenizer = Tokenizer(models.BPE(vocabulary, merges))
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
-    added = _added_tokens(metadata).values()
-    tokenizer.add_tokens([AddedToken(each["content"], special=each["special"], normalized=False) for each in added])
-    return LocalTokenizer(tokenizer)
+
+    def build() -> LocalTokenizer:
+        tokenizer = Tokenizer(models.BPE(vocabulary, merges))
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+        added = _added_tokens(metadata).values()
+        tokenizer.add_tokens([AddedToken(each["content"], special=each["special"], normalized=False) for each in added])
+        return LocalTokenizer(tokenizer)
+
+    content = to_json({key: value for key, value in metadata.items() if key.startswith("tokenizer.")})
+    return shared("gguf", content, build)
 
 
 def _added_tokens(metadata: Json) -> dict[str, Json]:

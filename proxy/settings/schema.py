@@ -173,7 +173,7 @@ class SanitizerSettings(ModelSettings):
     fetch_timeout: PositiveFloat = Field(10, description="seconds for one media URL")
     max_redirects: int = Field(3, ge=0, description="redirects for one media URL")
     max_inflight_megapixels: PositiveInt = Field(50, description="pixels decoded at once, per worker")
-    cache_mib: PositiveInt = Field(128, description="cache of recent and rendered images, per worker")
+    cache_mib: PositiveInt = Field(128, description="cache of rendered images, per worker")
 
 
 class Settings(SanitizerSettings):
