@@ -1,6 +1,7 @@
 """Markers typed into a user's text say where its images go."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,6 +14,8 @@ from proxy.models.markers import IMAGE_NUMBER, markers, with_number
 from proxy.sanitize.plan import Plan
 
 _LINE_END = re.compile(r"[ \t]*(?:\r?\n|\Z)")
+_TAG = re.compile(r"<image>\./</image>|[<\[](?P<closing>/)?(?:image[\s>]|IMG\])")  # The first is a whole marker.
+_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +48,6 @@ def positions(message: Message, model: ModelInfo) -> list[Mark]:
     return next((marks for marks in readings if len(marks) == images), [])
 
 
-def unused(message: Message, model: ModelInfo) -> list[Mark]:
-    """Returns the markers of a user message, if there are no more than it has images."""
-    all_marks = list(_marks(message, model)) if _images(message) else []
-    return all_marks if len(_runs(all_marks)) <= _images(message) else []
-
-
 def _images(message: Message) -> int:
     return sum(map(_is_image, message.parts)) if message.role == "user" else 0
 
@@ -59,11 +56,26 @@ def _marks(message: Message, model: ModelInfo) -> Iterator[Mark]:
     for index, part in enumerate(message.parts):
         if not isinstance(part, Text):
             continue
-        matches = _any_marker(model.profile.placeholder).finditer(part.text)
+        elements = _element_starts(part.text)
+        matches = (m for m in _any_marker(model.profile.placeholder).finditer(part.text) if m.start() not in elements)
         marks_in_part = [Mark(index, m.start(), m.end(), m[0], bool(model.control.search(m[0]))) for m in matches]
+        fences = [fence.start() for fence in _FENCE.finditer(part.text)]
         for run in _runs(marks_in_part):
-            if run[0].is_own or not _could_be_prose(run[0].text) or _at_line_edge(part.text, run[0].start, run[-1].end):
+            first, is_in_code = run[0], bisect(fences, run[0].start) % 2
+            stands_out = not is_in_code and _at_line_edge(part.text, first.start, run[-1].end)
+            if first.is_own or stands_out or not _could_be_prose(first.text):
                 yield from run
+
+
+def _element_starts(text: str) -> set[int]:
+    """Where a tag stands that the text closes later, as XML and BBCode do. Such a tag is no marker."""
+    still_open, starts = [], set()
+    for tag in _TAG.finditer(text):
+        if not tag["closing"]:
+            still_open.append(tag.start())
+        elif still_open:
+            starts.add(still_open.pop())
+    return starts
 
 
 def _runs(marks: list[Mark]) -> list[list[Mark]]:

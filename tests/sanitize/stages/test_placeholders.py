@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.requests import (
     QWEN_MARKER,
     image,
@@ -23,3 +25,32 @@ def test_markers_of_any_family_give_the_positions(sanitizer_for, subtests):
             outcome = sanitizer.chat(user(image(), image(colour="blue"), f"Old: {marker}\nNew: {marker}\nCompare."))
             assert sanitizer.last["messages"] == [user("Old: ", image(), "\nNew: ", image(colour="blue"), "\nCompare.")]
             assert outcome.fixes == {"image_positioned"}
+
+
+XML = "Why is this feed invalid?\n<channel>\n  <image>\n    <url>logo.png</url>\n  </image>\n</channel>"
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [XML, image()],
+        ["Fix this:\n```xml\n<image>\n```", image()],
+        ["[IMG]https://example.com/a.png[/IMG] does not show", image()],
+        ["<image>\nOne marker is not enough for these two.", image(), image()],
+    ],
+    ids=["XML", "a code block", "BBCode", "too few"],
+)
+def test_text_that_only_looks_like_a_marker_is_kept(sanitizer_for, parts):
+    sanitizer = sanitizer_for()
+    assert (sanitizer.chat(user(*parts)).fixes, sanitizer.last["messages"]) == (set(), [user(*parts)])
+
+
+def test_a_marker_works_beside_xml(sanitizer_for):
+    sanitizer = sanitizer_for()
+    sanitizer.chat(user(f"<image>\n{XML}", image()))
+    assert sanitizer.last["messages"] == [user(image(), f"\n{XML}")]
+
+
+def test_xml_with_the_models_own_marker_is_escaped_and_not_deleted(sanitizer_for):
+    outcome = sanitizer_for("internvl").chat(user(image(), XML))
+    assert (outcome.fixes, outcome.text.replace("\u200b", "")) == ({"token_defused"}, XML)
