@@ -44,6 +44,14 @@ async def count_text(plan: Plan, resources: Resources) -> None:
         plan.counted_labels = text_size.labels(plan)
 
 
+async def overflows(plan: Plan, query: EngineQuery) -> bool:
+    """Whether the text leaves the context no room for an answer, beside the smallest of the newest turn's images."""
+    if plan.limits.context is None:
+        return False
+    images = sum(not visual.in_history for visual in plan.visuals)
+    return (await _count(plan, query)).tokens + images * plan.model.profile.floor_tokens >= plan.limits.context
+
+
 async def recount_labels(plan: Plan, resources: Resources) -> None:
     """Counts the text again if labels have come or gone since it was counted."""
     if plan.counted_labels not in (None, text_size.labels(plan)):

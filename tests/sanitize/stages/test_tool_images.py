@@ -37,7 +37,7 @@ def returning(result):
     ids=["bare", "data URL", "JSON", "escaped JSON", "wrapped", "wrapped in JSON", "Markdown"],
 )
 def test_a_screenshot_in_a_tools_text_becomes_an_image(sanitizer_for, result, left):
-    sanitizer = sanitizer_for()
+    sanitizer = sanitizer_for(context=1024 if left.startswith(("[image]", "Saved")) else 32768)
     assert "image_extracted" in sanitizer.chat(*returning(result)).fixes
     assert urls_in(sanitizer.last) == [data_url(SCREENSHOT)]
     assert not left or outline(sanitizer.last["messages"][2]).removesuffix("@") == left
@@ -62,14 +62,14 @@ def test_base64_is_told_from_the_text_around_it(sanitizer_for, spelled, left, re
     """The remainder makes the last line full, padded, or short without padding, at either width."""
     filler = (remainder - len(SCREENSHOT) - 12) % (57 * 45)
     screenshot = SCREENSHOT[:-12] + files.png_chunk(b"fiLl", bytes(filler)) + SCREENSHOT[-12:]
-    sanitizer = sanitizer_for()
+    sanitizer = sanitizer_for(context=640)
     sanitizer.chat(*returning(spelled(screenshot)))
     assert urls_in(sanitizer.last) == [data_url(screenshot)]
     assert outline(sanitizer.last["messages"][2]).removesuffix("@") == left
 
 
 def test_the_words_after_lines_that_were_cut_off_stay(sanitizer_for):
-    outcome = sanitizer_for().chat(*returning(wrapped(SCREENSHOT)[: 77 * 250] + "Output truncated")[:3])
+    outcome = sanitizer_for(context=512).chat(*returning(wrapped(SCREENSHOT)[: 77 * 250] + "Output truncated")[:3])
     assert "[image]\nOutput truncated" in outcome.text
 
 
@@ -102,7 +102,7 @@ def test_a_users_own_base64_stays_text(sanitizer_for):
 
 
 def test_a_long_image_that_the_client_cut_off_becomes_a_note(sanitizer_for):
-    outcome = sanitizer_for().chat(*returning(BASE64[:20_001] + " [truncated]")[:3])
+    outcome = sanitizer_for(context=512).chat(*returning(BASE64[:20_001] + " [truncated]")[:3])
     assert "[image] [truncated][attachment could not be read]" in outcome.text
 
 
@@ -112,3 +112,23 @@ def test_wrapped_files_in_a_row_stay_apart(sanitizer_for):
     sanitizer = sanitizer_for()
     sanitizer.chat(*returning(f"{wrapped(screenshot)}\n{wrapped(SCREENSHOT)}"))
     assert urls_in(sanitizer.last) == [data_url(screenshot), data_url(SCREENSHOT)]
+
+
+PAGE = f'<img class="logo" src="{data_url(SCREENSHOT)}">'
+
+
+@pytest.mark.parametrize(
+    "result",
+    [PAGE, json.dumps({"content": PAGE}), f'.logo {{ background: url("{data_url(SCREENSHOT)}") }}'],
+    ids=["HTML", "HTML in JSON", "CSS"],
+)
+def test_a_large_logo_in_source_code_stays_while_the_request_fits(sanitizer_for, result):
+    roomy, tight = sanitizer_for(context=32768), sanitizer_for(context=1024)
+    assert (roomy.chat(*returning(result)).fixes, roomy.last["messages"]) == (set(), returning(result))
+    assert "image_extracted" in tight.chat(*returning(result)).fixes
+
+
+def test_only_as_many_are_lifted_as_must(sanitizer_for):
+    size = sanitizer_for(context=200_000).engine.encode(PAGE)
+    outcome = sanitizer_for(context=len(size) * 5 // 2).chat(*returning(PAGE * 3))
+    assert outcome.text.count("[image]") == 1
