@@ -9,6 +9,7 @@ vision_tokens: ['<video>', '</?img>', '<IMG_CONTEXT>']
 turns:
   stops: [<|im_end|>, <|im_start|>, <|endoftext|>]
   template: chatml.jinja
+spells_stops: true
 backbones:
   gpt_oss:
     names: gpt-oss

@@ -10,6 +10,7 @@ vision_tokens: ['<image>', '<video>', '</?img>', '<IMG_CONTEXT>', '<\|video_pad\
 turns:
   stops: [<|im_end|>, <|im_start|>, <|endoftext|>]
   template: chatml.jinja
+spells_stops: true
 backbones:
   phi3:
     names: 'internvl2-4b|internvl-chat-4b'
@@ -26,4 +27,5 @@ geometry: {scheme: tiles, tile: 448, tile_tokens: 256, max_tiles: 12, limits_key
 floor_tokens: 258
 lmdeploy: ordered
 lmdeploy_newline: true
+lmdeploy_hints: url
 coordinates: relative

@@ -14,4 +14,5 @@ geometry: {scheme: cells, patch: 14, merge: 2, min_pixels: 3136, max_pixels: 128
 floor_tokens: 258
 video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
 lmdeploy: ordered
+lmdeploy_hints: url
 coordinates: relative

@@ -14,4 +14,5 @@ geometry: {scheme: cells, patch: 16, merge: 2, min_pixels: 65536, max_pixels: 16
 floor_tokens: 258
 video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
 lmdeploy: template
+lmdeploy_hints: kwargs
 coordinates: relative

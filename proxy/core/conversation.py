@@ -96,7 +96,7 @@ class Standing(Enum):
     """Where a part stands in its conversation, which decides whether a problem with it is refused or repaired."""
 
     HISTORY = auto()  # It comes before the newest turn. It is repaired, and is the first to be evicted.
-    NEWEST_TURN = auto()  # Nobody can take it back, as with a tool's result. It is repaired, and evicted last.
+    NEWEST_TURN = auto()  # Nobody can take it back, as with a tool's result. It is repaired, but not left out.
     EDITABLE = auto()  # The last user message brings it, so it can be refused.
 
 
@@ -213,7 +213,6 @@ class Visual(Attachment):
     was_typed: bool = False  # A marker in the client's text gave its place.
     slices: Slices | None = None  # If set, `frames` repeats the whole image for each, and `size` is that of one.
     is_scan: bool = False  # Its pixels show a page. They are looked at only if the answer matters.
-    floor_tokens: int = 0  # The budget keeps a document at this cost, to keep it legible.
     page_options: PageOptions = PageOptions()  # If it is a document, these say which pages to load.  # noqa: RUF009
     has_own_call: bool = False  # It is one page of a request that is split.
     is_slice: bool = False  # That page is one slice of a tall image.

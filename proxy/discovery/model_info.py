@@ -107,9 +107,9 @@ class ModelInfo:
 
     @property
     def needs_caution(self) -> bool:
-        """Whether images must be kept small, since their cost is unknown and a wrong guess cannot be put right."""
+        """Whether images must be kept small, since their cost is unknown and an overflow would stop the engine."""
         is_guessed = self.profile.is_generic and not self.measured
-        return is_guessed and not (self.context_length and self.dialect.capabilities.survives_overflow)
+        return is_guessed and not self.dialect.capabilities.survives_overflow
 
     def is_clip(self, visual: Visual) -> bool:
         """Whether its frames go to the engine as one video, rather than as images."""

@@ -15,7 +15,7 @@ from proxy.engines import prompting, video_probe, wire
 from proxy.engines.base import Dialect, EngineQuery, silent_overflow, tokens_from
 from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, WEB_FORMATS, Capabilities, Prefill, ToolArguments
 from proxy.engines.failures import LIMIT, USED, EngineError, Limit
-from proxy.engines.prompting import FIRST, Injection, PlaceholderMode, TemplateBehavior, Templates
+from proxy.engines.prompting import FIRST, HintSupport, Injection, PlaceholderMode, TemplateBehavior, Templates
 from proxy.models.profile import Profile
 from proxy.models.template import TemplateError
 
@@ -118,10 +118,19 @@ class LMDeploy(Dialect):
             typing=typing if keeps_order and injection is not Injection.RENDERED else PlaceholderMode.ALWAYS,
             marker={"template": profile.placeholder or "", "prepended": ""}.get(profile.lmdeploy, _MARKER),
             roles=replace(behavior.roles, tool_beside_images=not self.is_before("0.12.3"), developer=False),
+            hints=self._hints(profile),
         )
         if self.is_before("0.12.3"):
             return behavior
         return replace(behavior, video=await video_probe.on_lmdeploy(query, profile, behavior))
+
+    def _hints(self, profile: Profile) -> HintSupport:
+        if profile.lmdeploy_hints == "url":
+            tiles = {"low": 6, "medium": 12, "high": 24}
+            details = {detail: {"max_dynamic_patch": most} for detail, most in tiles.items()}
+            return HintSupport(beside_url=("max_dynamic_patch", "min_pixels", "max_pixels"), details=details)
+        reads_kwargs = profile.lmdeploy_hints == "kwargs" and not self.is_before("0.18")
+        return HintSupport(kwargs_place=("image",) if reads_kwargs else None)
 
     def _injection(self, profile: Profile, has_none: bool) -> Injection | None:
         if profile.lmdeploy == "prepended":  # Its images would stand before the whole of a rendered prompt.

@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from proxy.core.conversation import Json
@@ -64,6 +64,15 @@ class VideoSupport:
 
 
 @dataclass(frozen=True)
+class HintSupport:
+    """The hints on resolution that the engine passes to this model's processor."""
+
+    kwargs_place: tuple[str, ...] | None = None  # They stand under these keys of `mm_processor_kwargs`, if anywhere.
+    beside_url: tuple[str, ...] = ()
+    details: Mapping[str, Json] = field(default_factory=dict)  # These values of `detail` stand for other hints.
+
+
+@dataclass(frozen=True)
 class TemplateBehavior:
     """How one engine turns messages into a prompt for one model, and what the proxy must do about it."""
 
@@ -75,6 +84,7 @@ class TemplateBehavior:
     images_first: bool = False  # The model is better off if the engine moves images to the front, so that is let be.
     roles: RoleRules = RoleRules()
     video: VideoSupport = VideoSupport()
+    hints: HintSupport = HintSupport()
     end_of_turn: str | None = None
     one_turn_tokens: int | None = None  # The engine counts this many tokens for ONE_TURN.
     cannot_chat: bool = False

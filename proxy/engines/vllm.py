@@ -22,7 +22,7 @@ from proxy.engines.capabilities import (
     Prefill,
     ToolArguments,
 )
-from proxy.engines.prompting import TemplateBehavior, Templates
+from proxy.engines.prompting import HintSupport, TemplateBehavior, Templates
 from proxy.models.profile import Profile
 
 
@@ -130,6 +130,8 @@ class Vllm(Dialect):
     async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
         assumed = await prompting.as_files_say(templates)
         behavior = await vllm_probe.probe_template(query, self.version, profile, templates, assumed)
+        if await vllm_probe.takes_processor_kwargs(query, self.version):
+            behavior = replace(behavior, hints=HintSupport(kwargs_place=()))
         if self.is_before("0.6.4"):
             return behavior
         return replace(

@@ -80,6 +80,14 @@ async def find_placeholder(query: EngineQuery) -> str | None:
     return None
 
 
+async def takes_processor_kwargs(query: EngineQuery, version: Version) -> bool:
+    """Whether a request may have `mm_processor_kwargs`. From 0.32, that needs --trust-request-mm-kwargs."""
+    if version < Version("0.32"):
+        return version >= Version("0.8")
+    status, _ = await query("/tokenize", {"messages": ONE_TURN, "mm_processor_kwargs": {"max_pixels": 1 << 20}})
+    return status == 200
+
+
 async def _without_seeing_prompts(
     query: EngineQuery, profile: Profile, model_template: ChatTemplate | None, behavior: TemplateBehavior
 ) -> TemplateBehavior:

@@ -77,7 +77,7 @@ def _images(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: bo
             "received": received,
             "sent": sent if is_sent else None,
             "effective": _effective(plan, visual, slots),
-            "detail_lost": documents.is_illegible(plan.model.geometry, visual, slots),
+            "detail_lost": documents.is_illegible(plan.geometry_of(visual), visual, slots),
         }
 
 
@@ -85,7 +85,7 @@ def _effective(plan: Plan, visual: Visual, slots: int) -> Json | None:
     """What the vision encoder gets, after the model's own processing."""
     if not plan.model.knows_cost or plan.model.is_clip(visual):
         return None
-    geometry = plan.model.geometry
+    geometry = plan.geometry_of(visual)
     crop, detail = geometry.crop(visual.size), geometry.detail(visual.unscaled, visual.size, slots)
     size = geometry.effective(visual.size, slots)
     return {**size._asdict(), "crop": crop and crop._asdict(), "detail": round(detail, 2)}
@@ -93,14 +93,13 @@ def _effective(plan: Plan, visual: Visual, slots: int) -> Json | None:
 
 def _view(plan: Plan, visual: Visual, size: Size, slots: int) -> Json:
     tokens = _tokens(plan, visual, size, slots)
-    model = plan.model
-    grid = model.geometry.grid(size, slots) if tokens and model.knows_cost else None
+    grid = plan.geometry_of(visual).grid(size, slots) if tokens and plan.model.knows_cost else None
     return {**size._asdict(), "grid": grid and {"columns": grid.width, "rows": grid.height}, "tokens": tokens}
 
 
 def _tokens(plan: Plan, visual: Visual, size: Size, slots: int) -> int | None:
     """The cost of an image, of one slice, or of a whole video."""
-    each = plan.model.geometry.tokens(size, slots)
+    each = plan.geometry_of(visual).tokens(size, slots)
     return each and each * (plan.model.billed_frames(visual) if visual.is_video else 1)
 
 

@@ -18,12 +18,11 @@ from proxy.core.conversation import (
     Text,
     parts_of,
 )
-from proxy.core.fixes import Fix, FixCode
+from proxy.core.fixes import Fix
 from proxy.formats.parts import PartReader
-from proxy.formats.schema import HintFields, MessageFields, SamplingFields, malformed, validate
+from proxy.formats.schema import SIZE_HINTS, HintFields, MessageFields, SamplingFields, malformed, validate
 
 _COERCED = ("stream", "n", "max_tokens", "max_completion_tokens", "ignore_eos", "include_stop_str_in_output")
-_HINTS = HintFields.model_fields.keys() - {"detail"}
 
 
 def parse(
@@ -125,16 +124,12 @@ def read_message(raw: Json, path: str, standing: Standing, reader: PartReader, k
 
 
 def part_reader(fields: Json, max_media_parts: int, fixes: list[Fix]) -> PartReader:
-    """Takes the size hints for all images out of `fields`. Most engines would refuse or ignore them."""
-    kwargs = dict(fields.get("mm_processor_kwargs") or {})
-    nested = dict(kwargs["image"]) if isinstance(kwargs.get("image"), dict) else {}
-    hints = {key: source.pop(key) for source in (kwargs, nested) for key in _HINTS & source.keys()}
+    """The size hints in `mm_processor_kwargs` hold for every image."""
+    kwargs = fields.get("mm_processor_kwargs") or {}
+    nested = kwargs["image"] if isinstance(kwargs.get("image"), dict) else {}
+    hints = {key: source[key] for source in (kwargs, nested) for key in SIZE_HINTS if key in source}
     if hints:
         validate(HintFields, hints, "mm_processor_kwargs")
-        fixes.append(Fix(FixCode.FIELD_DROPPED, "mm_processor_kwargs", "the proxy sizes the images instead"))
-        del fields["mm_processor_kwargs"]
-        if rest := {key: value for key, value in (kwargs | {"image": nested}).items() if value != {}}:
-            fields["mm_processor_kwargs"] = rest
     return PartReader(hints, max_media_parts, fixes)
 
 

@@ -66,6 +66,7 @@ class HintFields(_Open):
     max_pixels: Count | None = None
 
 
+SIZE_HINTS = tuple(name for name in HintFields.model_fields if name != "detail")
 Schema = TypeVar("Schema", bound=BaseModel)
 
 

@@ -121,6 +121,7 @@ class Profile(_Strict):
     vision_tokens: tuple[_TokenPattern, ...] = ()
     images_first: bool = False  # It was trained only on prompts that begin with the image.
     turns: Turns = Turns()
+    spells_stops: bool = False  # It may end its turn by writing a stop token out as text.
     backbones: dict[str, Backbone] = {}  # The keys are the types of the language models whose chat format differs.
     geometry: AnyGeometry
     geometry_is_final: bool = False  # It was measured on the engine, so the model's files do not override it.
@@ -137,6 +138,8 @@ class Profile(_Strict):
     # or the model's template. With `prepended` its code puts them before the first text part, typed ones or not.
     lmdeploy: Literal["ordered", "first_text", "prepended", "template"] = "template"
     lmdeploy_newline: bool = False  # Its code writes a newline after an image part, but none after a typed marker.
+    # LMDeploy reads this family's size hints beside an image's `url`, in `mm_processor_kwargs`, or nowhere.
+    lmdeploy_hints: Literal["url", "kwargs"] | None = None
 
     @property
     def is_generic(self) -> bool:

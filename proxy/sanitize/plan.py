@@ -1,7 +1,7 @@
 """The value that the stages work on, and that rendering, the dialect and the reply filters then follow."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
@@ -10,6 +10,8 @@ from proxy.core.conversation import (
     COUNTING,
     GENERATING,
     SCORING,
+    TOOL_ROLES,
+    Attachment,
     Conversation,
     Features,
     Json,
@@ -18,6 +20,7 @@ from proxy.core.conversation import (
     Part,
     Route,
     Size,
+    Standing,
     StoredScale,
     Text,
     UninspectedMedia,
@@ -29,6 +32,7 @@ from proxy.core.page_options import PageOptions
 from proxy.discovery.limits import Limits
 from proxy.discovery.model_info import ModelInfo
 from proxy.engines.prompting import TemplateBehavior
+from proxy.models.geometry import Geometry
 from proxy.reply.channel import ReplyRules
 from proxy.reply.coordinates import Scale
 from proxy.sanitize.split import Split
@@ -65,6 +69,7 @@ class Plan:
     fixes: list[Fix]
     route: Route
     came_with_media: bool
+    has_new_question: bool  # The user has spoken last, rather than a tool.
     features: Features
     native: Mapping[str, Any]  # the request by its own route's names, where those are not the chat route's
     stored_scale: StoredScale | None
@@ -74,7 +79,8 @@ class Plan:
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     counted_labels: list[str] | None = None  # These labels of images are in `text`, if it was counted.
     most_beside_text: int = 0  # Tools and the like take at most this many of the text's tokens.
-    room_share: float = 1.0  # below 1, the images leave room for those that later turns will add
+    room_share: float = 1.0  # Earlier images take only this share of their room, since later turns will add more.
+    hinted_geometries: dict[str, Geometry] = field(default_factory=dict)  # by the visual's path
     end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
     hidden_tokens: list[str] = field(default_factory=list)  # those that only a profile's default makes visible
     added_stop_ids: dict[str, int] = field(default_factory=dict)  # of the tokens that were added to `stop`
@@ -97,6 +103,7 @@ class Plan:
         if behavior.injection:  # Whether a template is injected is for the template stage to say.
             behavior = replace(behavior, injection=None)
         parts = (part for message in request.messages for part in message.parts)
+        came_with_media = any(not isinstance(part, Text | Opaque) for part in parts)
         return cls(
             model=model,
             settings=settings,
@@ -106,7 +113,8 @@ class Plan:
             fields={**request.fields},
             fixes=[],
             route=request.route,
-            came_with_media=any(not isinstance(part, Text | Opaque) for part in parts),
+            came_with_media=came_with_media,
+            has_new_question=_user_spoke_last(request.messages),
             features=request.features,
             native=request.native,
             stored_scale=request.stored_scale,
@@ -208,8 +216,16 @@ class Plan:
     def image_count(self, visuals: Iterable[Visual]) -> int:
         return sum(map(self.model.image_count, visuals))
 
+    def must_send(self, part: Attachment) -> bool:
+        """Whether an answer without this part would be worthless, so that the request is refused instead."""
+        return part.is_editable or (part.standing is Standing.NEWEST_TURN and not self.has_new_question)
+
+    def geometry_of(self, visual: Visual) -> Geometry:
+        """How the engine sizes this visual, under those of the client's hints that it follows."""
+        return self.hinted_geometries.get(visual.path) or self.model.geometry
+
     def frame_cost(self, visual: Visual, images: int) -> int:
-        tokens = self.model.geometry.tokens(visual.size, images)
+        tokens = self.geometry_of(visual).tokens(visual.size, images)
         assert tokens is not None, "shapes.bring_into_range runs first"
         return tokens
 
@@ -237,3 +253,11 @@ class Plan:
     def max_tokens(self) -> int | None:
         wanted: int | None = self.fields.get("max_completion_tokens") or self.fields.get("max_tokens")
         return None if wanted and wanted < 0 else wanted
+
+
+def _user_spoke_last(messages: Sequence[Message]) -> bool:
+    for message in reversed(messages):
+        if message.role in ("user", *TOOL_ROLES):
+            # On the Messages route, a tool's images come in a user message of their own.
+            return message.role == "user" and all(visual.is_editable for visual in message.visuals)
+    return False

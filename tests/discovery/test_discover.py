@@ -63,9 +63,12 @@ def test_a_model_without_a_profile_stops_where_its_template_ends_a_turn(sanitize
 
 
 @pytest.mark.parametrize(
-    ("options", "size"), [({"context": 200_000}, (4032, 3024)), ({"context": None, "root": "alias"}, (1673, 1254))]
+    ("options", "size"),
+    [({"context": None, "root": "alias"}, (4032, 3024)), ({"context": 200_000, "release": "0.10.0"}, (1673, 1254))],
 )
-def test_pixels_are_capped_only_if_neither_cost_nor_context_is_known(sanitizer_for, caplog, options, size):
+def test_pixels_are_capped_only_if_their_cost_is_unknown_and_an_overflow_stops_the_engine(
+    sanitizer_for, caplog, options, size
+):
     sanitizer = sanitizer_for("novel", **options)
     sanitizer.chat(user(image(4032, 3024)))
     assert sizes_in(sanitizer.last) == [size]
@@ -108,7 +111,7 @@ def test_sglang_is_recognised_and_its_limits_are_learned(start, caplog):
         refusal("Image count 2 exceeds limit 1 per request.") if len(sizes_in(body)) > 1 else completion()
     )
     assert proxy.chat(user(image()), assistant(), user(image()), stop=list("abcde")).status_code == 200
-    assert (len(engine.last["stop"]), engine.last["stop_token_ids"]) == (7, [705, 701])
+    assert (len(engine.last["stop"]), engine.last["stop_token_ids"]) == (5, [705, 701])
 
 
 @pytest.mark.parametrize(("actual", "warnings"), [(2700, 0), (400, 1), (9000, 1)])

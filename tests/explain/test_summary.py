@@ -7,19 +7,16 @@ def explained(client, *messages):
     return client.post("/proxy/explain", json={"model": "alias", "messages": list(messages)}).json()
 
 
-def low_detail(part):
-    return {**part, "image_url": {**part["image_url"], "detail": "low"}}
-
-
 @pytest.mark.parametrize(
     ("flags", "part", "cause"),
     [
         ({}, image(2800, 2800), "The images ask for 10,002 tokens. The context has 4,096, of which"),
         ({"max_image_tokens": 100}, image(560, 560), "One image may cost 100 tokens (--max-image-tokens)."),
-        ({}, low_detail(image(1120, 1120)), "The request asks for another resolution."),
+        ({}, image(1120, 1120, max_pixels=200_000), "The request asks for another resolution."),
+        ({"shrink_low_detail": True}, image(1120, 1120, detail="low"), "The request asks for low detail"),
         ({}, image(1200, 4), "The model does not take an image of this size or shape."),
     ],
-    ids=["context", "cap", "hint", "shape"],
+    ids=["context", "cap", "hint", "low detail", "shape"],
 )
 def test_a_new_size_is_put_down_to_its_own_cause(start, flags, part, cause):
     report = explained(start(**flags)[0], user(part))

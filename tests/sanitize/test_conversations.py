@@ -81,6 +81,11 @@ def strict_engine(images, sounds):
     return reply
 
 
+def names_a_flag(response):
+    """What the operator can mend is refused for as long as it is in the newest turn."""
+    return "--max-image-megapixels" in response.text or "--allow-media-path" in response.text
+
+
 SETUPS = {
     "two images and two sounds": (strict_engine(2, 2), {}),
     "text only": (strict_engine(None, 0), {}),
@@ -102,10 +107,12 @@ def test_no_conversation_is_stuck(start, setup):
             messages = [calling() if "tool_calls" in message else message for message in messages]
         first = proxy.post(route, json=body_for(route, messages))
         if first.is_error:
-            assert (first.status_code, messages[-1]["role"]) == (400, "user"), first.text
+            assert first.status_code == 400, first.text
+            is_over_a_limit = any(words in first.text for words in ("may hold", "context length", "--max-media-parts"))
+            assert messages[-1]["role"] == "user" or is_over_a_limit or names_a_flag(first), first.text
             refusals[route] += 1
             second = proxy.post(route, json=body_for(route, [*messages, user("What is 2+2?")]))
-            assert second.status_code == 200, second.text
+            assert second.status_code == 200 or names_a_flag(second), second.text
 
     check()
     assert refusals.keys() == set(CONVERSATION_ROUTES)

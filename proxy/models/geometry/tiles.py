@@ -60,6 +60,8 @@ class Tiles(Geometry):
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         grid = self._grid_within(size, cap)
+        if self._grid(self._pixels(grid), self.max_tiles).area > grid.area:  # With 16 tiles allowed, 3x3 becomes 4x4.
+            grid = self._grid_within(size, self._cost(grid) - 1)
         if self.untiled_up_to and (self._cost(grid) > cap or distortion(size, grid) > TOLERABLE_STRETCH):
             return self.fitted_in(size, Size(self.untiled_up_to, self.untiled_up_to))
         return self._pixels(grid)

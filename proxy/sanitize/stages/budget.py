@@ -1,36 +1,253 @@
-"""Fit the images into what the text and the answer leave of the context: shrink, then evict, then refuse."""
+"""Fits the images into the context. Earlier images shrink, and then go, before the latest ones lose a pixel."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
-from proxy.core.conversation import Route, Visual
+from proxy.core.conversation import Route, Size, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Certainty, Plan
-from proxy.sanitize.stages import history, shapes, video_hints
+from proxy.sanitize.stages import grounding, history, shapes, video_hints
 
-_DEFAULT_ANSWER = 1024  # This many tokens are kept for the answer of a request without max_tokens.
+_SHORT_ANSWER = 512  # A prompt that leaves this many tokens is not touched.
+_USUAL_ANSWER = 1024  # A prompt that must change anyway leaves this many, unless it has max_tokens.
 _SEAM_TOKENS = 2  # Engines put a line break after an image, and that may split a text token in two.
 _TIMESTAMP_TOKENS = 10  # Engines write at most this much between the frames of a clip.
 _LABEL_TOKENS = 14  # The proxy writes this much before a frame that is sent as an image.
 _SOUND_TOKENS = 25  # A second of sound costs this much, on the costliest of the models that hear.
 
 
+def fit_images(plan: Plan) -> None:
+    if plan.limits.context is None:
+        return
+    if _tokens_left(plan, []) < 1:
+        _refuse(plan, [])
+        return
+    if _leaves_short_answer(plan):
+        return
+    cause, unchanged = _shortage(plan), {(visual.path, visual.size) for visual in plan.visuals}
+    start = history.latest_start(plan)
+    earlier, latest = plan.visuals[:start], plan.visuals[start:]
+    _fit_earlier(plan, earlier, _fitted_latest(plan, earlier, latest))
+    if _tokens_left(plan, plan.visuals) < 1:
+        _refuse(plan, plan.visuals)
+    for visual in plan.visuals:
+        if (visual.path, visual.size) not in unchanged:
+            plan.resize_causes.setdefault(visual.path, []).append(cause)
+
+
+def clamp_answer(plan: Plan) -> None:
+    # The conversations of a batch share one max_tokens, so a long one must not cut the others' answers short.
+    if plan.limits.context is None or not plan.max_tokens or plan.may_overflow or plan.route is Route.CHAT_BATCH:
+        return
+    left = _tokens_left(plan, plan.visuals)
+    for name in ("max_tokens", "max_completion_tokens"):
+        if 0 < left < (plan.fields.get(name) or 0):
+            plan.report(FixCode.MAX_TOKENS_CLAMPED, name, f"{plan.fields[name]} to {left}, what the context has left")
+            plan.fields[name] = left
+
+
+def fits_untouched(plan: Plan) -> bool:
+    """Returns whether the budget would change nothing. If so, that also holds for any shorter text."""
+    if plan.limits.context is None or "budget" in plan.settings.disable:
+        return True
+    return _leaves_short_answer(plan) and (plan.max_tokens or 0) <= _tokens_left(plan, plan.visuals)
+
+
 def available_tokens(plan: Plan) -> int:
-    """Returns the number of tokens that the images may take."""
-    assert plan.limits.context
-    # A huge max_tokens is no reason to blur a picture.
-    answer = min(plan.max_tokens or _DEFAULT_ANSWER, plan.limits.context // 4) if plan.leaves_room_for_answer else 1
-    left = plan.limits.context - plan.text.tokens - answer
-    return min(left, plan.limits.media_tokens or left)
+    """Returns the tokens that images may take once they have to change."""
+    return _room(plan, _usual_answer(plan))
 
 
 def required_tokens(plan: Plan, visuals: list[Visual]) -> int:
     return plan.cost(visuals) + sum(_overhead_tokens(plan, visual) for visual in visuals if plan.is_priced(visual))
+
+
+def at_floor(plan: Plan, visuals: list[Visual], legible: bool = False) -> list[Visual]:
+    """Returns the visuals as small as the budget makes them. With `legible`, documents can still be read."""
+    geometries = {(visual.unscaled, visual.size): plan.geometry_of(visual) for visual in visuals}
+    images = plan.image_count(visuals)
+
+    @cache  # Most pages are of one size.
+    def legible_tokens(unscaled: Size, size: Size, detail: float) -> int:
+        return documents.floor_tokens(geometries[unscaled, size], unscaled, size, detail)
+
+    def smallest(visual: Visual) -> Visual:
+        if not (legible and documents.is_document(visual)):
+            return _shrunk(plan, visual, 0, images)
+        cap = legible_tokens(visual.unscaled, visual.size, documents.legible_detail(visual))
+        return _shrunk(plan, visual, cap, images)
+
+    return list(map(smallest, visuals))
+
+
+def within(plan: Plan, visual: Visual, tokens: int, images: int) -> Visual | None:
+    """Returns the visual at a size that takes at most `tokens`, or None if the budget would not make it that small."""
+    each = int((tokens - _overhead_tokens(plan, visual)) / visual.frame_count / plan.limits.cost_factor)
+    cost = plan.frame_cost(visual, images)
+    if cost > each and "budget" not in plan.settings.disable:
+        visual = _shrunk(plan, visual, next((cap for cap in _token_caps(cost) if cap <= each), 0), images)
+    return visual if plan.frame_cost(visual, images) <= each else None
+
+
+def _fitted_latest(plan: Plan, earlier: list[Visual], latest: list[Visual]) -> list[Visual]:
+    """Sizes the latest images as if the earlier ones had given way. If they fit so, they keep every pixel."""
+    order = history.eviction_order(plan)
+    is_newest = not all(visual.in_history for visual in latest)
+
+    def room(answer: int, evicted: list[int]) -> int:
+        gone = set(evicted)
+        staying = at_floor(plan, [visual for index, visual in enumerate(earlier) if index not in gone])
+        return _room(plan, answer, len(earlier) - len(staying)) - required_tokens(plan, staying)
+
+    # An engine takes any prompt that leaves one token. An icon can cost less than the note that would replace it.
+    answer = 1 if is_newest and not _has_estimates(plan) else _short_answer(plan)
+    whole = max(room(answer, order.old + order.pinned), room(answer, []))
+    if required_tokens(plan, latest) <= whole:
+        return latest
+    limit = room(_usual_answer(plan), order.old)
+    _reject_oversize(plan, latest, whole, limit)
+    floor = at_floor(plan, latest, legible=True)
+    if required_tokens(plan, floor) > room(_short_answer(plan), order.old):
+        floor = at_floor(plan, latest)
+    return _with_slack_used(plan, latest, _largest_within(plan, latest, floor, limit), limit)
+
+
+def _fit_earlier(plan: Plan, earlier: list[Visual], latest: list[Visual]) -> None:
+    """Gives the earlier images the room that the latest leave, and puts both into the plan."""
+    legible = floor = at_floor(plan, earlier, legible=True)
+    room = _room(plan, _short_answer(plan))
+    if required_tokens(plan, legible + latest) > room:
+        floor = [old if old.slices else new for old, new in zip(legible, at_floor(plan, earlier), strict=True)]
+    if grounding.maps_pixels(plan.model, plan.settings):
+        # What the model has said of an image is in that image's pixels, so it goes rather than shrinks.
+        evictable = set(history.eviction_order(plan).old)
+        floor = [earlier[index] if index in evictable else small for index, small in enumerate(floor)]
+    if required_tokens(plan, floor + latest) <= room:
+        limit = (available_tokens(plan) - required_tokens(plan, latest)) * plan.room_share
+        plan.swap_visuals(_largest_within(plan, earlier, floor, limit) + latest)
+    else:  # Those that stay are at the floor, or their size would change again on the next turn.
+        plan.swap_visuals(floor + latest)
+        history.evict(plan, _to_evict(plan, len(earlier)), "the context is full")
+
+
+def _to_evict(plan: Plan, latest_start: int) -> list[int]:
+    """Chooses by their indexes the visuals that must go, once all have their final size."""
+    visuals, (old, pinned, passed_over) = plan.visuals, history.eviction_order(plan)
+    # A client that is told that the context is full can make room. That is of no use only if no room would do.
+    if required_tokens(plan, [visual for visual in visuals if not visual.in_history]) < (plan.limits.context or 0):
+        passed_over = []
+    order = old + pinned + passed_over
+
+    def spare_tokens(count: int, answer: int) -> int:
+        gone = set(order[:count])
+        kept = [visual for index, visual in enumerate(visuals) if index not in gone]
+        return _room(plan, answer, count) - required_tokens(plan, kept)
+
+    def fewest(answer: int, least: int, most: int) -> int:
+        return bisect_left(range(most), True, least, key=lambda count: spare_tokens(count, answer) >= 0)
+
+    # Several go at a time, so that the next turns keep their prefix. That is no reason to lose the latest images,
+    # or an image in slices.
+    count = fewest(_short_answer(plan), 0, len(old))
+    spared = next((n for n in range(count, len(old)) if old[n] >= latest_start or visuals[old[n]].slices), len(old))
+    ample = fewest(_usual_answer(plan), count, spared)
+    rounded = min(spared, history.rounded_up(ample, _eviction_batch(len(visuals) - ample)))
+    if spare_tokens(rounded, 0) >= spare_tokens(count, 0):  # Some models tile images only while there are few.
+        count = rounded
+    if spare_tokens(0, 1) >= 0 and spare_tokens(count, 0) - spare_tokens(0, 0) < history.note_cost(plan):
+        return []  # Only icons could go, and their notes would cost about as much.
+    if spare_tokens(count, 1) < 0:  # More go only in place of a refusal, and then make room for an answer.
+        count = fewest(_short_answer(plan), fewest(1, count, len(order)), min(len(order), len(visuals) - 1))
+    return order[:count]
+
+
+def _eviction_batch(fitting: int) -> int:
+    """Returns how many images are evicted at a time, if `fitting` fit."""
+    if fitting >= 11:
+        return int(2 ** math.floor(math.log2(max(8, fitting // 2))))  # A power of two holds while the text grows.
+    return next(batch for batch in (4, 2, 1) if batch <= max(1, fitting))  # Fewer would lose the prefix too often.
+
+
+def _largest_within(plan: Plan, visuals: list[Visual], floor: list[Visual], limit: float) -> list[Visual]:
+    """Finds the highest token cap that fits `limit`. All images share the cap, so the costliest shrink first."""
+    if not visuals:
+        return []
+    images = plan.image_count(visuals)
+
+    def capped(cap: int) -> list[Visual]:
+        pairs = zip(visuals, floor, strict=True)
+        return [low if plan.frame_cost(low, images) >= cap else _shrunk(plan, each, cap, images) for each, low in pairs]
+
+    ladder = map(capped, _token_caps(max(plan.frame_cost(visual, images) for visual in visuals)))
+    return next((step for step in ladder if required_tokens(plan, step) <= limit), floor)
+
+
+def _with_slack_used(plan: Plan, visuals: list[Visual], shrunk: list[Visual], limit: int) -> list[Visual]:
+    """Where the geometry's coarse steps leave over half of the room unused, the last images grow again."""
+    images, used = plan.image_count(visuals), required_tokens(plan, shrunk)
+    for index in reversed(range(len(shrunk))):
+        if 2 * used >= limit:
+            break
+        weight = plan.model.billed_frames(shrunk[index]) * plan.limits.cost_factor
+        cost = plan.frame_cost(shrunk[index], images)
+        larger = _shrunk(plan, visuals[index], cost + int((limit - used) / weight), images)
+        gain = math.ceil(weight * (plan.frame_cost(larger, images) - cost))
+        if gain > 0 and used + gain <= limit:
+            shrunk[index], used = larger, used + gain
+    return shrunk
+
+
+def _shrunk(plan: Plan, visual: Visual, cap: int, images: int) -> Visual:
+    if shapes.must_not_shrink(plan, visual) or not plan.is_priced(visual):
+        return visual
+    profile = plan.model.profile
+    floor = profile.video.floor_tokens if profile.video and visual.is_video else profile.floor_tokens
+    return shapes.shrunk(plan, visual, max(cap, floor), images)
+
+
+def _token_caps(top: int) -> Iterator[int]:
+    """Yields caps that fall by the root of two. They are the same for every request, so an old image seldom changes."""
+    return (round(2 ** (half / 2)) + 2 for half in range(math.ceil(2 * math.log2(top)), 11, -1))
+
+
+def _leaves_short_answer(plan: Plan) -> bool:
+    needed: float = required_tokens(plan, plan.visuals)
+    if plan.room_share < 1:
+        needed += required_tokens(plan, plan.visuals[: history.latest_start(plan)]) * (1 / plan.room_share - 1)
+    seams = _SEAM_TOKENS * len(plan.visuals)  # They may not be there, so they are no reason to touch an image.
+    return needed <= _room(plan, max(1, _short_answer(plan) - seams) if plan.visuals else 1)
+
+
+def _usual_answer(plan: Plan) -> int:
+    assert plan.limits.context
+    if not plan.leaves_room_for_answer:
+        return 1
+    return min(plan.max_tokens or _USUAL_ANSWER, plan.limits.context // 4)  # A huge max_tokens must not blur a picture.
+
+
+def _short_answer(plan: Plan) -> int:
+    return _usual_answer(plan) if _has_estimates(plan) else min(_usual_answer(plan), _SHORT_ANSWER)
+
+
+def _has_estimates(plan: Plan) -> bool:
+    """Whether the engine has refused these images already, at a cost that is known only roughly."""
+    return plan.limits.cost_factor != 1 or (plan.limits.clips_overflow and any(map(plan.model.is_clip, plan.visuals)))
+
+
+def _room(plan: Plan, answer: int, notes: int = 0) -> int:
+    """Returns the tokens for images, beside an answer of this length and the notes for this many evicted ones."""
+    left = _tokens_left(plan, []) - answer - notes * history.note_cost(plan)
+    return min(left, plan.limits.media_tokens or left)
+
+
+def _tokens_left(plan: Plan, visuals: list[Visual]) -> int:
+    assert plan.limits.context
+    return plan.limits.context - plan.text.tokens - required_tokens(plan, visuals)
 
 
 def _overhead_tokens(plan: Plan, visual: Visual) -> int:
@@ -45,225 +262,36 @@ def _overhead_tokens(plan: Plan, visual: Visual) -> int:
     return _TIMESTAMP_TOKENS * frames + sound
 
 
-def fits_untouched(plan: Plan) -> bool:
-    """Returns whether the later stages would change nothing. If so, that also holds for any shorter text."""
-    if plan.limits.context is None or "budget" in plan.settings.disable:
-        return True
-    images = required_tokens(plan, plan.visuals)
-    return images <= available_tokens(plan) * plan.room_share and (plan.max_tokens or 0) <= _tokens_left(plan, images)
-
-
-def fit_images(plan: Plan) -> None:
-    if plan.limits.context is None:
-        return
-    visuals = plan.visuals
-    if _tokens_left(plan, 0) < 1:
-        _refuse(plan, [])
-    elif visuals and required_tokens(plan, visuals) > available_tokens(plan) * plan.room_share:
-        _refuse_to_shrink(plan)
-        cause = _shortage(plan)
-        _protect_documents(plan)
-        visuals = plan.visuals
-        floor = at_floor(plan, visuals)
-        if required_tokens(plan, floor) <= available_tokens(plan):
-            plan.swap_visuals(_largest_within(plan, visuals, floor, available_tokens(plan) * plan.room_share))
-        else:
-            _evict(plan)
-        unchanged = {(visual.path, visual.size) for visual in visuals}
-        for visual in plan.visuals:
-            if (visual.path, visual.size) not in unchanged:
-                plan.resize_causes.setdefault(visual.path, []).append(cause)
-
-
 def _shortage(plan: Plan) -> str:
     """Says in figures why the images do not fit as they are."""
-    asked, room = plan.cost(plan.visuals), max(0, int(available_tokens(plan) * plan.room_share))
+    asked, room = plan.cost(plan.visuals), max(0, available_tokens(plan))
     if room == plan.limits.media_tokens:
         return f"The images ask for {asked:,} tokens, and the engine takes {room:,} in one prompt."
-    others = "the text and the answer" if plan.room_share == 1 else "the text, the answer and later turns' images"
     source = " by the model's config.json (--context-length corrects that)" if plan.limits.context_is_guess else ""
+    later = " Later turns' images need some of those." if plan.room_share < 1 else ""
     return (
         f"The images ask for {asked:,} tokens. The context has {plan.limits.context:,}{source}, "
-        f"of which {room:,} are left after {others}."
+        f"of which {room:,} are left after the text and the answer.{later}"
     )
 
 
-def clamp_answer(plan: Plan) -> None:
-    # The conversations of a batch share one max_tokens, so a long one must not cut the others' answers short.
-    if plan.limits.context is None or plan.may_overflow or plan.route is Route.CHAT_BATCH:
-        return
-    left = _tokens_left(plan, required_tokens(plan, plan.visuals))
-    for name in ("max_tokens", "max_completion_tokens"):
-        if 0 < left < (plan.fields.get(name) or 0):
-            plan.report(FixCode.MAX_TOKENS_CLAMPED, name, f"{plan.fields[name]} to {left}, what the context has left")
-            plan.fields[name] = left
-
-
-def at_floor(plan: Plan, visuals: list[Visual]) -> list[Visual]:
-    return _capped(plan, visuals, 0)
-
-
-def within(plan: Plan, visual: Visual, tokens: int, images: int) -> Visual | None:
-    """Returns the visual at a size that takes at most `tokens`, or None if the budget would not make it that small."""
-    each = int((tokens - _overhead_tokens(plan, visual)) / visual.frame_count / plan.limits.cost_factor)
-    cost = plan.frame_cost(visual, images)
-    if cost > each and "budget" not in plan.settings.disable:
-        visual = _shrunk(plan, visual, next((cap for cap in _token_caps(cost) if cap <= each), 0), images)
-    return visual if plan.frame_cost(visual, images) <= each else None
-
-
-def note_cost(plan: Plan) -> int:
-    """The tokens that an evicted image still takes."""
-    return plan.model.note_tokens + _SEAM_TOKENS
-
-
-def with_document_floors(plan: Plan, visuals: list[Visual]) -> list[Visual]:
-    """Gives each document the floor at which it is still legible."""
-    floor_tokens = cache(partial(documents.floor_tokens, plan.model.geometry))  # Most pages are of one size.
-
-    def with_floor(visual: Visual) -> Visual:
-        if not documents.is_document(visual):
-            return visual
-        floor = floor_tokens(visual.unscaled, visual.size, documents.legible_detail(visual))
-        return replace(visual, floor_tokens=floor)
-
-    return list(map(with_floor, visuals))
-
-
-def _protect_documents(plan: Plan) -> None:
-    """Keeps all documents legible if they fit so, or else those of the newest turn, if need be by evicting."""
-    visuals = plan.visuals
-    if not any(map(documents.is_document, visuals)):
-        return
-    protected = with_document_floors(plan, visuals)
-    if required_tokens(plan, at_floor(plan, protected)) <= available_tokens(plan):
-        plan.swap_visuals(protected)
-        return
-    newest = [old if old.in_history and not old.slices else new for old, new in zip(visuals, protected, strict=True)]
-    evictable = set() if "history" in plan.settings.disable else set(history.eviction_order(plan).old)
-    staying = [visual for index, visual in enumerate(newest) if index not in evictable]
-    notes = (len(visuals) - len(staying)) * note_cost(plan)
-    if required_tokens(plan, at_floor(plan, staying)) + notes <= available_tokens(plan):
-        plan.swap_visuals(newest)
-
-
-def _tokens_left(plan: Plan, images: int) -> int:
-    assert plan.limits.context
-    return plan.limits.context - plan.text.tokens - images
-
-
-def _capped(plan: Plan, visuals: list[Visual], cap: int) -> list[Visual]:
-    images = plan.image_count(visuals)
-    return [_shrunk(plan, visual, cap, images) for visual in visuals]
-
-
-def _shrunk(plan: Plan, visual: Visual, cap: int, images: int) -> Visual:
-    if shapes.must_not_shrink(plan, visual) or not plan.is_priced(visual):
-        return visual
-    profile = plan.model.profile
-    floor = profile.video.floor_tokens if profile.video and visual.is_video else profile.floor_tokens
-    return shapes.shrunk(plan, visual, max(cap, floor, visual.floor_tokens), images)
-
-
-def _token_caps(top: int) -> Iterator[int]:
-    """Yields caps that fall by the root of two. They are the same for every request, so an old image seldom changes."""
-    return (round(2 ** (half / 2)) + 2 for half in range(math.ceil(2 * math.log2(top)), 11, -1))
-
-
-def _largest_within(plan: Plan, visuals: list[Visual], floor: list[Visual], limit: float) -> list[Visual]:
-    """Finds the highest token cap that fits `limit`. All images share the cap, so the costliest shrink first."""
-    images = plan.image_count(visuals)
-    ladder = (_capped(plan, visuals, cap) for cap in _token_caps(max(plan.frame_cost(v, images) for v in visuals)))
-    chosen = next((step for step in ladder if required_tokens(plan, step) <= limit), floor)
-
-    # Where the geometry's steps are coarse, the newest images take up the slack.
-    used = required_tokens(plan, chosen)
-    for index in reversed(range(len(chosen))):
-        if 2 * used >= limit:
-            break
-        weight = plan.model.billed_frames(chosen[index]) * plan.limits.cost_factor
-        current_cost = plan.frame_cost(chosen[index], images)
-        larger = _shrunk(plan, visuals[index], current_cost + int((limit - used) / weight), images)
-        gain = math.ceil(weight * (plan.frame_cost(larger, images) - current_cost))
-        if gain > 0 and used + gain <= limit:
-            chosen[index], used = larger, used + gain
-    return chosen
-
-
-def _evict(plan: Plan) -> None:
-    """Evicts the oldest images. The rest stay at the floor, or their size would change again on the next turn."""
-    visuals = plan.visuals
-    old, last_resort = ([], []) if "history" in plan.settings.disable else history.eviction_order(plan)
-    order = old + last_resort
-    note = note_cost(plan)
-
-    # Each image is sized as if it were alone. Where cost depends on the number of images, sizes would otherwise change
-    # with every eviction.
-    smallest = [_shrunk(plan, visual, 0, 1) for visual in visuals]
-
-    def kept(count: int) -> list[Visual]:
-        gone = set(order[:count])
-        return [visual for index, visual in enumerate(smallest) if index not in gone]
-
-    def fits(count: int) -> bool:
-        return required_tokens(plan, kept(count)) + count * note <= available_tokens(plan)
-
-    def leaves_a_token(count: int) -> bool:
-        return _tokens_left(plan, required_tokens(plan, kept(count)) + count * note) > 0
-
-    fewest = bisect_left(range(len(old)), True, key=fits)
-    count = min(len(old), history.rounded_up(fewest, _eviction_batch(len(visuals) - fewest)))
-    # All slices of an image go at once, which is too much to lose only to round the number up.
-    count = next((place for place in range(fewest, count) if visuals[old[place]].slices), count)
-    if not leaves_a_token(count):
-        # More go only in place of a refusal. They then make room for a whole answer, but not by taking the last image.
-        needed = bisect_left(range(len(order)), True, count, key=leaves_a_token)
-        count = bisect_left(range(min(len(order), len(visuals) - 1)), True, needed, key=fits)
-    floor = kept(count)
-    history.evict(plan, order[:count], "the context is full")
-    plan.swap_visuals(floor)
-    plan.text = replace(plan.text, tokens=plan.text.tokens + count * note)
-    # If any token is left, a brief answer is better than a refusal.
-    if _tokens_left(plan, required_tokens(plan, floor)) < 1:
-        _refuse(plan, floor)
-
-
-def _eviction_batch(fitting: int) -> int:
-    """Returns how many images are evicted at a time. It is a power of two, so that it holds while the text grows.
-
-    It is about half of those that fit. Where few fit it is more, or every other turn would lose its prefix.
-    """
-    return 1 << (max(1, fitting // 2, min(fitting * 3 // 4, 8), min(fitting, 4)).bit_length() - 1)
-
-
-def _refuse_to_shrink(plan: Plan) -> None:
-    """With `--oversize reject`, refuses a request whose editable images do not fit even without all others."""
-    newest = [visual for visual in plan.visuals if visual.is_editable]
-    pinned = [visual for visual in newest if shapes.must_not_shrink(plan, visual)]
-    if not pinned or required_tokens(plan, at_floor(plan, newest)) <= available_tokens(plan):
+def _reject_oversize(plan: Plan, latest: list[Visual], room: int, limit: int) -> None:
+    """With `--oversize reject`, refuses images that would have to shrink to fit `room`. It names a size for `limit`."""
+    held = [index for index, visual in enumerate(latest) if shapes.must_not_shrink(plan, visual)]
+    if not held or required_tokens(plan, at_floor(plan, latest)) <= room:
         return
     lenient = replace(plan, settings=plan.settings.model_copy(update={"oversize": "resize"}))
-    floor = at_floor(lenient, newest)
-    if required_tokens(lenient, floor) > available_tokens(plan):
-        if (
-            _tokens_left(plan, required_tokens(plan, at_floor(plan, newest))) > 0
-            or _tokens_left(plan, required_tokens(plan, floor)) < 1
-        ):
-            return  # It is the text that leaves no room.
-        fitting = floor
-    else:
-        fitting = _largest_within(lenient, newest, floor, available_tokens(plan))
-    images = plan.image_count(newest)
-    pairs = [pair for pair in zip(newest, fitting, strict=True) if shapes.must_not_shrink(plan, pair[0])]
-    worst, smaller = max(pairs, key=lambda pair: plan.frame_cost(pair[0], images) - plan.frame_cost(pair[1], images))
-    others = ""
-    if len(newest) > 1:
-        others = f" ({plan.cost(newest)} with the others of its turn, which may have to shrink too)"
+    fitting = _largest_within(lenient, latest, at_floor(lenient, latest), limit)
+    if required_tokens(plan, fitting) > room:
+        return  # No size would do.
+    images = plan.image_count(latest)
+    worst = max(held, key=lambda i: plan.frame_cost(latest[i], images) - plan.frame_cost(fitting[i], images))
+    others = f" ({plan.cost(latest)} with the others of its turn, which may have to shrink too)" if latest[1:] else ""
     problem = (
-        f"costs {plan.frame_cost(worst, images)} tokens{others}, "
-        f"and there is room for {max(0, available_tokens(plan))} in the context of {plan.limits.context}"
+        f"costs {plan.frame_cost(latest[worst], images)} tokens{others}, "
+        f"and there is room for {room} in the context of {plan.limits.context}"
     )
-    raise shapes.too_large(worst, problem, smaller.size)
+    raise shapes.too_large(latest[worst], problem, fitting[worst].size)
 
 
 def _refuse(plan: Plan, visuals: list[Visual]) -> None:

@@ -18,11 +18,10 @@ async def recognize_scans(plan: Plan, resources: Resources) -> None:
     """Looks at the pixels of an image that has the shape of a sheet of paper, but only if it may lose detail."""
     if not any(map(documents.could_be_scan, plan.visuals)):
         return
-    geometry, images = plan.model.geometry, plan.image_count(plan.visuals)
-    is_tight = not budget.fits_untouched(plan)
+    images, is_tight = plan.image_count(plan.visuals), not budget.fits_untouched(plan)
 
     async def recognized(visual: Visual) -> Visual:
-        scan = replace(visual, is_scan=True)
+        scan, geometry = replace(visual, is_scan=True), plan.geometry_of(visual)
         matters = documents.could_be_scan(visual) and (is_tight or documents.is_illegible(geometry, scan, images))
         return scan if matters and await resources.media.is_scan(visual.frames[0]) else visual
 
@@ -32,7 +31,7 @@ async def recognize_scans(plan: Plan, resources: Resources) -> None:
 def report_loss(plan: Plan) -> None:
     images = plan.image_count(plan.visuals)
     for visual in plan.visuals:
-        if not documents.is_illegible(plan.model.geometry, visual, images):
+        if not documents.is_illegible(plan.geometry_of(visual), visual, images):
             continue
         problem = f"{_loss(plan, visual, images)}. {_remedy(plan, visual)}"
         if plan.settings.illegible == "reject" and plan.generates and visual.is_editable and not visual.is_exempt:
@@ -41,7 +40,7 @@ def report_loss(plan: Plan) -> None:
 
 
 def _loss(plan: Plan, visual: Visual, images: int) -> str:
-    geometry = plan.model.geometry
+    geometry = plan.geometry_of(visual)
     subject = f"{'each slice of' if visual.slices else 'a document of'} {visual.unscaled}"
     effective = geometry.effective(visual.size, images)
     if geometry.crop(visual.size):
@@ -51,8 +50,9 @@ def _loss(plan: Plan, visual: Visual, images: int) -> str:
 
 def _remedy(plan: Plan, visual: Visual) -> str:
     """Names the narrowest of the limits that the image has met."""
-    geometry = plan.model.geometry
-    if shapes.asks_for_less(plan, visual):
+    geometry = plan.geometry_of(visual)
+    follows_detail = plan.settings.shrink_low_detail or documents.is_thin_image(visual)
+    if shapes.asks_for_less(plan, visual) and (follows_detail or not visual.hints.low_detail):
         return "Leave out the hint that lowers its resolution."
     if documents.is_thin_image(visual):
         if not plan.leaves_room_for_answer:

@@ -1,9 +1,10 @@
 """Evicts old images. Clients resend their history, so refusing it would end the conversation for good."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import NamedTuple
 
-from proxy.core.conversation import Part, Standing, Text, Unreadable, Visual
+from proxy.core.conversation import Part, Text, Unreadable, Visual
 from proxy.core.errors import ErrorCode, ProxyError, too_many_parts
 from proxy.core.fixes import FixCode
 from proxy.discovery.model_info import NOTE
@@ -16,17 +17,42 @@ class EvictionOrder(NamedTuple):
     """The visuals that may be evicted, as indexes of `plan.visuals`, in the order in which they go."""
 
     old: list[int]  # These go several at a time, which keeps the prompt's prefix for the next turns.
-    last_resort: list[int]  # These go one by one: the pinned ones, then the newest turn's that are not editable.
+    pinned: list[int]  # These and the next go one by one, and only in place of a refusal.
+    passed_over: list[int]  # These are of the newest turn, but the user has written again since.
 
 
 def eviction_order(plan: Plan) -> EvictionOrder:
+    if "history" in plan.settings.disable:
+        return EvictionOrder([], [], [])
+    return _eviction_order(plan)
+
+
+def _eviction_order(plan: Plan) -> EvictionOrder:
     visuals = plan.visuals
     # The pages of a document have one path, and count as one attachment.
     first_paths = list(dict.fromkeys(visual.path for visual in visuals))[: plan.settings.pin_images]
     history = [index for index, visual in enumerate(visuals) if visual.in_history]
     pinned = [index for index in history if visuals[index].path in first_paths]
-    newest = [index for index, visual in enumerate(visuals) if visual.standing is Standing.NEWEST_TURN]
-    return EvictionOrder(sorted(set(history) - set(pinned)), [*reversed(pinned), *newest])
+    passed_over = [index for index, visual in enumerate(visuals) if not (visual.in_history or plan.must_send(visual))]
+    return EvictionOrder(sorted(set(history) - set(pinned)), pinned[::-1], passed_over)
+
+
+def latest_start(plan: Plan) -> int:
+    """The index in `plan.visuals` of the first image of the latest turn that has any."""
+    visuals = plan.visuals
+    if visuals and not visuals[-1].in_history:
+        return sum(visual.in_history for visual in visuals)
+    latest = 0
+    for message in reversed(plan.messages):
+        if message.role == "assistant" and latest:
+            break
+        latest += len(message.visuals)
+    return len(visuals) - latest
+
+
+def note_cost(plan: Plan) -> int:
+    """The tokens that an evicted image still takes. Its note may split a token on either side."""
+    return plan.model.note_tokens + 2
 
 
 def note_unreadable(plan: Plan) -> None:
@@ -46,7 +72,7 @@ def bound_frames(plan: Plan) -> None:
     def parts(visual: Visual) -> int:
         return 1 if visual.timeline.file and plan.model.is_clip(visual) else visual.frame_count
 
-    newest = sum(parts(visual) for visual in plan.visuals if visual.is_editable)
+    newest = sum(parts(visual) for visual in plan.visuals if plan.must_send(visual))
     if newest > most:
         raise too_many_parts(newest, most)
     _evict_down_to(plan, most, parts, f"a request may hold {most} images and frames")
@@ -57,7 +83,8 @@ def evict_over_limit(plan: Plan) -> None:
     limit, total = plan.limits.images, plan.image_count(visuals)
     if limit is None or total <= limit:
         return
-    newest = [visual for visual in visuals if visual.is_editable]
+    # Nobody can give sight to a model that takes no images, so there a tool's image becomes a note.
+    newest = [visual for visual in visuals if (plan.must_send(visual) if limit else visual.is_editable)]
     count = plan.image_count(newest)
     if count and not limit:
         message = "This model takes no images. Send the message without them."
@@ -65,12 +92,14 @@ def evict_over_limit(plan: Plan) -> None:
     if count > limit:
         raise ProxyError(
             ErrorCode.TOO_MANY_IMAGES,
-            f"The last user message has {count} images, and a prompt may hold {limit}. "
+            f"The newest turn has {count} images, and a prompt may hold {limit}. "
             f"Send fewer, or raise {plan.model.dialect.capabilities.flags.image_limit} and the proxy's --max-images.",
             newest[min(limit, len(newest) - 1)].path,
         )
     _evict_down_to(plan, limit, plan.model.image_count, f"a prompt may hold {limit} image(s)")
-    plan.room_share = max(plan.image_count(plan.visuals), 1) / max(limit, 1)
+    earlier = plan.image_count(plan.visuals[: latest_start(plan)])
+    if earlier:
+        plan.room_share = earlier / (earlier + limit - plan.image_count(plan.visuals))
 
 
 def evict_clips_over_limit(plan: Plan) -> None:
@@ -86,7 +115,7 @@ def _evict_down_to(plan: Plan, limit: int, weigh: Callable[[Visual], int], reaso
     wanted = rounded_up(excess, (limit + 1) // 2 or 1)
     if excess <= 0:
         return
-    order, evicted = eviction_order(plan), []
+    order, evicted = _eviction_order(plan), []
     for index in order.old:
         visual = visuals[index]
         # All slices of an image go at once, which is too much to lose only to round the number up.
@@ -95,7 +124,8 @@ def _evict_down_to(plan: Plan, limit: int, weigh: Callable[[Visual], int], reaso
             evicted.append(index)
             excess -= weigh(visual)
             wanted -= weigh(visual)
-    for index in order.last_resort:
+    tools = [index for index, visual in enumerate(visuals) if plan.must_send(visual) and not visual.is_editable]
+    for index in order.pinned + order.passed_over + ([] if limit else tools):
         if excess > 0 and weigh(visuals[index]):
             evicted.append(index)
             excess -= weigh(visuals[index])
@@ -114,6 +144,7 @@ def evict(plan: Plan, indexes: Collection[int], reason: str) -> None:
         return Text(NOTE)
 
     plan.swap_visuals([successor(index, visual) for index, visual in enumerate(plan.visuals)])
+    plan.text = replace(plan.text, tokens=plan.text.tokens + len(evicted) * note_cost(plan))
 
 
 def rounded_up(count: int, step: int) -> int:

@@ -20,7 +20,8 @@ def evict_unsupported(plan: Plan) -> None:
                 raise _refusal(part, "This model reads only text. Send the message without its attachments.")
         _evict(plan, media, "the model reads only text")
     elif plan.limits.fallbacks.drops_media:
-        _evict(plan, media_in(plan.messages), _REFUSED)
+        awaited = {visual.path for visual in plan.visuals if plan.must_send(visual) and not visual.is_video}
+        _evict(plan, [part for part in media_in(plan.messages) if part.path not in awaited], _REFUSED)
     elif plan.prompting.cannot_place_images:
         _evict(plan, plan.visuals, "the chat template cannot place images")
 
@@ -29,10 +30,10 @@ def evict_sounds(plan: Plan) -> None:
     limit, kept = plan.limits.sounds, plan.limits.fallbacks.sounds
     if limit is not None:
         sounds = sounds_in(plan)
-        editable = [sound for sound in sounds if sound.is_editable]
+        needed = [sound for sound in sounds if (plan.must_send(sound) if limit else sound.is_editable)]
         rule = f"a prompt may hold {limit} audio part(s)" if limit else "the model takes no audio"
-        if len(editable) > limit:
-            raise _refusal(editable[limit], f"Send the message without this part: {rule}.")
+        if len(needed) > limit:
+            raise _refusal(needed[limit], f"Send the message without this part: {rule}.")
         _keep_newest(plan, sounds, limit, rule)
     if kept is not None:
         _keep_newest(plan, sounds_in(plan), kept, _REFUSED)

@@ -1,7 +1,6 @@
 """Chooses the size of each image on its own, before the budget looks at them together."""
 
 import math
-from dataclasses import replace
 
 from proxy.core.conversation import Size, Visual
 from proxy.core.errors import ErrorCode, ProxyError
@@ -9,18 +8,14 @@ from proxy.core.fixes import FixCode
 from proxy.discovery.model_info import CAUTIOUS_PIXELS
 from proxy.sanitize.plan import Plan
 
-_PIXEL_HINTS = ("max_dynamic_patch", "min_pixels", "max_pixels", "resized_width", "resized_height")
-_HINTED = "The request asks for another resolution."
 _ENGINE_BUG = "This version of the engine would fail on the original size."
-_STANDARD_DETAILS = ("auto", "low", "high")
-_MOST_HINTED_PIXELS = 1 << 24  # A hint must not make the proxy allocate without bound.
 
 
 def shrunk(plan: Plan, visual: Visual, cap: int, images: int = 1) -> Visual:
     """Returns the visual with each frame within `cap` tokens, or as near as the geometry allows."""
     if plan.frame_cost(visual, images) <= cap:
         return visual
-    geometry = plan.model.geometry
+    geometry = plan.geometry_of(visual)
     smaller = visual.sized(geometry.in_range(geometry.shrink(visual.size, cap, images)))
     return smaller if plan.frame_cost(smaller, images) < plan.frame_cost(visual, images) else visual
 
@@ -34,33 +29,6 @@ def bring_into_range(plan: Plan) -> None:
         return plan.resized(visual, size, "The model does not take an image of this size or shape.")
 
     plan.swap_visuals(map(in_range, plan.visuals))
-
-
-def apply_hints(plan: Plan) -> None:
-    """Carries out the client's resolution hints by resizing, since engines ignore most of them.
-
-    The hints that an engine does read are removed, or it would resize the image again and change its cost.
-    """
-    model = plan.model
-
-    def hinted(visual: Visual) -> Visual:
-        hints = visual.hints
-        if (hints.min_pixels or 0) > _MOST_HINTED_PIXELS:
-            hints = replace(hints, min_pixels=_MOST_HINTED_PIXELS)
-        if model.needs_caution and not model.is_clip(visual) and visual.size.area > CAUTIOUS_PIXELS:
-            cautious = visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area))
-            visual = plan.resized(visual, cautious, "What an image costs this model is unknown, so it is kept small.")
-        visual = plan.resized(visual, model.geometry.in_range(model.geometry.hinted(visual.size, hints)), _HINTED)
-        if hints.low_detail:
-            visual = plan.resized(visual, shrunk(plan, visual, model.profile.floor_tokens).size, _HINTED)
-        details = ("auto",) if model.dialect.capabilities.reads_detail else _STANDARD_DETAILS
-        applied = [k for k, v in visual.options.items() if k in _PIXEL_HINTS or (k == "detail" and v not in details)]
-        if not applied:
-            return visual
-        plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(applied)}: the proxy sizes the image instead")
-        return replace(visual, options={key: value for key, value in visual.options.items() if key not in applied})
-
-    plan.swap_visuals(map(hinted, plan.visuals))
 
 
 def asks_for_less(plan: Plan, visual: Visual) -> bool:
@@ -82,6 +50,12 @@ def apply_cap(plan: Plan) -> None:
     images = plan.image_count(plan.visuals)
 
     def capped(visual: Visual) -> Visual:
+        if plan.model.needs_caution and not plan.model.is_clip(visual) and visual.size.area > CAUTIOUS_PIXELS:
+            cautious = plan.model.geometry.in_range(visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area)))
+            visual = plan.resized(visual, cautious, "What an image costs this model is unknown, so it is kept small.")
+        if visual.hints.low_detail and plan.settings.shrink_low_detail:
+            low = shrunk(plan, visual, plan.model.profile.floor_tokens)
+            visual = plan.resized(visual, low.size, "The request asks for low detail (--shrink-low-detail).")
         cap = token_cap(plan, visual)
         if not cap or plan.frame_cost(visual, images) <= cap:
             return visual

@@ -35,7 +35,7 @@ class Room(NamedTuple):
 
     def without(self, plan: Plan, visuals: list[Visual]) -> "Room":
         """The room that is left beside these visuals, once the budget has shrunk them as far as it likes to."""
-        smallest = budget.at_floor(plan, budget.with_document_floors(plan, visuals))
+        smallest = budget.at_floor(plan, visuals, legible=True)
         labels = sum(_label_tokens(visual.slices) for visual in visuals if visual.slices)
         return Room(
             self.images - plan.image_count(visuals), self.tokens - budget.required_tokens(plan, smallest) - labels
@@ -57,7 +57,7 @@ def cut(plan: Plan) -> None:
         )
         sliced = _sliced_turn(plan, turn, room)
         staying = [visual for index, visual in enumerate(sliced, len(done)) if index not in evictable]
-        notes = (len(sliced) - len(staying)) * budget.note_cost(plan)
+        notes = (len(sliced) - len(staying)) * history.note_cost(plan)
         after_evicting = after_evicting._replace(tokens=after_evicting.tokens - notes).without(plan, staying)
         spare = spare.without(plan, sliced)
         done += sliced
@@ -141,7 +141,7 @@ def _sliced_turn(plan: Plan, turn: list[Visual], room: Room) -> list[Visual]:
 
 def _sliced(plan: Plan, visual: Visual, room: Room) -> Visual:
     """Returns the visual in slices, or as it is if they would not help."""
-    geometry, images = plan.model.geometry, plan.image_count(plan.visuals)
+    geometry, images = plan.geometry_of(visual), plan.image_count(plan.visuals)
     unsliced = documents.detail(geometry, budget.within(plan, visual, room.tokens, images) or visual, images)
     if unsliced >= min(_TRIGGER, documents.ample_detail(visual.original)) or shapes.asks_for_less(plan, visual):
         return visual

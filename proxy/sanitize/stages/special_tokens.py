@@ -26,7 +26,6 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.escaping import BREAK
 from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
-from proxy.sanitize.stages import placeholders
 
 
 def escape_tokens(plan: Plan) -> None:
@@ -119,21 +118,6 @@ def _token_ids(value: Any) -> Iterator[int]:
     elif isinstance(value, list):
         for item in value:
             yield from _token_ids(item)
-
-
-def escape_leftover_markers(plan: Plan) -> None:
-    """Escapes other models' markers that could be taken for image positions, now or once some images are evicted."""
-    for index, message in enumerate(plan.messages):
-        while marks := placeholders.unused(message, plan.model):
-            parts = list(message.parts)
-            for place, group in groupby(marks, lambda mark: mark.part):
-                part = parts[place]
-                assert isinstance(part, Text)
-                parts[place] = replace(part, text=_with_breaks(part.text, [mark.start + 1 for mark in group]))
-            plan.escaped |= {mark.text for mark in marks}
-            message = message.with_parts(parts)
-            plan.messages[index] = message
-            plan.report(FixCode.TOKEN_DEFUSED, message.path, "a marker that gives no image's position")
 
 
 class _Escaper:

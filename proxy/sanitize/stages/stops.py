@@ -37,7 +37,7 @@ def add(plan: Plan) -> None:
 
     if fields.get("echo"):
         return  # The reply begins with the prompt, which may hold any of them.
-    plan.end_of_turn = [stop.text for stop in model_stops if not stop.could_be_prose]
+    plan.end_of_turn = [stop.text for stop in model_stops if _ends_as_text(plan, stop) and not stop.could_be_prose]
     plan.enforced_stops = [
         text for text in client_stops if text not in sent or not dialect.capabilities.matches_stop_text
     ]
@@ -46,6 +46,14 @@ def add(plan: Plan) -> None:
     ]
     if plan.enforced_stops:
         plan.report(FixCode.STOP_ENFORCED, "stop", "the proxy watches the reply for stops that the engine may miss")
+
+
+def _ends_as_text(plan: Plan, stop: Stop) -> bool:
+    """Whether the reply ends where this stop is spelled out. Otherwise a model may well be writing about it."""
+    if stop.from_operator or stop.id is None or plan.model.profile.spells_stops:
+        return True
+    engine = plan.model.dialect.capabilities
+    return plan.model.eos_is_not_end_of_turn and engine.matches_stop_text and not engine.takes_stop_ids
 
 
 def _goes_as_text(plan: Plan, stop: Stop) -> bool:
@@ -57,6 +65,6 @@ def _goes_as_text(plan: Plan, stop: Stop) -> bool:
         return False
     if stop.from_operator:
         return True
-    if stop.could_be_prose and dialect.capabilities.matches_stop_text:
+    if dialect.capabilities.matches_stop_text and (stop.could_be_prose or not _ends_as_text(plan, stop)):
         return False
     return dialect.capabilities.accepts_stop or plan.model.eos_is_not_end_of_turn

@@ -22,7 +22,7 @@ def choose(plan: Plan) -> None:
     if plan.fields.get("chat_template") or (plan.fields.get("chat_template_kwargs") or {}).get("chat_template"):
         return
     behavior = plan.prompting = plan.model.prompting
-    if behavior.cannot_chat or (behavior.cannot_place_images and any(v.is_editable for v in plan.visuals)):
+    if behavior.cannot_chat or (behavior.cannot_place_images and any(map(plan.must_send, plan.visuals))):
         message = behavior.advice or "The chat template cannot place images. Set --chat-template to one that can."
         raise ProxyError(ErrorCode.CHAT_TEMPLATE_MISSING, message, "messages")
     if behavior.injection:

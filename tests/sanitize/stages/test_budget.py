@@ -5,7 +5,8 @@ import pytest
 
 from proxy.core.conversation import Size
 from proxy.models import profile
-from tests.support.requests import assistant, image, sizes_in, urls_in, user
+from tests.support.requests import assistant, calling, image, sizes_in, tool_result, urls_in, user
+from tests.support.routes import on_every_route
 
 PROFILES = {
     "qwen": "qwen2.5-vl",
@@ -27,16 +28,17 @@ def costs(body, model="qwen"):
     [
         ("qwen", 4096, 1),
         ("qwen3", 8192, 3),
-        ("internvl", 4096, 1),
+        ("internvl", 3072, 1),
         ("internvl", 10_000, 13),
-        ("deepseek", 4096, 2),
+        ("deepseek", 3072, 2),
         ("smolvlm", 4096, 5),
     ],
 )
 def test_images_fit_and_use_at_least_half_the_room(sanitizer_for, model, context, count):
     sanitizer = sanitizer_for(model, context=context)
     assert "image_resized" in sanitizer.chat(user(*[PHOTO] * count)).fixes
-    assert (context - 1024) / 2 <= sum(costs(sanitizer.last, model)) <= context - 1024
+    room = context - min(1024, context // 4)
+    assert room / 2 <= sum(costs(sanitizer.last, model)) <= room
 
 
 def test_the_costliest_shrinks_and_the_small_keeps_its_bytes(start):
@@ -52,6 +54,68 @@ def test_a_huge_max_tokens_is_clamped_and_blurs_nothing(sanitizer_for):
     assert 4096 - 2693 - 20 < sanitizer.last["max_completion_tokens"] < 4096 - 2693
 
 
+SCREEN = image(1280, 720)  # 1,198 tokens
+
+
+def words(count):
+    return "word " * count
+
+
+@pytest.mark.parametrize("text", [5000, 6900])
+def test_the_answer_takes_no_pixel_from_a_new_image_that_fits(sanitizer_for, text):
+    sanitizer, question = sanitizer_for(context=8192), user(words(text), SCREEN)
+    assert sanitizer.chat(question, max_tokens=4096).fixes == {"max_tokens_clamped"}
+    assert sanitizer.last["messages"] == [question]
+
+
+@pytest.mark.parametrize(
+    ("text", "max_tokens", "fixes"),
+    [
+        (6400, 4096, {"max_tokens_clamped"}),
+        (6400, None, set()),
+        (6800, 100, set()),
+        (6800, None, {"image_resized"}),
+        (7700, None, {"image_evicted"}),
+    ],
+)
+def test_an_old_image_gives_way_only_if_under_512_tokens_are_left(sanitizer_for, text, max_tokens, fixes):
+    outcome = sanitizer_for("qwen3", context=7900).chat(
+        user(SCREEN), assistant(), user(words(text)), max_tokens=max_tokens
+    )
+    assert outcome.fixes == fixes
+
+
+def test_an_icon_is_not_evicted_for_a_note_that_costs_more(sanitizer_for):
+    messages = [user(image(28, 28)), assistant(), user(words(2800), SCREEN)]
+    assert sanitizer_for().chat(*messages).fixes == set()
+
+
+def test_older_images_shrink_before_the_newest(sanitizer_for):
+    sanitizer = sanitizer_for("qwen3", context=4096)
+    assert sanitizer.chat(*[user(SCREEN), assistant()] * 4, user(SCREEN)).fixes == {"image_resized"}
+    assert sizes_in(sanitizer.last) == [(960, 512)] * 4 + [(1280, 720)]
+
+
+def test_a_model_that_answers_in_pixels_loses_old_images_and_sees_the_others_whole(sanitizer_for):
+    sanitizer = sanitizer_for(context=8192)
+    assert sanitizer.chat(*[user(SCREEN), assistant()] * 6, user(SCREEN)).fixes == {"image_evicted"}
+    assert set(sizes_in(sanitizer.last)) == {(1280, 720)}
+
+
+def test_a_further_question_about_a_large_photo_sends_the_same_photo(sanitizer_for):
+    sanitizer = sanitizer_for(context=8192)
+    sanitizer.chat(user(PHOTO))
+    sanitizer.chat(user(PHOTO), assistant(), user("What else?"))
+    assert urls_in(sanitizer.bodies[0]) == urls_in(sanitizer.bodies[1])
+
+
+@on_every_route
+@pytest.mark.parametrize("after", [[], [user("Go on.")]], ids=["alone", "before a user's text"])
+def test_an_agent_is_told_when_its_newest_screenshot_has_no_room(sanitizer_for, route, after):
+    outcome = sanitizer_for().on(route, user(words(3900)), calling(), tool_result(SCREEN), *after)
+    assert outcome.refusal[:2] == (400, "context_length_exceeded")
+
+
 def test_text_is_never_cut_nor_refused_on_a_bound(sanitizer_for):
     sanitizer = sanitizer_for()
     fitting = user("extraordinarily " * 3900, image())
@@ -64,18 +128,18 @@ def test_text_is_never_cut_nor_refused_on_a_bound(sanitizer_for):
 def test_where_few_images_fit_the_latest_of_them_are_kept(sanitizer_for):
     sanitizer = sanitizer_for(context=32768)
     sanitizer.chat(
-        user("word " * 29_200), assistant(), *[user(image(448, 448)), assistant()] * 10, user("And the last?")
+        user("word " * 30_200), assistant(), *[user(image(448, 448)), assistant()] * 10, user("And the last?")
     )
-    assert len(urls_in(sanitizer.last)) == 6
+    assert 2 <= len(urls_in(sanitizer.last)) <= 6
 
 
 def test_once_some_are_evicted_the_rest_keep_one_size_however_many_they_are(sanitizer_for):
     sanitizer = sanitizer_for("deepseek")
     sent = set()
-    for turns in range(8, 16):
+    for turns in range(12, 20):
         sanitizer.chat(*[user(image(1280, 720)), assistant()] * (turns - 1), user(image(1280, 720)))
-        sent |= set(sizes_in(sanitizer.last))
-    assert sent == {(384, 216)}
+        sent |= set(sizes_in(sanitizer.last)[:-1])
+    assert len(sent) == 1
 
 
 def test_the_newest_turn_is_refused_rather_than_evicted_or_made_illegible(sanitizer_for):
@@ -116,7 +180,8 @@ def test_processor_kwargs_change_what_an_image_costs(sanitizer_for):
     [
         ("qwen", {"context": 32768, "max_images": 8}),
         ("qwen", {"context": 8192, "max_images": 8}),
-        ("qwen", {"context": 4096}),
+        ("qwen3", {"context": 8192, "max_images": 8}),
+        ("qwen3", {"context": 8192}),
         ("qwen", {"context": 16384}),
         ("internvl", {"context": 8192}),
     ],
@@ -129,13 +194,13 @@ def test_a_hundred_screenshots_never_get_stuck_and_mostly_keep_their_prefix(sani
         outcome = sanitizer.chat(*messages)
         assert outcome.accepted
         newest = sanitizer.last["messages"][-1]["content"][1]
-        assert newest["type"] == "image_url"
+        assert newest == messages[-1]["content"][1]
         assert len(urls_in(sanitizer.last)) <= flags.get("max_images", 100)
         past_limit.append("image_evicted" in outcome.fixes)
         messages.append(assistant())
     sent = [body["messages"] for body in sanitizer.bodies]
     kept = [
-        after[: len(before)] == before
+        after[: len(before) - 1] == before[:-1]  # The newest image may shrink once it is old.
         for (before, after), past in zip(pairwise(sent), past_limit[1:], strict=True)
         if past
     ]

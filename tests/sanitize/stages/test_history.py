@@ -86,17 +86,20 @@ def test_only_the_last_user_message_is_refused(sanitizer_for, route):
 
 
 @on_every_route
-def test_of_too_many_tool_images_only_the_surplus_goes(sanitizer_for, route):
-    outcome = sanitizer_for(max_images=4).on(route, user("Go"), calling(), tool_result(*map(shade, range(5))))
+def test_too_many_tool_images_are_refused_until_the_user_writes_again(sanitizer_for, route):
+    sanitizer, messages = sanitizer_for(max_images=4), [user("Go"), calling(), tool_result(*map(shade, range(5)))]
+    refused = sanitizer.on(route, *messages)
+    assert (refused.refusal[1], "--max-images" in refused.message) == ("too_many_images", True)
+    outcome = sanitizer.on(route, *messages, user("Never mind."))
     assert [fix.code for fix in outcome.call.fixes].count("image_evicted") == 1
     assert len(outcome.call.plan.visuals) == 4
 
 
-def test_tool_images_that_overflow_the_context_give_way_to_the_newest(sanitizer_for):
+def test_tool_images_that_no_context_could_hold_are_refused_until_the_user_writes_again(sanitizer_for):
     sanitizer = sanitizer_for(context=1024)
-    shots = [shade(number, 448) for number in range(8)]
-    assert sanitizer.chat(user(*shots)).refusal[1] == "context_length_exceeded"
-    assert "image_evicted" in sanitizer.chat(user("Go"), calling(), tool_result(*shots)).fixes
+    messages = [user("Go"), calling(), tool_result(*(shade(number, 448) for number in range(8)))]
+    assert sanitizer.chat(*messages).refusal[1] == "context_length_exceeded"
+    assert "image_evicted" in sanitizer.chat(*messages, user("Never mind.")).fixes
     assert colours_in(sanitizer.last) == [(6, 0, 0), (7, 0, 0)]
 
 

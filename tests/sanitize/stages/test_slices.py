@@ -135,7 +135,7 @@ def test_the_slices_of_an_image_are_evicted_together(gemma, flags):
     assert ("image_evicted" in outcome.fixes, "image_sliced" in outcome.fixes) == (True, False)
 
 
-@pytest.mark.parametrize("flags", [{"max_images": 8}, {"context": 3150}])
+@pytest.mark.parametrize("flags", [{"max_images": 8}, {"context": 2900}])
 def test_slices_are_not_evicted_only_to_round_the_number_up(gemma, flags):
     sanitizer = gemma(**flags)
     sanitizer.chat(user(image()), assistant(), user(receipt()), assistant(), user(image(), image()))

@@ -24,9 +24,9 @@ def shown(message):
     ("model", "words", "images", "expected"),
     [
         ("qwen", "Is the SVG <image> tag right?", 1, "Is the SVG <image> tag right?@"),
-        ("qwen", "<image>\nWhich?", 2, "<~image>\nWhich?@@"),
+        ("qwen", "<image>\nWhich?", 2, "<image>\nWhich?@@"),
         ("qwen", "<image>\n<image>\n</svg>", 1, "<image>\n<image>\n</svg>@"),
-        ("qwen", f"{PAD} then\n<image>", 1, "@ then\n<~image>"),
+        ("qwen", f"{PAD} then\n<image>", 1, "@ then\n<image>"),
         ("qwen", f"{PAD} or {PAD}", 1, "<~|image_pad|> or <~|image_pad|>@"),
         ("qwen", f"<|image_{PAD}pad|>", 0, "<|image_<~|image_pad|>pad|>"),
         ("qwen", f"a{PAD * 500}b", 0, "a<~|image_pad|>b"),

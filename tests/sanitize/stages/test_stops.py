@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.engine import completion
 from tests.support.requests import user
 
 
@@ -7,10 +8,17 @@ def test_vllm_gets_this_vocabularys_ids_beside_the_clients(start):
     proxy, engine = start()
     response = proxy.chat(user("Hi"), stop="END", stop_token_ids=[5, 701], max_tokens=9)
     assert response.headers["x-vlm-proxy-fixes"] == "stop_tokens_added"
-    assert (engine.last["stop"], engine.last["stop_token_ids"]) == (
-        ["END", "<|im_end|>", "<|endoftext|>"],
-        [5, 701, 705],
-    )
+    assert (engine.last["stop"], engine.last["stop_token_ids"]) == ("END", [5, 701, 705])
+
+
+@pytest.mark.parametrize(("model", "is_cut"), [("qwen", False), ("internvl", True), ("internvl_hf", True)])
+@pytest.mark.parametrize("kind", ["vllm", "somebody"])
+def test_a_spelled_out_end_of_turn_ends_only_the_reply_of_a_model_that_ends_so(start, model, kind, is_cut):
+    proxy, engine = start(model, kind)
+    engine.reply = lambda body: completion("A turn ends with <|im_end|> in ChatML.")
+    answer = proxy.chat(user("Explain ChatML.")).json()["choices"][0]["message"]["content"]
+    assert answer == ("A turn ends with" if is_cut else "A turn ends with <|im_end|> in ChatML.")
+    assert is_cut or "stop" not in engine.last
 
 
 def test_lmdeploy_gets_the_models_strings_beside_the_clients(sanitizer_for):
