@@ -216,7 +216,7 @@ class Visual(Attachment):
     page_options: PageOptions = PageOptions()  # If it is a document, these say which pages to load.  # noqa: RUF009
     has_own_call: bool = False  # It is one page of a request that is split.
     is_slice: bool = False  # That page is one slice of a tall image.
-    is_exempt: bool = False  # That page was not editable before the split, so no `reject` setting applies to it.
+    is_exempt: bool = False  # That page came from a tool, so `--oversize` and `--illegible` never refuse it.
     # The rest is for videos. A file is decoded last of all, so until then `frames` repeats its first frame.
     timeline: Timeline = Timeline()
     positions: tuple[int, ...] = ()  # These are the frames' indexes on the timeline.

@@ -25,6 +25,7 @@ from proxy.core.conversation import (
     Text,
     UninspectedMedia,
     Visual,
+    is_sound,
     parts_of,
 )
 from proxy.core.fixes import Fix, FixCode
@@ -74,7 +75,6 @@ class Plan:
     native: Mapping[str, Any]  # the request by its own route's names, where those are not the chat route's
     stored_scale: StoredScale | None
     page_options: PageOptions
-    parsing_fixes: tuple[Fix, ...]
     split: Split | None = None  # If it is set, each page is planned as a request of its own, and this plan ends.
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     counted_labels: list[str] | None = None  # These labels of images are in `text`, if it was counted.
@@ -103,7 +103,7 @@ class Plan:
         if behavior.injection:  # Whether a template is injected is for the template stage to say.
             behavior = replace(behavior, injection=None)
         parts = (part for message in request.messages for part in message.parts)
-        came_with_media = any(not isinstance(part, Text | Opaque) for part in parts)
+        others = [part for part in parts if not isinstance(part, Text)]
         return cls(
             model=model,
             settings=settings,
@@ -111,15 +111,14 @@ class Plan:
             prompting=behavior,
             messages=[*request.messages],
             fields={**request.fields},
-            fixes=[],
+            fixes=[*request.fixes],
             route=request.route,
-            came_with_media=came_with_media,
+            came_with_media=any(not isinstance(part, Opaque) or is_sound(part) for part in others),
             has_new_question=_user_spoke_last(request.messages),
             features=request.features,
             native=request.native,
             stored_scale=request.stored_scale,
             page_options=request.page_options,
-            parsing_fixes=request.fixes,
         )
 
     @property

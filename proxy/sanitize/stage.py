@@ -20,12 +20,8 @@ class _Entry(Generic[Function]):
     reports: Collection[FixCode] = ()  # It may report these codes, and the tests fail it for any other.
     name: StageName | None = None  # `--disable` knows it by this, if it can be turned off.
     for_media: bool = False  # It is skipped if the request came with no media.
-    routes: frozenset[Route] = frozenset(Route)
-
-    def applies_to(self, plan: Plan) -> bool:
-        if self.for_media and not plan.came_with_media:
-            return False
-        return plan.route in self.routes and self.name not in plan.settings.disable
+    for_raw: bool = False  # It also runs for a raw prompt.
+    routes: frozenset[Route] | None = None  # If set, it is skipped on any other route.
 
 
 class Stage(_Entry[Callable[[Plan], None]]):
@@ -43,25 +39,26 @@ class IoStage(_Entry[Callable[[Plan, Resources], Awaitable[None]]]):
 
 
 async def run(stages: Sequence[Stage | IoStage], plan: Plan, resources: Resources) -> None:
-    decisions: list[Stage] = []
+    disabled, route = plan.settings.disable, plan.route
+    waiting: list[Stage] = []  # The decisions for a long request go to a thread together.
     for stage in stages:
-        if not stage.applies_to(plan):
+        if stage.for_media and not plan.came_with_media:
             continue
-        if isinstance(stage, Stage):
-            decisions.append(stage)
-        else:
-            await _decide(decisions, plan)
-            decisions = []
+        if stage.name in disabled or (stage.routes and route not in stage.routes):
+            continue
+        if isinstance(stage, IoStage):
+            if waiting:
+                await asyncio.to_thread(_decide, waiting, plan)
+                waiting = []
             await stage.run(plan, resources)
-    await _decide(decisions, plan)
-
-
-async def _decide(stages: list[Stage], plan: Plan) -> None:
-    def run_all() -> None:
-        for stage in stages:
+        elif plan.is_long:
+            waiting.append(stage)
+        else:
             stage.run(plan)
+    if waiting:
+        await asyncio.to_thread(_decide, waiting, plan)
 
-    if stages and plan.is_long:
-        await asyncio.to_thread(run_all)
-    else:
-        run_all()
+
+def _decide(stages: list[Stage], plan: Plan) -> None:
+    for stage in stages:
+        stage.run(plan)

@@ -3,14 +3,13 @@
 from proxy.core.fixes import FixCode
 from proxy.sanitize import pipeline
 
+STAGES = [*pipeline.PREPARE, *pipeline.LOAD, *pipeline.PLAN, *pipeline.RENDER, *pipeline.WRITE]
+
 
 def test_every_fix_code_has_its_place_in_the_pipeline():
-    stages = [
-        *pipeline.PREPARE,
-        *pipeline.LOAD,
-        *pipeline.PLAN,
-        *pipeline.RENDER,
-        *pipeline.RAW_PROMPT,
-        *pipeline.WRITE,
-    ]
-    assert {code for stage in stages for code in stage.reports} | set(pipeline.REPLY_CODES) == set(FixCode)
+    of_stages = {code for stage in STAGES for code in stage.reports}
+    assert of_stages | {*pipeline.PARSING_CODES, *pipeline.REPLY_CODES} == set(FixCode)
+
+
+def test_each_stage_stands_once():
+    assert len({stage.function for stage in STAGES}) == len(STAGES)

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +13,7 @@ from proxy.core.conversation import Json
 from proxy.core.fixes import FixCode
 from proxy.engines.capabilities import ToolArguments
 from proxy.engines.prompting import Injection
+from proxy.formats.json_body import repaired_json
 from proxy.sanitize.plan import Plan
 
 _NOT_JSON = object()
@@ -34,9 +37,27 @@ def repair(plan: Plan) -> None:
         plan.report(FixCode.ARGUMENTS_REPAIRED, path, "a tool call's arguments were made a JSON object")
         return call | {"function": call["function"] | {"arguments": _completed(call["function"]["arguments"])}}
 
+    _change_calls(plan, repaired)
+
+
+def repair_surrogates(plan: Plan) -> None:
+    """JavaScript can cut a string inside an emoji. Engines parse the arguments, and the half fails in the tokenizer."""
+
+    def repaired(call: Json, path: str) -> Json:
+        match call:
+            case {"function": {"arguments": str(arguments)} as function} if "\\ud" in arguments.lower():
+                with suppress(ValueError, RecursionError):
+                    arguments = repaired_json(json.loads(arguments), path, plan.fixes) or arguments
+                    return call | {"function": {**function, "arguments": arguments}}
+        return call
+
+    _change_calls(plan, repaired)
+
+
+def _change_calls(plan: Plan, change: Callable[[Json, str], Json]) -> None:
     for index, message in enumerate(plan.messages):
         calls = message.fields.get("tool_calls")
-        if calls and (new := [repaired(call, message.path) for call in calls]) != calls:
+        if calls and (new := [change(call, message.path) for call in calls]) != calls:
             plan.messages[index] = replace(message, fields={**message.fields, "tool_calls": new})
 
 

@@ -18,7 +18,7 @@ _MOST_CHARACTERS_PER_TOKEN = 16  # Prose and code have three to five.
 def refuse_huge_text(plan: Plan) -> None:
     """Refuses text far beyond the context at once. Merely searching it for tokens would hold up other clients."""
     context = plan.limits.context
-    if not (plan.is_long and context) or plan.limits.context_is_guess:
+    if not (plan.is_long and context) or plan.limits.context_is_guess or "budget" in plan.settings.disable:
         return
     if plan.may_overflow or plan.fields.get("truncate_prompt_tokens"):
         return
@@ -52,7 +52,7 @@ async def overflows(plan: Plan, query: EngineQuery) -> bool:
     return (await _count(plan, query)).tokens + images * plan.model.profile.floor_tokens >= plan.limits.context
 
 
-async def recount_labels(plan: Plan, resources: Resources) -> None:
+async def count_labels(plan: Plan, resources: Resources) -> None:
     """Counts the text again if labels have come or gone since it was counted."""
     if plan.counted_labels not in (None, text_size.labels(plan)):
         plan.text = await _count(plan, resources.query)

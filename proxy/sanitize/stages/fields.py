@@ -1,4 +1,4 @@
-"""Handles request fields: it refuses those that are unsafe and translates features."""
+"""Handles request fields: it refuses or drops those that are unsafe, and puts the others in the engine's words."""
 
 from dataclasses import replace
 
@@ -7,9 +7,32 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.engines import REFUSED_FIELDS
 from proxy.sanitize.plan import Plan
+from proxy.sanitize.stages import arguments, chat_template, counting, hints, pages
+
+_NO_FEATURES = Features()
 
 
-def reject_unsafe(plan: Plan) -> None:
+def check(plan: Plan) -> None:
+    _reject_unsafe(plan)
+    _read_engines_fields(plan)
+    counting.refuse_huge_text(plan)
+    if not plan.came_with_media:
+        pages.require_document(plan)
+    if plan.route is not Route.COMPLETIONS:
+        chat_template.drop_clients(plan)
+    hints.drop_unread_kwargs(plan)
+    arguments.repair_surrogates(plan)
+
+
+def translate(plan: Plan) -> None:
+    """Thinking, effort and a prefill become this engine's fields, and the Messages API gets the engine's own layout."""
+    if plan.route in (Route.MESSAGES, Route.COUNT_TOKENS):
+        plan.messages = plan.model.dialect.for_messages_route(plan.messages, plan.fixes)
+    if plan.features != _NO_FEATURES:
+        plan.fields = plan.model.dialect.translate(plan.fields, plan.features, plan.model.prompting, plan.fixes)
+
+
+def _reject_unsafe(plan: Plan) -> None:
     for name, reason in REFUSED_FIELDS.items():
         if plan.fields.get(name):
             raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, f"{name} is not accepted: {reason}.", name)
@@ -24,10 +47,11 @@ def reject_unsafe(plan: Plan) -> None:
             return replace(part, raw={key: value for key, value in part.raw.items() if key != "uuid"})
         return part
 
-    plan.map_parts(without_uuid)
+    if any(not isinstance(part, Text) or part.extra for message in plan.messages for part in message.parts):
+        plan.map_parts(without_uuid)
 
 
-def read_engines_fields(plan: Plan) -> None:
+def _read_engines_fields(plan: Plan) -> None:
     """Settles the ways of limiting an answer that only some engines have, so that the later stages see them."""
     dialect, fields = plan.model.dialect, plan.fields
     for alias, name in dialect.capabilities.field_aliases.items():
@@ -41,12 +65,6 @@ def read_engines_fields(plan: Plan) -> None:
         limit = fields.get(name)
         if limit is not None and limit < least and not dialect.capabilities.takes_max_tokens_below_one:
             raise ProxyError(ErrorCode.INVALID_REQUEST, f"{name}: {dialect.title} takes only a positive limit.", name)
-
-
-def translate_features(plan: Plan) -> None:
-    """Thinking, effort and a prefill become the fields that this engine has for them."""
-    if plan.features != Features():
-        plan.fields = plan.model.dialect.translate(plan.fields, plan.features, plan.model.prompting, plan.fixes)
 
 
 def drop_uuids(plan: Plan) -> None:

@@ -65,8 +65,14 @@ def note_unreadable(plan: Plan) -> None:
     plan.map_parts(noted)
 
 
-def bound_frames(plan: Plan) -> None:
-    """Applies --max-media-parts: before anything is loaded, and again once files have become frames and pages."""
+def keep_to_limits(plan: Plan) -> None:
+    """Applies the limits on the number of images. A stage that changes that number calls it."""
+    _bound_frames(plan)
+    if "history" not in plan.settings.disable:
+        _evict_over_limit(plan)
+
+
+def _bound_frames(plan: Plan) -> None:
     most = plan.settings.max_media_parts
 
     def parts(visual: Visual) -> int:
@@ -78,7 +84,7 @@ def bound_frames(plan: Plan) -> None:
     _evict_down_to(plan, most, parts, f"a request may hold {most} images and frames")
 
 
-def evict_over_limit(plan: Plan) -> None:
+def _evict_over_limit(plan: Plan) -> None:
     visuals = plan.visuals
     limit, total = plan.limits.images, plan.image_count(visuals)
     if limit is None or total <= limit:
@@ -104,7 +110,7 @@ def evict_over_limit(plan: Plan) -> None:
 
 def evict_clips_over_limit(plan: Plan) -> None:
     limit = plan.limits.clips
-    if limit is not None:
+    if limit is not None and "history" not in plan.settings.disable:
         _evict_down_to(plan, limit, plan.model.is_clip, f"a prompt may hold {limit} video(s)")
 
 

@@ -5,12 +5,21 @@ from dataclasses import replace
 from proxy.core.conversation import Message, Part, Text, UninspectedMedia, Visual, is_prose
 from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
+from proxy.sanitize.stages import arguments
 
 _POINTER = "[see the attachment in the user's message]"
 _SYSTEM = ("system", "developer")
 
 
-def move_images(plan: Plan) -> None:
+def adapt(plan: Plan) -> None:
+    arguments.repair(plan)
+    if plan.came_with_media:
+        _move_images(plan)
+    _follow_role_rules(plan)
+    _add_user_turn(plan)
+
+
+def _move_images(plan: Plan) -> None:
     """Moves media out of roles that cannot hold them, into the next user turn.
 
     They never land between a tool call and its results, nor after a prefill.
@@ -52,7 +61,7 @@ def move_images(plan: Plan) -> None:
     plan.messages = arranged + prefill
 
 
-def adapt_to_template(plan: Plan) -> None:
+def _follow_role_rules(plan: Plan) -> None:
     rules = plan.prompting.roles
     takes_tools = rules.tool and (rules.tool_beside_images or not plan.visuals)
     turns: list[list[Message]] = []  # The messages in each inner list will be merged into one.
@@ -84,7 +93,7 @@ def adapt_to_template(plan: Plan) -> None:
     plan.messages = [turn[0] if len(turn) == 1 else _merged(turn) for turn in turns]
 
 
-def add_user_turn(plan: Plan) -> None:
+def _add_user_turn(plan: Plan) -> None:
     """An agent that has its task in the system message may have no user message, which some templates demand."""
     messages = plan.messages
     if not plan.prompting.roles.needs_user or plan.native.get("previous_response_id"):
@@ -116,8 +125,3 @@ def _joined(contents: list[tuple[Part, ...]], gap: str) -> tuple[Part, ...]:
     return tuple(
         run[0] if len(run) == 1 else Text(gap.join(p.text for p in run if isinstance(p, Text))) for run in runs
     )
-
-
-def follow_engines_layout(plan: Plan) -> None:
-    """A request of the Messages API gets the prompt that the engine's own Messages route would build."""
-    plan.messages = plan.model.dialect.for_messages_route(plan.messages, plan.fixes)

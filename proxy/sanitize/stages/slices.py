@@ -62,6 +62,9 @@ def cut(plan: Plan) -> None:
         spare = spare.without(plan, sliced)
         done += sliced
     plan.swap_visuals(done)
+    labels = sum(_label_tokens(visual.slices) for visual in done if visual.slices)
+    plan.text = replace(plan.text, tokens=plan.text.tokens + labels)  # They are counted exactly after the budget.
+    history.keep_to_limits(plan)
 
 
 def report(plan: Plan) -> None:

@@ -14,11 +14,13 @@ from typing import Any
 
 from proxy.core.conversation import (
     RENDERED_FIELDS,
+    SCORING,
     TOOL_ROLES,
     Json,
     Message,
     Opaque,
     Part,
+    Route,
     Text,
     is_sound,
 )
@@ -26,9 +28,22 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.escaping import BREAK
 from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
+from proxy.sanitize.stages import scoring
 
 
-def escape_tokens(plan: Plan) -> None:
+def escape(plan: Plan) -> None:
+    if plan.is_raw_prompt:
+        if plan.route is not Route.TOKENIZE:  # Clients look up ids with it, and nothing that it gets reaches the model.
+            _escape_raw_prompt(plan)
+        if plan.route in SCORING or plan.route is Route.COHERE_EMBED:
+            scoring.escape_plain_texts(plan)
+    elif plan.route in SCORING:
+        scoring.escape_surplus_markers(plan)
+    else:
+        _escape_messages(plan)
+
+
+def _escape_messages(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
         control = _control_in(plan, index)
         if _is_plain(message, control, plan.model.control_in.tool_data):
@@ -101,7 +116,7 @@ def _control_in(plan: Plan, index: int) -> re.Pattern[str]:
     return plan.model.control
 
 
-def escape_vision_tokens(plan: Plan) -> None:
+def _escape_raw_prompt(plan: Plan) -> None:
     """Escapes vision tokens in a raw prompt. It has no image for them, and one is enough to crash an older vLLM."""
     for name in ("prompt", "suffix", "input"):
         if name in plan.fields:

@@ -33,14 +33,23 @@ def begin_timelines(plan: Plan) -> None:
     plan.swap_visuals([begun(visual) if visual.is_video else visual for visual in plan.visuals])
 
 
-def choose_form(plan: Plan) -> None:
+def choose_frames(plan: Plan) -> None:
+    """Settles the form and the frames of each video, as far as it has been loaded."""
+    if any(visual.is_video for visual in plan.visuals):
+        _choose_form(plan)
+        _apply_edit_lists(plan)
+        _sample_files(plan)
+        _sample_to_limits(plan)
+
+
+def _choose_form(plan: Plan) -> None:
     """Where the newest turn has more videos than the engine takes in one prompt, they go as images."""
     newest = [visual for visual in plan.visuals if plan.model.is_clip(visual) and not visual.in_history]
     if plan.limits.clips is not None and len(newest) > plan.limits.clips:
         plan.swap_visuals([replace(v, as_images=True) if v.is_video and not v.in_history else v for v in plan.visuals])
 
 
-def apply_edit_lists(plan: Plan) -> None:
+def _apply_edit_lists(plan: Plan) -> None:
     """An engine that counts hidden frames takes a trimmed video to be longer, and samples frames that do not exist."""
 
     def applied(visual: Visual) -> Visual:
@@ -54,7 +63,7 @@ def apply_edit_lists(plan: Plan) -> None:
         plan.swap_visuals(map(applied, plan.visuals))
 
 
-def choose_frames(plan: Plan) -> None:
+def _sample_files(plan: Plan) -> None:
     """Gives each file its frames: those to be sent as images, or for a clip those that the engine is likely to take."""
 
     def chosen(video: Visual) -> Visual:
@@ -80,7 +89,7 @@ def _likely_taken(plan: Plan, timeline: Timeline) -> int:
     return _USUAL_FRAMES
 
 
-def sample_to_limits(plan: Plan) -> None:
+def _sample_to_limits(plan: Plan) -> None:
     newest = [visual for visual in plan.visuals if not visual.in_history and not plan.model.is_clip(visual)]
     videos = sum(visual.is_video for visual in newest)
 

@@ -39,3 +39,10 @@ def test_arguments_with_a_raw_line_break_keep_their_text(sanitizer_for, ending):
     sanitizer = sanitizer_for(release="0.7.3")
     sanitizer.chat(*history('{\n"path": "a\\"b",\n"text": "one\n\ttwo' + ending))
     assert json.loads(arguments_in(sanitizer.last)) == {"path": 'a"b', "text": "one\n\ttwo"}
+
+
+def test_half_an_emoji_in_a_calls_arguments_is_replaced_too(sanitizer_for):
+    sanitizer = sanitizer_for()
+    outcome = sanitizer.chat(user("Hi"), calling(tool_call(arguments=r'{"a": "\ud83d"}')), max_tokens=4000)
+    assert "text_repaired" in outcome.fixes
+    assert sanitizer.last["messages"][1]["tool_calls"][0]["function"]["arguments"] == '{"a": "\ufffd"}'

@@ -6,7 +6,7 @@ from proxy.engines.prompting import Injection
 from proxy.sanitize.plan import Plan
 
 
-def drop_client_template(plan: Plan) -> None:
+def drop_clients(plan: Plan) -> None:
     """Drops a client's own template unless it is allowed, because a template is a program that runs in the engine."""
     if plan.settings.allow_client_template and plan.model.prompting.injection is not Injection.RENDERED:
         return
