@@ -71,6 +71,9 @@ def records(random: Random) -> dict[str, str]:
         "JSON boxes": json.dumps(boxes),
         "indented JSON boxes": json.dumps(boxes, indent=2),
         "DocTags": _rows(lambda n: f"<text>{_box(n)}Entry {n} was left blank on purpose.</text>\n", _PAGE),
+        "a header on every page": _rows(
+            lambda n: f"<page_header>{_box(1)}Report</page_header><page_footer>{_box(99)}{n}</page_footer><page_break>"
+        ),
         "code": _rows(lambda n: f'print("Step {n} of the test has passed.")\n'),
     }
 

@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import pairwise
 
 _LEAST_REPEATS = 5
+_BOX_REPEATS = 10
 _MOST_ROWS = 150  # No page or screen has this many.
 _SHORTEST_ROW = 20  # characters
 _FEWEST_LETTERS = 8  # A unit with fewer different letters says no more than "N/A" or "Yes No".
@@ -16,6 +17,7 @@ _REGULAR_SHARE = (
 
 _TAG = re.compile(r"<[^<>]*>")
 _NUMBER = re.compile(r"(\d[\d:]*(?:\.\d+)?)")
+_BOX = re.compile(r'(?:<loc_\d+>){4}|box(?:_2d)?": ?\[\s*\d')  # It is in DocTags or in JSON.
 # These are a line to write on, a leader, a gap, a box to tick, and an empty cell in Markdown, HTML, OTSL, CSV or LaTeX.
 _BLANK = re.compile(r"___|(?:\. ?){4}|\S {4,}\S|[☐□]|\[ \]|\| *\||>\s*</td>|<ecel>|,,|\t\t|& +&")
 # These mark a table, JSON or code, subtitles, and a log.
@@ -28,6 +30,8 @@ class LoopDetector:
 
     A loop is one of these:
     - A unit of up to `length` characters that occurs five times, and fills `length` characters.
+    - One letter or digit that fills a quarter of `length`. Dots, dashes and spaces make long runs on real pages.
+    - A unit with a box in it that occurs ten times. Real things that repeat do so in different places.
     - A sentence that repeats with only a counter or a timestamp changing, and fills twice `length`.
 
     Real pages have blank rows and numbered lines too. So a blank unit or a counted sentence must also have more rows
@@ -41,7 +45,7 @@ class LoopDetector:
         self._longest = _LEAST_REPEATS * length
         self._pieces: list[str] = []
         self._text = ""  # only its end
-        self._wait = length  # This many more characters must come before the next search.
+        self._wait = length // 4  # This many more characters must come before the next search.
         self._wait_for_counter = 2 * length  # It is the same for a counted sentence, which costs more to look for.
 
     def feed(self, piece: str) -> bool:
@@ -52,11 +56,25 @@ class LoopDetector:
         new = "".join(self._pieces)
         self._pieces.clear()
         self._text = (self._text + new)[-self._longest :]
+        if self._repeats_a_character() or self._repeats_a_box():
+            return True
         self._wait_for_counter -= len(new)
         if self._wait_for_counter <= 0:
             self._wait_for_counter = self._missing_from_counted_loop()
         self._wait = min(self._missing_from_exact_loop(), self._wait_for_counter)
         return self._wait <= 0
+
+    def _repeats_a_character(self) -> bool:
+        last = self._text[-1]
+        return last.isalnum() and self._text.endswith(last * (self._length // 4))
+
+    def _repeats_a_box(self) -> bool:
+        longest_unit = self._length // 8
+        text = self._text[-2 * longest_unit :][::-1]
+        unit = text.find(text[:longest_unit], 1)
+        if unit < 0 or not self._text.endswith(self._text[-unit:] * _BOX_REPEATS):
+            return False
+        return bool(_BOX.search(self._text[-2 * unit :]))
 
     def _missing_from_exact_loop(self) -> int:
         text, half = self._text[::-1], self._length // 2  # It is reversed, since only a forward search is linear.

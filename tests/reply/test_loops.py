@@ -98,6 +98,25 @@ def test_a_sentence_that_repeats_with_a_counter_is_cut_at_a_higher_threshold(ope
     assert cut_after - 300 <= cut <= cut_after + 700
 
 
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "<text><loc_47><loc_80><loc_116><loc_84>Published in the proceedings</text>\n",
+        '{"bbox_2d": [10, 20, 30, 40], "label": "a parked car"},\n',
+    ],
+)
+@pytest.mark.parametrize("opening", ["", PROSE[:777], PROSE[:9000]], ids=len)
+def test_a_box_that_repeats_is_cut_sooner(opening, unit):
+    assert 10 * len(unit) <= cut_at(opening + unit * 99) - len(opening) <= 2000
+    assert cut_at(opening + unit * 9 + PROSE) is None
+
+
+def test_one_digit_that_repeats_is_cut_well_before_4096_tokens():
+    assert cut_at("0" * 4096, piece=1) == 1000
+    assert cut_at(PROSE[:5000] + "0" * 4096, piece=1) <= 5000 + 2200
+    assert cut_at("1" + "0" * 999 + PROSE, piece=1) is None
+
+
 def test_a_counted_sentence_that_the_model_has_left_behind_is_no_loop():
     assert (
         cut_at(PROSE[:9000] + "".join(f"Step {n}: I click the Save button again. " for n in range(90)) + PROSE) is None
