@@ -32,6 +32,8 @@ ENV PATH=/opt/vlm-proxy/bin:$PATH \
     HF_HUB_DISABLE_TELEMETRY=1 \
     VLM_PROXY_HOST=0.0.0.0 \
     VLM_PROXY_PORT=8080
+# glibc would keep freed pixels in a heap for each thread, which raises the peak of a burst of photos by a quarter.
+ENV MALLOC_ARENA_MAX=2
 # A number, since Kubernetes cannot check runAsNonRoot against a name.
 USER 10001:10001
 EXPOSE 8080
