@@ -32,7 +32,7 @@ _LARGEST_ROLL = Size(1280, 12800)  # A receipt, or a web page saved as one sheet
 
 
 class PdfReader:
-    """Talks to one PDF process, which starts with the first PDF. Only one thread may use a reader."""
+    """Talks to one PDF process, which starts with the first PDF. One thread at a time may use a reader."""
 
     max_memory_mib: int  # It is set before each job, since a reload can change it.
 

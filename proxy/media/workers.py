@@ -5,9 +5,9 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -61,23 +61,30 @@ class MediaWorkers:
         self.documents = _Pool("documents", _PDF_THREADS)
         self.videos = _Pool("videos", _VIDEO_THREADS)
         self.cache: Cache[Any] = Cache(cache_bytes)
-        self._readers: dict[int, PdfReader] = {}
+        self._readers = [PdfReader() for _ in range(self.documents.queue.total)]
+        self._idle_readers = [*self._readers]
         self._pixels = FairQueue(pixels)
         # Clients share results but not jobs, since a job waits in the queue of the client that asked for it.
         self._jobs: dict[tuple[Hashable, Hashable], _Job] = {}
         self._count_lookup = count_lookup
         self._next_warning = (_THRASHING_RESULTS, 0.0)
 
-    def pdf_reader(self) -> PdfReader:
-        """Returns the calling thread's own reader."""
-        return self._readers.setdefault(threading.get_ident(), PdfReader())
+    @contextmanager
+    def pdf_reader(self, max_memory_mib: int) -> Iterator[PdfReader]:
+        """Lends the reader that was used last, so that no more processes start than are needed at once."""
+        reader = self._idle_readers.pop()
+        reader.max_memory_mib = max_memory_mib
+        try:
+            yield reader
+        finally:
+            self._idle_readers.append(reader)
 
     def close(self) -> None:
         for job in [*self._jobs.values()]:
             self._abandon(job)
         for pool in (self.headers, self.pictures, self.documents, self.videos):
             pool.executor.shutdown(wait=False, cancel_futures=True)
-        for reader in [*self._readers.values()]:
+        for reader in self._readers:
             reader.kill()
 
     async def run(self, pool: _Pool, job: _Job) -> Any:
@@ -153,9 +160,8 @@ class ClientWorkers:
 
     async def run_pdf(self, key: Hashable, work: Callable[[PdfReader], T], weigh: Weigh[T]) -> T:
         def with_reader() -> T:
-            reader = self.shared.pdf_reader()
-            reader.max_memory_mib = self.max_pdf_memory_mib
-            return work(reader)
+            with self.shared.pdf_reader(self.max_pdf_memory_mib) as reader:
+                return work(reader)
 
         job = _Job(self.client, (key, self.max_pdf_memory_mib), with_reader, weigh)
         return cast(T, await self.shared.run(self.shared.documents, job))

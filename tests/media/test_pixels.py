@@ -67,7 +67,7 @@ def test_formats_that_not_every_engine_reads_are_converted(send, kind, sent_as):
     [("PNG", {}, "PNG"), ("WEBP", {"lossless": True}, "PNG"), ("WEBP", {}, "JPEG"), ("JPEG", {}, "JPEG")],
 )
 def test_a_lossless_source_stays_lossless_when_resized(send, kind, options, sent_as):
-    picture, _ = send(encoded(files.flag(1200, 800), kind, **options), detail="low")
+    picture, _ = send(encoded(files.flag(1200, 800), kind, **options), max_pixels=200_704)
     assert (picture.format, picture.size, is_the_flag(picture)) == (sent_as, (532, 364), True)
 
 
