@@ -9,12 +9,12 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
+from proxy.exchange.service import Service
 from proxy.media.fetch import Resolver, system_resolver
 from proxy.observe import Observer
 from proxy.server import headers, lifecycle, routes
 from proxy.settings.schema import Settings
 from proxy.settings.sources import Sources
-from proxy.upstreams.service import Service
 
 
 def create_app(
@@ -40,6 +40,7 @@ def create_app(
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+            await lifecycle.wait_for_last_words(observer)
         observer.close()
 
     app = FastAPI(

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proxy.core import inline_files
+from proxy.core.fixes import FixCode
 from proxy.reply.channel import Channel, Kind, ReplyRules
 from proxy.reply.choices import ReplyFilter
+from proxy.reply.coordinates import CoordinateRules
+from proxy.reply.mapping import ReplyMapper
 from proxy.sanitize.engine_call import EngineCall
 
 
@@ -40,20 +43,37 @@ class Result:
     request: dict[str, Any] = field(repr=False)
     fixes: list[Fix]
     _rules: ReplyRules = field(repr=False)
+    _coordinates: CoordinateRules | None = field(repr=False)
 
     def filter_text(self, text: str) -> str:
-        """The model's answer without its end of turn, with escaped tokens restored and coordinates mapped."""
-        return Channel(self._rules, Kind.ANSWER).feed(text, last=True)
+        """The model's answer without its end of turn, with escaped tokens restored and coordinates mapped.
+
+        Raises a `SanitizeError` if it has numbers that only a second look could settle.
+        """
+        message = {"content": Channel(self._rules, Kind.ANSWER).feed(text, last=True)}
+        self._map_coordinates({"choices": [{"message": message}]})
+        return message["content"]
 
     def filter_completion(self, completion: dict[str, Any]) -> dict[str, Any]:
         """The same for a whole chat completion, its reasoning and tool calls included. It returns a new one."""
         filtered = copy.deepcopy(completion)
         ReplyFilter(self._rules).apply(filtered, whole=True)
+        self._map_coordinates(filtered)
         return filtered
+
+    def _map_coordinates(self, completion: dict[str, Any]) -> None:
+        if self._coordinates:
+            mapper = ReplyMapper(self._coordinates)
+            mapper.add(completion)
+            if not list(mapper.ready()):
+                error = self._coordinates.ambiguity()
+                raise SanitizeError(error.code.value, error.message, error.param)
 
 
 def result_of(call: EngineCall) -> Result:
-    rules = call.plan.reply_rules
-    fixes = filter(None, [*call.fixes, call.reply_fix(is_mapped=rules.scale is not None)])
+    fixes, coordinates = [Fix(fix.code.value, fix.path, fix.detail) for fix in call.fixes], call.plan.coordinates
+    if coordinates:  # The result is made before there is a reply, so this says what its filters will do.
+        sizes = f"{coordinates.scale.source}->{coordinates.scale.target}"
+        fixes.append(Fix(FixCode.COORDINATES_MAPPED.value, coordinates.path, sizes))
     request = json.loads(b"".join(inline_files.pieces(inline_files.to_json_segments(call.body))))
-    return Result(request, [Fix(fix.code.value, fix.path, fix.detail) for fix in fixes], rules)
+    return Result(request, fixes, call.plan.reply_rules, coordinates)

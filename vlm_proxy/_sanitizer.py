@@ -11,9 +11,11 @@ from typing import Any, Self
 from proxy.core.conversation import Route
 from proxy.core.errors import ConfigError, ErrorCode, ProxyError
 from proxy.core.fixes import Fix
+from proxy.core.page_options import FIELD
 from proxy.formats import FORMATS, json_body
 from proxy.media.services import MediaServices
 from proxy.sanitize import offline, sanitizer
+from proxy.sanitize.split import Split
 from proxy.settings import sources
 from proxy.settings.schema import NEED_AN_ENGINE, SanitizerSettings
 from vlm_proxy._result import Result, SanitizeError, result_of
@@ -96,7 +98,13 @@ async def _sanitized(core: sanitizer.Sanitizer, media: MediaServices, request: d
     settings, fixes = core.settings, list[Fix]()
     try:
         body = json_body.parse(raw, settings.max_json_depth, fixes)
-        conversation = FORMATS[Route.CHAT].read(body, settings.max_media_parts, fixes)
-        return result_of(await core.sanitize(conversation, media.for_request(settings), core.limits_for_one_try))
+        conversation = FORMATS[Route.CHAT].read(body, settings, fixes)
+        call = await core.sanitize(conversation, media.for_request(settings), core.limits_for_one_try)
     except ProxyError as error:
         raise SanitizeError(error.code.value, error.message, error.param) from None
+    if isinstance(call, Split):
+        message = (
+            f'Only the server makes one call per page. Sanitize each page on its own, with "{FIELD}": {{"pages": N}}.'
+        )
+        raise SanitizeError(ErrorCode.UNSUPPORTED_FIELD.value, message, f"{FIELD}.split")
+    return result_of(call)

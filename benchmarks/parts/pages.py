@@ -12,7 +12,7 @@ from benchmarks.client import Question, connected, require, user
 from benchmarks.harness import Harness
 from benchmarks.script import Script
 from benchmarks.table import Table
-from proxy.reply.pages import SEPARATOR
+from proxy.reply.joining import SEPARATOR
 
 _FEW, _MANY = 20, 500
 _A4_AT_150_DPI = (1240, 1754)

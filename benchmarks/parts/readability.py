@@ -92,7 +92,9 @@ async def _sent(media: MediaServices, family: Profile, file: bytes, **flags: Any
     sanitizer = await offline.sanitizer_for(settings)
     request = chat.parse({"model": "model", "messages": [user("Read this.", file)]}, settings.max_media_parts, [])
     report = await explain(
-        lambda parsed, without: sanitizer.dry_run(parsed, media.for_request(settings), without), lambda: request, True
+        lambda parsed, without: sanitizer.dry_run(parsed, media.for_request(settings), without),
+        asyncio.sleep(0, request),
+        with_data=True,
     )
     require(not report["refusal"], f"{family.name}: {report['refusal']}")
     return list(report["images"])

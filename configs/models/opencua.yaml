@@ -13,3 +13,4 @@ turns:
 geometry: {scheme: cells, patch: 14, merge: 2, min_pixels: 3136, max_pixels: 12845056, wrappers: 4}
 floor_tokens: 260
 coordinates: pixels
+coordinate_forms: [pyautogui, action-calls]  # It only acts, so these mean nothing else.

@@ -56,7 +56,7 @@ async def _explained(raw: bytes, settings: Settings, with_data: bool) -> Json:
     def read() -> Conversation:
         fixes: list[Fix] = []
         body = json_body.parse(raw, settings.max_json_depth, fixes)
-        request = FORMATS[Route.CHAT].read(body, settings.max_media_parts, fixes)
+        request = FORMATS[Route.CHAT].read(body, settings, fixes)
         assert isinstance(request, Conversation)
         entry = settings.entry_for(request.fields.get("model"))
         if entry and entry.engine_model:
@@ -71,4 +71,5 @@ async def _explained(raw: bytes, settings: Settings, with_data: bool) -> Json:
     sanitizer = await offline.sanitizer_for(model_settings, name if isinstance(name, str) else "model")
     async with aclosing(MediaServices(model_settings.cache_mib, model_settings.max_inflight_megapixels)) as services:
         media = services.for_request(model_settings)
-        return await explain(lambda request, without: sanitizer.dry_run(request, media, without), read, with_data)
+        request = asyncio.to_thread(read)
+        return await explain(lambda each, without: sanitizer.dry_run(each, media, without), request, with_data)

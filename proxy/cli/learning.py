@@ -29,9 +29,9 @@ async def learned_profile(settings: Settings, name: str | None) -> str:
             state = await upstream.model_state(name or listed[0], {})
         except ProxyError as error:
             raise ConfigError(f"--upstream: {error.message}") from None
-        await state.learner.finish(settings, upstream.query_for(state.model.name, {}))
+        await state.costs.learn_now(settings, upstream.query_for(state.model.name, {}))
     model = state.model
-    if not state.learner.meter:
+    if not state.costs.meter:
         raise ConfigError("the engine did not tell what an image costs, or --probe or its release rules the probes out")
     if not model.knows_cost:
         raise ConfigError(f"there is no profile to write: {model.origins.cost}")

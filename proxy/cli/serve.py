@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from proxy.cli import options, process
 from proxy.observe import logs, traces
+from proxy.settings import guards
 from proxy.settings.schema import ModelSettings, Settings
 from proxy.settings.sources import Sources
 
@@ -38,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     if settings.otlp_endpoint:
         traces.require_extra()
     _allow_more_open_files()
-    os.environ[_HANDOVER] = json.dumps([sources.flags, sources.file and str(sources.file)])
+    os.environ[_HANDOVER] = json.dumps([sources.flags, sources.file and str(sources.file), guards.in_force(settings)])
     with ExitStack() as stack:
         if settings.workers > 1:  # Each worker writes its metrics there, and any of them can add them up.
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
@@ -78,6 +79,8 @@ def worker() -> "ASGIApp":
     process.quiet_libraries()
     vips.configure_process()
     process.freeze_startup_objects()
-    flags, file = json.loads(os.environ[_HANDOVER])
+    flags, file, guards_at_start = json.loads(os.environ[_HANDOVER])
     sources = Sources(flags, file and Path(file))
-    return create_app(sources.load(), sources=sources, request_log=sys.stdout)
+    settings = sources.load()
+    guards.require(guards_at_start, settings)  # A worker that replaces one that has died reads the file anew.
+    return create_app(settings, sources=sources, request_log=sys.stdout)

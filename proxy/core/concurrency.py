@@ -2,9 +2,9 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from itertools import islice
-from typing import Generic, Self, TypeVar, TypeVarTuple
+from typing import Any, Generic, Self, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -16,18 +16,17 @@ async def in_thread_if(is_long: bool, function: Callable[[*Arguments], T], *argu
     return await asyncio.to_thread(function, *arguments) if is_long else function(*arguments)
 
 
-async def gather_or_cancel(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+async def gather_or_cancel(jobs: Iterable[Callable[[], Coroutine[Any, Any, T]]]) -> list[T]:
+    """Raises the first failure as it is, rather than in a group. A single job needs no task."""
     jobs = list(jobs)
     if len(jobs) <= 1:
         return [await job() for job in jobs]
-    tasks = [asyncio.ensure_future(job()) for job in jobs]
     try:
-        return await asyncio.gather(*tasks)
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job()) for job in jobs]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]
 
 
 class InOrder(Generic[T]):

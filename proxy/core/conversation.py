@@ -320,7 +320,7 @@ class StoredScale(NamedTuple):
 
     source: Size
     target: Size
-    maps_bare_points: bool
+    is_unclear: bool  # The model's forms alone did not settle them.
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
 
@@ -28,19 +28,25 @@ class MemoryLimiter:
     A request that holds something may grow whenever the *others* are within the limit. That is always true of the one
     that grew last, so half-read bodies never all wait for one another. The limit is exceeded by one request at most.
 
-    Once half of the limit is in use, idle requests are asked to give their memory back.
+    Large documents can fill the limit for minutes. So a small request that finds no room borrows from a reserve beside
+    the limit, of which one client can have half.
     """
 
-    def __init__(self, total: int, max_queued: int = 1024, exempt: int = 1 << 16) -> None:
+    def __init__(self, total: int, max_queued: int = 1024, exempt: int = 1 << 16, reserve: int = 0) -> None:
         self.total = total
         # Each request gets this many bytes uncounted, so that text is still served while uploads hold all the rest.
         self.exempt = exempt
         self.held = 0
+        self._reserve = reserve
         self._max_queued = max_queued
         self._lanes: dict[Hashable, deque[_Waiter]] = {}  # The first has the next turn.
         self._growing: deque[_Waiter] = deque()
         self._holders: set[Reservation] = set()
-        self._idle: dict[Reservation, Callable[[], None]] = {}
+        self._borrowers: set[Reservation] = set()
+
+    @property
+    def borrowed(self) -> int:
+        return sum(each.borrowed for each in self._borrowers)
 
     @property
     def queued(self) -> int:
@@ -54,12 +60,8 @@ class MemoryLimiter:
         return Reservation(self, client, expected)
 
     def try_acquire(self, reservation: "Reservation", amount: int) -> bool:
-        is_behind_others = not reservation.held and reservation.lane in self._lanes
-        if is_behind_others or not self._has_room(reservation, amount):
-            return False
-        self._grant(reservation, amount)
-        self._reclaim()
-        return True
+        is_behind_others = not reservation.size and reservation.lane in self._lanes
+        return not is_behind_others and self._take(reservation, amount)
 
     async def acquire(self, reservation: "Reservation", amount: int) -> None:
         """Waits in the queue, and raises `overloaded` if the queue is full or does not move."""
@@ -68,7 +70,6 @@ class MemoryLimiter:
         queue.append(waiter)
         if not reservation.held and self.queued > self._max_queued:
             self._refuse_one()
-        self._reclaim()
         try:
             async with asyncio.timeout(LONGEST_WAIT):
                 await waiter.granted
@@ -81,30 +82,39 @@ class MemoryLimiter:
 
     def release(self, reservation: "Reservation") -> None:
         self.held -= reservation.held
-        reservation.held = reservation.expected = 0
+        reservation.held = reservation.borrowed = reservation.expected = 0
         self._holders.discard(reservation)
-        self._idle.pop(reservation, None)
+        self._borrowers.discard(reservation)
         self._wake()
 
-    def mark_idle(self, reservation: "Reservation", give_back: Callable[[], None]) -> None:
-        self._idle[reservation] = give_back
-        self._reclaim()
-
-    def mark_busy(self, reservation: "Reservation") -> None:
-        self._idle.pop(reservation, None)
+    def _take(self, reservation: "Reservation", amount: int) -> bool:
+        if self._has_room(reservation, amount):
+            self.held += amount
+            reservation.held += amount
+            self._holders.add(reservation)
+        elif self._may_borrow(reservation, amount):
+            reservation.borrowed += amount
+            self._borrowers.add(reservation)
+        else:
+            return False
+        return True
 
     def _has_room(self, reservation: "Reservation", amount: int) -> bool:
         if reservation.held or not self.held:
             return self.held - reservation.held <= self.total
         # What is still to come for its lane counts too, or a burst would fill the memory with the beginnings of bodies.
         # Other lanes ignore it, so a client that declares much and sends little holds up only its like.
-        coming = sum(max(0, each.expected - each.held) for each in self._holders if each.lane == reservation.lane)
+        coming = sum(max(0, each.expected - each.size) for each in self._holders if each.lane == reservation.lane)
         return self.held + coming + amount <= self.total
 
-    def _grant(self, reservation: "Reservation", amount: int) -> None:
-        self.held += amount
-        reservation.held += amount
-        self._holders.add(reservation)
+    def _may_borrow(self, reservation: "Reservation", amount: int) -> bool:
+        """A body counts by the length that it declares, so that one that has begun can also finish."""
+        by_client = by_all = max(reservation.expected, reservation.size + amount)
+        for other in self._borrowers - {reservation}:
+            claimed = max(other.expected, other.borrowed)
+            by_all += claimed
+            by_client += claimed if other.client == reservation.client else 0
+        return by_all <= self._reserve and by_client <= self._reserve // 2
 
     def _wake(self) -> None:
         self._serve_growing()
@@ -134,8 +144,7 @@ class MemoryLimiter:
 
     def _serve(self, waiter: _Waiter) -> bool:
         """Returns whether the waiter can leave its queue."""
-        if not waiter.granted.done() and self._has_room(waiter.reservation, waiter.amount):
-            self._grant(waiter.reservation, waiter.amount)
+        if not waiter.granted.done() and self._take(waiter.reservation, waiter.amount):
             waiter.granted.set_result(None)
         return waiter.granted.done()
 
@@ -144,10 +153,6 @@ class MemoryLimiter:
         waiter = max(self._lanes.values(), key=len).pop()
         if not waiter.granted.done():
             waiter.granted.set_exception(_overloaded(f"Over {self._max_queued} requests are queued (--max-queued)."))
-
-    def _reclaim(self) -> None:
-        while self._idle and (self.held > self.total // 2 or self._lanes):
-            self._idle.pop(next(iter(self._idle)))()
 
 
 class Reservation:
@@ -159,13 +164,21 @@ class Reservation:
         self.client = client  # Memory and workers are shared fairly between the values of this.
         self.lane = (client, expected.bit_length() // 2)
         self.expected = expected - limiter.exempt
-        self.held = 0
+        self.held = self.borrowed = 0
         self.waited = 0.0  # seconds in the queue
 
     @classmethod
     def unlimited(cls, client: Hashable = None) -> Self:
         """Returns a reservation that shares its limiter with no other request, and so never waits."""
         return cls(MemoryLimiter(0), client)
+
+    @property
+    def size(self) -> int:
+        return self.held + self.borrowed
+
+    @property
+    def is_memory_short(self) -> bool:
+        return self._limiter.held > self._limiter.total // 2 or self._limiter.queued > 0
 
     def __enter__(self) -> Self:
         return self
@@ -190,16 +203,8 @@ class Reservation:
             clock.reschedule(deadline + waited)
 
     def release(self) -> None:
-        if self.held:
+        if self.size:
             self._limiter.release(self)
-
-    def mark_idle(self, give_back: Callable[[], None]) -> None:
-        """Says that the bytes are not needed for now. `give_back` is called, once, if memory becomes short."""
-        if self.held:
-            self._limiter.mark_idle(self, give_back)
-
-    def mark_busy(self) -> None:
-        self._limiter.mark_busy(self)
 
 
 def _overloaded(reason: str) -> ProxyError:

@@ -1,9 +1,13 @@
-"""What a request asks of its documents, in the body's `vlm_proxy` field."""
+"""What a request asks of the proxy, in the body's `vlm_proxy` field."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from proxy.core.errors import ErrorCode, ProxyError
+
+if TYPE_CHECKING:
+    from proxy.core.conversation import Size
 
 FIELD = "vlm_proxy"  # It holds the options in a request, and the list of pages in the reply to one that was split.
 SPLIT_ADVICE = (
@@ -40,3 +44,6 @@ class PageOptions:
 
     split: Literal["pages", "off"] | None = None
     pages: PageRange | None = None
+    coordinates: Literal["pixels", "off"] | None = None
+    # The proxy sets this for a second look at coordinates. It holds the sizes to send, by each image's path and page.
+    second_look: "Mapping[tuple[str, int], Size] | None" = None

@@ -45,10 +45,9 @@ class Limits:
     is_text_only: bool = False
     item_tokens: int | None = None
     media_tokens: int | None = None
-    counts_disagree: bool = False  # The engine last counted an image otherwise than predicted.
-    image_cost_is_measured: bool = False  # `counts_disagree` is then about this request's very images
     cost_factor: float = 1.0  # The engine showed this request's images to cost this many times the prediction.
     clips_overflow: bool = False  # The engine found this request too long with its videos as they came.
+    is_relayed: bool = True  # The reply comes back through the proxy, which can put a stream together.
     fallbacks: Fallbacks = Fallbacks()
 
 
@@ -63,7 +62,7 @@ class LearnedLimits:
             log.warning("The engine reports " + _DESCRIPTIONS[reported.kind], reported.limit)
         self._learned[reported.kind] = reported.limit
 
-    def in_force(self, model: ModelInfo, settings: SanitizerSettings, counts_disagree: bool = False) -> Limits:
+    def in_force(self, model: ModelInfo, settings: SanitizerSettings) -> Limits:
         # Usually nothing has been learned, and a plain dict is faster to ask.
         learned: Mapping[Limit, int] = self._learned or {}
         context = learned.get(Limit.CONTEXT)
@@ -78,5 +77,4 @@ class LearnedLimits:
             is_text_only=Limit.MEDIA in learned,
             item_tokens=learned.get(Limit.ITEM_TOKENS),
             media_tokens=learned.get(Limit.MEDIA_TOKENS),
-            counts_disagree=counts_disagree,
         )

@@ -8,10 +8,12 @@ from proxy.core.conversation import Batch, Conversation, Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.explain import report
 from proxy.sanitize.engine_call import EngineCall
-from proxy.sanitize.split import NeedsSplitting
+from proxy.sanitize.split import Split
 from proxy.settings.schema import StageName
 
-DryRun = Callable[[Conversation | Batch, Sequence[StageName]], Awaitable[EngineCall]]  # It skips the named stages.
+DryRun = Callable[
+    [Conversation | Batch, Sequence[StageName]], Awaitable[EngineCall | Split]
+]  # It skips the named stages.
 
 _OVER_A_LIMIT = (
     ErrorCode.CONTEXT_LENGTH_EXCEEDED,
@@ -22,18 +24,17 @@ _OVER_A_LIMIT = (
 _STAGES_THAT_FIT_OR_REFUSE: tuple[StageName, ...] = ("budget", "history", "template", "slices", "detail")
 
 
-async def explain(dry_run: DryRun, read: Callable[[], Conversation | Batch], with_data: bool = False) -> Json:
+async def explain(dry_run: DryRun, read: Awaitable[Conversation | Batch], with_data: bool = False) -> Json:
     """A fault of the request is part of the report. Any other error, such as an engine that is down, is raised."""
     request, call, refusal = None, None, None
     try:
-        request = await asyncio.to_thread(read)
-        try:
-            call = await dry_run(request, ())
-        except NeedsSplitting as needed:  # The first page stands for all.
+        request = await read
+        call = await dry_run(request, ())
+        if isinstance(split := call, Split):  # The first page stands for all.
             assert isinstance(request, Conversation)
-            split = needed.split
-            request = split.conversation(request, split.pages[0])
+            request, call = split.conversation(request, split.pages[0]), None
             call = await dry_run(request, ())
+            assert isinstance(call, EngineCall)
             call.plan.fixes[:0] = split.fixes
     except ProxyError as error:
         if error.status != 400:
@@ -45,4 +46,4 @@ async def explain(dry_run: DryRun, read: Callable[[], Conversation | Batch], wit
         elif request and error.code is ErrorCode.IMAGE_ILLEGIBLE:
             with suppress(ProxyError):
                 call = await dry_run(request, ("detail",))
-    return await asyncio.to_thread(report.build, call, refusal, with_data)
+    return await asyncio.to_thread(report.build, call if isinstance(call, EngineCall) else None, refusal, with_data)

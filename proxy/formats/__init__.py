@@ -17,6 +17,7 @@ from proxy.core.page_options import FIELD
 from proxy.engines.failures import EngineError
 from proxy.formats import chat, messages, messages_reply, page_options, raw, responses, responses_reply, retrieval
 from proxy.formats.reply_writer import Writer
+from proxy.settings.schema import SanitizerSettings
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,19 @@ class Format:
     error_shape: Callable[[ProxyError], Json] = ProxyError.body
     own_names: Mapping[str, str] = field(default_factory=dict)  # by the chat route's name for the field
 
-    def read(self, body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation | Batch:
-        """Parses a body. The proxy's own field is taken out first, so that no format can pass it on to the engine."""
+    def read(self, body: Any, settings: SanitizerSettings, fixes: list[Fix]) -> Conversation | Batch:
+        """Parses a body. A list of conversations that is too long is refused before the work of parsing it."""
+        for key in ("messages", "input") if isinstance(body, dict) else ():
+            match body.get(key):
+                case [[dict(), *_], *_] as conversations:
+                    _check_batch_size(len(conversations), settings.max_batch_size, key)
+        request = self._with_options(body, settings.max_media_parts, fixes)
+        if isinstance(request, Batch):
+            _check_batch_size(len(request.items), settings.max_batch_size, None)
+        return request
+
+    def _with_options(self, body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation | Batch:
+        """The proxy's own field is taken out first, so that no format can pass it on to the engine."""
         if not isinstance(body, dict) or FIELD not in body:
             return self.parse(body, max_media_parts, fixes)
         options = page_options.parse(body[FIELD])
@@ -50,6 +62,12 @@ class Format:
         if name in self.own_names and (name == param or isinstance(failure, EngineError)):
             param = self.own_names[name]
         return self.error_shape(ProxyError(failure.code, failure.message, param, status=failure.status))
+
+
+def _check_batch_size(size: int, limit: int, param: str | None) -> None:
+    if size > limit:
+        message = f"The request has {size} inputs, and the limit is {limit} (--max-batch-size). Send them in several."
+        raise ProxyError(ErrorCode.INVALID_REQUEST, message, param)
 
 
 _MESSAGES_NAMES = {

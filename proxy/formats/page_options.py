@@ -15,13 +15,16 @@ def parse(value: Any) -> PageOptions:
         return PageOptions()
     if not isinstance(value, dict):
         raise malformed(FIELD, 'Expected an object, such as {"split": "pages"}')
-    unknown = value.keys() - {"split", "pages"}
+    unknown = value.keys() - {"split", "pages", "coordinates"}
     if unknown:
-        raise malformed(f"{FIELD}.{min(unknown)[:64]}", "There is no such option. The options are split and pages")
+        problem = "There is no such option. The options are split, pages and coordinates"
+        raise malformed(f"{FIELD}.{min(unknown)[:64]}", problem)
     split, pages = value.get("split"), value.get("pages")
     if split not in ("pages", "off", None):
         raise malformed(f"{FIELD}.split", 'Expected "pages" or "off"')
-    return PageOptions(split, None if pages is None else _page_range(pages))
+    if value.get("coordinates") not in ("pixels", "off", None):
+        raise malformed(f"{FIELD}.coordinates", 'Expected "pixels" or "off"')
+    return PageOptions(split, None if pages is None else _page_range(pages), value.get("coordinates"))
 
 
 def _page_range(value: Any) -> PageRange:

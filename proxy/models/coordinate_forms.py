@@ -1,12 +1,16 @@
 """The forms in which a model writes boxes and points: sets from `configs/coordinates.yaml`, and a profile's own."""
 
 import re
-from functools import cache
-from typing import Annotated, Any, Self
+from functools import cache, lru_cache
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from proxy.core.resources import CONFIGS, read_yaml
+
+START = "\0"  # This stands before the first character of a text.
+QUOTE = r"""\\?["']"""  # A quote is escaped where JSON is quoted inside JSON.
+_RETIRED_KEYS = ("bare_after", "never_degrees")  # They guessed from words what a second look now finds out.
 
 
 def _an_alternative(pattern: str) -> str:
@@ -24,6 +28,14 @@ def _an_alternative(pattern: str) -> str:
 _Patterns = tuple[Annotated[str, AfterValidator(_an_alternative)], ...]
 
 
+class Form(NamedTuple):
+    """What one form says of the numbers that follow it."""
+
+    is_action: bool = False  # They are a place on the newest screenshot, rather than in any of the images.
+    most_numbers: int | None = None
+    is_offset: bool = False
+
+
 class Forms(BaseModel):
     """What marks numbers as coordinates. Each pattern is a regular expression, shown here with text that it finds."""
 
@@ -37,18 +49,16 @@ class Forms(BaseModel):
     point_calls: _Patterns = ()  # CALL x, y; the pattern includes the opening parenthesis
     two_point_calls: _Patterns = ()  # CALL x, y, x, y
     offset_calls: _Patterns = ()  # CALL dx, dy, which may be negative
-    actions: _Patterns = ()  # a word in the name of a function, a tool or a JSON action whose x and y are pixels
+    actions: _Patterns = ()  # a word in the name of a tool or a JSON action that has action_keys
     action_fields: _Patterns = ()  # {"FIELD": "ACTION"} makes a JSON object an action
     action_keys: _Patterns = ()  # "KEY": [x, y], only inside an action
-    bare: bool = False  # The whole answer is one point or box.
-    bare_after: _Patterns = ()  # The same holds only once a prompt has asked for a place in these words.
-    never_degrees: _Patterns = ()  # Small numbers with fractions after this are pixels, and no latitude.
+    bare: bool = False  # The answer opens with a point or a box.
 
-    def asks_for_a_place(self, prompt: str) -> bool:
-        return any(re.search(pattern, prompt) for pattern in self.bare_after)
-
-    def with_bare(self, bare: bool) -> Self:
-        return self.model_copy(update={"bare": bare})
+    def ending(self, text: str, tool: str) -> Form | None:
+        """The form, if any, that this text ends with. `tool` is the function's name, if the text is its arguments."""
+        if tool:  # This is how the same call reads where a model writes it out.
+            text = f'"{tool}", "arguments": {text}'
+        return next((form for pattern, form in _compiled(self) if pattern.search(text)), None)
 
     def joined(self, other: "Forms") -> Self:
         """These forms and the other's."""
@@ -58,12 +68,43 @@ class Forms(BaseModel):
         return self.model_copy(update={**patterns, "bare": self.bare or other.bare})
 
 
+@lru_cache(maxsize=64)
+def _compiled(forms: Forms) -> list[tuple[re.Pattern[str], Form]]:
+    def either(patterns: tuple[str, ...]) -> str:
+        return f"(?:{'|'.join(patterns) or '(?!)'})"
+
+    def key(patterns: tuple[str, ...]) -> str:
+        return rf"{QUOTE}{either(patterns)}{QUOTE}\s*:\s*(?:{QUOTE})?"
+
+    def argument(patterns: tuple[str, ...]) -> str:
+        return rf"[(,]\s*{either(patterns)}\s*=\s*(?:{QUOTE})?"
+
+    named_x = rf"x[0-9]*\s*=\s*(?:{QUOTE})?"
+    # It must be a whole word of a name in snake case or camel case: "press" is not found in "compress".
+    action = rf"(?:(?<![A-Za-z])|(?=[A-Z][a-z]))(?i:{either(forms.actions)})(?![a-z])\w*"
+    in_action = rf"(?:{key(forms.action_fields)}\w*?{action}|{action}{QUOTE}\s*,\s*{QUOTE}arguments)[^}}]*"
+    places = [key(forms.keys), argument(forms.keys), either(forms.phrases), either(forms.tags)]
+    places.append(rf"<{either(forms.elements)}\s(?:[^<>]*\s)?{named_x}")
+    if forms.bare:
+        places.append(rf"(?:{START}|</think>|<answer>)\s*(?:```\w*\s*)?(?:[(\[]|\{{\s*\"x\"\s*:)")
+    table = [
+        (either(forms.offset_calls), Form(True, 2, is_offset=True)),
+        (rf"{either(forms.point_calls)}(?:\s*{named_x})?", Form(True, 2)),
+        (either(forms.two_point_calls), Form(True, 4)),
+        (f"{argument(forms.arguments)}|{in_action}{key(forms.action_keys)}", Form(True)),
+        ("|".join(places), Form()),
+    ]
+    return [(re.compile(rf"(?:{pattern})[\s(\[]*-?\Z"), form) for pattern, form in table]
+
+
 def resolve_forms(entries: Any) -> Forms:
     """All the forms of a list, whose entries are names of shipped sets or mappings with the keys of `Forms`."""
     if not isinstance(entries, list):
         raise ValueError("expected a list, such as [default, {keys: [target]}]")
     forms = Forms()
     for entry in entries:
+        if isinstance(entry, dict):
+            entry = {key: value for key, value in entry.items() if key not in _RETIRED_KEYS}
         if not isinstance(entry, str):
             forms = forms.joined(Forms.model_validate(entry))
         elif entry in _shipped():

@@ -25,7 +25,7 @@ class Observer:
         from proxy.observe.metrics import Metrics
 
         self.metrics = Metrics()
-        self._open_requests = 0
+        self.open_requests = 0
         self._request_log = logs.RequestLog(request_log) if request_log else None
         self._tracer = Tracer(settings.otlp_endpoint) if settings.otlp_endpoint else None
 
@@ -33,11 +33,11 @@ class Observer:
     def watching(self, route: str, headers: Mapping[str, str]) -> Iterator[Record]:
         record = Record.begin(route, headers.get("x-request-id"))
         end_span = self._tracer and self._tracer.start(record, headers)
-        self._open_requests += 1
+        self.open_requests += 1
         try:
             yield record
         finally:
-            self._open_requests -= 1
+            self.open_requests -= 1
             summary = record.summary()
             self.metrics.count(record)
             if self._request_log:
@@ -46,7 +46,7 @@ class Observer:
                 end_span(summary)
 
     def sample(self, status: Status) -> None:
-        self.metrics.sample(status, self._open_requests, self._request_log.writer.dropped if self._request_log else 0)
+        self.metrics.sample(status, self.open_requests, self._request_log.writer.dropped if self._request_log else 0)
 
     def close(self) -> None:
         if self._request_log:

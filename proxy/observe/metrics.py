@@ -43,6 +43,7 @@ class Metrics:
         self._refusals = counter("refusals", "Requests that ended in an error", "model", "code")
         self._would_fix = counter("observed", "Fixes and refusals that observe-only mode held back", "model", "code")
         self._cuts = counter("loops_cut", "Replies that were cut for repeating themselves", "model")
+        self._endings = counter("endings", "Answers, by how they ended", "model", "ending")
         self._saved = counter("image_tokens_saved", "Image tokens saved by resizing", "model")
         self._lookups = counter("cache_lookups", "Look-ups of rendered images", "result")
         self._tokens = counter("prompt_tokens", "Of requests with both a prediction and a count", "model", "kind")
@@ -86,14 +87,16 @@ class Metrics:
     def count(self, record: Record) -> None:
         model = record.model
         self._requests(record.route, model, record.status).inc()
-        for code in record.fixes:
-            self._fixes(model, code).inc()
+        for fix in record.fixes:
+            self._fixes(model, fix).inc()
         for code in filter(None, [*record.would_fix, record.would_refuse]):
             self._would_fix(model, code).inc()
         if record.error:
             self._refusals(model, record.error).inc()
         if record.cut:
             self._cuts(model).inc()
+        if record.ending:
+            self._endings(model, record.ending).inc()
         if record.image_tokens_saved:
             self._saved(model).inc(record.image_tokens_saved)
         if record.predicted_tokens and record.prompt_tokens:

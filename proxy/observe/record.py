@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proxy.core.errors import ErrorCode
+from proxy.core.fixes import FixCode
 from proxy.core.json_values import dig
+from proxy.reply.endings import Ending
 
 CLIENT_LEFT = 499  # nginx logs this status for a client that has disconnected.
 MOST_LOGGED_SIZES = 64  # A longer line could be mixed with that of another worker.
@@ -29,10 +31,11 @@ class Record:
     upstream: str | None = None
     status: int = CLIENT_LEFT
     error: ErrorCode | None = None
-    fixes: list[str] = field(default_factory=list)
+    fixes: set[FixCode] = field(default_factory=set)
     would_fix: list[str] = field(default_factory=list)
     would_refuse: ErrorCode | None = None
     cut: str | None = None
+    ending: Ending | None = None  # This is how the model's answer ended, if there was one.
     images: int = 0
     resized: list[str] = field(default_factory=list)  # each image's place, and its sizes before and after
     image_sizes: list[str] = field(default_factory=list)  # These are the newest images, resized or not.
@@ -58,6 +61,9 @@ class Record:
     def time_to_first_token(self) -> float | None:
         return self.first_token - self.received if self.first_token and self.received else None
 
+    def note_forwarded(self) -> None:
+        self.forwarded = self.forwarded or time.perf_counter()
+
     def note_usage(self, usage: object) -> None:
         """Takes the counts from the `usage` of an engine's reply, in the words of whichever route."""
         self.prompt_tokens = _count(usage, ["prompt_tokens"], ["input_tokens"]) or self.prompt_tokens
@@ -70,7 +76,7 @@ class Record:
             "overhead_ms": self.overhead,
             "first_token_ms": self.time_to_first_token,
         }
-        values = {name: getattr(self, name) for name in _SUMMARISED}
+        values = {name: getattr(self, name) for name in _SUMMARISED} | {"fixes": sorted(self.fixes)}
         return {name: value for name, value in values.items() if value} | {
             name: round(1000 * value, 1) for name, value in seconds.items() if value is not None
         }
@@ -90,7 +96,7 @@ _CACHED = (
 )
 _SUMMARISED = (
     *("request_id", "route", "path", "key", "model", "upstream", "status", "error"),
-    *("fixes", "would_fix", "would_refuse", "cut"),
+    *("fixes", "would_fix", "would_refuse", "cut", "ending"),
     *("images", "image_sizes", "image_tokens_saved"),
     *("predicted_tokens", "prompt_tokens", "completion_tokens", "cached_tokens"),
 )

@@ -8,7 +8,6 @@ from enum import Enum, auto
 
 from proxy.core.escaping import BREAK, escape
 from proxy.core.fixes import FixCode
-from proxy.reply.coordinates import Mapper, Scale
 from proxy.reply.loops import LoopDetector
 from proxy.reply.text import Replacer, StopMatcher
 
@@ -38,17 +37,15 @@ class ReplyRules:
     wrappers: list[str] = field(default_factory=list)
     changes: set[FixCode] = field(default_factory=set)  # The channels add to it, once they have made such a change.
     loop_chars: int | None = None
-    scale: Scale | None = None
-    engine_cuts_loops: bool = False  # It was asked to, so its finish reason "repetition" stands for a loop.
+    engine_cuts_loops: bool = False  # Its finish reason "repetition" is not one that the client has asked for.
     is_chat: bool = True  # Otherwise the reply is a text completion.
     choices: int = 1
 
 
 class Channel:
-    """Filters text that arrives in pieces: it is cut at a stop, and tokens and coordinates become the client's."""
+    """Filters text that arrives in pieces: it is cut at a stop, and escaped tokens become the client's again."""
 
-    def __init__(self, rules: ReplyRules, kind: Kind, tool: str = "") -> None:
-        """`tool` is the function's name, if the text is its arguments."""
+    def __init__(self, rules: ReplyRules, kind: Kind) -> None:
         stops: list[str] = []
         if kind in (Kind.ANSWER, Kind.REASONING):
             stops += rules.end_of_turn
@@ -58,14 +55,12 @@ class Channel:
         self._cutter = StopMatcher(stops, stops if rules.keeps_end_of_turn else kept)
         self._loop = LoopDetector(rules.loop_chars) if rules.loop_chars else None
         self._changes = rules.changes
-        self._rewriters: list[tuple[Replacer | Mapper, FixCode | None]] = []
+        self._rewriters: list[tuple[Replacer, FixCode | None]] = []
         if rules.hidden_tokens:
             self._rewriters.append((Replacer(dict.fromkeys(rules.hidden_tokens, "")), None))
         if rules.escaped:
             self._rewriters.append((Replacer(_originals(rules.escaped)), None))
-        if rules.scale:
-            self._rewriters.append((Mapper(rules.scale, tool), FixCode.COORDINATES_MAPPED))
-        if rules.wrappers:  # They go last, since a wrapper can be what marks numbers as coordinates.
+        if rules.wrappers:
             self._rewriters.append((Replacer(dict.fromkeys(rules.wrappers, "")), FixCode.WRAPPERS_STRIPPED))
 
     @property

@@ -2,7 +2,7 @@
 
 from proxy.core.conversation import Json
 from proxy.reply.channel import CUT_FIELD, Channel, Kind, ReplyRules
-from proxy.reply.coordinates import Scale
+from proxy.reply.endings import Ending, ending_of
 
 _REASONING = ("reasoning", "reasoning_content")
 
@@ -17,17 +17,14 @@ class ReplyFilter:
         self.looped = False
 
     @property
-    def scale(self) -> Scale | None:
-        return self._rules.scale
-
-    def rescale(self, scale: Scale | None) -> None:
-        """Only until the first choice is seen: half a reply in other pixels would be worse than either."""
-        if not self._choices:
-            self._rules.scale = scale
-
-    @property
     def finished(self) -> bool:
         return len(self._choices) >= self._rules.choices and all(choice.finished for choice in self._choices.values())
+
+    @property
+    def ending(self) -> Ending:
+        """How the reply has ended. It is complete only if every choice is."""
+        endings = [ending_of(choice.finish_reason) for choice in self._choices.values()] or [Ending.BROKEN]
+        return next((ending for ending in endings if ending is not Ending.COMPLETE), Ending.COMPLETE)
 
     @property
     def cut_short(self) -> bool:
@@ -66,6 +63,7 @@ class _Choice:
         self._rules = rules
         self._content = "content" if rules.is_chat else "text"
         self._channels: dict[str | int, Channel] = {}  # by field, or by the index of a tool call
+        self.finish_reason: str | None = None
         self.finished = self.engine_goes_on = self.looped = False
 
     def apply(self, choice: Json, whole: bool, last: bool = False) -> bool:
@@ -103,6 +101,7 @@ class _Choice:
             if self._end(choice, stop):
                 filtered = {key: text for key, text in filtered.items() if isinstance(key, str)}
         self.finished |= ended or changed
+        self.finish_reason = choice.get("finish_reason") or self.finish_reason
 
         for key, text in filtered.items():
             if text != texts.get(key, ""):
@@ -141,7 +140,7 @@ class _Choice:
             if isinstance(text := function.get("arguments") or "", str):
                 texts[index] = text
                 if index not in self._channels:
-                    self._channels[index] = Channel(self._rules, Kind.ARGUMENTS, str(function.get("name") or ""))
+                    self._channels[index] = Channel(self._rules, Kind.ARGUMENTS)
         return texts
 
 

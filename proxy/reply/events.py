@@ -9,6 +9,7 @@ from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
 
 DONE = b"[DONE]"
+LONG = 65_536  # A reply or an event with more bytes than this is filtered in a thread.
 _LONGEST_EVENT = 64 << 20
 
 

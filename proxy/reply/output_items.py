@@ -32,7 +32,7 @@ def _filter_text(holder: Json, item: Json, rules: ReplyRules) -> str | None:
     if not shape or not isinstance(holder.get(shape.key), str):
         return None
     kind = Kind.FINISHED_REASONING if shape.kind is Kind.REASONING else shape.kind
-    channel = Channel(rules, kind, item.get("name") or "")
+    channel = Channel(rules, kind)
     holder[shape.key] = channel.feed(holder[shape.key], last=True)
     return channel.stop
 
@@ -47,7 +47,7 @@ class StreamedItem:
         self._index = index
         self._rules = rules
         self._shape = _SHAPES.get(item.get("type", ""), _Shape(Kind.ARGUMENTS, "", ""))
-        self._channel = Channel(rules, self._shape.kind, item.get("name") or "")
+        self._channel = Channel(rules, self._shape.kind)
         self._text: list[str] = []
         self._last_delta: Json = {}
         self._is_done = False

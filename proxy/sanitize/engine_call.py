@@ -1,23 +1,56 @@
 """An `EngineCall` is the result of sanitizing a request."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
-from proxy.core.conversation import Json, Route
+from proxy.core.conversation import Json, Route, Size, is_sound, media_in
 from proxy.core.fixes import Fix, FixCode
-from proxy.reply.choices import ReplyFilter
+from proxy.discovery.limits import Limits
+from proxy.engines.capabilities import Prefill
+from proxy.reply.channel import ReplyRules
+from proxy.reply.coordinates import CoordinateRules
 from proxy.sanitize.plan import Plan
+from proxy.sanitize.prediction import Prediction, image_tokens_saved
+
+_SQUEEZES = (FixCode.IMAGE_EVICTED, FixCode.IMAGE_RESIZED, FixCode.MAX_TOKENS_CLAMPED, FixCode.VIDEO_SAMPLED)
+
+
+@dataclass(slots=True)
+class CallSummary:
+    """All that a call's reply is checked, filtered and reported by. It has none of the request's text or media."""
+
+    route: Route
+    fixes: list[Fix]
+    limits: Limits
+    prediction: Prediction
+    rules: list[ReplyRules]  # This and the next have one entry for each prompt.
+    coordinates: list[CoordinateRules | None]
+    images: list[tuple[str, Size, Size]]  # Each has its path, and its size before and after.
+    image_tokens_saved: int
+    max_tokens: int | None
+    is_streamed: bool  # The client wants a stream.
+    wants_usage: bool  # The client's stream is to end with the usage.
+    hides_usage: bool  # Only the proxy has asked for it.
+    takes_prefill: bool
+    has_tool_calls: bool
+    has_old_media: bool  # These and the old sounds are those that the client cannot take back.
+    old_sounds: int
+
+    @property
+    def is_squeezed(self) -> bool:
+        """Whether the request gave up something that a longer context might have kept."""
+        return any(fix.code in _SQUEEZES for fix in self.fixes)
 
 
 @dataclass(frozen=True)
 class EngineCall:
-    """One call to an engine: what to send where, what was changed, and how to filter the reply."""
+    """One call to an engine: what to send where, and the plans that it was written from."""
 
     plans: tuple[Plan, ...]  # There is one for each prompt in it.
     route: Route  # It is the engine's, which need not be the client's.
     body: Json  # Its files are `InlineFile`s, which `to_json_segments` spells out.
 
-    @property
+    @cached_property
     def plan(self) -> Plan:
         """The only plan, or of a batch the one that is nearest to the limits."""
         if len(self.plans) == 1:
@@ -29,36 +62,26 @@ class EngineCall:
         """The changes to the request."""
         return [fix for plan in self.plans for fix in plan.fixes]
 
-    def reply_fix(self, is_mapped: bool) -> Fix | None:
-        """The report on the reply's coordinates, if they refer to a resized image. Its detail gives both sizes."""
-        for plan in reversed(self.plans):
-            if plan.coordinates and plan.generates:
-                path, scale = plan.coordinates
-                code = FixCode.COORDINATES_MAPPED if is_mapped else FixCode.COORDINATES_UNMAPPED
-                return Fix(code, path, f"{scale.source}->{scale.target}")
-        return None
-
-    def reply_codes(self, is_mapped: bool, is_filtered: bool) -> set[FixCode]:
-        """What the filters did to a reply that `is_filtered` to its end. For any other, it is what they will do."""
-        codes = {FixCode.WRAPPERS_STRIPPED} if any(plan.stripped_wrappers for plan in self.plans) else set()
-        if fix := self.reply_fix(is_mapped):
-            codes.add(fix.code)
-        if is_filtered:
-            codes &= {FixCode.COORDINATES_UNMAPPED}.union(*(plan.reply_changes for plan in self.plans))
-        return codes
-
-    def without_content(self) -> "EngineCall":
-        """The call with only what its reply is filtered and reported by, so that its text and media can be freed."""
-        plans = (
-            replace(plan, messages=[], body={}, fields=_numbers_in(plan.fields), native=_numbers_in(plan.native))
-            for plan in self.plans
+    def summary(self) -> CallSummary:
+        plan, plans = self.plan, self.plans
+        with_media = [each for each in plans if each.came_with_media]
+        old_media = [part for part in media_in(plan.messages) if not part.is_editable] if with_media else []
+        wants_usage = bool(plan.stream_options.get("include_usage"))
+        return CallSummary(
+            route=self.route,
+            fixes=self.fixes,
+            limits=plan.limits,
+            prediction=Prediction.of(plan),
+            rules=[each.reply_rules for each in plans if each.generates],
+            coordinates=[each.coordinates for each in plans],
+            images=[(visual.path, visual.unscaled, visual.size) for each in with_media for visual in each.visuals],
+            image_tokens_saved=sum(map(image_tokens_saved, with_media)),
+            max_tokens=plan.max_tokens,
+            is_streamed=bool(plan.fields.get("stream")),
+            wants_usage=wants_usage,
+            hides_usage=not wants_usage and bool(plan.coordinates and plan.coordinates.is_sizing_known is None),
+            takes_prefill=plan.model.dialect.capabilities.prefill is not Prefill.UNSUPPORTED,
+            has_tool_calls=any("tool_calls" in message.fields for each in plans for message in each.messages),
+            has_old_media=bool(old_media),
+            old_sounds=sum(map(is_sound, old_media)),
         )
-        return replace(self, plans=tuple(plans), body={})
-
-    def reply_filter(self, prompt: int = 0) -> ReplyFilter:
-        """A new filter for the completion that answers one of its prompts."""
-        return ReplyFilter(self.plans[prompt].reply_rules)
-
-
-def _numbers_in(fields: Mapping[str, object]) -> Json:
-    return {name: value for name, value in fields.items() if isinstance(value, bool | int | float)}

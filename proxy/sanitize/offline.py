@@ -17,7 +17,7 @@ async def sanitizer_for(settings: SanitizerSettings, name: str = "model") -> San
     # Without a root, the model's name would be looked up on the hub.
     model = await discover.find_model(_no_engine, settings, dialect, {"id": name, "root": "(no files)"})
     state = ModelState(model)
-    await state.learner.finish(settings, _no_engine)  # transformers' processor may tell what images cost.
+    await state.costs.learn_now(settings, _no_engine)  # transformers' processor may tell what images cost.
     return Sanitizer(settings, state, _no_engine)
 
 

@@ -49,6 +49,7 @@ PREPARE: list[Stage | IoStage] = [
     Stage(fields.check, [Code.TEXT_REPAIRED, *_FIELD_CODES], for_raw=True),
     Stage(defaults.apply, [Code.DEFAULT_APPLIED], for_raw=True),
     Stage(splitting.reject_unmergeable, for_raw=True),
+    Stage(loops.choose_assembly, for_raw=True),
     Stage(chat_template.choose, [Code.TEMPLATE_INJECTED, Code.TEMPLATE_SKIPPED], "template", routes=_TAKE_A_TEMPLATE),
     Stage(fields.translate, _FIELD_CODES),
     Stage(stops.add, [Code.STOP_TOKENS_ADDED, Code.STOP_ENFORCED, Code.FIELD_DROPPED], "stops", for_raw=True),
@@ -81,23 +82,23 @@ PLAN: list[Stage | IoStage] = [
     Stage(shapes.avoid_engine_bugs, [Code.ENGINE_BUG_AVOIDED], for_media=True),
     Stage(videos.sample_to_budget, [Code.VIDEO_SAMPLED], "budget", for_media=True),
     Stage(budget.fit_images, [Code.IMAGE_EVICTED], "budget"),
+    Stage(grounding.resize_for_second_look, for_media=True),
     IoStage(counting.count_labels, for_media=True),
     # The sizes are final, and the rest follows from them.
     Stage(attachments.describe, _FINAL_CODES, for_media=True),
-    Stage(grounding.map_coordinates, [Code.COORDINATES_MAPPED], "coordinates"),
-    Stage(grounding.note_unknown_convention, [Code.COORDINATES_UNMAPPED], "coordinates", for_media=True),
     Stage(budget.clamp_answer, [Code.MAX_TOKENS_CLAMPED], "budget"),
     Stage(loops.add_guard, [Code.LOOP_GUARD_ADDED], "loops", for_raw=True),
 ]
 
-# Touches the pixels, once.
+# Touches the pixels, once. Only then is it certain which images the model sees.
 RENDER: list[Stage | IoStage] = [
-    IoStage(attachments.render, _RENDER_CODES, for_media=True),
+    IoStage(attachments.render, [*_RENDER_CODES, Code.MEDIA_UNREADABLE], for_media=True),
+    IoStage(grounding.map_coordinates, [Code.COORDINATES_MAPPED, Code.COORDINATES_UNMAPPED], "coordinates"),
 ]
 
 WRITE = [Stage(writing.write, [Code.PARTS_MERGED, *_FIELD_CODES])]
 
 RAW_PROMPT = [stage for stage in (*PREPARE, *PLAN) if stage.for_raw]
 
-# The reply is then filtered by `plan.reply_rules`. Which of these it gets can depend on the engine's own token count.
-REPLY_CODES = [Code.COORDINATES_MAPPED, Code.COORDINATES_UNMAPPED, Code.WRAPPERS_STRIPPED]
+# The reply is then filtered by `plan.reply_rules` and `plan.coordinates`.
+REPLY_CODES = [Code.COORDINATES_MAPPED, Code.WRAPPERS_STRIPPED]

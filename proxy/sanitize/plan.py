@@ -35,7 +35,7 @@ from proxy.discovery.model_info import ModelInfo
 from proxy.engines.prompting import TemplateBehavior
 from proxy.models.geometry import Geometry
 from proxy.reply.channel import ReplyRules
-from proxy.reply.coordinates import Scale
+from proxy.reply.coordinates import CoordinateRules
 from proxy.sanitize.split import Split
 from proxy.settings.schema import SanitizerSettings
 
@@ -87,8 +87,8 @@ class Plan:
     enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them
     resize_causes: dict[str, list[str]] = field(default_factory=dict)  # whole sentences, by the visual's path
     escaped: set[str] = field(default_factory=set)  # tokens whose escaped spelling the reply may repeat
-    coordinates: tuple[str, Scale] | None = None  # the newest image's path, and how to map the reply's pixels
-    reply_changes: set[FixCode] = field(default_factory=set)  # The reply filters add what they have rewritten.
+    coordinates: CoordinateRules | None = None  # These say how to map the pixels in the reply.
+    assembles: bool = False  # A plain call is streamed from the engine, and put together again.
     loop_chars: int | None = None
     engine_cuts_loops: bool = False
     is_long: bool = False  # Its stages then run in a thread, so that other clients' streams go on meanwhile.
@@ -142,12 +142,6 @@ class Plan:
         return self.route in (*COUNTING, *SCORING, Route.COHERE_EMBED) or self.native.get("truncation") == "auto"
 
     @property
-    def assembles(self) -> bool:
-        """Whether a plain call is streamed from the engine."""
-        can_stream = self.generates and self.route is not Route.CHAT_BATCH and not self.native.get("background")
-        return self.settings.assemble_replies and can_stream and not self.fields.get("stream")
-
-    @property
     def engine_streams(self) -> bool:
         return bool(self.fields.get("stream")) or self.assembles
 
@@ -173,13 +167,11 @@ class Plan:
             keeps_end_of_turn=keeps_stop and shows_special_tokens,
             hidden_tokens=self.hidden_tokens,
             wrappers=self.stripped_wrappers,
-            changes=self.reply_changes,
             added_stop_ids=self.added_stop_ids,
             enforced_stops=self.enforced_stops,
             keeps_stop=keeps_stop,
             escaped=sorted(self.escaped),
             loop_chars=self.loop_chars,
-            scale=self.coordinates[1] if self.coordinates and not self.limits.counts_disagree else None,
             engine_cuts_loops=self.engine_cuts_loops,
             is_chat=self.route is not Route.COMPLETIONS,
             choices=prompts * (self.fields.get("n") or 1),

@@ -1,17 +1,14 @@
 """What the proxy expected a request to cost, held against what the engine then says."""
 
-import logging
 from dataclasses import dataclass, replace
 
 from proxy.core.conversation import Size, is_sound, media_in
+from proxy.discovery.image_costs import ImageCosts
 from proxy.discovery.limits import Limits
-from proxy.discovery.state import ModelState
-from proxy.engines.base import EngineQuery
 from proxy.engines.failures import Limit, ReportedLimit
 from proxy.sanitize.plan import Certainty, Plan
-from proxy.sanitize.stages import budget, grounding
+from proxy.sanitize.stages import budget
 
-log = logging.getLogger(__name__)
 _CHANGE_THE_COUNT = ("mm_processor_kwargs", "media_io_kwargs", "truncate_prompt_tokens", "chat_template")
 _SLACK_TOKENS, _SLACK_SHARE = 32, 0.05
 
@@ -29,12 +26,10 @@ class Prediction:
     costliest_item: int
     least_text: int
     most_text: int
-    doubtful_text: int  # the most that tools and the like can take, which only some templates render
+    beside_text: int  # the most that tools and the like can take, which only some templates render
     answer: int
     is_whole: bool  # all that is in the prompt was priced
     is_sure: bool  # and nothing in the request changes how the engine counts
-    was_corrected: bool
-    images_agree: bool | None  # with the engine's cost for them, if that was measured apart from the text
     sizes: tuple[Size, ...] = ()  # of the largest, the smallest and the newest image
 
     @classmethod
@@ -57,13 +52,11 @@ class Prediction:
             costliest_item=max(items, default=0),
             least_text=text.tokens if text.certainty in (Certainty.COUNTED, Certainty.AT_LEAST) else 0,
             most_text=text.tokens * (3 if text.certainty is Certainty.ESTIMATED else 1),
-            doubtful_text=plan.most_beside_text,
+            beside_text=plan.most_beside_text,
             answer=plan.max_tokens or 1,
             is_whole=is_whole,
             is_sure=is_whole and plan.limits.cost_factor == 1 and not any(map(plan.fields.get, _CHANGE_THE_COUNT)),
-            was_corrected=plan.limits.cost_factor != 1,
-            images_agree=not plan.limits.counts_disagree if plan.limits.image_cost_is_measured else None,
-            sizes=_telling([visual.size for visual in visuals]),
+            sizes=_largest_smallest_and_newest([visual.size for visual in visuals]),
         )
 
     @property
@@ -101,62 +94,27 @@ class Prediction:
             factor = 1.0
         return replace(limits, context=reported.limit, context_is_guess=False, cost_factor=factor)
 
-    def compare(self, state: ModelState, actual: int, decides_coordinates: bool = False) -> bool:
-        """Whether the images cost what was predicted, given the engine's count of the whole prompt.
-
-        If they do not, it has them probed, and warns once. Where their cost was measured, the count has nothing to add.
-        """
-        if self.images_agree is not None:
-            return self.images_agree
+    def is_contradicted_by(self, counted: int) -> bool:
+        """Whether the engine's count of the whole prompt shows that the images did not cost what was predicted."""
         low, high = self.image_tokens + self.least_text, self.image_tokens + self.most_text
         slack = _SLACK_TOKENS + _SLACK_SHARE * high
-        excess = max(low - actual, actual - high) - slack
-        # Other clients go by this, so it changes only on evidence that this client's text cannot account for.
-        if decides_coordinates and self.is_sure and not 0 < excess <= self.most_text + self.doubtful_text:
-            state.counts_disagree = excess > 0
-        if not (self.is_whole and self.image_tokens) or excess <= 0:
-            return not self.was_corrected
         # Either template may be the only one to render the tools, but ours cannot have spent more than it counted.
-        if -min(self.doubtful_text, self.least_text) <= actual - low + slack and excess <= self.doubtful_text:
-            return not state.counts_disagree
-        if self.is_sure:
-            state.learner.doubt(self.sizes)
-        if self.is_sure and not state.warned_of_cost and state.model.dialect.capabilities.uses_models_processor:
-            state.warned_of_cost = True
-            log.warning(
-                "The engine counted %d prompt tokens where the images alone were predicted to take %d. "
-                "If it has --mm-processor-kwargs, give the proxy the same as --processor-kwargs.%s",
-                actual,
-                self.image_tokens,
-                " While the two disagree, coordinates are not mapped." if decides_coordinates else "",
-            )
-        return False
+        least, most = low - min(self.beside_text, self.least_text) - slack, high + self.beside_text + slack
+        return self.is_whole and self.image_tokens > 0 and not least <= counted <= most
+
+    def report_count(self, counted: int, costs: ImageCosts) -> None:
+        if self.is_sure and self.is_contradicted_by(counted):
+            costs.recheck(self.sizes, self.image_tokens, counted)
 
 
-def _telling(sizes: list[Size]) -> tuple[Size, ...]:
+def _largest_smallest_and_newest(sizes: list[Size]) -> tuple[Size, ...]:
     by_area = sorted(sizes, key=lambda size: size.area)
     return (by_area[-1], by_area[0], sizes[-1]) if sizes else ()
 
 
-async def with_measured_cost(plan: Plan, state: ModelState, query: EngineQuery) -> Limits:
-    """The plan's limits, with what the engine says of the images that the mapping of coordinates relies on."""
-    if plan.model.profile.is_generic or plan.fields.get("mm_processor_kwargs") or plan.settings.probe == "off":
-        return plan.limits
-    sizes = list(grounding.sizes_relied_on(plan))
-    agrees = await state.image_costs.agree(plan.model, query, sizes, may_generate=plan.settings.probe == "auto")
-    if agrees is None:
-        return plan.limits
-    state.counts_disagree = not agrees
-    if not agrees and isinstance(plan.model.geometry, type(plan.model.profile.geometry)):
-        state.learner.doubt(_telling(sizes))
-    # The cost of an image says nothing of how a video is scaled, so then the request's own count is still checked.
-    settles_it = not (agrees and plan.visuals[-1].is_video)
-    return replace(plan.limits, counts_disagree=not agrees, image_cost_is_measured=settles_it)
-
-
 def image_tokens_saved(plan: Plan) -> int:
     """By resizing. An evicted image may never have been loaded, so its cost is unknown."""
-    visuals, geometry = plan.visuals, plan.model.geometry
+    visuals = plan.visuals
     if not any(visual.is_resized for visual in visuals):
         return 0
-    return max(0, plan.cost([v.sized(geometry.in_range(v.unscaled)) for v in visuals]) - plan.cost(visuals))
+    return max(0, plan.cost([v.sized(plan.geometry_of(v).in_range(v.unscaled)) for v in visuals]) - plan.cost(visuals))

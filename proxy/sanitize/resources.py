@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from proxy.discovery.learning.learner import Learner
+from proxy.discovery.image_costs import ImageCosts
 from proxy.engines.base import EngineQuery
 from proxy.media.request import RequestMedia
 
@@ -13,5 +13,5 @@ class Resources:
 
     media: RequestMedia
     query: EngineQuery
-    learner: Learner
+    costs: ImageCosts
     is_dry_run: bool = False  # The text is then always tokenized, and the engine is never made to generate.

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from proxy.core.conversation import Conversation, EncodedImage, Json, Message, Part, Standing, Text, Visual
-from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
-from proxy.core.page_options import FIELD, PageOptions
+from proxy.core.page_options import PageOptions
 from proxy.discovery.model_info import NOTE
 
 # An engine refuses or mixes up calls that run at once with the same value in one of these.
 ID_FIELDS = ("session_id", "request_id", "rid")
+# Each of these gives the whole answer a form.
+CONSTRAINTS = ("structured_outputs", "guided_choice", "guided_regex", "guided_grammar", "grammar", "regex", "ebnf")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,6 @@ class Split:
     pages: tuple[Page, ...]
     others: Mapping[str, Part]  # These stand for the request's other attachments, by path. They need no fetching.
     fixes: tuple[Fix, ...]
-    temperature: float  # It is the request's or its default, and 0 if it is left to the engine.
     wants_json: bool
     is_editable: bool  # The last user message brings one of the pages, so the request can be refused.
 
@@ -60,16 +60,11 @@ class Split:
                 messages.append(message.with_parts(parts))
             elif message.role == "tool":  # Every tool call needs its result.
                 messages.append(message.with_parts([Text(NOTE)]))
-        fields = {name: value for name, value in request.fields.items() if name not in ID_FIELDS}
-        return replace(request, messages=tuple(messages), fields=fields, page_options=PageOptions(split="off"))
-
-
-class NeedsSplitting(ProxyError):
-    """One call cannot serve the request. A caller that can make several catches this; for any other it is a refusal."""
-
-    def __init__(self, split: Split) -> None:
-        message = (
-            f'Only the server makes one call per page. Sanitize each page on its own, with "{FIELD}": {{"pages": N}}.'
+        left_out = (*ID_FIELDS, "stream", "stream_options")  # Only the joined reply is streamed.
+        return replace(
+            request,
+            messages=tuple(messages),
+            fields={name: value for name, value in request.fields.items() if name not in left_out},
+            features=replace(request.features, early_usage=False),
+            page_options=PageOptions(split="off", coordinates=request.page_options.coordinates),
         )
-        super().__init__(ErrorCode.UNSUPPORTED_FIELD, message, f"{FIELD}.split")
-        self.split = split

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -14,14 +14,14 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.core.conversation import GENERATING, Json
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.exchange.context import Reply
+from proxy.exchange.service import Service
 from proxy.observe import Observer
 from proxy.observe.record import Record
 from proxy.reply import events
 from proxy.server import headers
 from proxy.server.connection import STALLED
-from proxy.upstreams.forwarding import Reply
 from proxy.upstreams.router import Router
-from proxy.upstreams.service import Service
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,6 +39,13 @@ class HttpContext:
     router: Router  # the one in force when the request came
     scope: AsyncExitStack
     record: Record
+    owner: str  # It stands for the client's key, if the proxy has keys.
+
+    @property
+    def client(self) -> Hashable:
+        """Memory and workers are shared by key. Without the proxy's keys, clients often all send the same word."""
+        host = (self.request.scope.get("client") or [None])[0]
+        return self.owner or (host, self.headers.get("authorization"), self.headers.get("x-api-key"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +65,14 @@ class Endpoint:
         with self.observer.watching(self.label or scope["path"], received) as record, suppress(ClientDisconnect):
             async with AsyncExitStack() as opened:
                 try:
-                    if self.needs_key:
-                        record.key = headers.check_key(received, router.settings)
-                    reply = await self.handler(HttpContext(Request(scope, receive), received, router, opened, record))
+                    record.key, key = headers.check_key(received, router.settings) if self.needs_key else ("", "")
+                    owner = headers.owner_of(record.key, key)
+                    reply = await self.handler(
+                        HttpContext(Request(scope, receive), received, router, opened, record, owner)
+                    )
                 except ClientDisconnect:
                     raise
-                except Exception as error:
+                except (Exception, asyncio.CancelledError) as error:
                     failure = _as_proxy_error(error)
                     record.status, record.error = failure.status, failure.code
                     response = error_response(failure, self.error_body)
@@ -72,7 +81,7 @@ class Endpoint:
                     record.status = reply.status
                     if reply.rest is not None:
                         opened.callback(_note_stall, scope, record)
-                        await while_connected(receive, self._stream(reply, record, send))
+                        await self._stream(reply, record, receive, send)
                         return
                     kind = reply.headers.get("content-type", "application/json")
                     if reply.route in GENERATING:
@@ -80,8 +89,7 @@ class Endpoint:
                     response = Response(reply.content, reply.status, headers.for_client(record, reply), kind)
             await response(scope, receive, send)
 
-    async def _stream(self, reply: Reply, record: Record, send: Send) -> None:
-        assert reply.rest is not None
+    async def _stream(self, reply: Reply, record: Record, receive: Receive, send: Send) -> None:
         head = headers.for_client(record, reply) | {"content-type": "text/event-stream; charset=utf-8"}
         raw = [(name.encode(), value.encode()) for name, value in head.items()]
         await send({"type": "http.response.start", "status": reply.status, "headers": raw})
@@ -94,13 +102,20 @@ class Endpoint:
                 if time.monotonic() - last_sent >= KEEP_ALIVE_SECONDS / 2:
                     await send({"type": "http.response.body", "body": KEEP_ALIVE, "more_body": True})
 
-        # A stream that is passed on unread can pause in the middle of an event, where a comment would break it.
-        comments = asyncio.ensure_future(keep_alive()) if reply.route else None
-        try:
+        async def relay() -> None:
+            nonlocal last_sent
+            assert reply.rest is not None
             async for piece in reply.rest:
                 last_sent = time.monotonic()
                 await send({"type": "http.response.body", "body": piece, "more_body": True})
-        except Exception as error:
+
+        # A stream that is passed on unread can pause in the middle of an event, where a comment would break it.
+        comments = asyncio.ensure_future(keep_alive()) if reply.route else None
+        try:
+            await while_connected(receive, relay())
+        except ClientDisconnect:
+            raise
+        except (Exception, asyncio.CancelledError) as error:
             failure = _as_proxy_error(error)
             record.error, ending = failure.code, b"\n\nevent: error\n" + events.encode(self.error_body(failure))
         finally:
@@ -144,7 +159,11 @@ def _note_stall(scope: Scope, record: Record) -> None:
         record.error = ErrorCode.CLIENT_TIMEOUT
 
 
-def _as_proxy_error(error: Exception) -> ProxyError:
+def _as_proxy_error(error: BaseException) -> ProxyError:
+    if isinstance(error, asyncio.CancelledError):  # Only the server cancels a request whose client is still there.
+        return ProxyError(
+            ErrorCode.OVERLOADED, "The proxy is shutting down, and the request outlasted --shutdown-grace."
+        )
     if isinstance(error, ProxyError):
         return error.without_frames()
     # Where it happened, but not its message, which may quote the request.

@@ -2,14 +2,16 @@
 
 import hmac
 from collections.abc import Mapping
+from functools import lru_cache
 
+from blake3 import blake3
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.exchange.context import Reply
 from proxy.observe.record import Record
 from proxy.settings.schema import Settings
-from proxy.upstreams.forwarding import Reply
 
 OURS = [f"x-vlm-proxy-{name}" for name in ("fixes", "images", "coordinates", "would-fix", "would-refuse")] + [
     "x-request-id"
@@ -24,28 +26,29 @@ def from_scope(scope: Scope) -> dict[str, str]:
     return {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
 
 
-def check_key(received: Mapping[str, str], settings: Settings) -> str:
-    """Returns the name of the client's key, which is empty unless the keys have names."""
+def check_key(received: Mapping[str, str], settings: Settings) -> tuple[str, str]:
+    """Returns the name of the client's key and the key itself. Either is empty if the proxy has none."""
     keys = settings.api_key
     if not keys:
-        return ""
+        return "", ""
     scheme, _, bearer = received.get("authorization", "").partition(" ")
     offered = [bearer.strip() if scheme.lower() == "bearer" else "", received.get("x-api-key", "")]
     # Every pair is compared, so the time taken tells nothing of which key came close.
-    names = [
-        name
+    matches = [
+        (name, key)
         for name, key in (keys.items() if isinstance(keys, dict) else [("", key) for key in keys])
         for each in offered
         if hmac.compare_digest(each.encode("latin-1"), key.encode())
     ]
-    if not names:
+    if not matches:
         raise ProxyError(ErrorCode.INVALID_API_KEY, "Send the proxy's key as `Authorization: Bearer KEY`.")
-    return names[0]
+    return matches[0]
 
 
-def client_of(received: Mapping[str, str]) -> tuple[str | None, str | None]:
-    """Clients are told apart by the keys that they send, whether those are the proxy's or the engine's."""
-    return received.get("authorization"), received.get("x-api-key")
+@lru_cache(1024)
+def owner_of(name: str, key: str) -> str:
+    """Stands for a key in what engines store. A key that has a name can be replaced, and keeps what it has stored."""
+    return blake3((name or key).encode(), derive_key_context="vlm-proxy owner").hexdigest(16) if key else ""
 
 
 def for_engine(received: Headers, settings: Settings, record: Record) -> dict[str, str]:
@@ -61,7 +64,7 @@ def for_engine(received: Headers, settings: Settings, record: Record) -> dict[st
 def for_client(record: Record, reply: Reply | None = None) -> dict[str, str]:
     ours = {
         "x-request-id": record.request_id,
-        "x-vlm-proxy-fixes": ",".join(record.fixes),
+        "x-vlm-proxy-fixes": ",".join(sorted(record.fixes)),
         "x-vlm-proxy-would-fix": ",".join(record.would_fix),
         "x-vlm-proxy-would-refuse": record.would_refuse or "",
     }

@@ -6,13 +6,15 @@ import signal
 import threading
 from types import FrameType
 
+from proxy.exchange.service import Service
 from proxy.observe import Observer
+from proxy.settings import guards
 from proxy.settings.schema import NEED_A_RESTART
 from proxy.settings.sources import Sources
-from proxy.upstreams.service import Service
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
+_LAST_WORDS_STEPS, _STEP_SECONDS = 100, 0.01
 
 
 async def reload_on_change(service: Service, sources: Sources) -> None:
@@ -26,6 +28,7 @@ async def reload_on_change(service: Service, sources: Sources) -> None:
             continue
         try:
             settings = await asyncio.to_thread(sources.load)
+            guards.require(guards.in_force(service.router.settings), settings)
         except Exception as error:  # The watch goes on whatever the fault, since a missing file may yet appear.
             if reported != (seen, str(error)):
                 reported = (seen, str(error))
@@ -57,3 +60,11 @@ def drain_on_sigterm(service: Service) -> None:
         loop.call_soon_threadsafe(loop.call_later, service.router.settings.shutdown_delay, shut_down, number, None)
 
     signal.signal(signal.SIGTERM, drain)
+
+
+async def wait_for_last_words(observer: Observer) -> None:
+    """uvicorn has cancelled the requests that outlasted the grace. They get a moment to tell their clients so."""
+    for _ in range(_LAST_WORDS_STEPS):
+        if not observer.open_requests:
+            return
+        await asyncio.sleep(_STEP_SECONDS)

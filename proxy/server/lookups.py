@@ -6,13 +6,15 @@ import re
 from pydantic_core import to_json
 
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.exchange import passing, stored_responses
+from proxy.exchange.context import Reply, RequestContext
+from proxy.exchange.service import Service
 from proxy.formats.schema import malformed
 from proxy.reply import stored
 from proxy.server import headers
 from proxy.server.endpoint import HttpContext, while_connected
 from proxy.upstreams import listing
-from proxy.upstreams.forwarding import Reply, RequestContext
-from proxy.upstreams.service import Service
+from proxy.upstreams.client import Upload
 
 _METRICS_TIMEOUT = 10.0  # seconds
 
@@ -42,15 +44,14 @@ async def engine_metrics(http: HttpContext) -> Reply:
         raise ProxyError(ErrorCode.INVALID_REQUEST, message, "upstream")
     replica, pool = engines[url]
     forwarded = headers.for_engine(http.request.headers, pool.settings, http.record)
-    response = await replica.client.open("/metrics", forwarded, [], _METRICS_TIMEOUT, "GET")
+    response = await replica.client.open("GET", "/metrics", forwarded, Upload([]), _METRICS_TIMEOUT, True)
     return Reply(await response.read(), status=response.status, headers=response.headers)
 
 
 async def stored_response(service: Service, http: HttpContext) -> Reply:
     """Retrieves or cancels a response, on whichever engine has it."""
-    request = http.request
-    failure = ProxyError(ErrorCode.NOT_FOUND, "No engine has stored a response with this id.", "response_id")
-    if not stored.RESPONSE_ID.fullmatch(request.path_params["response_id"]):
+    request, failure = http.request, stored_responses.not_found()
+    if not stored.RESPONSE_ID.fullmatch(response_id := request.path_params["response_id"]):
         raise failure
     after = request.query_params.get("starting_after", "-1")
     if not re.fullmatch("-1|[0-9]{1,9}", after):
@@ -62,11 +63,11 @@ async def stored_response(service: Service, http: HttpContext) -> Reply:
 
     for pool in http.router.pools:
         forwarded = headers.for_engine(request.headers, pool.settings, http.record)
-        context = RequestContext(pool, forwarded, service.limiter.reserve(), http.scope, http.record)
+        owner, reservation = "" if pool.settings.observe_only else http.owner, service.limiter.reserve()
+        context = RequestContext(pool, service.media, forwarded, reservation, http.scope, http.record, owner)
         try:
-            return await while_connected(
-                request.receive, service.fetch_stored(context, request.method, path, int(after))
-            )
+            fetching = passing.fetch_stored(context, response_id, request.method, path, int(after))
+            return await while_connected(request.receive, fetching)
         except ProxyError as error:
             if error.code is ErrorCode.ENGINE_REJECTED:  # It has the response, which cannot be cancelled.
                 raise

@@ -6,8 +6,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.exchange.service import Service
 from proxy.server.endpoint import error_response
-from proxy.upstreams.service import Service
+from proxy.upstreams.client import Upload
 
 _HEALTH_TIMEOUT = 5.0  # seconds
 
@@ -28,7 +29,7 @@ async def health(service: Service, _: Request) -> Response:
     for upstream in service.router.upstreams:
         if upstream.unready_reason is None:
             with suppress(ProxyError):
-                response = await upstream.client.open("/health", {}, [], _HEALTH_TIMEOUT, "GET")
+                response = await upstream.client.open("GET", "/health", {}, Upload([]), _HEALTH_TIMEOUT, True)
                 content = await response.read()
                 if response.status == 200:
                     return Response(content, media_type=response.headers.get("content-type"))

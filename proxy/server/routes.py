@@ -11,12 +11,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from proxy.core.conversation import Route
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.exchange.context import Reply
+from proxy.exchange.service import Service
 from proxy.formats import FORMATS
 from proxy.observe import Observer
 from proxy.server import explaining, handlers, inspector, lookups, probes, refused
 from proxy.server.endpoint import Endpoint, HttpContext
-from proxy.upstreams.forwarding import Reply
-from proxy.upstreams.service import Service
 
 _GET, _POST = ("GET", "HEAD"), ("POST",)
 _LONGEST_LOGGED_PATH = 128

@@ -1,10 +1,11 @@
-"""The HTTP client through which the proxy calls its engines."""
+"""The HTTP client through which the proxy calls its engines. It never sends anything twice."""
 
 import asyncio
 import ssl
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from time import monotonic
 from typing import Any, ClassVar
 from weakref import WeakSet
 
@@ -18,20 +19,30 @@ from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.inline_files import JsonSegments
 
-_CONNECT_SECONDS = 5.0
 _QUERY_TIMEOUT = 60.0
-_QUERY_TRIES = 2
 _CROSSING_SECONDS = 1.0  # A connection that ends later than this after a request was not closed before it.
-_KEEP_ALIVE_SECONDS = 4.0  # both engines close an idle connection after 5 s
+_KEEP_ALIVE_SECONDS = 4.0  # vLLM and LMDeploy close an idle connection after 5 s.
+_SWEEP_SECONDS = 0.25
+_CONNECT_TIMEOUT = aiohttp.ClientTimeout(connect=5)
 _FAILURES = (aiohttp.ClientError, OSError)
 
 
 class Unreachable(ProxyError):
-    """The request was not sent, so another replica may have it."""
+    """The client's request was not sent, so another replica may have it."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, *, is_down: bool = False, is_silent: bool = False) -> None:
         super().__init__(ErrorCode.ENGINE_UNAVAILABLE, f"The engine is down or still loading ({reason}).")
         self.reason = reason
+        self.is_down = is_down or is_silent  # Nothing that a client sent can have been the cause.
+        self.is_silent = is_silent  # It did not even refuse.
+
+
+class ConnectionBroke(ProxyError):
+    """The engine may have begun on the request, and may have died of it."""
+
+    def __init__(self, *, was_idle: bool = False) -> None:
+        super().__init__(ErrorCode.ENGINE_UNAVAILABLE, "The connection to the engine broke.")
+        self.was_idle = was_idle  # The engine seems to have closed an idle connection just as the request set out.
 
 
 class _ReusedConnectionClosed(aiohttp.ClientConnectionError):
@@ -58,64 +69,51 @@ class _PooledResponse(aiohttp.ClientResponse):
         return self
 
 
-class _Upload:
-    """A body that is kept for as long as it may have to be sent again. `on_delivered` is called when that is over."""
+class Upload:
+    """The body of one call. It can be sent once, and lets go of its content as it is sent."""
 
-    def __init__(self, body: JsonSegments, on_delivered: Callable[[], None] | None) -> None:
-        self.length = sum(map(len, body))
-        self._body = body
-        self._on_delivered = on_delivered
-        self._sent_at: float | None = None
-        self._timer: asyncio.TimerHandle | None = None
-
-    @property
-    def is_fresh(self) -> bool:
-        """Whether it is still being sent, or was sent just now."""
-        return self._sent_at is None or time.monotonic() < self._sent_at + _CROSSING_SECONDS
+    def __init__(self, segments: JsonSegments) -> None:
+        self.length = sum(map(len, segments))
+        self.sent_at: float | None = None
+        self.is_sent = asyncio.Event()
+        self._pieces = inline_files.pieces(segments)
 
     def data(self) -> AsyncIterator[bytes] | bytes | None:
-        self.stop_timer()
-        self._sent_at = None
         if self.length > inline_files.PIECE:
             return self._in_pieces()
         self._note_sent()
-        return b"".join(inline_files.pieces(self._body)) or None
-
-    def stop_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-
-    def close(self) -> None:
-        self.stop_timer()
-        self._body, self._on_delivered = [], None
+        return b"".join(self._pieces) or None
 
     async def _in_pieces(self) -> AsyncIterator[bytes]:
-        for piece in inline_files.pieces(self._body):
+        for piece in self._pieces:
             yield piece
         self._note_sent()
 
     def _note_sent(self) -> None:
-        self._sent_at = time.monotonic()
-        if self._on_delivered:
-            self._timer = asyncio.get_running_loop().call_later(_CROSSING_SECONDS, self._deliver, self._on_delivered)
+        self.sent_at = monotonic()
+        self.is_sent.set()
 
-    def _deliver(self, on_delivered: Callable[[], None]) -> None:
-        self._sent_at = 0.0  # A timer can fire a little early.
-        self.close()
-        on_delivered()
+
+@dataclass(eq=False, slots=True)
+class _Call:
+    """A call that is open. One timer looks at all of an engine's calls, since one for each chunk would be costly."""
+
+    patience: float
+    interrupt: Callable[[], None]
+    waiting_since: float | None  # It is None while the proxy is not reading, as when its own client is slow.
 
 
 class Response:
     """A response whose body is still to be read. Closing it early makes the engine stop generating."""
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, client: "EngineClient", call: _Call) -> None:
         self.status = response.status
         self.headers: dict[str, str] = {}
         for raw_name, raw_value in response.raw_headers:
             key, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
             self.headers[key] = f"{self.headers[key]}, {value}" if key in self.headers else value
-        self.close = response.release
-        self._content = response.content
+        self._response, self._client, self._call = response, client, call
+        call.waiting_since, call.interrupt = None, lambda: response.content.set_exception(TimeoutError())
 
     @property
     def is_stream(self) -> bool:
@@ -123,18 +121,24 @@ class Response:
 
     async def read(self) -> bytes:
         try:
-            return await self._content.read()
-        except _FAILURES as error:
-            raise _explained(error) from None
+            return b"".join([chunk async for chunk in self.chunks()])
         finally:
             self.close()
 
     async def chunks(self) -> AsyncIterator[bytes]:
+        read, call, client = self._response.content.readany, self._call, self._client
         try:
-            while chunk := await self._content.readany():
+            call.waiting_since = monotonic()
+            while chunk := await read():
+                call.waiting_since = None
                 yield chunk
+                call.waiting_since = client.heard_at = monotonic()
         except _FAILURES as error:
             raise _explained(error) from None
+
+    def close(self) -> None:
+        self._client.open_calls.discard(self._call)
+        self._response.release()
 
 
 class Connections:
@@ -142,19 +146,21 @@ class Connections:
 
     def __init__(self) -> None:
         self._sessions: list[aiohttp.ClientSession] = []
+        self._clients: dict[tuple[str, str | None], EngineClient] = {}
 
     @cached_property
     def pooled(self) -> aiohttp.ClientSession:
-        """Made on first use, as it needs the event loop."""
+        """It is made on first use, as it needs the event loop."""
         return self._session(keepalive_timeout=_KEEP_ALIVE_SECONDS)
 
     @cached_property
     def unpooled(self) -> aiohttp.ClientSession:
-        """Opens a new connection for each request."""
+        """It opens a new connection for each request."""
         return self._session(force_close=True)
 
     def client(self, root: str, key: str | None) -> "EngineClient":
-        return EngineClient(root, key, self)
+        """An engine keeps its client over a reload, so that calls from before it are still watched."""
+        return self._clients.setdefault((root, key), EngineClient(root, key, self))
 
     async def aclose(self) -> None:
         for session in self._sessions:
@@ -168,8 +174,9 @@ class Connections:
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, **options),
             response_class=_PooledResponse,
-            cookie_jar=aiohttp.DummyCookieJar(),  # or one user's cookies would be kept for the next
+            cookie_jar=aiohttp.DummyCookieJar(),  # Otherwise one user's cookies would be kept for the next.
             skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
+            timeout=_CONNECT_TIMEOUT,
         )
         self._sessions.append(session)
         return session
@@ -180,77 +187,86 @@ class EngineClient:
 
     def __init__(self, root: str, key: str | None, connections: Connections) -> None:
         self.root = root
+        self.heard_at = monotonic()  # The engine last sent something at this time, on any call.
+        self.open_calls: set[_Call] = set()
         self._key = {"authorization": f"Bearer {key}"} if key else {}
         self._connections = connections
+        self._is_sweeping = False
 
     async def open(
         self,
+        method: str,
         path: str,
         headers: Mapping[str, str],
-        body: JsonSegments,
-        read_timeout: float,
-        method: str = "POST",
-        on_delivered: Callable[[], None] | None = None,
+        upload: Upload,
+        patience: float,
+        new_connection: bool = False,
     ) -> Response:
-        """`on_delivered` is called if the engine has the whole body and is taking its time. The body is then let go.
-
-        An engine may close an idle connection just as a request sets out on it. It has then read none of the request,
-        which is sent once more on a new connection.
-        """
-        upload = _Upload(body, on_delivered)
-        del body
+        """Returns once the headers have come. The engine may stay silent for `patience` seconds at a time."""
         described = {"content-type": "application/json", "content-length": str(upload.length)} if upload.length else {}
-
-        async def send(session: aiohttp.ClientSession) -> Response:
-            response = await session.request(
-                method,
-                _url(self.root + path),
-                headers={**described, **headers, **self._key},
-                data=upload.data(),
-                allow_redirects=False,
-                timeout=_timeout(read_timeout),
-            )
-            return Response(response)
-
-        is_resent = False
+        session = self._connections.unpooled if new_connection else self._connections.pooled
+        deadline = asyncio.timeout(None)
+        call = _Call(patience, lambda: deadline.reschedule(0), monotonic())
+        self._watch(call)
         try:
-            # aiohttp's own clock starts only when all is sent, which an engine that does not read prevents.
-            async with asyncio.timeout(_CONNECT_SECONDS + read_timeout):
-                try:
-                    return await send(self._connections.pooled)
-                except _ReusedConnectionClosed:
-                    if not upload.is_fresh:
-                        raise
-                is_resent = True
-                return await send(self._connections.unpooled)
-        except _FAILURES as error:
-            # An engine that is gone now may have died of this request, which no other replica should then get.
-            raise _explained(error, may_be_unsent=not is_resent) from None
-        finally:
-            upload.close()
+            async with deadline:
+                response = await session.request(
+                    method,
+                    _url(self.root + path),
+                    headers={**described, **headers, **self._key},
+                    data=upload.data(),
+                    allow_redirects=False,
+                )
+        except BaseException as error:
+            self.open_calls.discard(call)
+            if isinstance(error, _ReusedConnectionClosed):
+                is_fresh = upload.sent_at is None or monotonic() < upload.sent_at + _CROSSING_SECONDS
+                raise ConnectionBroke(was_idle=is_fresh) from None
+            if isinstance(error, _FAILURES):
+                raise _explained(error) from None
+            raise
+        self.heard_at = monotonic()
+        return Response(response, self, call)
 
     async def query(
-        self, path: str, headers: Mapping[str, str], body: Json | None = None, read_timeout: float | None = None
+        self, path: str, headers: Mapping[str, str], body: Json | None = None, patience: float | None = None
     ) -> tuple[int, Any]:
-        """Asks one of the proxy's own questions. It is asked again if the connection breaks."""
-        content, method = ([], "GET") if body is None else (inline_files.to_json_segments(body), "POST")
-        for _ in range(_QUERY_TRIES):
-            try:
-                response = await self.open(path, headers, content, read_timeout or _QUERY_TIMEOUT, method)
-                return response.status, parsed(await response.read())
-            except Unreachable:
-                raise
-            except ProxyError as error:
-                if error.code is ErrorCode.ENGINE_TIMEOUT:
-                    break
-        raise Unreachable("it does not answer")  # a question is not yet the request
+        """Asks one of the proxy's own questions. It takes a new connection, which cannot have been closed as idle."""
+        method, segments = ("GET", []) if body is None else ("POST", inline_files.to_json_segments(body))
+        try:
+            response = await self.open(method, path, headers, Upload(segments), patience or _QUERY_TIMEOUT, True)
+            return response.status, parsed(await response.read())
+        except Unreachable:
+            raise
+        except ProxyError as error:  # A question is not yet the client's request.
+            raise Unreachable("it does not answer", is_silent=error.code is ErrorCode.ENGINE_TIMEOUT) from None
+
+    def end_calls(self) -> None:
+        """Makes every open call fail as one that has timed out."""
+        while self.open_calls:
+            self.open_calls.pop().interrupt()
+
+    def _watch(self, call: _Call) -> None:
+        self.open_calls.add(call)
+        if not self._is_sweeping:
+            self._sweep()
+
+    def _sweep(self) -> None:
+        now = monotonic()
+        for call in [*self.open_calls]:
+            if call.waiting_since and now > call.waiting_since + call.patience:
+                self.open_calls.remove(call)
+                call.interrupt()
+        self._is_sweeping = bool(self.open_calls)
+        if self._is_sweeping:
+            asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
 
 
-Connect = Callable[[str, str | None], EngineClient]  # given the root URL and the key
+Connect = Callable[[str, str | None], EngineClient]  # It is given the root URL and the key.
 
 
 def parsed(content: bytes) -> Any:
-    """JSON, or else the text."""
+    """Returns the content as JSON, or else as text."""
     try:
         return from_json(content)
     except ValueError:
@@ -259,21 +275,13 @@ def parsed(content: bytes) -> Any:
 
 @lru_cache(256)
 def _url(text: str) -> URL:
-    return URL(str(httpx.URL(text)), encoded=True)  # yarl's own quoting would respell a query that is passed on
+    return URL(str(httpx.URL(text)), encoded=True)  # yarl's own quoting would respell a query that is passed on.
 
 
-@lru_cache(16)
-def _timeout(timeout: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=timeout)
-
-
-def _explained(error: Exception, may_be_unsent: bool = True) -> ProxyError:
+def _explained(error: BaseException) -> ProxyError:
     if isinstance(error, aiohttp.ConnectionTimeoutError | aiohttp.ClientConnectorError):
-        return Unreachable("no connection") if may_be_unsent else _broken()
+        return Unreachable("no connection", is_down=True, is_silent=isinstance(error, TimeoutError))
     if isinstance(error, TimeoutError):
-        return ProxyError(ErrorCode.ENGINE_TIMEOUT, "The engine stayed silent for too long (--engine-timeout).")
-    return _broken()
-
-
-def _broken() -> ProxyError:
-    return ProxyError(ErrorCode.ENGINE_UNAVAILABLE, "The connection to the engine broke.")
+        message = "The engine stayed silent for too long (--engine-timeout), or is frozen (--health-timeout)."
+        return ProxyError(ErrorCode.ENGINE_TIMEOUT, message)
+    return ConnectionBroke()

@@ -1,14 +1,14 @@
 """Which engine gets a request. A router never changes: a reload makes a new one, and open requests keep the old."""
 
 import asyncio
-from collections.abc import Iterable
 from dataclasses import dataclass
+
+from blake3 import blake3
 
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.settings.schema import Settings
-from proxy.upstreams import affinity
 from proxy.upstreams.client import Connect
-from proxy.upstreams.upstream import ConfiguredModel, Upstream
+from proxy.upstreams.upstream import Upstream
 
 # A replica is overloaded when its open requests exceed the mean by this factor, and by this many more.
 _LOAD_FACTOR, _LOAD_SLACK = 1.25, 2
@@ -21,7 +21,6 @@ class Pool:
     name: str | None
     settings: Settings
     replicas: tuple[Upstream, ...]
-    engine_model: str | None = None
 
     def by_preference(self, key: bytes | None = None) -> list[Upstream]:
         """The usable replicas come first. Among them, a conversation's `key` decides, or else which is least busy."""
@@ -34,7 +33,7 @@ class Pool:
             state = (replica.unready_reason is not None, not replica.has_model, replica.health.is_ejected)
             if key is None:
                 return (*state, replica.busy, replica.last_chosen)
-            return (*state, replica.busy > bound, affinity.score(key, replica.client.root))
+            return (*state, replica.busy > bound, _score(key, replica.client.root))
 
         return sorted(self.replicas, key=rank)
 
@@ -43,18 +42,15 @@ class Pool:
 
 
 class Router:
-    """The pools of one configuration. `adapters` are the names that the router before it knew to be adapters."""
+    """The pools of one configuration."""
 
-    def __init__(self, settings: Settings, connect: Connect, adapters: Iterable[str] = ()) -> None:
+    def __init__(self, settings: Settings, connect: Connect) -> None:
         self.settings = settings
-        self.adapters = set(adapters)
         self.named: dict[str, Pool] = {}
         self.pools: list[Pool] = []
         for name, entry in settings.models.items():
-            own, served_as = settings.for_model(entry), entry.engine_model or name
-            configured = ConfiguredModel(served_as, entry.engine_model is not None, self.adapters)
-            replicas = tuple(Upstream(url, own, connect, configured) for url in entry.upstreams)
-            self.pools.append(Pool(name, own, replicas, served_as))
+            own = settings.for_model(entry)
+            self.pools.append(Pool(name, own, tuple(Upstream(url, own, connect, name) for url in entry.upstreams)))
             self.named |= dict.fromkeys([name, *entry.aliases], self.pools[-1])
         self.fallback = None
         if settings.upstream:
@@ -90,3 +86,11 @@ class Router:
         for watch in self._watches:
             watch.cancel()
         await asyncio.gather(*self._watches, return_exceptions=True)
+
+
+def _score(key: bytes, url: str) -> bytes:
+    """The replica with the lowest score is the conversation's own, which is known as rendezvous hashing.
+
+    All copies of the proxy agree on it without sharing state, and losing a replica moves only its own conversations.
+    """
+    return blake3(key + url.encode()).digest()

@@ -2,23 +2,22 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
+
+from cachetools import TTLCache
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ConfigError, ErrorCode, ProxyError
-from proxy.core.memory import MIB
 from proxy.discovery import discover
-from proxy.discovery.learning.learner import Interruptions
+from proxy.discovery.image_costs import Interruptions
 from proxy.discovery.model_info import ModelInfo
 from proxy.discovery.state import ModelState
 from proxy.engines import Dialect, failures
 from proxy.engines.base import EngineQuery
 from proxy.settings.schema import Settings
-from proxy.upstreams.backlog import Backlog
 from proxy.upstreams.cards import Cards
 from proxy.upstreams.client import Connect, Unreachable
 from proxy.upstreams.health import Health
@@ -26,19 +25,12 @@ from proxy.upstreams.health import Health
 log = logging.getLogger(__name__)
 POLL_SECONDS = {False: 1.0, True: 5.0}  # The key is whether the engine is ready.
 UNLISTED = "(unlisted)"  # The name of the snapshot for models that the engine does not list.
-
-
-@dataclass(frozen=True)
-class ConfiguredModel:
-    """What an entry under `models` asks of its engines."""
-
-    name: str
-    is_exact: bool  # The operator gave it as `engine_model`, so nothing else may answer.
-    adapters: set[str]  # The configured names that an engine has listed as adapters. All replicas share it.
+_KEYS_REMEMBERED, _KEY_SECONDS = 1024, 60
+_LONGEST_KEY = 4096  # A gateway may refuse a longer header, which a probe would take for the engine's answer.
 
 
 class _EngineLock:
-    """A lock around questions to an engine. If its holder cannot reach the engine, all who were waiting fail with it.
+    """A lock around questions to an engine. If its holder finds the engine down, all who were waiting fail with it.
 
     Otherwise each of them would wait out a timeout of its own, one after another.
     """
@@ -53,10 +45,10 @@ class _EngineLock:
         await self._lock.acquire()
         if self._outages != outages:
             self._lock.release()
-            raise Unreachable(self._reason)
+            raise Unreachable(self._reason, is_down=True)
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, Unreachable):
+        if isinstance(error, Unreachable) and error.is_down:
             self._outages, self._reason = self._outages + 1, error.reason
         self._lock.release()
 
@@ -64,25 +56,25 @@ class _EngineLock:
 class Upstream:
     """One engine, with its list of models and a snapshot of each that has been asked for."""
 
-    def __init__(
-        self, url: str, settings: Settings, connect: Connect, configured: ConfiguredModel | None = None
-    ) -> None:
+    def __init__(self, url: str, settings: Settings, connect: Connect, entry: str | None = None) -> None:
+        """`entry` is the name under `models` that the engine serves, if it is configured there."""
         self.client = connect(url, settings.upstream_api_key)
-        self.unready_reason: str | None = "The engine has not been asked yet."  # None when ready
+        self.unready_reason: str | None = "The engine has not been asked yet."  # It is None when ready.
         self.checked = asyncio.Event()
         self.busy = 0
         self.last_chosen = 0.0
         self.health = Health(url)
-        has_company = bool(settings.upstream) + sum(len(entry.upstreams) for entry in settings.models.values()) > 1
-        self.backlog = Backlog(settings.max_inflight_mib * MIB / 2 if has_company else math.inf)
         self._settings = settings
-        self._configured = configured
+        self._engine_model = settings.models[entry].engine_model if entry else None
+        self._wanted_name = self._engine_model or entry
         self._dialect: Dialect | None = None
         self._cards = Cards()
-        self._cards_at = 0.0  # When the reading of the cards began.
+        self._cards_at = 0.0  # The reading of the cards began at this time.
         self._reading_cards = _EngineLock()
-        self._logged_substitute: str | None = None
-        self._needs_client_key = False  # only clients hold the engine's key
+        self._logged_name: str | None = None
+        self._is_frozen = False
+        self._needs_client_key: bool | None = None  # It is None until the engine has been asked without a key.
+        self._accepted_keys: TTLCache[str, bool] = TTLCache(_KEYS_REMEMBERED, _KEY_SECONDS)
         self._states: dict[str, ModelState] = {}
         self._discovering = _EngineLock()
         self._interruptions = Interruptions()
@@ -95,7 +87,7 @@ class Upstream:
                 await asyncio.sleep(POLL_SECONDS[self.unready_reason is None])
         finally:
             for state in self._states.values():
-                state.learner.stop()
+                state.costs.stop()
 
     def acquire(self) -> None:
         self.busy += 1
@@ -105,31 +97,43 @@ class Upstream:
         self.busy -= 1
 
     async def model_state(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
-        """`headers` are the client's: its key may be the only one that the engine answers to."""
+        """`headers` are the client's. If the engine refuses the key among them, so does this."""
+        if self._is_frozen:
+            raise Unreachable("it is frozen")
         is_stale = self._needs_client_key and time.monotonic() > self._cards_at + POLL_SECONDS[True]
-        if is_stale or not self._states or not self._cards.named(name):  # The model may have been loaded just now.
+        is_listed = self._cards.named(self.engine_name or name)
+        if is_stale or not self._states or not is_listed:  # The model may have been loaded just now.
             await self._read_cards(headers)
         if self._dialect is None:
             await self._recognize(headers)  # Only the dialect can tell which model a name stands for.
-        if self._configured and name == self._configured.name:
-            name = self.engine_name
+        if self._needs_client_key is not False:
+            await self._require_key(headers)
+        name = self.engine_name or name
         if self._cards.named(name) and (name or not self._cards.load_on_demand):
             return await self._snapshot(name, headers)
+        # SGLang, which would answer an unknown name with its base model, takes an adapter as `base:adapter`.
+        if self._wanted_name and self._cards.dialect.capabilities.serves_adapters and ":" not in self._wanted_name:
+            raise ProxyError(ErrorCode.MODEL_NOT_FOUND, self._unlisted_problem(), "model")
         return await self._snapshot_for_unlisted(name, headers)
 
     @property
     def engine_name(self) -> str | None:
         """The name under which to ask this engine for the configured model, as of the last call of `model_state`.
 
-        A name that the engine does not list stands for its model, if it has only one. That never holds for an
-        `engine_model` or for an adapter, whose answers would then come from the wrong weights.
+        A name that the engine does not list stands for its only model, unless it could be that of an adapter that is
+        not loaded. The answers would then come from the wrong weights.
         """
-        if self._configured is None:
-            return None
-        name, only_model = self._configured.name, self._cards.only_model
-        if self._configured.is_exact or name in self._configured.adapters or self._cards.named(name):
+        name, cards = self._wanted_name, self._cards
+        if name is None or self._engine_model or cards.dialect.capabilities.serves_adapters or cards.named(name):
             return name
-        return only_model["id"] if only_model else name
+        return cards.only_model["id"] if cards.only_model else name
+
+    @property
+    def context_length(self) -> int | None:
+        """That of the configured model, if it is known."""
+        card = self._cards.base_of(self.engine_name)
+        state = self._states.get(self._cards.identity(card)) if card else None
+        return state.limits(self._settings).context if state else None
 
     @property
     def card(self) -> Json | None:
@@ -145,21 +149,29 @@ class Upstream:
     def is_usable(self) -> bool:
         return self.unready_reason is None and self.has_model and not self.health.is_ejected
 
-    async def list_cards(self, headers: Mapping[str, str]) -> list[Json]:
-        status, reply = await self.client.query("/v1/models", headers)
+    async def list_cards(self, headers: Mapping[str, str], patience: float | None = None) -> list[Json]:
+        status, reply = await self.client.query("/v1/models", headers, None, patience)
         if status in (401, 403):
             raise failures.from_body(401, reply, ())
+        if headers and status in (400, 413, 429, 431):  # A gateway refuses this client, and may take others.
+            raise failures.from_body(status, reply, ())
         listed = reply.get("data") if status == 200 and isinstance(reply, dict) else None
         cards = [card for card in listed or () if isinstance(card, dict) and isinstance(card.get("id"), str)]
         if not cards:
             raise Unreachable("/v1/models lists no model" if status == 200 else f"/v1/models answers {status}")
-        return sorted(cards, key=lambda card: card.get("parent") is not None)  # adapters last
+        return sorted(cards, key=lambda card: card.get("parent") is not None)  # Adapters come last.
 
     def query_for(self, name: str, headers: Mapping[str, str]) -> EngineQuery:
+        """The answers hold for all clients, so a query carries no more of one client's headers than it needs."""
+
         async def query(path: str, body: Json | None = None) -> tuple[int, Any]:
-            timeout = self._settings.engine_timeout if self._cards.dialect.capabilities.queues_queries else None
-            status, reply = await self.client.query(path, headers, body and {"model": name, **body}, timeout)
-            if status in (502, 503, 504):  # an outage must not be taken for something that the engine lacks
+            key = headers.get("authorization", "")
+            needed = {"authorization": key} if 0 < len(key) <= _LONGEST_KEY else {}
+            patience = self._settings.engine_timeout if self._cards.dialect.capabilities.queues_queries else None
+            status, reply = await self.client.query(
+                path, headers if self._needs_client_key else needed, body and {"model": name, **body}, patience
+            )
+            if status in (502, 503, 504):  # An outage must not be taken for something that the engine lacks.
                 raise Unreachable(f"it answers {status}")
             return status, reply
 
@@ -168,66 +180,105 @@ class Upstream:
     def mark_down(self, reason: str) -> None:
         if reason != self.unready_reason:
             log.warning("%s Waiting for %s.", reason, self.client.root)
-        self.unready_reason, self._dialect, self._states = reason, None, {}
+        self.unready_reason, self._dialect, self._states, self._needs_client_key = reason, None, {}, None
 
     async def _check(self) -> None:
         try:
-            status, _ = await self.client.query(
-                self._dialect.capabilities.health_route if self._dialect else "/health", {}
-            )
-            if status >= 500:
-                raise Unreachable(f"its health check answers {status}")
-            await self._read_cards({})
-            if self._dialect is None:
-                await self._recognize({})
-            if self._cards.load_on_demand:  # Each model is discovered at its first request.
-                self.unready_reason = None
+            await self._check_and_discover()
+        except Unreachable as error:
+            if error.is_silent:
+                self._note_silence(error)
             else:
-                await self._snapshot(self.engine_name if self.has_model else None, {})
+                self._is_frozen = False
+                self.mark_down(error.message)
         except ProxyError as error:
             if error.code is not ErrorCode.INVALID_API_KEY:
                 self.mark_down(error.message)
             elif self._settings.upstream_api_key or self._settings.api_key:
                 self.mark_down("The engine refuses the proxy. Set --upstream-api-key to its key.")
-            elif self.unready_reason:
-                log.warning("The engine wants a key: discovery waits for a client's. Or set --upstream-api-key.")
+            else:
+                if self.unready_reason:
+                    log.warning("The engine wants a key: discovery waits for a client's. Or set --upstream-api-key.")
                 self.unready_reason, self._needs_client_key = None, True
-        except Exception:  # the watch must outlive any surprise in an engine's answers
+        except Exception:  # The watch must outlive any surprise in an engine's answers.
             reason = "Discovery failed; see the proxy's log."
             if self.unready_reason != reason:
                 log.exception("Discovery failed.")
             self.mark_down(reason)
 
-    async def _read_cards(self, headers: Mapping[str, str]) -> None:
+    async def _check_and_discover(self) -> None:
+        patience = self._settings.health_timeout if self._answers_while_busy else None
+        route = self._dialect.capabilities.health_route if self._dialect else "/health"
+        status, _ = await self.client.query(route, {}, None, patience)
+        self._is_frozen = False
+        if status >= 500:
+            raise Unreachable(f"its health check answers {status}")
+        await self._read_cards({}, patience)
+        if self._dialect is None:
+            await self._recognize({})
+        if self._needs_client_key is not False:
+            await self._require_key({})
+        if self._cards.load_on_demand:  # Each model is discovered at its first request.
+            self.unready_reason = None
+        else:
+            await self._snapshot(self.engine_name if self.has_model else None, {})
+
+    @property
+    def _answers_while_busy(self) -> bool:
+        """The known engines do. A simple server of another kind may answer nothing while it works on a request."""
+        return type(self._cards.dialect) is not Dialect
+
+    def _note_silence(self, error: Unreachable) -> None:
+        if time.monotonic() < self.client.heard_at + self._settings.health_timeout:
+            return  # It still writes to other calls, so it is only slow.
+        if self._answers_while_busy:
+            self._is_frozen = True
+            self.client.end_calls()
+        self.mark_down(error.message)
+
+    async def _require_key(self, headers: Mapping[str, str]) -> None:
+        """Raises if the engine would refuse this client, so that the proxy does no work for it."""
+        route, key = self._cards.dialect.capabilities.key_route, headers.get("authorization")
+        if self._needs_client_key is None:
+            self._needs_client_key = (await self.client.query(route, {}))[0] in (401, 403)
+        if not self._needs_client_key or key in self._accepted_keys:
+            return
+        status, reply = await self.client.query(route, headers)
+        if status != 200:
+            raise failures.from_body(401 if status == 403 else status, reply, ())
+        if key:
+            self._accepted_keys[key] = True
+        self._needs_client_key = bool(headers)
+
+    async def _read_cards(self, headers: Mapping[str, str], patience: float | None = None) -> None:
         """Brings the cards up to this moment. Requests that arrive together share one reading."""
         needed_at = time.monotonic()
         async with self._reading_cards:
             if self._cards_at > needed_at:
                 return
             began_at = time.monotonic()
-            self._take_cards(replace(self._cards, listed=tuple(await self.list_cards(headers))))
+            self._cards = replace(self._cards, listed=tuple(await self.list_cards(headers, patience)))
             self._cards_at = began_at
         # Behind a load balancer, an engine can be replaced without ever seeming to be down.
         if self._states.keys() - {UNLISTED, *map(self._cards.identity, self._cards.listed)}:
             log.info("%s now serves something else.", self.client.root)
             self._dialect, self._states = None, {}
 
-    def _take_cards(self, cards: Cards) -> None:
-        self._cards = cards
-        if self._configured is None:
+    def _unlisted_problem(self) -> str:
+        listed = ", ".join(card["id"] for card in self._cards.listed)
+        return (
+            f"The engine does not list {self._wanted_name}. If that is an adapter, load it. "
+            f"If it is another name for a model, set engine_model to one of these: {listed}."
+        )
+
+    def _log_unlisted_name(self) -> None:
+        if not self._wanted_name or self._cards.named(self._wanted_name) or self._logged_name == self.engine_name:
             return
-        name = self._configured.name
-        if cards.is_adapter(name):
-            self._configured.adapters.add(name)
-        substitute = self.engine_name if self.engine_name != name else None
-        if substitute and substitute != self._logged_substitute:
-            log.warning(
-                "%s does not list %s, so its model %s answers instead. Set engine_model to the one that is meant.",
-                self.client.root,
-                name,
-                substitute,
-            )
-        self._logged_substitute = substitute
+        self._logged_name = self.engine_name
+        if self.has_model:
+            log.warning("%s does not list %s, so %s answers.", self.client.root, self._wanted_name, self.engine_name)
+        else:
+            log.warning("%s: %s", self.client.root, self._unlisted_problem())
 
     async def _snapshot(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
         """The snapshot for a name that the engine lists."""
@@ -272,7 +323,8 @@ class Upstream:
         first = self._cards.listed[0]
         query = self.query_for(first["id"], headers)
         dialect = await discover.find_dialect(query, self._settings, first, self.client.root)
-        self._take_cards(replace(self._cards, dialect=dialect))
+        self._cards = replace(self._cards, dialect=dialect)
+        self._log_unlisted_name()
         return dialect
 
     async def _discover(self, key: str, card: Json, dialect: Dialect, headers: Mapping[str, str]) -> ModelState:
@@ -287,5 +339,5 @@ class Upstream:
             else:
                 discover.report(model)
             self._states[key] = state = ModelState(model, self._interruptions)
-            state.learner.start_early(self._settings, self.query_for(card["id"], headers))
+            state.costs.start_early(self._settings, self.query_for(card["id"], headers))
         return self._states[key]

@@ -113,13 +113,16 @@ def test_a_queue_that_does_not_move_is_given_up_on_and_the_callers_clock_stands_
     asyncio.run(scenario())
 
 
-def test_idle_requests_are_asked_for_their_memory_only_once_half_is_in_use():
+def test_small_requests_borrow_while_large_ones_fill_the_limit_and_no_client_takes_all():
     async def scenario():
-        limiter, asked = MemoryLimiter(100, exempt=0), []
-        await (idle := limiter.reserve()).add(40)
-        idle.mark_idle(lambda: asked.append(idle))
-        assert not asked
-        await limiter.reserve().add(20)
-        assert asked == [idle]
+        limiter = MemoryLimiter(100, exempt=0, reserve=20)
+        await limiter.reserve("documents").add(150)
+        await (first := limiter.reserve("photos", 8)).add(8)
+        second = await waiting(limiter.reserve("photos", 8), 8)
+        await waiting(limiter.reserve("large", 11), 1)
+        await limiter.reserve("other", 8).add(8)
+        first.release()
+        await second
+        assert (limiter.held, limiter.borrowed) == (150, 16)
 
     asyncio.run(scenario())

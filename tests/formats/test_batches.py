@@ -14,7 +14,7 @@ def size_of(part):
 
 
 def test_each_conversation_of_a_batch_is_fitted_and_its_choice_filtered_on_its_own(start):
-    proxy, engine = start(max_image_tokens=258)
+    proxy, engine = start(max_image_tokens=258, stop=["<|im_end|>"])
     (choice,) = completion('{"point_2d": [588, 336]}<|im_end|>x')["choices"]
     engine.reply = lambda _: {"choices": [choice, choice | {"index": 1}]}
     batch = [[user(image())], [user(image(3840, 2160))]]

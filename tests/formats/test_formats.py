@@ -154,7 +154,6 @@ class TestResponses:
             {"type": "input_text", "text": "See "}, responses_image(64, 64), {"type": "input_text", "text": "!"}
         )
         added = {
-            "stop": ["<|im_end|>", "<|endoftext|>"],
             "stop_token_ids": [705, 701],
             "previous_response_id": "resp_0",
         }
@@ -255,7 +254,7 @@ class TestResponses:
 
 class TestRawText:
     def test_a_completion_gets_stops_and_inert_vision_tokens_but_keeps_its_turn_tokens(self, start):
-        proxy, engine = start()
+        proxy, engine = start(stop=["<|im_end|>"])
         pieces = [
             {"choices": [{"index": i, "text": text}]}
             for i, text in [(0, "a<|im_"), (0, "end|>b"), (1, "<\u200b|image_pad|><|im_end|>")]

@@ -65,7 +65,7 @@ def test_every_event_of_a_stream_tells_the_same_mapped_text(start):
 
 
 def test_a_stream_that_spells_out_its_end_of_turn_is_completed_there(start):
-    proxy, engine = start()
+    proxy, engine = start("internvl_hf")
     engine.reply = lambda body: stream(*events_for(body, "Red.<|im", "_end|>", "1", "2")[:-4], hang=True)
     assert texts_in(list(proxy.openai.responses.create(model="alias", input="Hi", stream=True))) == {"Red."}
     assert "stop" not in engine.last
@@ -87,7 +87,8 @@ def test_a_stored_response_is_mapped_by_any_proxy_that_fetches_it(start):
     its_engine.reply = lambda _: response_to(engine.last, SEEN)
     assert other.openai.responses.retrieve("resp_1").output_text == MEANT
 
-    its_engine.reply = lambda _: stream(*events_for(engine.last, *SEEN), done=False)
+    stored = its_engine.reply
+    its_engine.reply = lambda _: stream(*events_for(engine.last, *SEEN), done=False) if its_engine.query else stored(_)
     whole = list(other.openai.responses.retrieve("resp_1", stream=True))
     assert texts_in(whole) == {MEANT}
     assert list(other.openai.responses.retrieve("resp_1", stream=True, starting_after=18)) == whole[19:]
@@ -98,13 +99,13 @@ def test_a_later_turn_of_a_stored_conversation_is_mapped_by_its_image(start):
     engine.reply = lambda body: response_to(body or engine.requests[0], SEEN)
     first = proxy.openai.responses.create(model="alias", input=[SCREEN])
     second = proxy.openai.responses.create(model="alias", input=f"Near {MEANT}?", previous_response_id=first.id)
-    assert (second.output_text, engine.last["input"]) == (MEANT, [user(f"Near {SEEN}?")])
+    assert (second.output_text, engine.last["input"]) == (MEANT, [user(f"Near {MEANT}?")])
     assert engine.last["metadata"] == engine.requests[0]["metadata"]
 
 
 def test_a_response_is_found_on_whichever_engine_has_it(engine_for, proxy_to):
     first, second, third = engine_for(), engine_for(), engine_for()
-    models = {"a": {"upstreams": [first.url]}, "b": {"upstreams": [second.url, third.url]}}
+    models = {"alias": {"upstreams": [first.url]}, "b": {"upstreams": [second.url, third.url], "engine_model": "alias"}}
     proxy = proxy_to(models=models)
     first.reply = second.reply = lambda _: UNKNOWN
     third.reply = lambda _: response_to({}, "Here.")

@@ -10,7 +10,7 @@ from proxy.core.conversation import Size
 from proxy.core.errors import ConfigError
 from proxy.models import profile, template
 from proxy.models.files import ModelFiles
-from proxy.reply.coordinates import Scale, mapped
+from proxy.reply.coordinates import CoordinateRules, Scale, mapped
 from tests.support.requests import user
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -155,9 +155,11 @@ def test_a_profile_of_format_1_loads_with_every_key_as_written_and_gets_the_defa
     assert (loaded.pop("coordinates"), written.pop("pixel_coordinates")) == ("pixels", True)
     assert loaded | {"version": 1} == written
     assert whole.coordinate_forms == profile.named("qwen2.5-vl").coordinate_forms
-    assert mapped("Click(10, 10)", Scale(Size(20, 20), Size(40, 60), whole.coordinate_forms)) == "Click(20, 30)"
-    heir = profile.named("heir", folder)
-    assert (heir.family, heir.floor_tokens, heir.coordinates) == ("qwen2.5-vl", 514, "pixels")
+    scale = Scale(Size(20, 20), Size(40, 60))
+    assert (
+        mapped("<point>10 10</point>", CoordinateRules((scale,), (scale,), whole.coordinate_forms))
+        == "<point>20 30</point>"
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ import pytest
 import yaml
 
 from proxy.cli import main
-from proxy.discovery.learning import candidates, learner
+from proxy.discovery import image_costs
+from proxy.discovery.learning import candidates
 from proxy.models import profile
 from tests.models.sizes import random_sizes
 from tests.real import model_folders, stand_in_models
@@ -106,7 +107,7 @@ def test_the_learned_geometry_is_exact_on_sizes_that_it_never_saw(front_end, fam
 @pytest.mark.parametrize("has_scheme", [True, pytest.param(False, marks=pytest.mark.matrix)])
 def test_lines_of_text_that_overflow_the_context_keep_their_shape(front_end, has_scheme, proxy_to, monkeypatch):
     """Each costs this model 1,831 tokens as it is, and so does a smaller one of that shape, down to 32 pixels high."""
-    monkeypatch.setattr(learner, "WAIT_SECONDS", 280)
+    monkeypatch.setattr(image_costs, "WAIT_SECONDS", 280)
     if not has_scheme:
         monkeypatch.setattr(candidates, "BY_SCHEME", ())
     proxy = proxy_to(front_end.url, context_length=8192)

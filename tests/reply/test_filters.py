@@ -42,7 +42,7 @@ def test_only_what_could_become_a_match_is_held_back():
 
 
 def test_a_cut_closes_the_upstream_once_every_choice_has_ended(start):
-    proxy, engine = start()
+    proxy, engine = start("internvl_hf")
     events = [chunk("One<|im_end|>x"), chunk("more"), chunk("Two", index=1), chunk(" too<|im_end|>", index=1)]
     engine.reply = lambda _: stream(*events, hang=True)
     response = proxy.chat(user("Hi"), stream=True, n=2)
@@ -52,7 +52,7 @@ def test_a_cut_closes_the_upstream_once_every_choice_has_ended(start):
 
 
 def test_usage_still_arrives_after_a_cut(start):
-    proxy, engine = start()
+    proxy, engine = start("internvl_hf")
     usage = {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 4}}
     engine.reply = lambda _: stream(chunk("One<|im_end|>"), chunk("x", "length"), usage)
     response = proxy.chat(user("Hi"), stream=True, stream_options={"include_usage": True})
@@ -60,7 +60,7 @@ def test_usage_still_arrives_after_a_cut(start):
 
 
 def test_a_stop_is_kept_in_the_output_if_asked_but_the_end_of_turn_is_not(start):
-    proxy, engine = start(kind="lmdeploy")
+    proxy, engine = start("internvl_hf", kind="lmdeploy")
     for written, expected in [("a END b", "a END"), ("a<|im_end|>", "a")]:
         engine.reply = lambda _, written=written: completion(written)
         reply = proxy.create(user("Hi"), stop="END", extra_body={"include_stop_str_in_output": True})

@@ -53,7 +53,7 @@ def test_an_engine_that_streams_gets_ids_and_no_strings_of_ours(start, flags, fi
 
 @pytest.mark.parametrize("channel", ["content", "reasoning"])
 def test_a_stream_that_spells_out_its_end_of_turn_ends_there(start, channel):
-    proxy, engine = start()
+    proxy, engine = start("internvl_hf")
     engine.reply = lambda _: stream(*(chunk(**{channel: piece}) for piece in ("Red.<|im", "_end|>1", "2")), hang=True)
     choices = [event["choices"][0] for event in events_of(proxy.chat(user("Hi"), stream=True))]
     assert ("".join(choice["delta"][channel] for choice in choices), choices[-1]["finish_reason"]) == ("Red.", "stop")
@@ -61,7 +61,7 @@ def test_a_stream_that_spells_out_its_end_of_turn_ends_there(start, channel):
 
 
 def test_reasoning_that_was_held_back_comes_no_later_than_the_answer(start):
-    proxy, engine = start()
+    proxy, engine = start("internvl_hf")
     engine.reply = lambda _: stream(chunk(reasoning="a <"), chunk("Yes"), chunk(".", "stop"))
     deltas = [event["choices"][0]["delta"] for event in events_of(proxy.chat(user("Hi"), stream=True))]
     assert deltas == [{"reasoning": "a"}, {"reasoning": " <", "content": "Yes"}, {"content": "."}]

@@ -1,10 +1,18 @@
+import json
 import logging
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from tests.support.engine import chunk, stream
-from tests.support.requests import image, sizes_in, user
+from tests.support.requests import error_of, image, sizes_in, user
 from tests.support.servers import wait_for
+
+
+def first_waits_for(release, engine):
+    return lambda _: stream(chunk("Before"), release, chunk(" after", "stop")) if len(engine.requests) == 1 else {}
 
 
 def test_a_configmap_swap_is_applied_without_dropping_a_request_and_a_bad_file_is_not(
@@ -28,7 +36,7 @@ def test_a_configmap_swap_is_applied_without_dropping_a_request_and_a_bad_file_i
     publish("max_image_tokens: 102")
     (tmp_path / "proxy.yaml").symlink_to("..data/proxy.yaml")
     proxy, release = proxy_to(config=tmp_path / "proxy.yaml"), threading.Event()
-    engine.reply = lambda body: stream(chunk("Before"), release, chunk(" after", "stop")) if body.get("stream") else {}
+    engine.reply = first_waits_for(release, engine)
     open_stream = proxy.create(user("Hi"), stream=True)
     assert size_sent() == (280, 280)
 
@@ -53,7 +61,7 @@ def is_refused(proxy):
 
 def test_sigterm_turns_unready_then_refuses_connections_and_lets_a_stream_finish(command, engine_for):
     engine, release = engine_for(), threading.Event()
-    engine.reply = lambda body: stream(chunk("Before"), release, chunk(" after", "stop")) if body.get("stream") else {}
+    engine.reply = first_waits_for(release, engine)
     proxy = command("--upstream", engine.url, "--shutdown-delay", 2, "--workers", 2)
     open_stream = proxy.create(user("Hi"), stream=True)
     proxy.process.terminate()
@@ -63,3 +71,41 @@ def test_sigterm_turns_unready_then_refuses_connections_and_lets_a_stream_finish
     release.set()
     assert "".join(piece.choices[0].delta.content for piece in open_stream) == "Before after"
     wait_for(lambda: proxy.process.poll() is not None)
+
+
+@pytest.mark.parametrize("guard", ["api_key: secret", "upstream_api_key: secret", "no_ui: true"])
+def test_a_reload_turns_no_guard_off(command, engine_for, tmp_path, guard):
+    config, log = tmp_path / "proxy.yaml", tmp_path / "log"
+    config.write_text(guard)
+    engine = engine_for(key="secret" if "upstream" in guard else None)
+    with log.open("w") as output:
+        proxy = command("--upstream", engine.url, "--config", config, stderr=output)
+
+    def statuses():
+        return proxy.chat(user("Hi")).status_code, proxy.get("/proxy/ui").status_code
+
+    before = statuses()
+    config.write_text("")
+    wait_for(lambda: f"It has no {guard.partition(':')[0]} any more" in log.read_text())
+    assert statuses() == before
+
+
+def test_a_key_can_be_replaced_by_a_reload(proxy_to, engine_for, tmp_path):
+    config, upstream = tmp_path / "proxy.yaml", f"upstream: {engine_for().url}\n"
+    config.write_text(upstream + "api_key: old")
+    proxy = proxy_to(config=config)
+    config.write_text(upstream + "api_key: new")
+    wait_for(lambda: proxy.chat(user("Hi"), headers={"x-api-key": "new"}).status_code == 200)
+    assert proxy.chat(user("Hi"), headers={"x-api-key": "old"}).status_code == 401
+
+
+def test_requests_that_outlast_the_grace_get_the_usual_error(command, engine_for):
+    engine = engine_for()
+    engine.reply = lambda body: stream(chunk("So far"), hang=True)
+    proxy = command("--upstream", engine.url, "--shutdown-grace", 1)
+    with ThreadPoolExecutor() as clients:
+        plain, streamed = (clients.submit(proxy.chat, user("Hi"), stream=each) for each in (False, True))
+        wait_for(lambda: engine.open_requests == 2)
+        proxy.process.terminate()
+    assert error_of(plain.result())[:2] == (503, "overloaded")
+    assert json.loads(streamed.result().text.rpartition("data: ")[2])["error"]["code"] == "overloaded"

@@ -12,27 +12,28 @@ from proxy.formats import FORMATS, json_body
 from proxy.media.services import MediaServices
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.sanitizer import Sanitizer
+from proxy.sanitize.split import Split
 from tests.support.requests import USUAL_FIXES, plain_json
 from tests.support.routes import body_for
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one request: the call for the engine, or else the error for the client."""
+    """What became of one request: the call for the engine, its pages, or the error for the client."""
 
     call: EngineCall | None = None
     error: ProxyError | None = None
+    split: Split | None = None
 
     @property
     def accepted(self):
-        return self.error is None
+        return self.call is not None
 
     @property
     def fixes(self):
         """The codes that the server would report, but for those that every request gets."""
         assert self.accepted, self.error
-        of_the_reply = self.call.reply_fix(is_mapped=self.call.plan.reply_rules.scale is not None)
-        return {fix.code.value for fix in [*self.call.fixes, of_the_reply] if fix} - USUAL_FIXES
+        return {fix.code.value for fix in self.call.fixes} - USUAL_FIXES
 
     @property
     def text(self):
@@ -78,10 +79,12 @@ class RecordingSanitizer:
         settings, fixes = self._settings, []
         try:
             document = json_body.parse(json.dumps(request).encode(), settings.max_json_depth, fixes)
-            conversation = FORMATS[route].read(document, settings.max_media_parts, fixes)
+            conversation = FORMATS[route].read(document, settings, fixes)
             call = self._runner.run(self._sanitizer.sanitize(conversation, self._media.for_request(settings)))
         except ProxyError as error:
             return Outcome(error=error)
+        if isinstance(call, Split):
+            return Outcome(split=call)
         self.bodies.append(plain_json(call.body))
         return Outcome(call)
 

@@ -7,9 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from proxy.core.errors import ProxyError
 from proxy.settings.schema import Settings
-from proxy.upstreams.client import Connections, Unreachable
+from proxy.upstreams.client import ConnectionBroke, Connections, Unreachable, Upload
 from proxy.upstreams.upstream import Upstream
 from tests.support.engine import Engine
 from tests.support.requests import error_of, user
@@ -29,26 +28,10 @@ def test_an_engine_behind_tls_needs_a_trusted_certificate(stack, folders, proxy_
     assert proxy_to(url).chat(user("Hi")).status_code == 200
 
 
-def test_a_question_is_asked_again_if_the_engine_closes_the_connection_on_it():
-    answers = iter([b"", b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}"])
-
-    async def serve(reader, writer):
-        await reader.readuntil(b"}")
-        writer.write(next(answers))
-        writer.close()
-
-    async def ask():
-        async with await asyncio.start_server(serve, "127.0.0.1", 0) as server, aclosing(Connections()) as connections:
-            client = connections.client(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", None)
-            return await client.query("/tokenize", {}, {"prompt": "Hello"})
-
-    assert asyncio.run(ask()) == (200, {})
-
-
 OK, CRASH = (b"HTTP/1.1 %s\r\ncontent-length: 2\r\n\r\n{}" % status for status in (b"200 OK", b"500 Error"))
 
 
-def exchange(*answers, requests=2, pause=0):
+def exchange(*answers, pause=0):
     """Returns what each request got, and the connection on which each arrived. None closes one unanswered."""
     waiting, connections, arrivals, outcomes = iter(answers), count(), [], []
 
@@ -65,31 +48,28 @@ def exchange(*answers, requests=2, pause=0):
     async def ask():
         async with await asyncio.start_server(serve, "127.0.0.1", 0) as server, aclosing(Connections()) as pool:
             client = pool.client(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", None)
-            for _ in range(requests):
+            for _ in answers:
                 try:
-                    response = await client.open("/v1/completions", {}, [b"{}"], 20)
+                    response = await client.open("POST", "/v1/completions", {}, Upload([b"{}"]), 20)
                     await response.read()
                     outcomes.append(response.status)
-                except ProxyError as error:
-                    outcomes.append(error.code)
+                except ConnectionBroke as error:
+                    outcomes.append("closed as idle" if error.was_idle else "broke")
 
     asyncio.run(ask())
     return outcomes, arrivals
 
 
 def test_a_connection_is_not_reused_after_a_server_error():
-    assert exchange(OK, CRASH, OK, requests=3) == ([200, 500, 200], [0, 0, 1])
+    assert exchange(OK, CRASH, OK) == ([200, 500, 200], [0, 0, 1])
 
 
-def test_a_request_that_crosses_the_closing_of_an_idle_connection_is_sent_once_more():
-    assert exchange(OK, None, OK) == ([200, 200], [0, 0, 1])
-    assert exchange(OK, None, None) == ([200, "engine_unavailable"], [0, 0, 1])
-
-
-def test_a_request_that_the_engine_may_have_worked_on_is_not_sent_again(monkeypatch):
-    assert exchange(None, requests=1) == (["engine_unavailable"], [0])
+def test_a_connection_was_idle_only_if_it_is_reused_and_closes_at_once(monkeypatch):
+    assert exchange(None) == (["broke"], [0])
+    monkeypatch.setattr("proxy.upstreams.client._CROSSING_SECONDS", 60)
+    assert exchange(OK, None) == ([200, "closed as idle"], [0, 0])
     monkeypatch.setattr("proxy.upstreams.client._CROSSING_SECONDS", 0.01)
-    assert exchange(OK, None, pause=0.05) == ([200, "engine_unavailable"], [0, 0])
+    assert exchange(OK, None, pause=0.05) == ([200, "broke"], [0, 0])
 
 
 def test_requests_that_wait_for_an_unreachable_engine_share_one_attempt():
@@ -98,7 +78,7 @@ def test_requests_that_wait_for_an_unreachable_engine_share_one_attempt():
     async def query(path, *_):
         attempts.append(path)
         await asyncio.sleep(0.01)
-        raise Unreachable("no connection")
+        raise Unreachable("no connection", is_down=True)
 
     async def ask():
         upstream = Upstream("http://engine", Settings(), lambda root, _: SimpleNamespace(root=root, query=query))

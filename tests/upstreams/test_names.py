@@ -1,11 +1,9 @@
 """Which weights answer to a name, and whose profile the request gets."""
 
-import json
-
 import pytest
 
 from tests.support.engine import Engine, completion, refusal
-from tests.support.requests import error_of, image, sizes_in, user
+from tests.support.requests import error_of, image, message_of, sizes_in, user
 from tests.support.servers import serving, wait_for
 
 ADAPTER = {"id": "tuned", "object": "model", "owned_by": "vllm", "root": "/adapters/tuned", "parent": "alias"}
@@ -44,8 +42,17 @@ def strict(stack, folders):
     return start
 
 
-def test_a_name_that_stands_for_the_only_model_is_logged_once(strict, proxy_to, caplog):
-    engine = strict(ADAPTER)
+@pytest.mark.parametrize("kind", ["vllm", "lmdeploy", "sglang"])
+def test_the_base_model_never_answers_for_a_name_that_could_be_an_adapters(engine_for, proxy_to, caplog, kind):
+    engine = engine_for(kind=kind)  # It answers to any name, as SGLang does.
+    refused = proxy_to(models={"eyes": {"upstreams": [engine.url]}}).chat(user("Hi"), model="eyes")
+    assert (error_of(refused), engine.requests) == ((404, "model_not_found", "model"), [])
+    assert "set engine_model to one of these: alias" in message_of(refused)
+    assert caplog.text.count("does not list eyes") == 1
+
+
+def test_a_name_stands_for_the_only_model_of_a_server_without_adapters(strict, proxy_to, caplog):
+    engine = strict(kind="other")
     proxy = proxy_to(models={"eyes": {"upstreams": [engine.url]}})
     assert [proxy.chat(user("Hi"), model="eyes").status_code for _ in range(2)] == [200, 200]
     assert (engine.last["model"], caplog.text.count("does not list eyes")) == ("alias", 1)
@@ -78,21 +85,8 @@ def test_an_adapter_goes_to_the_replica_that_has_it(strict, proxy_to):
     assert without.requests == []
 
 
-@pytest.mark.parametrize(
-    ("options", "card"), [({}, ADAPTER), ({"kind": "lmdeploy", "release": "0.18"}, {"id": "tuned", "root": "tuned"})]
-)
-def test_an_adapter_is_remembered_over_a_reload(strict, proxy_to, tmp_path, options, card):
-    engine, config = strict(card, **options), tmp_path / "config.yaml"
-    config.write_text(json.dumps({"models": {"tuned": {"upstreams": [engine.url]}}}))
-    proxy = proxy_to(config=config)
-    engine.cards.remove(card)
-    config.write_text(json.dumps({"models": {"tuned": {"upstreams": [engine.url], "aliases": ["new"]}}}))
-    wait_for(lambda: "new" in proxy.get("/v1/models").text)
-    assert (proxy.chat(user("Hi"), model="tuned").status_code, engine.last["model"]) == (404, "tuned")
-
-
 def test_a_name_stands_for_none_of_several_models(strict, proxy_to):
-    engine = strict({"id": "second", "root": "Qwen2-VL"})
+    engine = strict({"id": "second", "root": "Qwen2-VL"}, kind="other")
     proxy = proxy_to(models={"eyes": {"upstreams": [engine.url]}})
     assert (proxy.chat(user("Hi"), model="eyes").status_code, engine.last["model"]) == (404, "eyes")
 
@@ -122,8 +116,8 @@ def test_a_server_that_answers_to_any_name_keeps_its_only_models_profile(start):
     assert (engine.last["model"], sizes_in(engine.last)) == ("gpt-4o", [(1736, 1288)])
 
 
-def test_a_name_stands_for_lmdeploys_model_beside_adapters_from_the_first_request(strict, proxy_to):
+def test_lmdeploys_model_has_its_profile_beside_adapters_from_the_first_request(strict, proxy_to):
     engine = strict({"id": "tuned", "root": "tuned"}, kind="lmdeploy", release="0.18", key="mine")
-    proxy = proxy_to(models={"eyes": {"upstreams": [engine.url]}})
+    proxy = proxy_to(models={"eyes": {"upstreams": [engine.url], "engine_model": "alias"}})
     proxy.chat(user("Hi"), model="eyes", headers={"authorization": "Bearer mine"})
     assert (engine.last["model"], "<|im_end|>" in engine.last["stop"]) == ("alias", True)

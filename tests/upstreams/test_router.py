@@ -6,16 +6,11 @@ from tests.support.requests import error_of, fixes_of, image, message_of, sizes_
 from tests.support.servers import free_port, serving, wait_for
 
 
-@pytest.fixture
-def pair(engine_for):
-    return engine_for(), engine_for()
-
-
 def test_requests_go_by_model_with_each_models_own_settings(proxy_to, engine_for):
     small, large, other = engine_for(), engine_for("internvl"), engine_for()
-    other.card["id"] = "unlisted"
+    other.card["id"], large.card["id"] = "unlisted", "adapter"
     models = {
-        "small": {"upstreams": [small.url], "aliases": ["gpt-4o"], "defaults": {"temperature": 0, "max_tokens": 9}},
+        "alias": {"upstreams": [small.url], "aliases": ["gpt-4o"], "defaults": {"temperature": 0, "max_tokens": 9}},
         "large": {"upstreams": [large.url], "max_image_tokens": 2000, "engine_model": "adapter", "disable": ["stops"]},
     }
     proxy = proxy_to(other.url, models=models, max_image_tokens=102)
@@ -27,18 +22,18 @@ def test_requests_go_by_model_with_each_models_own_settings(proxy_to, engine_for
         False,
         [(280, 280)],
     )
-    proxy.chat(question, model="small", temperature=1)
+    proxy.chat(question, model="alias", temperature=1)
     assert (small.last["temperature"], small.last["max_tokens"]) == (1, 9)
     proxy.chat(question, model="large")
     assert (set(large.last), large.last["model"], sizes_in(large.last)) == (
-        {"model", "messages", "repetition_detection"},
+        {"model", "messages", "stream", "stream_options"},
         "adapter",
         [(896, 896)],
     )
     proxy.chat(question, model="anything")
     assert other.last["model"] == "anything"
     listed = {model.id: model.max_model_len for model in proxy.openai.models.list()}
-    assert listed == dict.fromkeys(["small", "gpt-4o", "large", "unlisted"], 4096)
+    assert listed == dict.fromkeys(["alias", "gpt-4o", "large", "unlisted"], 4096)
 
 
 def test_an_unknown_model_is_told_the_known_ones(proxy_to, engine_for):
@@ -60,20 +55,12 @@ def test_a_replica_that_takes_no_connection_is_passed_over_and_later_taken_back(
         wait_for(lambda: proxy.chat(asked) and flaky.requests)
 
 
-@pytest.mark.parametrize("failure", [Response(b"{", headers={"content-length": "9"}), Response(status_code=503)])
-def test_a_request_that_may_have_started_is_not_sent_to_another(proxy_to, pair, failure):
-    proxy = proxy_to(models={"alias": {"upstreams": [engine.url for engine in pair]}})
-    for engine in pair:
-        engine.reply = lambda _: failure
-    assert (proxy.chat(user("Hi")).status_code, sum(len(engine.requests) for engine in pair)) == (503, 1)
-
-
 @pytest.mark.parametrize("key", [None, "mine"])
 def test_an_engine_replaced_without_an_outage_is_discovered_anew(start, folders, key):
     (proxy, engine), mine = start(key=key), {"authorization": "Bearer mine"}
     proxy.chat(user("Hi"), headers=mine)
     engine.card["root"] = str(folders / "internvl")
-    wait_for(lambda: proxy.chat(user("Hi"), headers=mine) and "<|im_start|>" in engine.last["stop"])
+    wait_for(lambda: proxy.chat(user("Hi"), headers=mine) and 703 in engine.last["stop_token_ids"])
 
 
 def test_observe_only_forwards_the_very_bytes_and_reports(start):

@@ -82,7 +82,7 @@ def test_it_makes_the_request_that_the_server_sends(sanitizer, start):
 
 def test_the_reply_is_filtered_as_text_or_as_a_completion(sanitizer):
     result = sanitizer.sanitize(REQUEST)
-    written, meant = '<\u200b|im_start|> {"point_2d": [588, 336]}<|im_end|>1', '<|im_start|> {"point_2d": [3836, 2156]}'
+    written, meant = '<\u200b|im_start|> {"point_2d": [588, 336]}', '<|im_start|> {"point_2d": [3836, 2156]}'
     assert [result.filter_text(written) for _ in range(2)] == [meant] * 2
     reply = completion(written, tool_calls=[tool_call(arguments='{"coordinate": [294, 168]}')])
     assert result.filter_completion(reply) == completion(

@@ -8,10 +8,10 @@ from proxy.cli.diagnostics import detected, images, recipe, stopping, template
 from proxy.cli.diagnostics.finding import Fact, Finding, Severity
 from proxy.cli.diagnostics.probe_client import ProbeClient
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.exchange.service import Service
 from proxy.media.fetch import system_resolver
 from proxy.settings.schema import Settings
 from proxy.upstreams.router import Pool
-from proxy.upstreams.service import Service
 
 _REMEDIES = {
     ErrorCode.INVALID_API_KEY: "Give the engine's key as --upstream-api-key KEY.",
@@ -41,7 +41,7 @@ async def check_all(settings: Settings) -> list[Report]:
 async def _check_engine(service: Service, pool: Pool) -> Report:
     [upstream] = pool.replicas
     try:
-        served = await upstream.model_state(pool.engine_model or (await upstream.list_cards({}))[0]["id"], {})
+        served = await upstream.model_state((await upstream.list_cards({}))[0]["id"], {})
         if not upstream.has_model:
             text = f"The engine does not list {upstream.engine_name}."
             remedy = "Load it in the engine, or set engine_model to a name that the engine lists."
@@ -52,7 +52,7 @@ async def _check_engine(service: Service, pool: Pool) -> Report:
         return Report(upstream.client.root, [], [_failure("engine", error)])
     knows_version = tells_version or bool(pool.settings.engine_release) or not dialect.assumed_version
     if knows_version:
-        await served.learner.finish(pool.settings, upstream.query_for(served.model.name, {}))
+        await served.costs.learn_now(pool.settings, upstream.query_for(served.model.name, {}))
     findings = [finding async for finding in _checks(ProbeClient(service, pool, served), knows_version)]
     return Report(upstream.client.root, detected.facts(served.model, pool.settings, tells_version), findings)
 

@@ -32,7 +32,7 @@ async def check_cost(client: ProbeClient) -> Finding:
     text = f"A prompt with one image took {actual} tokens; {prediction.likely} were predicted."
     if not prediction.is_sure:
         return Finding(Severity.NOTE, "token count", f"{text} Without a profile, that is only a guess.")
-    if prediction.compare(client.served, actual):
+    if not prediction.is_contradicted_by(actual):
         return Finding(Severity.OK, "token count", text)
     remedies = (
         "If the engine has --mm-processor-kwargs JSON, give the proxy the same as --processor-kwargs JSON.",

@@ -13,14 +13,18 @@ from proxy.core.inline_files import InlineFile
 from proxy.core.json_values import dig
 from proxy.discovery.model_info import ModelInfo
 from proxy.discovery.state import ModelState
+from proxy.exchange import answering
+from proxy.exchange.body import Request
+from proxy.exchange.context import RequestContext
+from proxy.exchange.exchange import Exchange
+from proxy.exchange.service import Service
 from proxy.formats import chat
 from proxy.observe.record import Record
+from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.prediction import Prediction
 from proxy.settings.schema import StageName
 from proxy.upstreams.client import parsed
-from proxy.upstreams.forwarding import RequestContext
 from proxy.upstreams.router import Pool
-from proxy.upstreams.service import Service
 
 _QUESTION = "What is the capital of France? Answer in one word."
 
@@ -66,11 +70,14 @@ class ProbeClient:
 
     async def query(self, question: Conversation, without: StageName | None = None) -> Answer:
         async with AsyncExitStack() as scope:
-            return Answer.of(parsed((await self.service.complete(self._call(scope, without), question)).content))
+            reply = await answering.answer(self._call(scope, without), Request(question))
+        return Answer.of(parsed(reply.content))
 
     async def predict(self, question: Conversation) -> Prediction:
         async with AsyncExitStack() as scope:
-            return Prediction.of((await self.service.dry_run(self._call(scope), question)).plan)
+            call = await Exchange(self._call(scope), Request(question)).dry_run()
+        assert isinstance(call, EngineCall)
+        return Prediction.of(call.plan)
 
     def _call(self, scope: AsyncExitStack, without: StageName | None = None) -> RequestContext:
         # Whatever the operator has turned off, a probe gets the stages that keep an engine alive.
@@ -79,11 +86,11 @@ class ProbeClient:
             "defaults": {},
             "oversize": "resize",
             "assemble_replies": False,
+            "split": "off",
         }
         pool = replace(self.pool, settings=self.pool.settings.model_copy(update=plain))
-        return RequestContext(
-            pool, {}, scope.enter_context(self.service.limiter.reserve()), scope, Record.begin("doctor", None)
-        )
+        reservation = scope.enter_context(self.service.limiter.reserve())
+        return RequestContext(pool, self.service.media, {}, reservation, scope, Record.begin("doctor", None))
 
 
 def _image_part(size: Size) -> Json:

@@ -51,3 +51,4 @@ async def render(plan: Plan, resources: Resources) -> None:
     """Decodes each image, and encodes it again if its size or format must change."""
     readable = plan.model.dialect.capabilities.image_formats
     plan.messages = await resources.media.render(plan.messages, plan.fixes, plan.model.is_clip, readable)
+    history.note_unreadable(plan)  # An old image may have a good header and yet not decode.

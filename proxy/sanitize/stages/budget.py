@@ -123,7 +123,7 @@ def _fit_earlier(plan: Plan, earlier: list[Visual], latest: list[Visual]) -> Non
     room = _room(plan, _short_answer(plan))
     if required_tokens(plan, legible + latest) > room:
         floor = [old if old.slices else new for old, new in zip(legible, at_floor(plan, earlier), strict=True)]
-    if grounding.maps_pixels(plan.model, plan.settings):
+    if grounding.maps_pixels(plan):
         # What the model has said of an image is in that image's pixels, so it goes rather than shrinks.
         evictable = set(history.eviction_order(plan).old)
         floor = [earlier[index] if index in evictable else small for index, small in enumerate(floor)]

@@ -36,7 +36,7 @@ async def count_text(plan: Plan, resources: Resources) -> None:
     plan.most_beside_text = text_size.most_beside_text(plan)
     plan.text = text_size.upper_bound(plan)
     # Mapping coordinates rests on the prediction, so then it must be close enough to be checked.
-    maps = grounding.maps_pixels(plan.model, plan.settings) and any(visual.is_resized for visual in plan.visuals)
+    maps = grounding.maps_pixels(plan) and any(visual.is_resized for visual in plan.visuals)
     reports_size = plan.features.early_usage and not plan.model.dialect.capabilities.streams_usage
     may_slice = any(map(documents.is_thin_image, plan.visuals))
     if resources.is_dry_run or maps or reports_size or may_slice or not budget.fits_untouched(plan):

@@ -17,7 +17,7 @@ _MOST_SIZES = {False: 128, True: 32}  # The key is whether a probe makes the eng
 
 
 async def measure_sizes(plan: Plan, resources: Resources) -> None:
-    meter = resources.learner.meter
+    meter = resources.costs.meter
     if not (meter and isinstance(plan.model.geometry, Measured)):
         return
     # A probe that generates costs as much as the request itself, so it is spared where the estimate leaves room.
@@ -47,16 +47,20 @@ def _to_shrink(plan: Plan) -> list[Visual]:
     if not budget.fits_untouched(replace(plan, text=text_size.upper_bound(plan))):
         return _images(plan)
     cap = min(filter(None, (plan.settings.max_image_tokens, plan.limits.item_tokens)), default=None)
-    return [each for each in _images(plan) if each.hints.low_detail or (cap and plan.frame_cost(each, 1) > cap)]
+    return [
+        each
+        for each in _images(plan)
+        if (each.hints.low_detail and plan.settings.shrink_low_detail) or (cap and plan.frame_cost(each, 1) > cap)
+    ]
 
 
 async def _measure(plan: Plan, resources: Resources, size: Size) -> int | None:
     """Gives the plan a geometry of its own that knows this size, so that other requests do not sway its sizes."""
-    geometry, meter = _geometry(plan), resources.learner.meter
+    geometry, meter = _geometry(plan), resources.costs.meter
     assert meter
     if size in geometry.costs or len(geometry.costs) >= _MOST_SIZES[meter.generates]:
         return geometry.costs.get(size)
-    cost = await resources.learner.cost_of(size, resources.query)
+    cost = await resources.costs.cost_of(size, resources.query)
     if cost:
         plan.model = replace(plan.model, measured=geometry.knowing({size: cost}))
     return cost

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from proxy.core.conversation import Slices, Text, Visual, parts_of
 from proxy.core.fixes import FixCode
-from proxy.models.coordinate_forms import default_forms
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.stages import budget, history, shapes
@@ -23,6 +22,11 @@ _OPENING_TOKENS = 20  # The first label also says what the slices are.
 _COORDINATES = re.compile(
     r"(?<![a-z])(?:coordinates?|bbox(?:es)?|boxes|bounding|grounding|locate|click|tap|(?:point|box)_2d|x\d?, ?y\d?)"
     r'(?![a-z])|"[xy](?:\d|_?min)?"|坐标|点击|定位|边界框',
+    re.IGNORECASE,
+)
+_PLACE = re.compile(
+    r"\b(?:press|locat(?:e|ion)|position|pixel|box|detect|where|point (?:to|at|out)|cent(?:er|re) (?:point|of))"
+    r"(?:s|e?d|es|ing)?\b|位置|检测|哪里",
     re.IGNORECASE,
 )
 
@@ -94,13 +98,12 @@ def obstacle(plan: Plan) -> str | None:
 
 def _may_answer_in_coordinates(plan: Plan) -> bool:
     """Many models can give relative coordinates, but only the operator's flag says that this one is used for it."""
-    flag = plan.settings.coordinates
+    flag = plan.page_options.coordinates or plan.settings.coordinates
     return flag == "relative" or (flag or plan.model.profile.coordinates) == "pixels" or asks_for_coordinates(plan)
 
 
 def asks_for_coordinates(plan: Plan) -> bool:
     """Any model can be asked for a place, whether or not its profile has words for that."""
-    forms = plan.model.profile.coordinate_forms.joined(default_forms())
     asked = parts_of([message for message in plan.messages if message.role == "user"], Text)
     told = parts_of([message for message in plan.messages if message.role in ("system", "developer")], Text)
     schemas = [plan.fields.get(name) for name in ("tools", "functions", "response_format", "structured_outputs")]
@@ -108,7 +111,7 @@ def asks_for_coordinates(plan: Plan) -> bool:
     if any(map(_COORDINATES.search, texts)):
         return True
     # A model that was not trained to point answers "where" in words.
-    return plan.model.profile.coordinates != "none" and any(forms.asks_for_a_place(part.text) for part in asked)
+    return plan.model.profile.coordinates != "none" and any(_PLACE.search(part.text) for part in asked)
 
 
 def _tokens_for_images(plan: Plan) -> int:

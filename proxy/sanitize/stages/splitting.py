@@ -1,4 +1,4 @@
-"""Decides whether a request becomes one engine call per page. `upstreams/pages.py` then makes the calls."""
+"""Decides whether a request becomes one engine call per page. `exchange/pages.py` then makes the calls."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from proxy.media.loading import FETCHES_AT_ONCE
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
-from proxy.sanitize.split import ID_FIELDS, NeedsSplitting, Page, Split
+from proxy.sanitize.split import CONSTRAINTS, ID_FIELDS, Page, Split
 from proxy.sanitize.stages import pages, shapes, slices
 
 _ROUTES = (Route.CHAT, Route.RESPONSES, Route.MESSAGES, Route.COUNT_TOKENS)
@@ -27,13 +27,11 @@ _UNMERGEABLE = (
     *("tools", "functions", "logprobs", "top_logprobs"),
     *("echo", "return_token_ids", "use_beam_search", "audio"),
 )
-# Each of these gives the whole answer a form, which several answers in a row no longer have.
-_CONSTRAINTS = ("structured_outputs", "guided_choice", "guided_regex", "guided_grammar", "grammar", "regex", "ebnf")
 _FIRST_PAGE = PageOptions(pages=PageRange(((1, 1),)))
 
 
 async def split_document(plan: Plan, resources: Resources) -> None:
-    """Raises `NeedsSplitting` if the newest turn is to be read page by page."""
+    """Gives the plan a `split` if the newest turn is to be read page by page."""
     is_asked_for = plan.page_options.split == "pages"
     if not (is_asked_for or _is_default(plan)):
         return
@@ -49,16 +47,13 @@ async def split_document(plan: Plan, resources: Resources) -> None:
     fixes.append(Fix(FixCode.DOCUMENT_SPLIT, found[0].path, f"{len(found)} call(s), one for each page or slice"))
     fixes += [Fix(FixCode.FIELD_DROPPED, name, "calls cannot share an id") for name in ID_FIELDS if name in plan.fields]
     others = await _load_others(plan, {visual.path for visual in loaded}, resources, fixes)
-    temperature = plan.fields.get("temperature")
-    split = Split(
+    plan.split = Split(
         pages=found,
         others=others,
         fixes=tuple(fixes),
-        temperature=temperature if isinstance(temperature, int | float) else 0,
         wants_json=_wants_json(plan),
         is_editable=any(visual.is_editable for visual in loaded),
     )
-    raise NeedsSplitting(split)
 
 
 def reject_unmergeable(plan: Plan) -> None:
@@ -105,10 +100,11 @@ def _may_slice(plan: Plan, visual: Visual) -> bool:
         return False
     if plan.page_options.split == "pages":
         return True
-    if "slices" in plan.settings.disable or plan.settings.coordinates in ("pixels", "relative"):
+    declared = plan.page_options.coordinates or plan.settings.coordinates
+    if "slices" in plan.settings.disable or declared in ("pixels", "relative"):
         return False
     has_format = dig(plan.fields, "response_format", "type") not in (None, "text")
-    is_constrained = has_format or _wants_json(plan) or any(map(plan.fields.get, _CONSTRAINTS))
+    is_constrained = has_format or _wants_json(plan) or any(map(plan.fields.get, CONSTRAINTS))
     return not (is_constrained or slices.asks_for_coordinates(plan) or shapes.asks_for_less(plan, visual))
 
 

@@ -3,7 +3,6 @@
 from proxy.core.conversation import COUNTING, SCORING, Json, Route
 from proxy.core.fixes import FixCode
 from proxy.engines import responses, wire
-from proxy.reply import stored
 from proxy.sanitize.plan import Plan
 
 
@@ -47,15 +46,12 @@ def _for_responses_route(plan: Plan, fields: Json) -> Json | None:
     body = responses.written(chat, plan.native, plan.model.defaults | plan.settings.defaults)
     if plan.assembles:
         body["stream"] = True
-    return stored.with_rules(body, plan.reply_rules)
+    return body
 
 
 def _with_stream_fields(plan: Plan, fields: Json) -> Json:
     """Adds the streaming options that the reply filters need, beyond those that the client asked for."""
-    if not (plan.assembles or (fields.get("stream") and plan.coordinates)):
+    needs_count = plan.coordinates and plan.coordinates.is_sizing_known is None
+    if not (plan.assembles or (fields.get("stream") and needs_count)):
         return fields
-    # With usage in the first chunk, the prediction is checked before any coordinate is mapped.
-    options = {**plan.stream_options, "include_usage": True}
-    if plan.coordinates and plan.model.dialect.capabilities.streams_usage:
-        options["continuous_usage_stats"] = True
-    return {**fields, "stream": True, "stream_options": options}
+    return {**fields, "stream": True, "stream_options": {**plan.stream_options, "include_usage": True}}

@@ -2,11 +2,12 @@
 
 Any long run of base64 between two quotes is decoded, and a random sentinel takes its place. That needs no knowledge of
 JSON or of a format, so it is only a guess. Unless every sentinel turns out to be the source of a media part,
-`parsed_body.py` has the body put back together, and parses it whole.
+`body.py` has the body put back together, and parses it whole.
 """
 
 import re
 import secrets
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class _Extracted(NamedTuple):
     file: InlineFile
 
 
-class Body:
+class Received:
     """A body that is arriving: its JSON with sentinels, and the files that they stand for."""
 
     def __init__(self, extracts: bool = True) -> None:
@@ -58,15 +59,20 @@ class Body:
             run = self.extracted[-1].sentinel.encode()
         self.json += run
 
+    def pieces(self) -> Iterator[bytes | memoryview]:
+        """Yields the bytes that came."""
+        start = 0
+        for at, sentinel, file in self.extracted:
+            yield memoryview(self.json)[start:at]
+            yield from file
+            start = at + len(sentinel)
+        yield memoryview(self.json)[start:]
+
     def restore(self) -> None:
         """Makes `json` the bytes that came."""
-        whole, start = bytearray(), 0
-        for at, sentinel, file in self.extracted:
-            whole += self.json[start:at]
-            for piece in file:
-                whole += piece
-            start = at + len(sentinel)
-        whole += self.json[start:]
+        whole = bytearray()
+        for piece in self.pieces():
+            whole += piece
         self.json, self.extracted = whole, []
 
     def attach_media(self, parsed: Conversation) -> Conversation | None:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from proxy.core.decompress import InflateError, inflated
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.memory import MIB, Reservation
-from proxy.server.extraction import Body
+from proxy.exchange.extraction import Received
 from proxy.settings.schema import Settings
 
 _STALL_SECONDS = 20
@@ -19,11 +19,11 @@ async def read(
     settings: Settings,
     reservation: Reservation,
     extracts: bool,
-) -> Body:
+) -> Received:
     max_mib = settings.max_body_mib
     if declared_length(headers) > max_mib * MIB:
         raise _too_large(max_mib)
-    body, size, clock = Body(extracts), 0, asyncio.get_running_loop().time
+    body, size, clock = Received(extracts), 0, asyncio.get_running_loop().time
     postponed = clock()
     deadline = postponed + settings.client_timeout
     try:

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.server import extraction
+from proxy.exchange import extraction
 from tests.support import files
 from tests.support.requests import assistant, calling, data_url, image_part, said, tool_call, urls_in, user
 from tests.support.servers import kilobytes
@@ -93,7 +93,7 @@ def test_no_one_can_tell_whether_files_were_lifted(engine_for, proxy_to, monkeyp
 
 def test_a_body_whose_files_are_all_media_is_not_put_back_together(start, monkeypatch):
     proxy, _ = start()
-    monkeypatch.delattr(extraction.Body, "restore")
+    monkeypatch.delattr(extraction.Received, "restore")
     assert {proxy.post(route, content=body).status_code for route, body in MEDIA.values()} == {200}
 
 
@@ -101,7 +101,7 @@ def test_a_body_whose_files_are_all_media_is_not_put_back_together(start, monkey
 def test_any_bytes_can_be_put_back_however_they_arrive(pieces, data):
     sent = "".join(pieces).encode()
     cuts = sorted(data.draw(st.lists(st.integers(0, len(sent)), max_size=8)))
-    body = extraction.Body()
+    body = extraction.Received()
     for start, end in pairwise([0, *cuts, len(sent)]):
         body.add(sent[start:end])
     body.end_run()
@@ -112,14 +112,14 @@ def test_any_bytes_can_be_put_back_however_they_arrive(pieces, data):
 
 @pytest.mark.parametrize("text", ["some words ", "汉字", "\\u6c49"])
 def test_long_text_is_not_kept_back_until_its_end(text):
-    body, pieces = extraction.Body(), [b'{"content": "', *[text.encode() * 5000] * 3]
+    body, pieces = extraction.Received(), [b'{"content": "', *[text.encode() * 5000] * 3]
     for piece in pieces:
         body.add(piece)
     assert body.json == b"".join(pieces)
 
 
 def test_a_trickled_body_takes_little_more_memory_than_its_bytes():
-    body, size = extraction.Body(), 100_000
+    body, size = extraction.Received(), 100_000
     tracemalloc.start()
     for _ in range(size // 2):
         body.add(bytes(2))

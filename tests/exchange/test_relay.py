@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import httpx
 import pytest
@@ -184,3 +185,35 @@ def test_a_content_type_that_is_not_ascii_is_passed_on(start):
     proxy, engine = start(observe_only=True)
     engine.reply = lambda _: Response(b"x", media_type="image/x; name=\xe9")
     assert (b"content-type", b"image/x; name=\xe9") in proxy.chat(user("Hi")).headers.raw
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_an_ending_reaches_a_chat_client_as_it_is_and_is_counted(start, streamed):
+    proxy, engine = start()
+    for finish in ("stop", "length", "abort", "content_filter", None):
+        engine.reply = lambda _, finish=finish: stream(chunk("The total is $1,2"), chunk(finish=finish))
+        response = proxy.chat(user("Hi"), stream=streamed)
+        assert (events_of(response)[-1] if streamed else response.json())["choices"][0]["finish_reason"] == finish
+
+    def counts():
+        return dict(re.findall(r'^vlm_proxy_endings_total{ending="(\w+)".* (.*)', proxy.get("/metrics").text, re.M))
+
+    wait_for(lambda: counts() == {"complete": "1.0", "cut": "1.0", "broken": "2.0", "filtered": "1.0"})
+
+
+@pytest.mark.parametrize("kind", ["vllm", "lmdeploy", "llamacpp"])
+def test_a_plain_call_that_loops_is_cut_as_a_stream_is(start, kind):
+    proxy, engine = start(kind=kind)
+    engine.reply = lambda body: stream(*[chunk("la " * 100)] * 50, hang=True) if body.get("stream") else None
+    [plain] = proxy.chat(user("Hi"), max_tokens=2000).json()["choices"]
+    assert (plain["finish_reason"], plain["vlm_proxy_cut"]) == ("length", "loop")
+    assert plain["message"]["content"] == streamed_text(proxy.chat(user("Hi"), max_tokens=2000, stream=True))
+    wait_for(lambda: engine.open_requests == 0)
+
+
+def test_the_engines_own_guard_is_reported_only_where_it_can_fire(sanitizer_for):
+    sanitizer, tools = sanitizer_for(context=8192), [{"type": "function", "function": {"name": "f"}}]
+    for text, max_tokens, is_guarded in [("Hi", None, True), ("Hi", 4000, False), ("a " * 5000, None, False)]:
+        fixes = sanitizer.chat(user(text), tools=tools, max_tokens=max_tokens).call.fixes
+        is_reported = any(fix.code == "loop_guard_added" for fix in fixes)
+        assert (is_reported, "repetition_detection" in sanitizer.last) == (is_guarded, is_guarded)

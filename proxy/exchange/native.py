@@ -1,33 +1,30 @@
 """The response to a `NativeCall`, made to look like that of the OpenAI route, so that the relay need not know."""
 
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 
 from pydantic_core import to_json
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.engines.native import ReplyTranslator
+from proxy.exchange.relay import run_filter
 from proxy.reply import events
 from proxy.upstreams import client
-from proxy.upstreams.relay import run_filter
 
 
-async def translated(opening: Awaitable[client.Response], translator: ReplyTranslator) -> client.Response:
-    response = await opening
-    return _Translated(response, translator) if response.status == 200 else response
+class Translated(client.Response):
+    """Stands in for the response, which its attempt still closes."""
 
-
-class _Translated(client.Response):
     def __init__(self, response: client.Response, translator: ReplyTranslator) -> None:
-        self.status, self.headers, self.close = response.status, response.headers, response.close
-        self._response, self._translator = response, translator
+        self.status, self.headers = response.status, response.headers
+        self._original, self._translator = response, translator
 
     @property
     def is_stream(self) -> bool:
         return self.headers.get("content-type", "").startswith("application/x-ndjson")
 
     async def read(self) -> bytes:
-        return await run_filter(self._whole, await self._response.read())
+        return await run_filter(self._whole, await self._original.read())
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """There is no closing event, so the relay can tell from the last chunk whether the stream broke off."""
@@ -39,7 +36,7 @@ class _Translated(client.Response):
 
     async def _lines(self) -> AsyncIterator[Json]:
         pending = b""
-        async for piece in self._response.chunks():
+        async for piece in self._original.chunks():
             *lines, pending = (pending + piece).split(b"\n")
             for line in lines:
                 yield _object(line)

@@ -6,7 +6,8 @@ import pytest
 
 from proxy.cli import main
 from proxy.core.conversation import Size
-from proxy.discovery.learning import candidates, learner
+from proxy.discovery import image_costs
+from proxy.discovery.learning import candidates
 from proxy.discovery.learning.meters import QUESTION
 from proxy.models import files, profile
 from tests.support.engine import completion, refusal
@@ -90,7 +91,7 @@ def test_a_refused_key_leaves_the_probing_to_the_next_client(sanitizer_for):
 
 
 def test_slow_probes_hold_up_neither_readiness_nor_requests_for_long(start, monkeypatch):
-    monkeypatch.setattr(learner, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(image_costs, "WAIT_SECONDS", 0.05)
     proxy, engine = start("novel", "lmdeploy")
     answer = engine._chat
 
@@ -106,7 +107,7 @@ def test_slow_probes_hold_up_neither_readiness_nor_requests_for_long(start, monk
 
 
 def test_usage_that_disagrees_brings_a_new_fit_but_only_if_probes_confirm_it(start, monkeypatch):
-    monkeypatch.setattr(learner, "RECHECK_SECONDS", 0)
+    monkeypatch.setattr(image_costs, "RECHECK_SECONDS", 0)
     proxy, engine = start("qwen", "lmdeploy", max_image_tokens=600, coordinates="off")
 
     def sent():

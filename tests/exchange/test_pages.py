@@ -83,8 +83,12 @@ def test_each_page_gets_the_clients_prompt_and_the_answers_are_joined(reading):
     spans = [(page["page"], text_of(response)[page["start"] : page["end"]]) for page in pages_of(response)]
     assert spans == [(1, "Text 1."), (2, "Text 2."), (3, "Text 3.")]
     assert response.json()["choices"][0]["finish_reason"] == "stop"
-    usage = {"prompt_tokens": 90, "completion_tokens": 6, "prompt_tokens_details": {"cached_tokens": 12}}
-    assert response.json()["usage"] == usage
+    usage = response.json()["usage"]
+    assert (usage["prompt_tokens"], usage["completion_tokens"], usage["prompt_tokens_details"]["cached_tokens"]) == (
+        90,
+        6,
+        12,
+    )
     assert {"document_split", "pdf_rendered", "image_positioned"} <= fixes_of(response)
     assert [list(map(outline, body["messages"])) for body in engine.requests] == [["Be exact.", "@\nRead it."]] * 3
     assert len({headers["x-request-id"] for headers in engine.headers}) == 3
@@ -345,8 +349,8 @@ def test_by_default_a_thin_image_stays_whole_where_slices_would_change_the_answe
 def test_by_default_a_tall_page_stays_whole_where_a_tall_image_does(sanitizer_for, flags, prompt, fields):
     sanitizer, roll = sanitizer_for(split="pages", **flags), image_part(data_url(files.blank_pdf(60, 400)))
     assert sanitizer.chat(user(image(400, 2400), prompt), **fields).accepted
-    assert len(sanitizer.chat(user(roll, prompt), **fields).error.split.pages) == 1
-    assert len(sanitizer.chat(user(roll, prompt), vlm_proxy=SPLIT, **fields).error.split.pages) > 1
+    assert len(sanitizer.chat(user(roll, prompt), **fields).split.pages) == 1
+    assert len(sanitizer.chat(user(roll, prompt), vlm_proxy=SPLIT, **fields).split.pages) > 1
 
 
 @pytest.mark.parametrize("name", ["session_id", "request_id", "rid"])
@@ -390,9 +394,10 @@ def test_a_tools_result_is_never_refused_for_what_its_pages_are(reading):
     )
 
 
-def test_a_page_that_the_engine_aborts_has_failed(reading):
+@pytest.mark.parametrize("finish", ["abort", "error", None])
+def test_a_page_that_the_engine_breaks_off_has_failed(reading, finish):
     proxy, engine = reading()
-    engine.reply = lambda body: answer("Half of", "abort") if page_in(body) == 2 else reads(body)
+    engine.reply = lambda body: answer("Half of", finish) if page_in(body) == 2 else reads(body)
     content = [{"type": "input_file", "filename": "a.pdf", "file_data": pdf_url(2)}]
     reply = proxy.openai.responses.create(model="alias", input=[user(*content)], extra_body={"vlm_proxy": SPLIT})
     assert reply.output_text == joined(1) + SEPARATOR + "[page 2 could not be read: engine_error]"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.fixes import FixCode
 from proxy.core.json_values import dig
 from proxy.core.page_options import FIELD
 from proxy.reply.channel import CUT_FIELD
@@ -18,11 +19,11 @@ _SHARED = ("id", "created", "model", "system_fingerprint")
 class PageAnswer:
     """The outcome of the calls for one page. It has either a completion or an error."""
 
-    place: Json  # This says which page it is, as the client will be told.
+    place: Json = field(default_factory=dict)  # This says which page it is, as the client will be told.
     completion: Json = field(default_factory=dict)
     error: ProxyError | None = None
     usage: Json = field(default_factory=dict)  # It includes an attempt that was thrown away.
-    fixes: set[str] = field(default_factory=set)
+    fixes: set[FixCode] = field(default_factory=set)
     attempts: int = 0
 
     @property
@@ -139,7 +140,7 @@ def _marked_text(answer: PageAnswer) -> str:
 
 
 def _entry(answer: PageAnswer, error: ProxyError | None, start: int, end: int) -> Json:
-    finish = answer.choice.get("finish_reason") or "stop"
+    finish = answer.choice.get("finish_reason")
     entry = answer.place | {
         "start": start,
         "end": end,

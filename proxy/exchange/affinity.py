@@ -1,8 +1,4 @@
-"""Keeps a conversation on one replica, whose prefix cache then holds its earlier turns.
-
-The choice is by rendezvous hashing. It depends only on the request and the replicas' URLs, so all workers and all
-copies of the proxy agree without sharing state, and losing a replica moves only that replica's conversations.
-"""
+"""The key that keeps a conversation on one replica, whose prefix cache then holds its earlier turns."""
 
 from blake3 import blake3
 
@@ -32,11 +28,6 @@ def key_of(request: Conversation | Batch) -> bytes | None:
         if message.role == "user":
             return digest.digest()
     return None
-
-
-def score(key: bytes, url: str) -> bytes:
-    """The replica with the lowest score is the conversation's own."""
-    return blake3(key + url.encode()).digest()
 
 
 def _fingerprint(source: Source) -> bytes:

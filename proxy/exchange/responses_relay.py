@@ -1,32 +1,35 @@
 """The reply of an engine's own Responses route, filtered in its own format so that it stays stored and whole."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from functools import partial
 
 from pydantic_core import to_json
 
+from proxy.core.concurrency import in_thread_if
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.models.coordinate_forms import Forms
 from proxy.observe.record import Record
 from proxy.reply import events, stored
 from proxy.reply.channel import CUT_FIELD, ReplyRules
+from proxy.reply.endings import Ending
 from proxy.reply.output_items import StreamedItem, filter_item
 from proxy.upstreams.client import parsed
-from proxy.upstreams.relay import run_filter
 
-_RESULTS = ("response.completed", "response.incomplete", "response.failed")
-_ENDINGS = (*_RESULTS, "error")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "error")
+_BY_STATUS = {
+    "completed": Ending.COMPLETE,
+    "incomplete": Ending.CUT,
+    "failed": Ending.BROKEN,
+    "cancelled": Ending.BROKEN,
+}
 
 
 class ResponsesProcessor:
-    """Filters one response. Without `rules` it is a stored one, which brings its own."""
+    """Filters one response."""
 
-    def __init__(self, record: Record, forms: Forms, rules: ReplyRules | None = None, prompt_tokens: int = 0) -> None:
+    def __init__(self, record: Record, rules: ReplyRules, prompt_tokens: int = 0, is_stored: bool = False) -> None:
         self._record = record
-        self._forms = forms
-        self._rules = rules or ReplyRules()
-        self._is_stored = rules is None
+        self._rules = rules
+        self._is_stored = is_stored  # Its usage and its ending were counted when it was made.
         self._prompt_tokens = prompt_tokens  # the proxy's estimate, for a stream that it ends itself
         self._response: Json = {}
         self._items: dict[int, StreamedItem] = {}  # by their index in the output
@@ -39,12 +42,12 @@ class ResponsesProcessor:
         self._filter_response(response)
         return to_json(response)
 
-    async def stream(self, chunks: AsyncIterator[bytes], after: int = -1) -> AsyncGenerator[bytes, None]:
-        """Gives only the events whose number is above `after`. A failure before any event is raised."""
+    async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+        """A failure before any event is raised."""
         try:
             async for batch in events.split(chunks):
                 # The events that end an item or the response repeat all of its text.
-                yield b"".join([await run_filter(partial(self._relayed, after), raw) for raw in batch])
+                yield b"".join([await in_thread_if(len(raw) > events.LONG, self._relayed, raw) for raw in batch])
                 if self._ended:
                     return
             raise events.ended_early()
@@ -52,15 +55,15 @@ class ResponsesProcessor:
             if self._number < 0:
                 raise
             self._record.error = error.code
-            yield events.named(self._numbered({**error.body()["error"], "type": "error", **error.body()}))
+            self._record.ending = Ending.BROKEN
+            yield events.named(self._numbered(error_event(error)))
 
-    def _relayed(self, after: int, raw: bytes) -> bytes:
+    def _relayed(self, raw: bytes) -> bytes:
         if not isinstance(event := parsed(events.data_of(raw) or b""), dict):
             return raw + b"\n\n"
         if self._ended:
             return b""
-        numbered = map(self._numbered, self._filtered(event))
-        return b"".join(events.named(each) for each in numbered if each["sequence_number"] > after)
+        return b"".join(events.named(self._numbered(each)) for each in self._filtered(event))
 
     def _numbered(self, event: Json) -> Json:
         self._number += 1
@@ -93,7 +96,7 @@ class ResponsesProcessor:
 
     def _cut(self, status: str) -> Iterator[Json]:
         """Ends the stream here, with the events that the engine would have ended it with."""
-        self._ended = True
+        self._ended, self._record.ending = True, _BY_STATUS[status]
         for item in self._items.values():
             yield from item.closing_events(status)
         counts = {"input_tokens": self._prompt_tokens, "output_tokens": sum(i.deltas for i in self._items.values())}
@@ -107,12 +110,8 @@ class ResponsesProcessor:
         yield {"type": f"response.{status}", "response": response}
 
     def _filter_response(self, response: Json) -> None:
-        rules = stored.take_rules(response, self._forms)
-        if self._is_stored and rules:
-            self._rules = rules
+        stored.remove_note(response)
         self._response = response
-        if not self._is_stored:
-            self._record.note_usage(response.get("usage"))
         for index, item in enumerate(response.get("output") or ()):
             stop = filter_item(item, self._rules)
             if stop is not None and response.get("status") == "incomplete":
@@ -121,6 +120,13 @@ class ResponsesProcessor:
             if stop in self._rules.enforced_stops:
                 del response["output"][index + 1 :]
         _update_output_text(response)
+        if not self._is_stored:
+            self._record.note_usage(response.get("usage"))
+            self._record.ending = _BY_STATUS.get(response.get("status", ""))
+
+
+def error_event(error: ProxyError) -> Json:
+    return {**error.body()["error"], "type": "error", **error.body()}
 
 
 def _update_output_text(response: Json) -> None:
@@ -130,9 +136,7 @@ def _update_output_text(response: Json) -> None:
         response["output_text"] = "".join(part.get("text", "") for part in parts)
 
 
-async def assembled(stream: AsyncIterator[bytes]) -> Json:
-    """The response that a stream ends with."""
+async def events_after(stream: AsyncIterator[bytes], number: int) -> AsyncIterator[bytes]:
     async for event in events.parsed(stream):
-        if event["type"] in _RESULTS:
-            return dict(event["response"])
-    raise events.ended_early()
+        if event["sequence_number"] > number:
+            yield events.named(event)

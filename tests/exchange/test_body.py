@@ -13,22 +13,20 @@ import pytest
 from starlette.responses import JSONResponse, Response
 
 from proxy.core.conversation import Route
-from proxy.core.memory import MIB, MemoryLimiter
-from proxy.upstreams.backlog import Backlog
-from proxy.upstreams.spool import HeldRequest, Spool
-from tests.support.engine import Engine, completion, refusal
+from proxy.core.memory import MIB
+from proxy.exchange.spool import Spool
+from tests.support.engine import completion, refusal
 from tests.support.files import flag
 from tests.support.requests import assistant, data_url, encoded, image_part, user
 from tests.support.routes import body_for
-from tests.support.servers import serving, wait_for
+from tests.support.servers import wait_for
 
 _WAITING = ThreadPoolExecutor(8)
 
 
 @pytest.fixture(autouse=True)
 def _delivered_at_once(monkeypatch):
-    monkeypatch.setattr("proxy.upstreams.client._CROSSING_SECONDS", 0.01)
-    monkeypatch.setattr("proxy.upstreams.backlog._PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr("proxy.exchange.body.IDLE_SECONDS", 0.01)
 
 
 class Held(Response):
@@ -115,77 +113,22 @@ def test_a_spooled_request_is_retried_under_the_limit_that_the_engine_reports(st
     assert engine.last["messages"][-1]["content"] == [newest]
 
 
-@pytest.fixture
-def frozen_url(folders, stack, release):
-    """An engine that reads no chat until it is released."""
-    frozen = Engine(folders / "qwen")
-    answer_when_thawed = frozen._chat
-
-    async def unread(request, send):
-        await Held(release, lambda *_: answer_when_thawed(request, send))()
-
-    frozen._chat = unread
-    return stack.enter_context(serving(frozen))
-
-
-def test_an_engine_that_stops_reading_leaves_memory_for_others(proxy_to, engine_for, frozen_url, release, clients):
-    models = {"frozen": {"upstreams": [frozen_url]}}
-    proxy, large = proxy_to(engine_for().url, models=models, max_inflight_mib=20), scan(12 * MIB)
-    answers = clients.map(lambda _: proxy.chat(user(large), model="frozen").status_code, range(3))
-    wait_for(lambda: gauge(proxy, 'held_bytes{place="spool"}') > 24 * MIB)
-    assert proxy.chat(user(scan())).status_code == 200
-    release.set()
-    assert list(answers) == [200] * 3
-
-
-def test_a_burst_that_waited_for_a_trial_does_not_all_go_to_an_engine_that_stops_reading(
-    proxy_to, engine_for, frozen_url, release, clients, monkeypatch
-):
-    monkeypatch.setattr("proxy.upstreams.health._TRIAL_STEPS", 200)
-    monkeypatch.setattr("proxy.upstreams.affinity.score", lambda _, url: url != frozen_url)
-    models = {"alias": {"upstreams": [frozen_url, engine_for().url]}}
-    proxy, large = proxy_to(models=models, max_inflight_mib=60), scan(12 * MIB)
-    wait_for(lambda: proxy.get("/metrics").text.count('"} 1.0') == 2)  # Both are healthy.
-    answers = clients.map(lambda _: proxy.chat(user(large)).status_code, range(4))
-    wait_for(lambda: gauge(proxy, 'held_bytes{place="spool"}') > 12 * MIB)
-    release.set()
-    assert list(answers) == [200] * 4
-
-
-def test_a_client_that_leaves_a_full_backlog_makes_room_for_only_one_other(monkeypatch):
-    monkeypatch.setattr("proxy.upstreams.backlog._GAP_SECONDS", 0)
-
-    async def scenario():
-        backlog, sent = Backlog(10), []
-
-        async def send(number):
-            if backlog.is_full:
-                await backlog.wait_for_room(lambda: None)
-            with backlog.counting(11):
-                sent.append(number)
-                await asyncio.Event().wait()
-
-        tasks = [asyncio.create_task(send(number)) for number in range(4)]
-        for leaving in range(3):
-            for _ in range(20):
-                await asyncio.sleep(0)
-            assert (sent, backlog.queued) == ([*range(leaving + 1)], 3 - leaving)
-            tasks[leaving].cancel()
-
-    asyncio.run(scenario())
-
-
 @pytest.mark.parametrize("cause", ["limit", "folder"])
 def test_a_request_that_cannot_be_spooled_stays_in_memory(monkeypatch, tmp_path, caplog, cause):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
-
-    async def scenario():
-        limiter, spool = MemoryLimiter(100, exempt=0), Spool(0 if cause == "limit" else MIB)
-        await (reservation := limiter.reserve()).add(90)
-        held = HeldRequest("request", reservation, spool)
-        held.set_aside()
-        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
-        return limiter.held, spool.used, await held.get()
-
-    assert asyncio.run(scenario()) == (90, 0, "request")
+    spool = Spool(0 if cause == "limit" else MIB)
+    assert (asyncio.run(spool.write([b"request"], 7)), spool.used) == (None, 0)
     assert ("cannot be written" in caplog.text) == (cause == "folder")
+
+
+def test_another_keys_photo_does_not_wait_for_documents_that_fill_the_memory(start, release, clients):
+    proxy, engine = start(max_inflight_mib=8, api_key=["scanner", "other"])
+    page = Held(release, JSONResponse(completion()))
+    engine.reply = lambda body: completion() if body["messages"][0]["content"][-1]["text"] == "Quick" else page
+    body = {"messages": [user(scan(7 * MIB), "Read it.")], "vlm_proxy": {"split": "pages"}}
+    documents = clients.map(lambda _: proxy.post(json=body, headers={"x-api-key": "scanner"}).status_code, range(3))
+    wait_for(lambda: engine.open_requests and gauge(proxy, "queued_requests"))
+    assert proxy.chat(user(scan(MIB // 2), "Quick"), headers={"x-api-key": "other"}).status_code == 200
+    assert gauge(proxy, "queued_requests")
+    release.set()
+    assert list(documents) == [200] * 3
