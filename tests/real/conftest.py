@@ -3,9 +3,12 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -14,20 +17,35 @@ from tests.support.servers import Client, free_port, wait_for
 
 BED = Path(__file__).parent / "bed"
 LAUNCHERS = {"llama.cpp": "gguf-engines/run", "ollama": "gguf-engines/run", "sglang": "sglang-cpu/run"}
+CONTEXT_FLAGS = ("--max-model-len", "--session-len", "--context-length")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "matrix: left out of scripts/test-engines, and run by scripts/test-matrix")
+    config.addinivalue_line(
+        "markers", "differential: in tests/real/differential, all of which scripts/test-matrix runs"
+    )
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if Path(__file__).parent in item.path.parents:
             item.add_marker(pytest.mark.slow)
+        if Path(__file__).with_name("differential") in item.path.parents:
+            item.add_marker(pytest.mark.differential)
+
+
+def _reserve(port):
+    """Keeps the kernel from giving the port to another worker while an engine starts. The engine can still bind it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", port))
+    return holder
 
 
 @contextmanager
 def running(command, port, ready_path, log, **environment):
+    reservation = _reserve(port)
     with log.open("w") as output:
         process = subprocess.Popen(
             command,
@@ -48,6 +66,7 @@ def running(command, port, ready_path, log, **environment):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)  # the group that was made for it above
         process.wait()
+        reservation.close()
 
 
 @pytest.fixture(scope="class")
@@ -59,12 +78,15 @@ def engine(request, tmp_path_factory):
     kind, model, *flags = request.cls.ENGINE
     port, folder = free_port(), tmp_path_factory.mktemp(model)
     record, prompt_log, token_script = folder / "prompts.jsonl", folder / "sequences.jsonl", folder / "script.json"
+    image_log = folder / "images.txt"
     prompt_log.touch()
+    image_log.touch()
     token_script.write_text("[]")
     environment = {
         "LMD_LOG": str(record),
         "LMD_REPLY": str(folder / "reply"),
         "PROMPT_LOG": str(prompt_log),
+        "IMAGE_LOG": str(image_log),
         "SCRIPT": str(token_script),
         **dict(getattr(request.cls, "ENVIRONMENT", ())),
     }
@@ -81,8 +103,9 @@ def engine(request, tmp_path_factory):
             tokens = response.json()["prompt_token_ids"]
             return client.post("/detokenize", json={"tokens": tokens}).json()["prompt"]
 
+        client.context = next((int(value) for flag, value in pairwise(flags) if flag in CONTEXT_FLAGS), 4096)
         client.kind, client.prompt_of, client.script = kind, prompt_of, folder / "reply"
-        client.prompt_log, client.token_script = prompt_log, token_script
+        client.prompt_log, client.image_log, client.token_script = prompt_log, image_log, token_script
         yield client
 
 
@@ -104,6 +127,13 @@ def proxy(request, engine, tmp_path_factory):
     """With only --upstream given, and the class's `PROXY_FLAGS` if it has any."""
     with _proxy(engine, tmp_path_factory.mktemp("proxy"), getattr(request.cls, "PROXY_FLAGS", ())) as client:
         yield client
+
+
+@pytest.fixture(scope="class")
+def shared_proxy_with(engine, tmp_path_factory):
+    """Like `proxy_with`, but the tests of a class that give the same flags get the same proxy."""
+    with ExitStack() as stack:
+        yield cache(lambda *flags: stack.enter_context(_proxy(engine, tmp_path_factory.mktemp("proxy"), flags)))
 
 
 @pytest.fixture

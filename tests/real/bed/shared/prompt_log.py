@@ -2,9 +2,13 @@
 
 If $PROMPT_LOG names a file, it gets one JSON line for each sequence that the engine starts: the prompt as decoded from
 its final token ids, a digest of each image, and the sampling settings.
+
+If $IMAGE_LOG names a file, it gets one line of base64 for each image file that the engine opens.
 """
 
+import base64
 import hashlib
+import io
 import json
 import os
 from collections.abc import Mapping
@@ -96,3 +100,20 @@ def watch_old_vllm():
         return add_request(self, request_id, processed_inputs, params, *arguments, **options)
 
     LLMEngine._add_processed_request = recording
+
+
+def watch_images():
+    """Hooks Pillow, with which every engine of the bed opens the images of a request."""
+    open_image = Image.open
+
+    def recording(file, *arguments, **options):
+        if isinstance(file, io.BytesIO):
+            with Path(os.environ["IMAGE_LOG"]).open("ab", buffering=0) as log:  # Threads must not mix their lines.
+                log.write(base64.b64encode(file.getvalue()) + b"\n")
+        return open_image(file, *arguments, **options)
+
+    Image.open = recording
+
+
+if "IMAGE_LOG" in os.environ:
+    watch_images()
