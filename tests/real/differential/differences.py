@@ -1,15 +1,13 @@
-"""Finds where two outcomes differ, and which of those differences a fix explains."""
+"""Finds where two outcomes differ, and fails on what no edit explains."""
 
 import math
 import re
 from dataclasses import dataclass, replace
 
-EXPLAIN_NOTHING = {"stop_tokens_added", "loop_guard_added"}  # nearly every request gets them
-# The places that each fix may change. For any other code, a case has to spell the change out as a `PromptEdit`.
-EXPLAINED_BY = {
-    # The direct call is made with the photo at the size that the proxy reported, so only the file's bytes may differ.
-    "image_resized": r"prompts\[\d+\]\.media\[\d+\]",
-}
+import pytest
+
+from tests.support.requests import USUAL_FIXES
+
 # These fields have a new value in every reply, so only their presence is compared.
 UNREPEATABLE = {
     "id",
@@ -23,6 +21,7 @@ UNREPEATABLE = {
     "timings",
 }
 ABSENT = "(absent)"
+CONTEXT_SHOWN = 100  # characters before the first one that differs
 TOLERANCE = 1e-4  # the engine's arithmetic varies with what it has cached and batched
 TOKEN_COUNTS = r"prompts\[\d+\]\.tokens|reply\.usage(_at_start)?\.input_tokens"
 
@@ -49,23 +48,27 @@ class Difference:
     proxied: object
 
     def __str__(self):
-        return f"{self.place}\n    direct:  {_shortened(self.direct)}\n    proxied: {_shortened(self.proxied)}"
+        direct, proxied = _shortened(self.direct), _shortened(self.proxied)
+        first = next((at for at, letter in enumerate(direct) if letter != proxied[at : at + 1]), len(direct))
+        start = max(0, first - CONTEXT_SHOWN)
+        shown = slice(start, start + 4 * CONTEXT_SHOWN)
+        return f"{self.place}\n    direct:  {direct[shown]}\n    proxied: {proxied[shown]}"
 
-    def is_explained_by(self, fixes):
-        if ABSENT in (self.direct, self.proxied):
-            return False
-        return any(re.fullmatch(EXPLAINED_BY[code], self.place) for code in fixes & EXPLAINED_BY.keys())
 
-
-def unexplained(direct, proxied, declared, edit=None):
-    """Returns the differences, but for those of a fix that the case declared and the proxy reported."""
+def unexplained(direct, proxied, edit=None):
+    """Returns the differences, but for an edit that the case spelled out and the proxy reported."""
     if direct.status != proxied.status:
         return [Difference("status", f"{direct.status} {direct.error}", f"{proxied.status} {proxied.error}")]
-    if edit and edit.code in proxied.fixes - EXPLAIN_NOTHING:
-        found = unexplained(edit.applied_to(direct), proxied, declared)
+    if edit and edit.code in proxied.fixes - USUAL_FIXES:
+        found = unexplained(edit.applied_to(direct), proxied)
         return [difference for difference in found if not re.fullmatch(TOKEN_COUNTS, difference.place)]
-    found = [*_walk("prompts", direct.prompts, proxied.prompts), *_walk("reply", direct.reply, proxied.reply)]
-    return [difference for difference in found if not difference.is_explained_by(proxied.fixes & set(declared))]
+    return [*_walk("prompts", direct.prompts, proxied.prompts), *_walk("reply", direct.reply, proxied.reply)]
+
+
+def fail_on(differences, proxied):
+    if differences:
+        lines = [f"The proxy reported {sorted(proxied.fixes)}, which does not explain:", *map(str, differences)]
+        pytest.fail("\n".join(lines), pytrace=False)
 
 
 def _walk(place, direct, proxied):
@@ -85,9 +88,9 @@ def _walk(place, direct, proxied):
 
 
 def _field(fields, name):
-    """To a client, a null is the same as a field that is left out."""
+    """To a client, a null is the same as a field that is left out. So is reasoning without any text."""
     value = fields.get(name)
-    if value is None:
+    if value is None or (value == "" and name in ("reasoning", "reasoning_content")):
         return ABSENT
     if value and name in UNREPEATABLE:
         return "(present)"
@@ -95,5 +98,4 @@ def _field(fields, name):
 
 
 def _shortened(value):
-    text = re.sub(r"(<[\w|]+>)\1{3,}", lambda run: f"{run[1]}*{run[0].count(run[1])}", repr(value))
-    return text if len(text) <= 700 else f"{text[:350]} ... {text[-350:]}"
+    return re.sub(r"(<[\w|]+>)\1{3,}", lambda run: f"{run[1]}*{run[0].count(run[1])}", repr(value))

@@ -1,16 +1,16 @@
 """One side of a comparison, the engine or the proxy, as the official clients reach it."""
 
 import json
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anthropic
 import openai
 
 from proxy.discovery.learning import meters
-from tests.support.requests import picture_url
+from tests.real.differential.pictures import scene
+from tests.support.requests import opened
 
-PHOTO_SIZE = (1600, 1200)  # more than the context of any engine in this suite
+PHOTO_SIZE = (1600, 1200)  # more than the context of any engine that gets the photo
 
 
 @dataclass
@@ -22,20 +22,25 @@ class Outcome:
     reply: object
     error: str = ""  # the proxy words errors in its own way
     fixes: frozenset[str] = frozenset()
-    resized_to: tuple[int, int] | None = None
+    sent: list[str] = field(default_factory=list, repr=False)  # the pictures that went through `Side.picture`
+    received: list[str] = field(default_factory=list, repr=False)  # the image files that the engine opened
+
+    @property
+    def tokens(self):
+        """The length of the longest prompt, or the count that a counting route gave. It is None without either."""
+        if self.prompts:
+            return max(prompt["tokens"] for prompt in self.prompts)
+        return self.reply.get("count", self.reply.get("input_tokens")) if isinstance(self.reply, dict) else None
 
 
 class Side:
     """The clients for one run of a case. It notes the headers of every response that they get."""
 
-    def __init__(self, server, prompt_log, photo_size=PHOTO_SIZE):
+    def __init__(self, server, engine, stand_ins=None):
         self.url, self.model = server.url, server.model
-        # An even grey has the same pixels however it is scaled and encoded, so the model sees the same on both sides.
-        self.photo = picture_url(*photo_size, "grey", "PNG")
-        # Once vLLM has only counted an image, the next request with it fails. So counts get images of their own.
-        self.photo_to_count = picture_url(*photo_size, "white", "PNG")
         self.headers = []
-        self._prompt_log, self._log_start = prompt_log, prompt_log.stat().st_size
+        self._engine, self._stand_ins, self._sent = engine, stand_ins or {}, {}
+        self._log_starts = {log: log.stat().st_size for log in (engine.prompt_log, engine.image_log)}
         transport = {"event_hooks": {"response": [self._note_headers]}, "trust_env": False}
         options = {"api_key": "unused", "max_retries": 0, "timeout": 180}
         self.openai = openai.OpenAI(
@@ -48,6 +53,20 @@ class Side:
     def _note_headers(self, response):
         self.headers.append(response.headers)
 
+    def picture(self, url):
+        """Returns a picture that the proxy may have to resize. A direct call may get a stand-in for it."""
+        self._sent[url] = self._stand_ins.get(url, url)
+        return self._sent[url]
+
+    @property
+    def photo(self):
+        return self.picture(scene(*PHOTO_SIZE, "photo"))
+
+    @property
+    def photo_to_count(self):
+        """Once vLLM has only counted an image, the next request with it fails. So counts get images of their own."""
+        return self.picture(scene(*PHOTO_SIZE, "photo to count"))
+
     def get(self, path):
         """Calls a route for which the official client has no method."""
         return self.openai.get(self.url + path, cast_to=object)
@@ -58,8 +77,7 @@ class Side:
 
     def prompts(self):
         """Returns what the engine has given its model in this run. It starts a batch in no fixed order."""
-        lines = self._prompt_log.read_bytes()[self._log_start :].split(b"\n")[:-1]
-        prompts = [json.loads(line) for line in sorted(lines)]
+        prompts = [json.loads(line) for line in sorted(self._new_lines(self._engine.prompt_log))]
         # The proxy asks a question of its own when it first needs to know what an image costs.
         return [prompt for prompt in prompts if meters.QUESTION not in prompt["text"]]
 
@@ -72,16 +90,23 @@ class Side:
                 status, error = refusal.status_code, refusal.message
             except openai.APIError as broken_stream:
                 reply, error = "an error event in the stream", broken_stream.message
-        # Some routes return the client's documents, so each side has to return the photo that it was sent.
-        reply = json.loads(json.dumps(reply).replace(self.photo, "the client's photo"))
-        return Outcome(status, self.prompts(), reply, error, self._fixes(), self._resized_to())
+        # Some routes return the client's documents, so each side has to return the pictures that it was sent.
+        written = json.dumps(reply)
+        for index, url in enumerate(self._sent.values()):
+            written = written.replace(url, f"the client's picture {index}")
+        return Outcome(
+            status, self.prompts(), json.loads(written), error, self._fixes(), [*self._sent], self._received()
+        )
 
-    def _header(self, name):
-        return ",".join(headers[name] for headers in self.headers if name in headers)
+    def _new_lines(self, log):
+        with log.open() as lines:
+            lines.seek(self._log_starts[log])
+            return lines.read().split("\n")[:-1]
+
+    def _received(self):
+        files = dict.fromkeys(self._new_lines(self._engine.image_log))
+        return [f"data:{opened(',' + file).get_format_mimetype()};base64,{file}" for file in files]
 
     def _fixes(self):
-        return frozenset(self._header("x-vlm-proxy-fixes").split(",")) - {""}
-
-    def _resized_to(self):
-        size = re.search(r"->(\d+)x(\d+)", self._header("x-vlm-proxy-images"))
-        return (int(size[1]), int(size[2])) if size else None
+        reported = ",".join(headers.get("x-vlm-proxy-fixes", "") for headers in self.headers)
+        return frozenset(reported.split(",")) - {""}

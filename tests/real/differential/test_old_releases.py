@@ -22,6 +22,7 @@ class TestVllm073WithReasoning(chat.Reasoning, runaway.Runaway):
 @pytest.mark.matrix
 class TestVllm054(chat.Chat, chat.Sampling, service.Tokenizer, runaway.Runaway):
     ENGINE = ("vllm-0.5.4", "internvl", "--max-model-len", "2048")
+    STOP_FLAGS = ()  # InternVL is known to spell its end of turn.
 
 
 @pytest.mark.matrix

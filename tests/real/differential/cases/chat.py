@@ -10,7 +10,6 @@ from tests.real.differential.cases.inputs import (
     LONG_TEXT,
     OTHER_PICTURE,
     PICTURE,
-    RESIZED,
     THOUGHT,
     TWO_CALLS,
     WEATHER,
@@ -42,7 +41,7 @@ class Chat:
         compare(lambda side: chat(side, *history), shows="Look.")
 
     def test_chat_photo(self, compare, stream):
-        compare(lambda side: chat(side, user(image_part(side.photo), "What colour?"), stream=stream), fixes=RESIZED)
+        compare(lambda side: chat(side, user(image_part(side.photo), "What colour?"), stream=stream))
 
     def test_chat_sampling_settings(self, compare):
         settings = {"temperature": 0.3, "top_p": 0.7, "top_k": 5, "seed": 7, "repetition_penalty": 1.1}
@@ -131,9 +130,7 @@ class Reasoning:
 
     def test_chat_reasoning_about_a_photo(self, compare, stream):
         compare(
-            lambda side: chat(side, user(image_part(side.photo), "What colour?"), stream=stream),
-            fixes=RESIZED,
-            shows='"Let me look."',
+            lambda side: chat(side, user(image_part(side.photo), "What colour?"), stream=stream), shows='"Let me look."'
         )
 
 
@@ -148,7 +145,6 @@ class Tools:
         compare.script(THOUGHT, TWO_CALLS)
         compare(
             lambda side: chat(side, user(image_part(side.photo), "Weather?"), tools=TOOLS, stream=stream),
-            fixes=RESIZED,
             shows='"finish_reason": "tool_calls"',
         )
 
@@ -222,4 +218,4 @@ class VllmChat:
             batch = [[QUESTION], [user(image_part(side.photo), "And this?")]]
             return side.post("/v1/chat/completions/batch", messages=batch, max_tokens=30)
 
-        compare(case, fixes=RESIZED, shows='"index": 1')
+        compare(case, shows='"index": 1')

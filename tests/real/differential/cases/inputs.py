@@ -3,7 +3,6 @@
 from tests.real.differential.comparison import END
 from tests.support.requests import picture_url
 
-RESIZED = {"image_resized"}
 PICTURE = picture_url(224, 112, "red", "PNG")  # it fits, and is not the single tile that kills vLLM 0.5.4
 PICTURE_TO_COUNT = picture_url(224, 112, "green", "PNG")  # see Side.photo_to_count
 OTHER_PICTURE = picture_url(224, 112, "blue", "JPEG")

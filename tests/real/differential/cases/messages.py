@@ -12,7 +12,6 @@ from tests.real.differential.cases.inputs import (
     LONG_TEXT,
     PICTURE,
     PICTURE_TO_COUNT,
-    RESIZED,
     THOUGHT,
     TWO_CALLS,
 )
@@ -37,7 +36,8 @@ UNKNOWN_BLOCKS = {
 
 
 def image_block(url):
-    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": url.partition(",")[2]}}
+    media_type, data = url.removeprefix("data:").split(";base64,")
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
 def tool_result(content, **fields):
@@ -82,7 +82,7 @@ class Messages:
         assert "part_normalized" not in outcome.fixes
 
     def test_messages_photo(self, compare, stream):
-        compare(lambda side: message(side, user(image_block(side.photo), "Colour?"), stream=stream), fixes=RESIZED)
+        compare(lambda side: message(side, user(image_block(side.photo), "Colour?"), stream=stream))
 
     def test_messages_cut_by_max_tokens(self, compare, stream):
         compare(lambda side: message(side, QUESTION, max_tokens=3, stream=stream), shows='"stop_reason": "max_tokens"')
@@ -139,7 +139,7 @@ class Messages:
             reply = message(side, *messages, tools=TOOLS, max_tokens=275, stream=stream)
             return [counted["input_tokens"], input_tokens(reply.get("usage_at_start", reply["usage"]))]
 
-        outcome = Side(proxy, engine.prompt_log).run(case)
+        outcome = Side(proxy, engine).run(case)
         assert not outcome.error
         assert outcome.reply == [outcome.prompts[-1]["tokens"]] * 2
 
@@ -161,8 +161,7 @@ class VllmMessages(Messages):
     @pytest.mark.parametrize("block", UNKNOWN_BLOCKS)
     def test_messages_unknown_block_does_not_end_the_conversation(self, engine, proxy, compare, block):
         direct, proxied = (
-            Side(server, engine.prompt_log).run(lambda side: message(side, *UNKNOWN_BLOCKS[block]))
-            for server in (engine, proxy)
+            Side(server, engine).run(lambda side: message(side, *UNKNOWN_BLOCKS[block])) for server in (engine, proxy)
         )
         assert (direct.status, proxied.status) == (400, 200), proxied.error
         assert proxied.fixes - {"stop_tokens_added", "loop_guard_added"}
@@ -173,11 +172,7 @@ class VllmMessages(Messages):
         compare(lambda side: count(side, user(image_block(PICTURE_TO_COUNT), "Colour?")), shows="input_tokens")
 
     def test_count_tokens_of_a_photo(self, compare):
-        compare(
-            lambda side: count(side, user(image_block(side.photo_to_count), "Colour?")),
-            fixes=RESIZED,
-            shows="input_tokens",
-        )
+        compare(lambda side: count(side, user(image_block(side.photo_to_count), "Colour?")), shows="input_tokens")
 
     def test_count_tokens_with_tools(self, compare):
         history = [QUESTION, assistant(TOOL_USE), tool_result("Rain.")]
@@ -193,14 +188,13 @@ class LmdeployMessages(Messages):
     def test_messages_tool_reference_beside_an_image(self, compare):
         found = tool_result([{"type": "tool_reference", "tool_name": "get_weather"}])
         history = [user(image_block(picture_url(224, 112, "red", "PNG")), "Colour?"), assistant(TOOL_USE), found]
-        compare(lambda side: message(side, *history), fixes={"field_dropped"})
+        outcome = compare(lambda side: message(side, *history), shows="Colour?")
+        assert "field_dropped" in outcome.fixes  # The engine leaves the reference out too, but says nothing.
 
     @staticmethod
     def assert_written_out(engine, proxy, messages, blocks):
         """The engine pads the JSON with the empty fields of its own schema, so the prompts are compared without it."""
-        outcomes = [
-            Side(each, engine.prompt_log).run(lambda side: message(side, *messages)) for each in (engine, proxy)
-        ]
+        outcomes = [Side(each, engine).run(lambda side: message(side, *messages)) for each in (engine, proxy)]
         assert [outcome.error for outcome in outcomes] == ["", ""]
         assert "part_normalized" in outcomes[1].fixes
         around = []
@@ -223,7 +217,7 @@ class LmdeployMessages(Messages):
     def test_messages_thinking_disabled_is_carried_out(self, engine, proxy, compare):
         compare.script(f"It is red.{END}")
         direct, proxied = (
-            Side(server, engine.prompt_log).run(lambda side: message(side, QUESTION, thinking={"type": "disabled"}))
+            Side(server, engine).run(lambda side: message(side, QUESTION, thinking={"type": "disabled"}))
             for server in (engine, proxy)
         )
         assert "field_renamed" in proxied.fixes

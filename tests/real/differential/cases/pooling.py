@@ -5,7 +5,7 @@ from array import array
 
 import pytest
 
-from tests.real.differential.cases.inputs import AWKWARD_TEXT, LONG_TEXT, PICTURE, RESIZED
+from tests.real.differential.cases.inputs import AWKWARD_TEXT, LONG_TEXT, PICTURE
 from tests.support.requests import image_part, text, user
 
 TEXT_INPUTS = {
@@ -44,9 +44,7 @@ class Pooling(WithImages):
         compare(lambda side: side.post("/pooling", **TEXT_INPUTS[form]), shows='"data"')
 
     def test_pooling_image(self, compare, url):
-        compare(
-            lambda side: side.post("/pooling", messages=conversation(url(side))), fixes=RESIZED, shows="<|image_pad|>"
-        )
+        compare(lambda side: side.post("/pooling", messages=conversation(url(side))), shows="<|image_pad|>")
 
     @pytest.mark.parametrize("path", ["/score", "/v1/score"])
     def test_score_text(self, compare, path):
@@ -56,7 +54,6 @@ class Pooling(WithImages):
     def test_score_image(self, compare, url, first, second):
         compare(
             lambda side: side.post("/v1/score", **{first: "A cat.", second: [document(url(side)), "A dog."]}),
-            fixes=RESIZED,
             shows="<|image_pad|>",
         )
 
@@ -66,17 +63,11 @@ class Pooling(WithImages):
 
     @pytest.mark.parametrize("path", ["/rerank", "/v1/rerank", "/v2/rerank"])
     def test_rerank_image(self, compare, url, path):
-        compare(
-            lambda side: side.post(path, query="A cat.", documents=[document(url(side))]),
-            fixes=RESIZED,
-            shows="<|image_pad|>",
-        )
+        compare(lambda side: side.post(path, query="A cat.", documents=[document(url(side))]), shows="<|image_pad|>")
 
     def test_rerank_by_an_image(self, compare, url):
         compare(
-            lambda side: side.post("/rerank", query=document(url(side)), documents=["A dog."]),
-            fixes=RESIZED,
-            shows="<|image_pad|>",
+            lambda side: side.post("/rerank", query=document(url(side)), documents=["A dog."]), shows="<|image_pad|>"
         )
 
 
@@ -103,17 +94,12 @@ class Embeddings(Pooling):
 
     @pytest.mark.parametrize("field", ["messages", "input"])
     def test_embeddings_conversation(self, compare, url, field):
-        compare(
-            lambda side: side.post("/v1/embeddings", **{field: conversation(url(side))}),
-            fixes=RESIZED,
-            shows="<|image_pad|>",
-        )
+        compare(lambda side: side.post("/v1/embeddings", **{field: conversation(url(side))}), shows="<|image_pad|>")
 
     @pytest.mark.parametrize("field", ["messages", "input"])
     def test_embeddings_batch_of_conversations(self, compare, url, field):
         compare(
             lambda side: side.post("/v1/embeddings", **{field: [[user("A cat.")], conversation(url(side))]}),
-            fixes=RESIZED,
             shows='"index": 1',
         )
 
@@ -124,10 +110,10 @@ class Embeddings(Pooling):
         compare(lambda side: side.post("/v2/embed", texts=[LONG_TEXT * 4]), shows='"float"')
 
     def test_cohere_embed_images(self, compare, url):
-        compare(lambda side: side.post("/v2/embed", images=[url(side)]), fixes=RESIZED, shows="<|image_pad|>")
+        compare(lambda side: side.post("/v2/embed", images=[url(side)]), shows="<|image_pad|>")
 
     def test_cohere_embed_inputs(self, compare, url):
-        compare(lambda side: side.post("/v2/embed", inputs=[document(url(side))]), fixes=RESIZED, shows="<|image_pad|>")
+        compare(lambda side: side.post("/v2/embed", inputs=[document(url(side))]), shows="<|image_pad|>")
 
 
 class Classification(Pooling):
@@ -138,6 +124,4 @@ class Classification(Pooling):
         compare(lambda side: side.post("/classify", **TEXT_INPUTS[form]), shows='"probs"')
 
     def test_classify_image(self, compare, url):
-        compare(
-            lambda side: side.post("/classify", messages=conversation(url(side))), fixes=RESIZED, shows="<|image_pad|>"
-        )
+        compare(lambda side: side.post("/classify", messages=conversation(url(side))), shows="<|image_pad|>")

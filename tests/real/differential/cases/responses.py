@@ -10,7 +10,6 @@ from tests.real.differential.cases.inputs import (
     COLOUR,
     LONG_TEXT,
     PICTURE,
-    RESIZED,
     THOUGHT,
     TWO_CALLS,
     WEATHER,
@@ -53,7 +52,6 @@ class Responses:
     def test_responses_answer(self, compare, question, stream):
         compare(
             lambda side: respond(side, question(side), instructions="Be brief.", temperature=0.3, stream=stream),
-            fixes=RESIZED,
             shows="It is red.",
         )
 
@@ -61,22 +59,14 @@ class Responses:
         compare(lambda side: respond(side, "What colour?"), shows="It is red.")
 
     def test_responses_cut_by_max_output_tokens(self, compare, question, stream):
-        compare(
-            lambda side: respond(side, question(side), max_output_tokens=9, stream=stream),
-            fixes=RESIZED,
-            shows='"incomplete"',
-        )
+        compare(lambda side: respond(side, question(side), max_output_tokens=9, stream=stream), shows='"incomplete"')
 
     def test_responses_tool_calls(self, compare, question, stream):
         compare.script(THOUGHT, TWO_CALLS)
-        compare(
-            lambda side: respond(side, question(side), tools=TOOLS, stream=stream),
-            fixes=RESIZED,
-            shows='"type": "function_call"',
-        )
+        compare(lambda side: respond(side, question(side), tools=TOOLS, stream=stream), shows='"type": "function_call"')
 
     def test_responses_tool_history(self, compare, question):
-        compare(lambda side: respond(side, question(side) + TOOL_HISTORY, tools=TOOLS), fixes=RESIZED, shows="Rain.")
+        compare(lambda side: respond(side, question(side) + TOOL_HISTORY, tools=TOOLS), shows="Rain.")
 
 
 class VllmResponses(Responses):
@@ -100,57 +90,56 @@ class VllmResponses(Responses):
             history = [*question(side), *first["output"], user("Sure?")]
             return respond(side, history, max_output_tokens=250, store=False)
 
-        compare(case, fixes=RESIZED, shows="Sure?")
+        compare(case, shows="Sure?")
 
     def test_responses_namespace_tool(self, compare, question, stream):
         compare.script(THOUGHT, call("outdoors__get_weather", "Paris"), END)
         compare(
             lambda side: respond(side, question(side), tools=[NAMESPACE], stream=stream),
-            fixes=RESIZED,
             shows='"type": "function_call"',
         )
 
     def test_responses_json_schema(self, compare, question):
         compare.script("</think>", f'{{"colour": "red"}}{END}')
         text = {"format": {"type": "json_schema", "name": "colour", "schema": COLOUR}}
-        compare(lambda side: respond(side, question(side), text=text), fixes=RESIZED, shows="additionalProperties")
+        compare(lambda side: respond(side, question(side), text=text), shows="additionalProperties")
 
     def test_responses_logprobs(self, compare, question):
         fields = {"include": ["message.output_text.logprobs"], "top_logprobs": 1}
-        compare(lambda side: respond(side, question(side), **fields), fixes=RESIZED, shows='"logprob"')
+        compare(lambda side: respond(side, question(side), **fields), shows='"logprob"')
 
     def test_responses_previous_response_id(self, compare, question, stream):
         def case(side):
             first = respond(side, question(side), store=True, max_output_tokens=250, stream=stream)
             return [first, respond(side, "Sure?", previous_response_id=first["id"], stream=stream)]
 
-        compare(case, fixes=RESIZED, shows="Sure?")
+        compare(case, shows="Sure?")
 
     def test_responses_previous_response_id_without_input(self, compare, question):
         def case(side):
             first = respond(side, question(side), store=True, max_output_tokens=250)
             return respond(side, [], previous_response_id=first["id"])
 
-        compare(case, fixes=RESIZED, shows="It is red.")
+        compare(case, shows="It is red.")
 
     def test_responses_retrieve(self, compare, question):
         def case(side):
             return finished(side, respond(side, question(side), store=True))
 
-        compare(case, fixes=RESIZED, shows="It is red.")
+        compare(case, shows="It is red.")
 
     def test_responses_not_stored(self, compare, question):
         def case(side):
             return finished(side, respond(side, question(side), store=False))
 
-        compare(case, fixes=RESIZED, status=404)
+        compare(case, status=404)
 
     def test_responses_background(self, compare, question):
         def case(side):
             queued = respond(side, question(side), background=True)
             return [queued, finished(side, queued)]
 
-        compare(case, fixes=RESIZED, shows="It is red.")
+        compare(case, shows="It is red.")
 
     def test_responses_background_stream_is_replayed(self, compare, question):
         def case(side):
@@ -158,7 +147,7 @@ class VllmResponses(Responses):
             replay = side.openai.responses.retrieve(first["id"], stream=True, starting_after=2)
             return [first, response_events(replay)]
 
-        compare(case, fixes=RESIZED, shows="It is red.")
+        compare(case, shows="It is red.")
 
     def test_responses_cancel(self, compare, question):
         compare.script("On and on")
@@ -169,10 +158,10 @@ class VllmResponses(Responses):
             cancelled = side.openai.responses.cancel(queued["id"])
             return [cancelled.to_dict(warnings=False), finished(side, queued)]
 
-        compare(case, fixes=RESIZED, shows='"cancelled"')
+        compare(case, shows='"cancelled"')
 
     def test_responses_truncation_of_what_fits(self, compare, question):
-        compare(lambda side: respond(side, question(side), truncation="auto"), fixes=RESIZED, shows="It is red.")
+        compare(lambda side: respond(side, question(side), truncation="auto"), shows="It is red.")
 
     def test_responses_truncation_of_long_text(self, compare, stream):
         """The engine keeps the end of the prompt, and leaves room for one token."""

@@ -1,4 +1,7 @@
-"""A model that spells out its end of turn in ordinary tokens and writes on. Here the proxy has to differ."""
+"""A model that spells out its end of turn in ordinary tokens and writes on.
+
+The proxy cuts the reply there if the model is known to end its turn that way, or if the operator says so.
+"""
 
 import json
 import re
@@ -28,16 +31,19 @@ def tokens_written(engine):
 class Runaway:
     """For every release of vLLM."""
 
+    STOP_FLAGS = ("--stop", "<|im_end|>")
+
     @pytest.fixture(params=["chat", "completions"])
     def route(self, request):
         return request.param
 
-    def test_a_runaway_that_spells_its_end_of_turn_ends_early(self, engine, proxy, compare, route, stream):
+    def test_a_runaway_that_spells_its_end_of_turn_ends_early(self, engine, shared_proxy_with, compare, route, stream):
+        proxy = shared_proxy_with(*self.STOP_FLAGS)
         compare.script("<think>Hm.</think>It is red.", "<|im", "_end|>", " Surplus words")
         before = tokens_written(engine)
         # The direct call comes second. When it reaches the limit, a request that the proxy left running has too.
         proxied, direct = (
-            Side(server, engine.prompt_log).run(lambda side: CALLS[route](side, stream)) for server in (proxy, engine)
+            Side(server, engine).run(lambda side: CALLS[route](side, stream)) for server in (proxy, engine)
         )
         assert "Surplus" in json.dumps(direct.reply), direct.error
         reply = json.dumps(proxied.reply).replace('"stop_reason": "<|im_end|>"', "")  # vLLM names the stop that it met

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from proxy.server.refused import reason_for
-from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE_TO_COUNT, RESIZED
+from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE_TO_COUNT
 from tests.support.requests import image_part, user
 
 
@@ -77,8 +77,7 @@ class VllmService(Tokenizer):
 
     def test_tokenize_a_photo(self, compare):
         outcome = compare(
-            lambda side: side.post("/tokenize", messages=[user(image_part(side.photo_to_count), "What colour?")]),
-            fixes=RESIZED,
+            lambda side: side.post("/tokenize", messages=[user(image_part(side.photo_to_count), "What colour?")])
         )
         assert outcome.reply["count"] < outcome.reply["max_model_len"]
 
