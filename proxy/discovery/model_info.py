@@ -12,6 +12,7 @@ from proxy.engines.prompting import TemplateBehavior
 from proxy.models.control import ControlByPlace
 from proxy.models.files import ModelFiles
 from proxy.models.geometry import Geometry
+from proxy.models.geometry.cells import Cells
 from proxy.models.geometry.measured import Measured
 from proxy.models.profile import Profile
 from proxy.models.recipe import Launch
@@ -77,6 +78,8 @@ class ModelInfo:
     @cached_property
     def geometry(self) -> Geometry:
         geometry: Geometry = self.measured or self.profile.geometry
+        if isinstance(geometry, Cells) and self.dialect.capabilities.takes_sides_under_a_cell and not self.measured:
+            geometry = geometry.changed({"min_side": min(geometry.min_side, Geometry.model_fields["min_side"].default)})
         for bug in self.bugs:
             geometry = geometry.changed(bug.geometry)
         return geometry

@@ -55,7 +55,8 @@ class Capabilities:
     markers: tuple[str, ...] = ()  # Text that the engine itself takes for a placeholder.
     marker_patterns: tuple[str, ...] = ()  # The same, as regular expressions.
     follows_edit_lists: bool = False  # Otherwise it counts the frames that a trimmed video hides.
-    reads_detail: bool = False
+    reads_detail: bool = False  # It has values of `detail` beyond the standard ones.
+    takes_sides_under_a_cell: bool = False  # Older processors of Qwen's kind refuse an image that is so narrow.
     uses_models_processor: bool = True  # Otherwise it sizes images in its own way, and no profile's cost holds.
 
     # Request fields.

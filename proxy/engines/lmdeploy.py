@@ -41,6 +41,7 @@ class LMDeploy(Dialect):
             max_stops=None,
             markers=(_MARKER,),
             reads_detail=True,
+            takes_sides_under_a_cell=not self.is_before("0.18"),
             sampling_fields=EXTENDED_SAMPLING,
             takes_template_kwargs=not self.is_before("0.11.1"),
             image_formats=WEB_FORMATS,

@@ -53,6 +53,7 @@ class Vllm(Dialect):
             },
             tool_arguments=ToolArguments.JSON if parses_arguments else ToolArguments.UNKNOWN,
             follows_edit_lists=not self.is_before("0.35"),
+            takes_sides_under_a_cell=not self.is_before("0.35"),
             streams_usage=True,
             serves_adapters=True,
             counts_prompts=not self.is_before("0.35"),

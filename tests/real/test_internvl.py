@@ -59,7 +59,25 @@ class TestConvertedOnLmdeploy:
 class TestOriginalOnLmdeploy:
     ENGINE = ("lmdeploy", "internvl")
 
-    def test_detail_high_does_not_double_the_cost(self, engine, proxy):
+    @pytest.mark.parametrize(
+        ("size", "hints"),
+        [
+            ((3200, 200), {"detail": "medium"}),
+            ((2400, 1600), {"detail": "low"}),
+            ((900, 900), {"max_dynamic_patch": 1}),
+        ],
+    )
+    def test_a_hint_means_what_it_means_directly(self, engine, proxy, size, hints):
+        question = user(image(*size, **hints), "What is it?")
+        response = proxy.chat(question)
+        assert (response.json()["usage"], fixes_of(response)) == (engine.chat(question).json()["usage"], set())
+
+    def test_detail_high_raises_the_limit_as_it_does_directly(self, engine, proxy):
+        plain, high = (user(image(1400, 400, **hints), "What is it?") for hints in ({}, {"detail": "high"}))
+        tokens = proxy.create(high).usage.prompt_tokens
+        assert tokens == engine.create(high).usage.prompt_tokens > engine.create(plain).usage.prompt_tokens
+
+    def test_detail_high_that_overflows_is_fitted(self, engine, proxy):
         question = user(image(2400, 1600, detail="high"), "What is it?")
         assert engine.chat(question).status_code == 400
         assert 1794 < proxy.create(question).usage.prompt_tokens < 1850

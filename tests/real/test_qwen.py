@@ -88,6 +88,22 @@ class OnBothEngines(OtherRoutes):
             engine.create(question, max_tokens=1000, stop="e")
         assert 1500 < proxy.create(question, max_tokens=1000, stop="e").usage.prompt_tokens <= 4096 - 1000
 
+    @pytest.mark.parametrize(
+        "parts",
+        [
+            [image(1280, 720, detail="low"), "Who is it?"],
+            [image(300, 20), "Read it."],
+            [image(2000, 12), "Read it."],
+            [image(1960, 1484), "It fits, but leaves under 512 tokens."],
+            ["Fix:\n<image>\n<url>a.png</url>\n</image>", image()],
+        ],
+        ids=["low detail", "a line", "a thin line", "a tight fit", "XML"],
+    )
+    def test_what_the_engine_takes_arrives_as_it_is(self, engine, proxy, parts):
+        response = proxy.chat(user(*parts), **SHORT)
+        assert engine.prompt_of(response) == engine.prompt_of(engine.chat(user(*parts), **SHORT))
+        assert fixes_of(response) - {"detail_lost"} == set()
+
     def test_reject_gives_the_cost_the_room_and_a_size_that_fits(self, proxy_with):
         strict = proxy_with("--oversize", "reject")
         refused = strict.chat(user(image(4032, 3024), "What is it?"), max_tokens=2)
@@ -308,6 +324,11 @@ class TestOnLmdeploy(OnBothEngines):
         choices = [piece.choices[0] for piece in (reply if stream else [reply])]
         assert (choices[-1].finish_reason, choices[-1].vlm_proxy_cut) == ("length", "loop")
         assert 4000 <= sum(len((choice.delta if stream else choice.message).content) for choice in choices) < 4020
+
+    def test_size_hints_beside_the_url_mean_what_they_mean_directly(self, engine, proxy):
+        question = user(image(4032, 3024, min_pixels=3136, max_pixels=500_000), "What is it?")
+        response = proxy.chat(question, **SHORT)
+        assert (response.json()["usage"], fixes_of(response)) == (engine.chat(question, **SHORT).json()["usage"], set())
 
     def test_the_operators_template_is_applied(self, engine, proxy_with, tmp_path):
         (template := tmp_path / "mine.jinja").write_text("{% for m in messages %}[{{ m.content }}]{% endfor %}")
