@@ -11,7 +11,7 @@ from typing import Any, Self
 from proxy.core.conversation import Route
 from proxy.core.errors import ConfigError, ErrorCode, ProxyError
 from proxy.core.fixes import Fix
-from proxy.core.page_options import FIELD
+from proxy.core.request_options import FIELD
 from proxy.formats import FORMATS, json_body
 from proxy.media.services import MediaServices
 from proxy.sanitize import offline, sanitizer

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from proxy.core.fixes import Fix
 from proxy.core.inline_files import InlineFile
-from proxy.core.page_options import PageOptions
+from proxy.core.request_options import RequestOptions
 
 Json = dict[str, Any]
 Source = str | InlineFile  # A source is a URL of any kind, or a data URL that is decoded already.
@@ -213,10 +213,10 @@ class Visual(Attachment):
     was_typed: bool = False  # A marker in the client's text gave its place.
     slices: Slices | None = None  # If set, `frames` repeats the whole image for each, and `size` is that of one.
     is_scan: bool = False  # Its pixels show a page. They are looked at only if the answer matters.
-    page_options: PageOptions = PageOptions()  # If it is a document, these say which pages to load.  # noqa: RUF009
-    has_own_call: bool = False  # It is one page of a request that is split.
+    page_options: RequestOptions = RequestOptions()  # These say which pages of a document to load.  # noqa: RUF009
+    is_split_page: bool = False  # It is one page of a request that is split.
     is_slice: bool = False  # That page is one slice of a tall image.
-    is_exempt: bool = False  # That page came from a tool, so `--oversize` and `--illegible` never refuse it.
+    is_never_rejected: bool = False  # The client cannot edit that page, as when a tool returned it.
     # The rest is for videos. A file is decoded last of all, so until then `frames` repeats its first frame.
     timeline: Timeline = Timeline()
     positions: tuple[int, ...] = ()  # These are the frames' indexes on the timeline.
@@ -336,7 +336,7 @@ class Conversation:
     features: Features = Features()
     # For the last image of a stored response, these are the size that the model saw and the size that the client meant.
     stored_scale: StoredScale | None = None
-    page_options: PageOptions = PageOptions()  # noqa: RUF009 (it is frozen)
+    options: RequestOptions = RequestOptions()  # noqa: RUF009 (it is frozen)
 
 
 @dataclass(frozen=True, slots=True)

@@ -159,7 +159,7 @@ def _at_another_scale(request: Conversation, rules: CoordinateRules) -> Conversa
         fields=greedy({**request.fields}),
         native=greedy({**request.native, "store": False}) if request.route is Route.RESPONSES else request.native,
         features=replace(request.features, early_usage=False),
-        page_options=replace(request.page_options, split="off", second_look=sizes),
+        options=replace(request.options, split="off", second_look=sizes),
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from proxy.core.conversation import Route
 from proxy.core.fixes import FixCode
-from proxy.core.page_options import FIELD
+from proxy.core.request_options import FIELD
 from proxy.exchange import relay, stored_responses
 from proxy.exchange.attempts import Attempts
 from proxy.exchange.body import Body

@@ -13,9 +13,9 @@ from typing import Any
 from proxy.core.conversation import Batch, Conversation, Json, Route
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
-from proxy.core.page_options import FIELD
+from proxy.core.request_options import FIELD
 from proxy.engines.failures import EngineError
-from proxy.formats import chat, messages, messages_reply, page_options, raw, responses, responses_reply, retrieval
+from proxy.formats import chat, messages, messages_reply, raw, request_options, responses, responses_reply, retrieval
 from proxy.formats.reply_writer import Writer
 from proxy.settings.schema import SanitizerSettings
 
@@ -45,14 +45,14 @@ class Format:
         """The proxy's own field is taken out first, so that no format can pass it on to the engine."""
         if not isinstance(body, dict) or FIELD not in body:
             return self.parse(body, max_media_parts, fixes)
-        options = page_options.parse(body[FIELD])
+        options = request_options.parse(body[FIELD])
         request = self.parse({key: value for key, value in body.items() if key != FIELD}, max_media_parts, fixes)
         if isinstance(request, Conversation):
-            return replace(request, page_options=options)
+            return replace(request, options=options)
         if options.pages:
             message = f"{FIELD}.pages works only in a request that holds one conversation."
             raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message, f"{FIELD}.pages")
-        return replace(request, items=tuple(replace(item, page_options=options) for item in request.items))
+        return replace(request, items=tuple(replace(item, options=options) for item in request.items))
 
     def error(self, failure: ProxyError) -> Json:
         """The body of an error, whose `param` is a field that the client has."""

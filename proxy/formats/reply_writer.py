@@ -9,7 +9,7 @@ from pydantic_core import from_json, to_json
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.page_options import FIELD
+from proxy.core.request_options import FIELD
 from proxy.reply import events
 from proxy.reply.channel import CUT_FIELD
 from proxy.reply.endings import Ending, ending_of

@@ -5,7 +5,7 @@ from functools import partial
 
 from proxy.core.conversation import PDF, EncodedImage, Visual
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.page_options import SPLIT_ADVICE
+from proxy.core.request_options import SPLIT_ADVICE
 from proxy.media import probe, tiff
 from proxy.media.limits import MediaLimits
 from proxy.media.workers import ClientWorkers

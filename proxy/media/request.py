@@ -135,7 +135,7 @@ class RequestMedia:
         return time.monotonic() - self._reservation.waited
 
     async def _load(self, part: Media) -> Outcome:
-        if isinstance(part, Visual) and part.has_own_call:  # It was loaded when its request was split.
+        if isinstance(part, Visual) and part.is_split_page:  # It was loaded when its request was split.
             return [part], []
         if _key(part) not in self._loaded:
             fixes: list[Fix] = []
@@ -208,7 +208,7 @@ class RequestMedia:
 
         key = (frame.digest, frame.page, frame.is_page, visual.size, readable)
         # The pages of a split document are not cached, since a long one would push everything else out.
-        weigh = None if visual.has_own_call else _weight
+        weigh = None if visual.is_split_page else _weight
         async with self._render_slots:
             if frame.is_pdf_page:
                 rendered = await self._workers.run_pdf(key, draw_page, weigh)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.page_options import FIELD
+from proxy.core.request_options import FIELD
 from proxy.models.coordinate_forms import Forms
 from proxy.reply.number_groups import Group, Number, Scanner
 

@@ -7,7 +7,7 @@ from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.core.json_values import dig
-from proxy.core.page_options import FIELD
+from proxy.core.request_options import FIELD
 from proxy.reply.channel import CUT_FIELD
 
 SEPARATOR = "\n\n---\n\n"

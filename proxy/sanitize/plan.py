@@ -29,7 +29,7 @@ from proxy.core.conversation import (
     parts_of,
 )
 from proxy.core.fixes import Fix, FixCode
-from proxy.core.page_options import PageOptions
+from proxy.core.request_options import RequestOptions
 from proxy.discovery.limits import Limits
 from proxy.discovery.model_info import ModelInfo
 from proxy.engines.prompting import TemplateBehavior
@@ -74,23 +74,18 @@ class Plan:
     features: Features
     native: Mapping[str, Any]  # the request by its own route's names, where those are not the chat route's
     stored_scale: StoredScale | None
-    page_options: PageOptions
+    options: RequestOptions
     split: Split | None = None  # If it is set, each page is planned as a request of its own, and this plan ends.
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     counted_labels: list[str] | None = None  # These labels of images are in `text`, if it was counted.
     most_beside_text: int = 0  # Tools and the like take at most this many of the text's tokens.
     room_share: float = 1.0  # Earlier images take only this share of their room, since later turns will add more.
     hinted_geometries: dict[str, Geometry] = field(default_factory=dict)  # by the visual's path
-    end_of_turn: list[str] = field(default_factory=list)  # text that must not reach the client
-    hidden_tokens: list[str] = field(default_factory=list)  # those that only a profile's default makes visible
-    added_stop_ids: dict[str, int] = field(default_factory=dict)  # of the tokens that were added to `stop`
-    enforced_stops: list[str] = field(default_factory=list)  # the client's, where the engine would miss them
     resize_causes: dict[str, list[str]] = field(default_factory=dict)  # whole sentences, by the visual's path
+    reply: ReplyRules = field(default_factory=ReplyRules)  # The stages fill it in, and `reply_rules` completes it.
     escaped: set[str] = field(default_factory=set)  # tokens whose escaped spelling the reply may repeat
     coordinates: CoordinateRules | None = None  # These say how to map the pixels in the reply.
     assembles: bool = False  # A plain call is streamed from the engine, and put together again.
-    loop_chars: int | None = None
-    engine_cuts_loops: bool = False
     is_long: bool = False  # Its stages then run in a thread, so that other clients' streams go on meanwhile.
     engine_route: Route = Route.CHAT  # The last stage sets this and the body.
     body: Json = field(default_factory=dict)
@@ -118,7 +113,7 @@ class Plan:
             features=request.features,
             native=request.native,
             stored_scale=request.stored_scale,
-            page_options=request.page_options,
+            options=request.options,
         )
 
     @property
@@ -158,21 +153,17 @@ class Plan:
     def reply_rules(self) -> ReplyRules:
         """What the stages have arranged for the reply."""
         keeps_stop = bool(self.fields.get("include_stop_str_in_output"))
-        shows_special_tokens = self.fields.get("skip_special_tokens") is False and not self.hidden_tokens
+        shows_special_tokens = self.fields.get("skip_special_tokens") is False and not self.reply.hidden_tokens
         prompt = self.fields.get("prompt") if self.route is Route.COMPLETIONS else None
         prompts = len(prompt) if isinstance(prompt, list) and prompt and not isinstance(prompt[0], int) else 1
-        return ReplyRules(
+        return replace(
+            self.reply,
             # With a slow tokenizer, vLLM writes a space before a token that it should have skipped.
-            end_of_turn=[*self.end_of_turn, *(" " + text for text in self.end_of_turn)],
+            end_of_turn=[*self.reply.end_of_turn, *(" " + text for text in self.reply.end_of_turn)],
             keeps_end_of_turn=keeps_stop and shows_special_tokens,
-            hidden_tokens=self.hidden_tokens,
             wrappers=self.stripped_wrappers,
-            added_stop_ids=self.added_stop_ids,
-            enforced_stops=self.enforced_stops,
             keeps_stop=keeps_stop,
             escaped=sorted(self.escaped),
-            loop_chars=self.loop_chars,
-            engine_cuts_loops=self.engine_cuts_loops,
             is_chat=self.route is not Route.COMPLETIONS,
             choices=prompts * (self.fields.get("n") or 1),
         )
@@ -184,7 +175,7 @@ class Plan:
     def visuals(self) -> list[Visual]:
         if not self.came_with_media:
             return []
-        # The stages ask some sixty times. Comparing the messages is far quicker than searching them again.
+        # The stages ask often. Comparing the messages is far quicker than searching them again.
         if self._searched != self.messages:
             self._searched, self._visuals = [*self.messages], parts_of(self.messages, Visual)
         return [*self._visuals]

@@ -16,7 +16,7 @@ from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
 from proxy.sanitize.split import Split
-from proxy.sanitize.stages import pages
+from proxy.sanitize.stages import document_pages
 from proxy.settings.schema import SanitizerSettings, StageName
 
 _PROMPTS_AT_ONCE = 32  # A batch is planned in waves, and other requests have their turn in between.
@@ -78,7 +78,7 @@ class Sanitizer:
             try:
                 await stage.run(pipeline.PLAN, plan, resources)
             except ProxyError as error:
-                raise pages.with_advice(error, plan) from None
+                raise document_pages.with_advice(error, plan) from None
             await stage.run(pipeline.RENDER, plan, resources)
         await stage.run(pipeline.WRITE, plan, resources)
         return plan

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from proxy.core.conversation import Conversation, EncodedImage, Json, Message, Part, Standing, Text, Visual
 from proxy.core.fixes import Fix
-from proxy.core.page_options import PageOptions
+from proxy.core.request_options import RequestOptions
 from proxy.discovery.model_info import NOTE
 
 # An engine refuses or mixes up calls that run at once with the same value in one of these.
@@ -47,9 +47,9 @@ class Split:
             if not isinstance(part, Visual):
                 return part
             if part.path == page.path:
-                loaded = replace(part, sources=(), frames=(page.image,), size=page.image.size, has_own_call=True)
+                loaded = replace(part, sources=(), frames=(page.image,), size=page.image.size, is_split_page=True)
                 # If it fails, no note may be read in its place.
-                loaded = replace(loaded, standing=Standing.EDITABLE, is_exempt=not part.is_editable)
+                loaded = replace(loaded, standing=Standing.EDITABLE, is_never_rejected=not part.is_editable)
                 return replace(loaded, is_slice=bool(page.slice))
             return None if part.path in split_paths else self.others.get(part.path, part)
 
@@ -66,5 +66,5 @@ class Split:
             messages=tuple(messages),
             fields={name: value for name, value in request.fields.items() if name not in left_out},
             features=replace(request.features, early_usage=False),
-            page_options=PageOptions(split="off", coordinates=request.page_options.coordinates),
+            options=RequestOptions(split="off", coordinates=request.options.coordinates),
         )

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from proxy.cli.diagnostics import detected, images, recipe, stopping, template
+from proxy.cli.diagnostics import detected, images, recipe, stopping, template_checks
 from proxy.cli.diagnostics.finding import Fact, Finding, Severity
 from proxy.cli.diagnostics.probe_client import ProbeClient
 from proxy.core.errors import ErrorCode, ProxyError
@@ -71,7 +71,7 @@ async def _checks(client: ProbeClient, knows_version: bool) -> AsyncIterator[Fin
     for note in recipe.notes(model):
         yield note
 
-    yield await _guarded("template", template.check(client))
+    yield await _guarded("template", template_checks.check(client))
     if behavior.cannot_chat:
         return
     yield await _guarded("stopping", stopping.check(client))

@@ -23,7 +23,7 @@ from proxy.models.geometry.mosaic import Mosaic
 from proxy.models.geometry.padded import Padded
 from proxy.models.geometry.quota import Quota
 from proxy.models.geometry.rows import Rows
-from proxy.models.geometry.slices import Slices
+from proxy.models.geometry.slices import SliceGrid
 from proxy.models.geometry.splits import Splits
 from proxy.models.geometry.spread import Spread
 from proxy.models.geometry.tiles import Tiles
@@ -161,8 +161,8 @@ def spread(costs: Costs, clues: Clues) -> Iterator[Geometry]:
 
 def slices(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     keys: dict[str, Any] = {"tile": (*clues.sides, 448), "max_slices": (1, *_TILE_LIMITS)}
-    yield from _every(Slices, "slices", view_tokens=(64, 96), **keys)
-    yield from _every(Slices, "slices", merge=(4, 2), **keys)
+    yield from _every(SliceGrid, "slices", view_tokens=(64, 96), **keys)
+    yield from _every(SliceGrid, "slices", merge=(4, 2), **keys)
 
 
 def crops(costs: Costs, clues: Clues) -> Iterator[Geometry]:

@@ -21,7 +21,7 @@ from proxy.models.geometry.mosaic import Mosaic
 from proxy.models.geometry.padded import Padded
 from proxy.models.geometry.quota import Quota
 from proxy.models.geometry.rows import Rows
-from proxy.models.geometry.slices import Slices
+from proxy.models.geometry.slices import SliceGrid
 from proxy.models.geometry.splits import Splits
 from proxy.models.geometry.spread import Spread
 from proxy.models.geometry.tiles import Tiles
@@ -38,7 +38,7 @@ AnyGeometry = Annotated[
     | Padded
     | Quota
     | Rows
-    | Slices
+    | SliceGrid
     | Splits
     | Spread
     | Tiles

@@ -15,7 +15,7 @@ _VIEW_TAGS = 2  # around each view
 _MERGE_BY_MODE = {"4x": 2, "16x": 4}
 
 
-class Slices(Stepped):
+class SliceGrid(Stepped):
     """MiniCPM-V's adaptive slicing, from LLaVA-UHD: an overview, and a grid of slices near the image's aspect ratio."""
 
     scheme: Literal["slices"]

@@ -3,12 +3,12 @@
 from proxy.sanitize import text_size
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
-from proxy.sanitize.stages import detail, fields, history, pages, shapes, slices, video_hints, videos
+from proxy.sanitize.stages import detail, document_pages, fields, history, shapes, slices, video_hints, videos
 
 
 def choose_files(plan: Plan) -> None:
     """Leaves out what is over a limit even if each file holds one image, so that it is never fetched."""
-    pages.select(plan)
+    document_pages.select(plan)
     videos.begin_timelines(plan)
     videos.choose_frames(plan)
     history.keep_to_limits(plan)
@@ -22,8 +22,8 @@ async def load(plan: Plan, resources: Resources) -> None:
 
 def choose_pages_and_frames(plan: Plan) -> None:
     """Only now is it known how many images the files hold."""
-    pages.require_document(plan)
-    pages.label(plan)
+    document_pages.require_document(plan)
+    document_pages.label(plan)
     history.note_unreadable(plan)
     videos.choose_frames(plan)
     history.keep_to_limits(plan)

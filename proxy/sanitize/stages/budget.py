@@ -27,7 +27,7 @@ def fit_images(plan: Plan) -> None:
     if _tokens_left(plan, []) < 1:
         _refuse(plan, [])
         return
-    if _leaves_short_answer(plan):
+    if not plan.visuals or _leaves_short_answer(plan):
         return
     cause, unchanged = _shortage(plan), {(visual.path, visual.size) for visual in plan.visuals}
     start = history.latest_start(plan)
@@ -55,7 +55,8 @@ def fits_untouched(plan: Plan) -> bool:
     """Returns whether the budget would change nothing. If so, that also holds for any shorter text."""
     if plan.limits.context is None or "budget" in plan.settings.disable:
         return True
-    return _leaves_short_answer(plan) and (plan.max_tokens or 0) <= _tokens_left(plan, plan.visuals)
+    visuals = plan.visuals
+    return (plan.max_tokens or 1) <= _tokens_left(plan, visuals) and (not visuals or _leaves_short_answer(plan))
 
 
 def available_tokens(plan: Plan) -> int:
@@ -219,8 +220,9 @@ def _leaves_short_answer(plan: Plan) -> bool:
     needed: float = required_tokens(plan, plan.visuals)
     if plan.room_share < 1:
         needed += required_tokens(plan, plan.visuals[: history.latest_start(plan)]) * (1 / plan.room_share - 1)
-    seams = _SEAM_TOKENS * len(plan.visuals)  # They may not be there, so they are no reason to touch an image.
-    return needed <= _room(plan, max(1, _short_answer(plan) - seams) if plan.visuals else 1)
+    # The tokens that are allowed for between parts may not be there, so they are no reason to touch an image.
+    joins = sum(max(0, len(message.parts) - len(message.visuals) - 1) for message in plan.messages)
+    return needed <= _room(plan, max(1, _short_answer(plan) - _SEAM_TOKENS * len(plan.visuals) - joins))
 
 
 def _usual_answer(plan: Plan) -> int:
@@ -247,7 +249,7 @@ def _room(plan: Plan, answer: int, notes: int = 0) -> int:
 
 def _tokens_left(plan: Plan, visuals: list[Visual]) -> int:
     assert plan.limits.context
-    return plan.limits.context - plan.text.tokens - required_tokens(plan, visuals)
+    return plan.limits.context - plan.text.tokens - (required_tokens(plan, visuals) if visuals else 0)
 
 
 def _overhead_tokens(plan: Plan, visual: Visual) -> int:

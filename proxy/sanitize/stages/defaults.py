@@ -23,7 +23,7 @@ def apply(plan: Plan) -> None:
         # The profile is after the model's markup. The engine now writes out the tokens of the chat format as well.
         turns = plan.model.profile.turns
         models_stops = (stop.text for stop in plan.model.stops if not stop.from_operator)
-        plan.hidden_tokens = sorted({*turns.stops, *turns.tokens, *models_stops})
+        plan.reply.hidden_tokens = sorted({*turns.stops, *turns.tokens, *models_stops})
 
 
 def _profiles_defaults(plan: Plan) -> Json:

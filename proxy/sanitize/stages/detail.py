@@ -7,7 +7,7 @@ from proxy.core.concurrency import gather_or_cancel
 from proxy.core.conversation import Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
-from proxy.core.page_options import FIELD
+from proxy.core.request_options import FIELD
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
@@ -34,7 +34,12 @@ def report_loss(plan: Plan) -> None:
         if not documents.is_illegible(plan.geometry_of(visual), visual, images):
             continue
         problem = f"{_loss(plan, visual, images)}. {_remedy(plan, visual)}"
-        if plan.settings.illegible == "reject" and plan.generates and visual.is_editable and not visual.is_exempt:
+        if (
+            plan.settings.illegible == "reject"
+            and plan.generates
+            and visual.is_editable
+            and not visual.is_never_rejected
+        ):
             raise ProxyError(ErrorCode.IMAGE_ILLEGIBLE, problem[0].upper() + problem[1:]).at(visual.path)
         plan.report(FixCode.DETAIL_LOST, visual.path, problem)
 
@@ -68,7 +73,7 @@ def _remedy(plan: Plan, visual: Visual) -> str:
         return f"One image may cost {cap:,} tokens. Raise that limit, or send the page in parts."
     if len(plan.visuals) == 1:
         return "Shorten the text, lower max_tokens, or give the engine a longer context."
-    if plan.generates and not visual.has_own_call:
+    if plan.generates and not visual.is_split_page:
         return f"{_split_advice('page')} Or send fewer pages at a time."
     return "Send fewer images at a time."
 

@@ -7,7 +7,7 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.engines import REFUSED_FIELDS
 from proxy.sanitize.plan import Plan
-from proxy.sanitize.stages import arguments, chat_template, counting, hints, pages
+from proxy.sanitize.stages import arguments, chat_template, counting, document_pages, hints
 
 _NO_FEATURES = Features()
 
@@ -17,7 +17,7 @@ def check(plan: Plan) -> None:
     _read_engines_fields(plan)
     counting.refuse_huge_text(plan)
     if not plan.came_with_media:
-        pages.require_document(plan)
+        document_pages.require_document(plan)
     if plan.route is not Route.COMPLETIONS:
         chat_template.drop_clients(plan)
     hints.drop_unread_kwargs(plan)
@@ -74,7 +74,7 @@ def drop_uuids(plan: Plan) -> None:
         if "uuid" not in visual.extra:
             return visual
         same_pixels = not visual.is_video and not visual.frames[0].is_page and not visual.is_resized
-        if plan.settings.allow_image_uuid and same_pixels and not (visual.slices or visual.has_own_call):
+        if plan.settings.allow_image_uuid and same_pixels and not (visual.slices or visual.is_split_page):
             return visual
         plan.report(FixCode.FIELD_DROPPED, f"{visual.path}.uuid", "it is a cache key that all clients share")
         return replace(visual, extra={key: value for key, value in visual.extra.items() if key != "uuid"})

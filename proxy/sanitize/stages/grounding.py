@@ -25,7 +25,7 @@ def maps_pixels(plan: Plan) -> bool:
 
 
 def resize_for_second_look(plan: Plan) -> None:
-    sizes = plan.page_options.second_look
+    sizes = plan.options.second_look
     if sizes:
         plan.swap_visuals(visual.sized(sizes.get(_name(visual), visual.size)) for visual in plan.visuals)
 
@@ -41,7 +41,7 @@ async def map_coordinates(plan: Plan, resources: Resources) -> None:
         return
     is_sizing_known = await _is_sizing_known(plan, resources)
     rules = _map_history(plan, may_rewrite=is_sizing_known is not False)
-    if plan.generates and not plan.page_options.second_look:
+    if plan.generates and not plan.options.second_look:
         plan.coordinates = replace(
             rules, is_sizing_known=is_sizing_known, other_sizes=_other_sizes(plan, rules), images=images
         )
@@ -59,7 +59,7 @@ def _other_sizes(plan: Plan, rules: CoordinateRules) -> dict[Scale, Size]:
 
 
 def _declared(plan: Plan) -> str | None:
-    return plan.page_options.coordinates or plan.settings.coordinates
+    return plan.options.coordinates or plan.settings.coordinates
 
 
 def _note_unknown_convention(plan: Plan) -> None:

@@ -25,11 +25,11 @@ def choose_assembly(plan: Plan) -> None:
 def add_guard(plan: Plan) -> None:
     if not _is_guarded(plan):
         return
-    plan.loop_chars = plan.settings.loop_chars
-    option = plan.model.dialect.repetition_option(plan.loop_chars)
-    plan.engine_cuts_loops = not option.keys() & plan.fields.keys()  # Otherwise the client has a guard of its own.
+    plan.reply.loop_chars = plan.settings.loop_chars
+    option = plan.model.dialect.repetition_option(plan.reply.loop_chars)
+    plan.reply.engine_cuts_loops = not option.keys() & plan.fields.keys()  # Or else the client has its own guard.
     # The reply filter sees a stream as it is written. The engine's guard takes a token for a character.
-    if option and plan.engine_cuts_loops and not plan.engine_streams and _may_write(plan, plan.loop_chars):
+    if option and plan.reply.engine_cuts_loops and not plan.engine_streams and _may_write(plan, plan.reply.loop_chars):
         plan.fields |= option
         plan.report(FixCode.LOOP_GUARD_ADDED, next(iter(option)), "the engine is to end a reply that loops")
 

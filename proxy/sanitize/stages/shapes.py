@@ -86,7 +86,7 @@ def must_not_shrink(plan: Plan, visual: Visual) -> bool:
     """`--oversize reject` holds only for what the client can still change: a new image whose cost is known."""
     chosen_by_client = not visual.is_video and not visual.frames[0].is_page
     rejecting = plan.settings.oversize == "reject" and plan.model.knows_cost
-    return rejecting and chosen_by_client and visual.is_editable and not visual.is_exempt
+    return rejecting and chosen_by_client and visual.is_editable and not visual.is_never_rejected
 
 
 def too_large(visual: Visual, problem: str, would_fit: Size) -> ProxyError:

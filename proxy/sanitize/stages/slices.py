@@ -98,7 +98,7 @@ def obstacle(plan: Plan) -> str | None:
 
 def _may_answer_in_coordinates(plan: Plan) -> bool:
     """Many models can give relative coordinates, but only the operator's flag says that this one is used for it."""
-    flag = plan.page_options.coordinates or plan.settings.coordinates
+    flag = plan.options.coordinates or plan.settings.coordinates
     return flag == "relative" or (flag or plan.model.profile.coordinates) == "pixels" or asks_for_coordinates(plan)
 
 

@@ -9,7 +9,7 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.json_values import dig
 from proxy.core.memory import MIB
-from proxy.core.page_options import FIELD, PageOptions, PageRange
+from proxy.core.request_options import FIELD, PageRange, RequestOptions
 from proxy.discovery.model_info import NOTE
 from proxy.engines.responses import OWN_ROUTE_ONLY
 from proxy.media import formats, render
@@ -18,7 +18,7 @@ from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
 from proxy.sanitize.split import CONSTRAINTS, ID_FIELDS, Page, Split
-from proxy.sanitize.stages import pages, shapes, slices
+from proxy.sanitize.stages import document_pages, shapes, slices
 
 _ROUTES = (Route.CHAT, Route.RESPONSES, Route.MESSAGES, Route.COUNT_TOKENS)
 _LONGEST_PAGE = 2048  # pixels; a shorter image that the model sees well is no more than one call can read
@@ -27,12 +27,12 @@ _UNMERGEABLE = (
     *("tools", "functions", "logprobs", "top_logprobs"),
     *("echo", "return_token_ids", "use_beam_search", "audio"),
 )
-_FIRST_PAGE = PageOptions(pages=PageRange(((1, 1),)))
+_FIRST_PAGE = RequestOptions(pages=PageRange(((1, 1),)))
 
 
 async def split_document(plan: Plan, resources: Resources) -> None:
     """Gives the plan a `split` if the newest turn is to be read page by page."""
-    is_asked_for = plan.page_options.split == "pages"
+    is_asked_for = plan.options.split == "pages"
     if not (is_asked_for or _is_default(plan)):
         return
     attachments = [visual for message in plan.messages for visual in message.visuals if _is_input(message, visual)]
@@ -42,7 +42,7 @@ async def split_document(plan: Plan, resources: Resources) -> None:
         return
     if not (is_asked_for or _is_document_to_split(plan, loaded) or _is_sliced_unasked(plan, loaded)):
         return
-    pages.check_range_is_used(plan, loaded)
+    document_pages.check_range_is_used(plan, loaded)
     found = await _pages_and_slices(plan, loaded, resources, fixes)
     fixes.append(Fix(FixCode.DOCUMENT_SPLIT, found[0].path, f"{len(found)} call(s), one for each page or slice"))
     fixes += [Fix(FixCode.FIELD_DROPPED, name, "calls cannot share an id") for name in ID_FIELDS if name in plan.fields]
@@ -58,7 +58,7 @@ async def split_document(plan: Plan, resources: Resources) -> None:
 
 def reject_unmergeable(plan: Plan) -> None:
     """Refuses a client's own request for splitting, if the pages' replies could not be made into one."""
-    if plan.page_options.split != "pages":
+    if plan.options.split != "pages":
         return
     if plan.route not in _ROUTES:
         message = f"{FIELD}.split works only on the chat, Responses and Messages routes."
@@ -70,7 +70,7 @@ def reject_unmergeable(plan: Plan) -> None:
 
 def _is_default(plan: Plan) -> bool:
     """A default never causes a refusal: a request that cannot be split goes to the engine in one call."""
-    if (plan.page_options.split or plan.settings.split or plan.model.profile.split) != "pages":
+    if (plan.options.split or plan.settings.split or plan.model.profile.split) != "pages":
         return False
     return plan.route in _ROUTES and not any(_unmergeable_fields(plan))
 
@@ -98,9 +98,9 @@ def _may_slice(plan: Plan, visual: Visual) -> bool:
     """Only a client that asked for splitting expects each slice to have its own coordinates, or its own JSON."""
     if not _is_tall(visual):
         return False
-    if plan.page_options.split == "pages":
+    if plan.options.split == "pages":
         return True
-    declared = plan.page_options.coordinates or plan.settings.coordinates
+    declared = plan.options.coordinates or plan.settings.coordinates
     if "slices" in plan.settings.disable or declared in ("pixels", "relative"):
         return False
     has_format = dig(plan.fields, "response_format", "type") not in (None, "text")
@@ -139,13 +139,13 @@ def _is_input(message: Message, visual: Visual) -> bool:
 
 async def _load_inputs(plan: Plan, attachments: list[Visual], resources: Resources, fixes: list[Fix]) -> list[Visual]:
     """The files are loaded a few at a time, so that the limit on pages also bounds the work."""
-    options, limit = replace(plan.page_options, split="pages"), plan.settings.max_split_pages
+    options, limit = replace(plan.options, split="pages"), plan.settings.max_split_pages
     loaded: list[Visual] = []
     for start in range(0, len(attachments), FETCHES_AT_ONCE):
         wave = [replace(visual, page_options=options) for visual in attachments[start : start + FETCHES_AT_ONCE]]
         loaded += parts_of(await _load(wave, resources, fixes), Visual)
-        if len(loaded) > limit and (plan.page_options.split or any(each.frames[0].is_page for each in loaded)):
-            if not (plan.page_options.split or all(each.is_editable for each in loaded)):
+        if len(loaded) > limit and (plan.options.split or any(each.frames[0].is_page for each in loaded)):
+            if not (plan.options.split or all(each.is_editable for each in loaded)):
                 return []  # Nobody can take the surplus back, so one ordinary call evicts it.
             message = f"The request has more than {limit} pages (--max-split-pages). Send fewer at a time."
             raise ProxyError(ErrorCode.TOO_MANY_IMAGES, message, loaded[limit].path)

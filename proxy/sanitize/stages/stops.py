@@ -22,7 +22,9 @@ def add(plan: Plan) -> None:
     if sent != given:
         fields["stop"] = sent
     added = [text for text in sent if text not in client_stops]
-    plan.added_stop_ids = {stop.text: stop.id for stop in model_stops if stop.text in added and stop.id is not None}
+    plan.reply.added_stop_ids = {
+        stop.text: stop.id for stop in model_stops if stop.text in added and stop.id is not None
+    }
 
     if dialect.capabilities.takes_stop_ids:  # A special token is stripped before text is matched, so only its id works.
         ids = fields.get("stop_token_ids") or []
@@ -37,14 +39,16 @@ def add(plan: Plan) -> None:
 
     if fields.get("echo"):
         return  # The reply begins with the prompt, which may hold any of them.
-    plan.end_of_turn = [stop.text for stop in model_stops if _ends_as_text(plan, stop) and not stop.could_be_prose]
-    plan.enforced_stops = [
+    plan.reply.end_of_turn = [
+        stop.text for stop in model_stops if _ends_as_text(plan, stop) and not stop.could_be_prose
+    ]
+    plan.reply.enforced_stops = [
         text for text in client_stops if text not in sent or not dialect.capabilities.matches_stop_text
     ]
-    plan.enforced_stops += [
+    plan.reply.enforced_stops += [
         stop.text for stop in model_stops if stop.from_operator and stop.id is None and stop.text not in sent
     ]
-    if plan.enforced_stops:
+    if plan.reply.enforced_stops:
         plan.report(FixCode.STOP_ENFORCED, "stop", "the proxy watches the reply for stops that the engine may miss")
 
 

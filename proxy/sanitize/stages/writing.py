@@ -17,7 +17,7 @@ def _written(plan: Plan) -> tuple[Route, Json]:
     if route in SCORING or route is Route.COHERE_EMBED:  # These take parts, which need no dialect's form of a chat.
         return route, {"messages": list(map(wire.write, plan.messages))}
     # The answers for the pages of a request that is split are joined in the chat route's format.
-    if route is Route.RESPONSES and not any(visual.has_own_call for visual in plan.visuals):
+    if route is Route.RESPONSES and not any(visual.is_split_page for visual in plan.visuals):
         body = _for_responses_route(plan, fields)
         if body:
             return route, body

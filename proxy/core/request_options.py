@@ -39,7 +39,7 @@ class PageRange:
 
 
 @dataclass(frozen=True, slots=True)
-class PageOptions:
+class RequestOptions:
     """The parsed field. Without a `split`, the model's settings decide; without `pages`, all pages are read."""
 
     split: Literal["pages", "off"] | None = None

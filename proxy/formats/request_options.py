@@ -3,16 +3,16 @@
 import re
 from typing import Any
 
-from proxy.core.page_options import FIELD, PageOptions, PageRange
+from proxy.core.request_options import FIELD, PageRange, RequestOptions
 from proxy.formats.schema import malformed
 
 _RUN = re.compile(r"\s*([0-9]{1,9})\s*(?:([-\u2013])\s*([0-9]{1,9})?\s*)?")  # Word processors type an en dash.
 _LONGEST_RANGE = 4096  # characters
 
 
-def parse(value: Any) -> PageOptions:
+def parse(value: Any) -> RequestOptions:
     if value is None:
-        return PageOptions()
+        return RequestOptions()
     if not isinstance(value, dict):
         raise malformed(FIELD, 'Expected an object, such as {"split": "pages"}')
     unknown = value.keys() - {"split", "pages", "coordinates"}
@@ -24,7 +24,7 @@ def parse(value: Any) -> PageOptions:
         raise malformed(f"{FIELD}.split", 'Expected "pages" or "off"')
     if value.get("coordinates") not in ("pixels", "off", None):
         raise malformed(f"{FIELD}.coordinates", 'Expected "pixels" or "off"')
-    return PageOptions(split, None if pages is None else _page_range(pages), value.get("coordinates"))
+    return RequestOptions(split, None if pages is None else _page_range(pages), value.get("coordinates"))
 
 
 def _page_range(value: Any) -> PageRange:

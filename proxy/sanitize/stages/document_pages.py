@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from proxy.core.conversation import Visual
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.page_options import SPLIT_ADVICE, PageOptions
+from proxy.core.request_options import SPLIT_ADVICE, RequestOptions
 from proxy.sanitize.plan import Plan
 
 
 def select(plan: Plan) -> None:
     """Marks each attachment with the client's range, so that only those pages are loaded."""
-    if plan.page_options.pages:
-        options = PageOptions(pages=plan.page_options.pages)
+    if plan.options.pages:
+        options = RequestOptions(pages=plan.options.pages)
         plan.swap_visuals(replace(visual, page_options=options) for visual in plan.visuals)
 
 
@@ -37,7 +37,7 @@ def require_document(plan: Plan) -> None:
 
 def check_range_is_used(plan: Plan, visuals: list[Visual]) -> None:
     """A range that nothing could follow is a mistake. In a longer conversation, its document may be gone by now."""
-    wanted = plan.page_options.pages
+    wanted = plan.options.pages
     if not wanted or any(message.role == "assistant" for message in plan.messages[:-1]):
         return
     if not any(visual.frames[0].is_page for visual in visuals):
