@@ -147,21 +147,31 @@ def test_only_the_choice_that_loops_is_cut_wherever_it_does(start, delta):
     ]
 
 
-def test_a_plain_call_gets_the_engines_own_option_and_never_a_penalty(start):
+def test_a_plain_call_that_cannot_be_streamed_gets_the_engines_own_option_and_never_a_penalty(start):
     proxy, engine = start(context=32768)
     engine.reply = lambda _: completion("a a a", "repetition")
-    choice = proxy.chat(user("Hi")).json()["choices"][0]
+    choice = proxy.chat(user("Hi"), stop="END").json()["choices"][0]
     assert (choice["finish_reason"], choice["vlm_proxy_cut"]) == ("length", "loop")
     option = engine.last["repetition_detection"]
     assert option["min_pattern_size"] * option["min_count"] >= 4000
     assert (option["max_pattern_size"], option["min_count"]) == (511, 16)
     assert not any("penalty" in key for key in engine.last)
-    proxy.chat(user("Hi"), max_tokens=100)
+    proxy.chat(user("Hi"), stop="END", max_tokens=100)
     assert "repetition_detection" not in engine.last
 
 
+@pytest.mark.parametrize("kind", ["vllm", "lmdeploy"])
+def test_a_plain_call_is_cut_as_early_as_a_stream(start, kind):
+    proxy, engine = start(kind=kind)
+    engine.reply = lambda _: stream(*LOOP, hang=True)
+    [choice] = proxy.create(user("Hi"), max_tokens=2000).choices
+    assert choice.message.content == "It shows " + "a cat and " * 400
+    assert (choice.finish_reason, choice.vlm_proxy_cut) == ("length", "loop")
+    wait_for(lambda: engine.open_requests == 0)
+
+
 def test_if_the_operator_opts_in_a_plain_call_is_streamed_and_assembled(start):
-    proxy, engine = start(kind="lmdeploy", assemble_replies=True)
+    proxy, engine = start(kind="somebody", assemble_replies=True)
     engine.reply = lambda _: stream(*LOOP, hang=True)
     assert proxy.create(user("Hi")).choices[0].finish_reason == "length"
     wait_for(lambda: engine.open_requests == 0)
