@@ -6,57 +6,45 @@ A candidate leaves out the wrappers, and need not be right: `fitting` holds each
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from proxy.core.conversation import Size
 from proxy.discovery.learning.cell_candidates import MOST_WRAPPERS, PATCHES_AND_MERGES, cells
 from proxy.discovery.learning.clues import Clues
 from proxy.discovery.learning.meters import SLACK_TOKENS
-from proxy.models.geometry import Geometry
-from proxy.models.geometry.anyres import AnyRes
+from proxy.models.geometry import AnyGeometry, Geometry
 from proxy.models.geometry.base import grids_of
-from proxy.models.geometry.canvas import Canvas
-from proxy.models.geometry.cover import Cover
-from proxy.models.geometry.crops import Crops
-from proxy.models.geometry.fixed import Fixed
-from proxy.models.geometry.mosaic import Mosaic
-from proxy.models.geometry.padded import Padded
-from proxy.models.geometry.quota import Quota
-from proxy.models.geometry.rows import Rows
-from proxy.models.geometry.slices import SliceGrid
-from proxy.models.geometry.splits import Splits
-from proxy.models.geometry.spread import Spread
-from proxy.models.geometry.tiles import Tiles
-from proxy.models.geometry.windows import Windows
 
 Costs = Mapping[Size, int]
-Scheme = TypeVar("Scheme", bound=Geometry)
+_ANY_SCHEME = TypeAdapter[Geometry](AnyGeometry)
 
 # Where counts cannot tell, the larger is taken, so that an image is never thought to lose more detail than it does.
 _TILES = (1024, 980, 896, 768, 672, 640, 560, 512, 490, 448, 392, 384, 378, 364, 336, 224)
 _COARSEST_CELL = 64
 _TILE_LIMITS = (*range(2, 17), 18, 20, 24, 25, 32, 36, 40)
 _MOST_ROW_TOKENS = 32
-_NEVER = 1_000_000  # No prompt has this many images.
+_NEVER = 1_000_000  # No probe reaches a limit of this size.
 
 
 def fixed(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     side = math.isqrt(max(1, *costs.values()))
     patch = max(1, clues.sides[0] // side) if clues.sides else _COARSEST_CELL
-    yield Fixed(scheme="fixed", tile=patch * side, patch=patch, wrappers=max(0, max(costs.values()) - side**2))
+    yield _of("fixed", tile=patch * side, patch=patch, wrappers=max(0, max(costs.values()) - side**2))
 
 
 def rows(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     for (patch, merge), row_tokens in product(PATCHES_AND_MERGES, (0, 1)):
-        plain = Rows(scheme="rows", patch=patch, merge=merge, row_tokens=row_tokens, long_side=_NEVER)
+        plain = _of("rows", patch=patch, merge=merge, row_tokens=row_tokens, long_side=_NEVER)
         if _fits_small_images(plain, costs):
-            sides = (*clues.limits, *range(plain.cell, 6200, plain.cell), *range(300, 6200, 4))
+            sides = (*clues.limits, *range(patch * merge, 6200, patch * merge), *range(300, 6200, 4))
             yield from (plain.model_copy(update={"long_side": side}) for side in dict.fromkeys(sides))
 
 
 def padded(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     for patch, merge in PATCHES_AND_MERGES:
-        plain = Padded(scheme="padded", patch=patch, merge=merge, max_patches=_NEVER)
+        plain = _of("padded", patch=patch, merge=merge, max_patches=_NEVER)
         if _fits_small_images(plain, costs):
             for most, side in product((*clues.limits, _NEVER, *range(256, 65537, 256)), (None, 512)):
                 yield plain.model_copy(update={"max_patches": most, "max_side_patches": side})
@@ -71,13 +59,13 @@ def quota(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     quotas = range(max(1, most - MOST_WRAPPERS), most * 11 // 10 + SLACK_TOKENS + 1)
     # Only the number of cells shows in the counts, and not their size.
     if 2 * min(costs.values()) > most:
-        yield from _every(Quota, "quota", patch=[16], merge=[3], cells=quotas)
+        yield from _every("quota", patch=[16], merge=[3], cells=quotas)
 
 
 def tiles(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     for tile, most, (least, is_gated) in product(_sides(clues), _TILE_LIMITS, ((1, False), (2, True), (2, False))):
         keys = {"tile": tile, "min_tiles": least, "max_tiles": most, "untiled_up_to": tile if is_gated else 0}
-        layout = Tiles(scheme="tiles", tile_tokens=1, wrappers=0, **keys)
+        layout = _of("tiles", tile_tokens=1, **keys)
         by_grid = _by_grid(layout, costs)
         for thumbnail in (True, False) if by_grid else ():
             if counts := _counts(by_grid, thumbnail):
@@ -89,17 +77,16 @@ def tiles(costs: Costs, clues: Clues) -> Iterator[Geometry]:
 
 
 def cover(costs: Costs, clues: Clues) -> Iterator[Geometry]:
-    keys: dict[str, Any] = {"tile": _sides(clues), "max_tiles": _TILE_LIMITS, "enlarges_most": (False, True)}
-    for layout in _every(Cover, "cover", tile_tokens=[1], **keys):
+    layouts = _every("cover", tile_tokens=[1], tile=_sides(clues), max_tiles=_TILE_LIMITS, enlarges_most=(False, True))
+    for layout in layouts:
         if counts := _counts(_by_grid(layout, costs)):
             yield layout.changed(_with_separators(counts))
 
 
 def splits(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     for tile, along in product(_sides(clues), range(2, 9)):
-        layout = Splits(scheme="splits", tile=tile, long_side=along * tile, tile_tokens=1, wrappers=0)
-        by_grid = _by_grid(layout, costs)
-        if counts := _counts(by_grid):
+        layout = _of("splits", tile=tile, long_side=along * tile, tile_tokens=1)
+        if counts := _counts(_by_grid(layout, costs)):
             yield layout.changed(_with_separators(counts) | {"row_tokens": counts[1]})
 
 
@@ -139,7 +126,7 @@ def canvas(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     side = max(1, math.isqrt(max(0, min(costs.values())) // 2))
     for tile, most in product(_sides(clues), _TILE_LIMITS):
         keys: dict[str, Any] = {"tile": [tile], "canvases": [_canvases(tile, grids_of(1, most))]}
-        yield from _every(Canvas, "canvas", tokens_per_side=[side], untiled_from=(_NEVER, 2, 3), **keys)
+        yield from _every("canvas", tokens_per_side=[side], untiled_from=(_NEVER, 2, 3), **keys)
 
 
 def anyres(costs: Costs, clues: Clues) -> Iterator[Geometry]:
@@ -148,7 +135,7 @@ def anyres(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     layouts += [sorted(grids_of(1, most), key=lambda grid: grid.height) for most in (4, 6, 9, 10, 12)]
     for tile in _sides(clues):
         canvases = [_canvases(tile, grids) for grids in layouts]
-        yield from _every(AnyRes, "anyres", tile=[tile], patch=(14, 16), canvases=canvases, pooled_to_tiles=(None, 9))
+        yield from _every("anyres", tile=[tile], patch=(14, 16), canvases=canvases, pooled_to_tiles=(None, 9))
 
 
 def _canvases(tile: int, grids: Iterable[Size]) -> list[Size]:
@@ -156,24 +143,23 @@ def _canvases(tile: int, grids: Iterable[Size]) -> list[Size]:
 
 
 def spread(costs: Costs, clues: Clues) -> Iterator[Geometry]:
-    return _every(Spread, "spread", tile=(*clues.sides, 448, 336), tokens_per_side=range(8, 25), max_tiles=_TILE_LIMITS)
+    return _every("spread", tile=(*clues.sides, 448, 336), tokens_per_side=range(8, 25), max_tiles=_TILE_LIMITS)
 
 
 def slices(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     keys: dict[str, Any] = {"tile": (*clues.sides, 448), "max_slices": (1, *_TILE_LIMITS)}
-    yield from _every(SliceGrid, "slices", view_tokens=(64, 96), **keys)
-    yield from _every(SliceGrid, "slices", merge=(4, 2), **keys)
+    yield from _every("slices", view_tokens=(64, 96), **keys)
+    yield from _every("slices", merge=(4, 2), **keys)
 
 
 def crops(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     if min(costs.values()) > 256:
-        keys: dict[str, Any] = {"tile": (*clues.sides, 896)[:1], "tile_tokens": [256], "cropping": [True]}
-        yield from _every(Crops, "crops", max_crops=range(2, 17), **keys)
+        tile = clues.sides[0] if clues.sides else 896
+        yield from _every("crops", max_crops=range(2, 17), tile=[tile], tile_tokens=[256], cropping=[True])
 
 
 def mosaic(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     return _every(
-        Mosaic,
         "mosaic",
         patch=[16],
         merge=[2],
@@ -188,17 +174,22 @@ def mosaic(costs: Costs, clues: Clues) -> Iterator[Geometry]:
 
 def windows(costs: Costs, clues: Clues) -> Iterator[Geometry]:
     # The processor has these numbers in its code, and no setting changes them.
-    yield Windows(scheme="windows", tile=728, tile_tokens=169, window=504, window_tokens=81, long_side=3024)
+    yield _of("windows", tile=728, tile_tokens=169, window=504, window_tokens=81, long_side=3024, wrappers=2)
 
 
 def _sides(clues: Clues) -> list[int]:
     return list(dict.fromkeys((*clues.sides, *_TILES)))
 
 
-def _every(scheme: type[Scheme], name: str, **values: Iterable[Any]) -> Iterator[Scheme]:
+def _of(scheme: str, **keys: Any) -> Geometry:
+    """Returns the geometry that a profile with these keys would have."""
+    return _ANY_SCHEME.validate_python({"scheme": scheme, "wrappers": 0} | keys)
+
+
+def _every(scheme: str, **values: Iterable[Any]) -> Iterator[Geometry]:
     """Yields the scheme with every combination of the values."""
     for combination in product(*values.values()):
-        yield scheme.model_validate({"scheme": name, "wrappers": 0} | dict(zip(values, combination, strict=True)))
+        yield _of(scheme, **dict(zip(values, combination, strict=True)))
 
 
 # The first of these whose fit is verified wins.

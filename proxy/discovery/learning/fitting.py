@@ -50,8 +50,8 @@ async def fit(survey: Survey, clues: Clues) -> Geometry | None:
         while fits := await asyncio.to_thread(_fits, survey, propose(survey.costs, clues)):
             if len(survey.asked) > _MOST_PROBES:
                 return None
-            if telling := await asyncio.to_thread(_most_telling, survey, fits):
-                await survey.add([telling])
+            if decisive := await asyncio.to_thread(_most_decisive_size, survey, fits):
+                await survey.add([decisive])
             elif await _is_verified(survey, fits[0]):
                 return fits[0].with_wrappers
     return None
@@ -70,11 +70,11 @@ def _fits(survey: Survey, proposed: Iterable[Geometry]) -> list[_Fit]:
     offsets = ((geometry, survey.offset(geometry)) for geometry in proposed)
     plausible = range(-SLACK_TOKENS, MOST_WRAPPERS + 1)
     found = [_Fit(geometry, offset) for geometry, offset in offsets if offset is not None and offset in plausible]
-    # Where there are many, some of every part of the list stand for the rest.
+    # If there are too many to compare, an even sample of them is taken.
     return found[:: len(found) // _MOST_RIVALS + 1]
 
 
-def _most_telling(survey: Survey, fits: list[_Fit]) -> Size | None:
+def _most_decisive_size(survey: Survey, fits: list[_Fit]) -> Size | None:
     """The size whose cost would rule out the most candidates, or None if they agree wherever the engine can tell."""
     best, fewest_left = None, len(fits)
     for size in sorted(filter(survey.is_open, sizes.pool()), key=lambda size: size.area):

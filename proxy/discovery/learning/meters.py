@@ -45,8 +45,8 @@ class Meter:
     """One way to measure what images cost."""
 
     origin: str
-    count: Callable[[EngineQuery, Sequence[Size]], Awaitable[int | None]]  # the prompt with images of these sizes
-    bare: int  # the prompt without any
+    count: Callable[[EngineQuery, Sequence[Size]], Awaitable[int | None]]  # It counts a prompt with such images.
+    bare: int  # A prompt without images has this many tokens.
     generates: bool = False
     is_costly: bool = False  # A few probes are all that the engine can be asked for.
     proven_pixels: int = 0  # The engine has taken a client's image of this area.
@@ -65,7 +65,7 @@ class Meter:
 
 
 async def of_engine(model: ModelInfo, query: EngineQuery, may_generate: bool) -> AsyncIterator[Meter]:
-    """Yields the meters that count a prompt of text, the cheapest first. One may yet leave images out of its count."""
+    """Yields the meters that can count a prompt, the cheapest first. The caller must check that they count images."""
     for generates, count in ((False, partial(_counted, model)), (True, partial(_generated, model))):
         if (may_generate or not generates) and (bare := await count(query, ())):
             origin = "the engine's usage" if generates else "the engine"

@@ -19,7 +19,7 @@ from proxy.settings.schema import SanitizerSettings
 
 log = logging.getLogger(__name__)
 _NEARLY_RIGHT = 0.05
-_UNSEEN_KEYS = {"min_side", "max_aspect", "center_crop", "overview_side"}  # No count shows these.
+_UNSEEN_KEYS = {"min_side", "max_aspect", "center_crop", "overview_side"}  # Token counts do not reveal these.
 _UNSQUEEZED = (Size(224, 224), Size(448, 336), Size(448, 448), Size(1024, 768))
 
 
@@ -31,15 +31,15 @@ class Outcome(NamedTuple):
 
 
 async def find(
-    discovered: ModelInfo, current: ModelInfo, settings: SanitizerSettings, query: EngineQuery, doubted: Sequence[Size]
+    discovered: ModelInfo, current: ModelInfo, settings: SanitizerSettings, query: EngineQuery, recheck: Sequence[Size]
 ) -> Outcome:
-    """`discovered` is the model before any learning. The engine has lately been sent the `doubted` sizes."""
+    """`discovered` is the model before any learning. `recheck` has clients' sizes whose cost was mispredicted."""
     survey = await _first_survey(discovered, settings, query)
     if survey is None:
-        return Outcome(current if doubted else _unmeasured(current))
-    if doubted:
-        survey.meter = replace(survey.meter, proven_pixels=max(size.area for size in doubted))
-        await survey.add(doubted)
+        return Outcome(current if recheck else _unmeasured(current))
+    if recheck:
+        survey.meter = replace(survey.meter, proven_pixels=max(size.area for size in recheck))
+        await survey.add(recheck)
     elif current.knows_cost:
         await survey.add(_checks(current, survey.meter))
     if current.knows_cost and survey.agrees_with(current.geometry):

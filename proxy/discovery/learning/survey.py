@@ -1,6 +1,7 @@
 """What probes have shown of one model's image costs, and whether a geometry explains all of it."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from proxy.core.conversation import Size
@@ -36,12 +37,10 @@ class Survey:
                 self.costs[size] = cost
 
     async def add_group(self, sizes: Sequence[Size]) -> None:
-        try:
+        with suppress(TooLong):
             cost = await self.meter.cost(self.query, *sizes)
-        except TooLong:
-            return
-        if cost is not None:  # The engine may take only one image in a prompt.
-            self.groups[tuple(sizes)] = cost
+            if cost is not None:  # The engine may take only one image in a prompt.
+                self.groups[tuple(sizes)] = cost
 
     def offset(self, geometry: Geometry) -> int | None:
         """The number of tokens by which every probe costs more than the geometry says, or None if there is none."""

@@ -41,9 +41,6 @@ class AnyRes(Stepped):
         # An overview comes first, then rows that each end in a newline token.
         return side**2 + rows * (columns + 1) + self.wrappers
 
-    def _tiles(self, size: Size) -> int:
-        return self.grid(size).area
-
     def _steps(self, size: Size) -> list[Size]:
         # The last resort is the overview, which the engine stretches to a square too.
         square = Size(self.tile, self.tile)
@@ -59,7 +56,7 @@ class AnyRes(Stepped):
 
 def _unpadded(size: Size, features: Size) -> Size:
     def trimmed(length: int, filled: float) -> int:
-        return length - (length - int(round(filled, 7))) // 2 * 2  # as much off one edge as off the other
+        return length - (length - int(round(filled, 7))) // 2 * 2  # Both edges lose equally much.
 
     if size.aspect > features.aspect:
         return Size(features.width, trimmed(features.height, size.height * (features.width / size.width)))

@@ -1,3 +1,5 @@
+"""What every scheme can be asked, and the arithmetic that several schemes share."""
+
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -29,9 +31,9 @@ class Geometry(BaseModel, ABC):
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         """Returns the best size that costs at most `cap`, or else the cheapest. The image must cost more than `cap`."""
 
-    @abstractmethod
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         """Returns this scheme's fields as a config file or processor arguments state them. None means not stated."""
+        return {}
 
     def grid(self, size: Size, images: int = 1) -> Size | None:
         """The columns and rows of tiles or cells that the image is cut into, without any overview. None if unknown."""
@@ -61,7 +63,7 @@ class Geometry(BaseModel, ABC):
 
     def _with_long_side(self, size: Size, long: int) -> Size:
         short = max(min(size), self.min_side, math.ceil(long / self.max_aspect))
-        return Size(long, short) if size.width >= size.height else Size(short, long)
+        return oriented_like(size, long, short)
 
     def seen(self, size: Size) -> Size:
         """The size in whose pixels the model would give coordinates."""
@@ -91,6 +93,11 @@ class Geometry(BaseModel, ABC):
             factor = math.sqrt(hints.min_pixels / size.area)
             return Size(math.ceil(size.width * factor), math.ceil(size.height * factor))
         return size
+
+
+def oriented_like(size: Size, long: int, short: int) -> Size:
+    """Returns these two sides as a landscape or a portrait, whichever `size` is."""
+    return Size(long, short) if size.width >= size.height else Size(short, long)
 
 
 def distortion(size: Size, grid: Size) -> float:

@@ -35,7 +35,7 @@ class Cells(Geometry):
         return self.min_pixels / self.copies, self.max_pixels / self.copies
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
-        def area(key: str, edge: str) -> Any:  # the "edges" are areas, despite their names
+        def area(key: str, edge: str) -> Any:  # The "edges" are areas, despite their names.
             return source.get(key) or dig(source, "size", edge) or dig(source, "size", key)
 
         return {
@@ -56,7 +56,7 @@ class Cells(Geometry):
         return self._cost(self._grid(self._thickened(size), least, most))
 
     def effective(self, size: Size, images: int = 1) -> Size:
-        return self._pixels(self.grid(size))
+        return self.grid(size).scaled(self.cell)
 
     def grid(self, size: Size, images: int = 1) -> Size:
         return self._grid(self._thickened(size), *self._limits)
@@ -68,7 +68,7 @@ class Cells(Geometry):
         while self._cost(grid) > cap and cells > fewest:  # The ends of the rows take some of the room.
             cells = max(min(cells, grid.area) - 1, fewest)
             grid = self._grid_of(size, fewest, cells)
-        return self._pixels(grid)
+        return grid.scaled(self.cell)
 
     def _grid_of(self, size: Size, fewest: int, cells: int) -> Size:
         """The grid of the image's shape with at most `cells` cells, and if possible at least `fewest`."""
@@ -85,10 +85,10 @@ class Cells(Geometry):
         least, most = self._limits
         most = min(hints.max_pixels or most, most)
         grid = self._grid(size, min(hints.min_pixels or least, most), most)
-        return size if grid == self._grid(size, *self._limits) else self._pixels(grid)
+        return size if grid == self._grid(size, *self._limits) else grid.scaled(self.cell)
 
     def seen(self, size: Size) -> Size:
-        return self._pixels(self._grid(size, self.min_pixels, self.max_pixels))
+        return self._grid(size, self.min_pixels, self.max_pixels).scaled(self.cell)
 
     def _thickened(self, size: Size) -> Size:
         if not self.enlarges_thin or min(size) >= self.cell:
@@ -99,9 +99,6 @@ class Cells(Geometry):
 
     def _cost(self, grid: Size) -> int:
         return grid.area + grid.height * self.row_tokens + self.wrappers
-
-    def _pixels(self, grid: Size) -> Size:
-        return Size(grid.width * self.cell, grid.height * self.cell)
 
     def _grid(self, size: Size, least: float, most: float) -> Size:
         # Results sit on rounding boundaries, so the order of these operations is the processor's.

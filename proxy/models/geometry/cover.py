@@ -47,12 +47,8 @@ class Cover(Stepped):
     def grid(self, size: Size, images: int = 1) -> Size:
         return _tightest(size, self.tile, self.max_tiles, self.enlarges_most)
 
-    def _tiles(self, size: Size) -> int:
-        return self.grid(size).area
-
     def _steps(self, size: Size) -> list[Size]:
-        grids = grids_of(1, self.max_tiles)
-        return self._fitted_in_each(size, (Size(columns * self.tile, rows * self.tile) for columns, rows in grids))
+        return self._fitted_in_each(size, (grid.scaled(self.tile) for grid in grids_of(1, self.max_tiles)))
 
 
 @lru_cache(maxsize=4096)

@@ -8,9 +8,10 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from proxy.core.conversation import Size
 from proxy.core.json_values import dig
+from proxy.models.geometry.base import oriented_like
 from proxy.models.geometry.stepped import Stepped
 
-_VIEW_TAGS = 4  # a start and an end token, with a blank line outside each
+_VIEW_TAGS = 4  # Each view has a start and an end token, with a blank line outside each.
 _SENTENCE = 16  # The sentence that introduces the crops takes a token for each word and loose space.
 
 
@@ -37,15 +38,14 @@ class Crops(Stepped):
 
     def tokens(self, size: Size, images: int = 1) -> int:
         crops, view = self._tiles(size), self.tile_tokens + _VIEW_TAGS
-        cropped = _SENTENCE + crops * (view + 1) if crops else 0  # a space before each crop
+        cropped = _SENTENCE + crops * (view + 1) if crops else 0  # A space comes before each crop.
         return view + cropped + self.wrappers
 
     def effective(self, size: Size, images: int = 1) -> Size:
         return self.grid(size).scaled(self.tile)
 
     def grid(self, size: Size, images: int = 1) -> Size:
-        crops = self._tiles(size) or 1
-        return Size(crops, 1) if size.width >= size.height else Size(1, crops)
+        return oriented_like(size, self._tiles(size) or 1, 1)
 
     def _tiles(self, size: Size) -> int:
         long, short = max(size), min(size)
@@ -57,6 +57,5 @@ class Crops(Stepped):
     def _steps(self, size: Size) -> list[Size]:
         """Squeezes the image by one crop after another, and at last to a square. The engine squeezes every view too."""
         short = min(size)
-        longs = (short * crops for crops in range(self._tiles(size) - 1, 1, -1))
-        squeezed = [Size(long, short) if size.width >= size.height else Size(short, long) for long in longs]
+        squeezed = [oriented_like(size, short * crops, short) for crops in range(self._tiles(size) - 1, 1, -1)]
         return [*squeezed, Size(self.tile, self.tile)]

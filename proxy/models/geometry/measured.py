@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field
 
@@ -20,9 +20,6 @@ class Measured(Geometry):
 
     samples: dict[Size, int] = Field(min_length=1)  # Estimates go by these alone, so that all replicas make the same.
     costs: dict[Size, int] = Field(default_factory=dict)  # These were measured for the request at hand.
-
-    def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
-        return {}
 
     def knowing(self, costs: Mapping[Size, int]) -> Self:
         return self.model_copy(update={"costs": {**self.costs, **costs}})

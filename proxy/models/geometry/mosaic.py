@@ -82,11 +82,8 @@ class Mosaic(Stepped):
             wrappers=0,
         )
 
-    def _tiles(self, size: Size) -> int:
-        return self.grid(size).area
-
     def _steps(self, size: Size) -> list[Size]:
         grids = [grid for grid in grids_of(self.min_tiles, self._tiles(size)) if grid.area > 1]
         near = [grid for grid in reversed(grids) if distortion(size, grid) <= TOLERABLE_STRETCH]
         untiled = size.scaled(min(1, math.sqrt(self.max_cells * self.cell**2 / size.area)))
-        return [*(Size(columns * self.tile, rows * self.tile) for columns, rows in near), untiled]
+        return [*(grid.scaled(self.tile) for grid in near), untiled]

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Size
 from proxy.core.json_values import dig
-from proxy.models.geometry.base import Geometry
+from proxy.models.geometry.base import Geometry, oriented_like
 
 
 class Quota(Geometry):
@@ -41,7 +41,7 @@ class Quota(Geometry):
         if grid.area:
             return grid
         along = min(max(size) // min(size), self.cells)  # A thin strip still gets one row.
-        return Size(along, 1) if size.width >= size.height else Size(1, along)
+        return oriented_like(size, along, 1)
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         return size  # The engine would scale it up again.

@@ -11,7 +11,7 @@ from proxy.core.json_values import dig
 from proxy.models.geometry.base import grids_of
 from proxy.models.geometry.stepped import Stepped
 
-_VIEW_TAGS = 2  # around each view
+_VIEW_TAGS = 2  # A tag opens each view, and another closes it.
 _MERGE_BY_MODE = {"4x": 2, "16x": 4}
 
 
@@ -26,7 +26,7 @@ class SliceGrid(Stepped):
     patch: PositiveInt = 14
     merge: PositiveInt = 4
     refuses_thin: bool = False  # The model refuses images beyond max_aspect.
-    wrappers: NonNegativeInt = 3  # the image's number and its tags
+    wrappers: NonNegativeInt = 3  # These are the image's number and its tags.
 
     def read(self, source: Mapping[str, Any]) -> dict[str, Any]:
         most = source.get("max_slice_nums", dig(source, "slice_config", "max_slice_nums"))
@@ -45,10 +45,7 @@ class SliceGrid(Stepped):
         if grid.area == 1:
             return overview
         one = Size(max(1, round(size.width / grid.width)), max(1, round(size.height / grid.height)))
-        return overview + grid.area * self._view(one) + grid.height - 1  # a newline between rows
-
-    def _tiles(self, size: Size) -> int:
-        return self.grid(size).area
+        return overview + grid.area * self._view(one) + grid.height - 1  # A newline stands between two rows.
 
     def _steps(self, size: Size) -> list[Size]:
         areas = (slices * self.tile**2 for slices in range(self.max_slices - 1, 0, -1))

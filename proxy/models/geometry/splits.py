@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from proxy.core.conversation import Hints, Size
 from proxy.core.json_values import dig
-from proxy.models.geometry.base import Geometry
+from proxy.models.geometry.base import Geometry, oriented_like
 
 
 class Splits(Geometry):
@@ -51,7 +51,7 @@ class Splits(Geometry):
         shapes, long = [size], min(max(size), self.long_side)
         for rows in range(min(self.grid(size)) - 1, 0, -1):
             short = max(1, long * rows * self.tile // self.long_side)
-            shapes.append(self.in_range(Size(long, short) if size.width >= size.height else Size(short, long)))
+            shapes.append(self.in_range(oriented_like(size, long, short)))
         return shapes
 
     def effective(self, size: Size, images: int = 1) -> Size:
@@ -65,4 +65,4 @@ class Splits(Geometry):
         landscape = size.width >= size.height
         short = int(self.long_side / size.aspect if landscape else self.long_side * size.aspect)
         along, across = math.ceil(self.long_side / self.tile), math.ceil(max(1, short + short % 2) / self.tile)
-        return Size(along, across) if landscape else Size(across, along)
+        return oriented_like(size, along, across)

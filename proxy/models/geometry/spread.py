@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt
 
 from proxy.core.conversation import Size
-from proxy.models.geometry.base import distortion, grids_of
+from proxy.models.geometry.base import distortion, grids_of, oriented_like
 from proxy.models.geometry.stepped import Stepped
 
 
@@ -27,12 +27,9 @@ class Spread(Stepped):
         # The tiles, a separator and an overview. Each row of features ends in a newline token.
         return grid.height * side * (grid.width * side + 1) + 1 + side * (side + 1) + self.wrappers
 
-    def _tiles(self, size: Size) -> int:
-        return self.grid(size).area
-
     def _steps(self, size: Size) -> list[Size]:
         grids = sorted(grids_of(1, self.max_tiles), key=lambda grid: (distortion(size, grid), -grid.area, grid.height))
-        return [Size(columns * self.tile, rows * self.tile) for columns, rows in grids]
+        return [grid.scaled(self.tile) for grid in grids]
 
     def effective(self, size: Size, images: int = 1) -> Size:
         return size.scaled_to(self.grid(size).scaled(self.tile))
@@ -41,4 +38,4 @@ class Spread(Stepped):
         aspect = max(size) / min(size)
         along = max(n for n in range(1, self.max_tiles + 1) if n * math.ceil(n / aspect) <= self.max_tiles)
         across = max(1, math.ceil(int(along * self.tile / aspect) / self.tile))
-        return Size(along, across) if size.width >= size.height else Size(across, along)
+        return oriented_like(size, along, across)

@@ -9,11 +9,14 @@ from proxy.models.geometry.base import Geometry
 
 
 class Stepped(Geometry):
-    """A scheme lists the sizes worth trying. Each is priced as the engine would, so none has to be proved cheaper."""
+    """A scheme lists some sizes to try. Each of them is priced, so the list may hold sizes that cost no less."""
 
     @abstractmethod
+    def grid(self, size: Size, images: int = 1) -> Size: ...
+
     def _tiles(self, size: Size) -> int:
         """How many tiles the image is cut into, without the overview."""
+        return self.grid(size).area
 
     @abstractmethod
     def _steps(self, size: Size) -> Iterable[Size]:

@@ -51,7 +51,7 @@ class Tiles(Geometry):
         grid = self.grid(size, images)
         if grid.area == 1 and self.overview_side:
             return size.scaled_to(Size(self.overview_side, self.overview_side))
-        return self._pixels(grid)
+        return grid.scaled(self.tile)
 
     def grid(self, size: Size, images: int = 1) -> Size:
         if max(size) <= self.untiled_up_to or (self.untiled_from and images >= self.untiled_from):
@@ -60,18 +60,18 @@ class Tiles(Geometry):
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
         grid = self._grid_within(size, cap)
-        if self._grid(self._pixels(grid), self.max_tiles).area > grid.area:  # With 16 tiles allowed, 3x3 becomes 4x4.
+        if self._grid(grid.scaled(self.tile), self.max_tiles).area > grid.area:  # The engine may make 3x3 into 4x4.
             grid = self._grid_within(size, self._cost(grid) - 1)
         if self.untiled_up_to and (self._cost(grid) > cap or distortion(size, grid) > TOLERABLE_STRETCH):
             return self.fitted_in(size, Size(self.untiled_up_to, self.untiled_up_to))
-        return self._pixels(grid)
+        return grid.scaled(self.tile)
 
     def _grid_within(self, size: Size, cap: int) -> Size:
         """The best grid that costs at most `cap`, or else one of the cheapest."""
         grids = [g for g in grids_of(self.min_tiles, self.max_tiles) if g.area > 1 or not self.avoid_single_tile]
         most = max(cap, min(map(self._cost, grids)))
         grids = [g for g in grids if self._cost(g) <= most]
-        grid = self._grid(size, grids[-1].area)  # what the engine would do under that limit
+        grid = self._grid(size, grids[-1].area)  # The engine would choose this one under that limit.
         if grid not in grids:
             grid = min(grids, key=lambda g: distortion(size, g))
         if 2 * self._cost(grid) < cap:
@@ -82,7 +82,7 @@ class Tiles(Geometry):
     def in_range(self, size: Size) -> Size:
         size = super().in_range(size)
         if self.avoid_single_tile and self._grid(size, self.max_tiles).area == 1:
-            return self._pixels(Size(2, 2))
+            return Size(2, 2).scaled(self.tile)
         return size
 
     def hinted(self, size: Size, hints: Hints) -> Size:
@@ -90,11 +90,8 @@ class Tiles(Geometry):
         if hints.max_tiles and self.grid(size).area > hints.max_tiles:
             if self.avoid_single_tile or (self.untiled_up_to and hints.max_tiles < self.min_tiles):
                 return self.shrink(size, self._cost(Size(hints.max_tiles, 1)))
-            return self._pixels(self._grid(size, hints.max_tiles))
+            return self._grid(size, hints.max_tiles).scaled(self.tile)
         return size
-
-    def _pixels(self, grid: Size) -> Size:
-        return Size(grid.width * self.tile, grid.height * self.tile)
 
     def _cost(self, grid: Size) -> int:
         overview = self.overview_tokens or self.tile_tokens

@@ -66,9 +66,6 @@ class Windows(Stepped):
 
         return Size(count(size.width), count(size.height))
 
-    def _tiles(self, size: Size) -> int:
-        return self.grid(size).area
-
     def _steps(self, size: Size) -> list[Size]:
         """The image at one window less after another, and at last as a square, which is what the overview is."""
         sides = [*range(self.window, self.long_side + 1, self.window), self.tile - 1]
