@@ -1,6 +1,5 @@
 """Decodes data URLs and bare base64, in all the spellings that clients produce."""
 
-import binascii
 import re
 from urllib.parse import unquote, unquote_to_bytes
 
@@ -13,11 +12,8 @@ _QUOTED = re.compile(r"""b?(['"])""")  # This is Python's repr of bytes, from a 
 _URL_SAFE = str.maketrans("-_", "+/", " \t\r\n")
 
 
-def is_data_url(source: str) -> bool:
-    return bool(_HEADER.match(_unwrapped(source)))
-
-
 def declared_type(source: str) -> str | None:
+    """Returns None unless the source is a data URL."""
     match = _HEADER.match(_unwrapped(source))
     return match[1].partition(";")[0].strip().lower() if match else None
 
@@ -37,11 +33,11 @@ def decode(source: str) -> tuple[bytes, str | None]:
     labelled = header is None or "base64" in header.lower()
     try:
         data = pybase64.b64decode(payload, validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return _decode_leniently(payload, labelled), None
     prefix = f"data:{header},"
-    canonical = header and header.endswith(";base64") and source.startswith(prefix)
-    if header and canonical and len(source) == len(prefix) + len(payload):
+    is_plain = source.startswith(prefix) and len(source) == len(prefix) + len(payload)  # Nothing was unwrapped.
+    if header and header.endswith(";base64") and is_plain:
         return data, header.removesuffix(";base64")
     return data, None
 
@@ -51,7 +47,7 @@ def _decode_leniently(payload: str, labelled: bool) -> bytes:
     text = text.replace("\\n", "").replace("\\r", "").translate(_URL_SAFE).rstrip("=")
     try:
         return pybase64.b64decode(text + "=" * (-len(text) % 4), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         if not labelled:
             return unquote_to_bytes(payload)
         raise ProxyError(ErrorCode.INVALID_MEDIA, "The data is not valid base64.") from None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from blake3 import blake3
 
 from proxy.core.concurrency import gather_or_cancel
-from proxy.core.conversation import PDF, EncodedImage, Part, Source, Timeline, UninspectedMedia, Visual
+from proxy.core.conversation import PDF, EncodedImage, Part, Source, UninspectedMedia, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
@@ -56,9 +56,8 @@ class Loader:
 
     async def load(self, part: Visual | UninspectedMedia, fixes: list[Fix]) -> list[Part]:
         """Loads one part. A visual gets its frames, a document becomes its pages, and audio is made inline."""
-        return await (self._visual(part, fixes) if isinstance(part, Visual) else self._uninspected(part, fixes))
-
-    async def _uninspected(self, part: UninspectedMedia, fixes: list[Fix]) -> list[Part]:
+        if isinstance(part, Visual):
+            return await self._visual(part, fixes)
         data, kind, *_ = await self._file(part.url, part, fixes)
         mime = (formats.SOUNDS | formats.VIDEOS).get(kind)
         if not mime:
@@ -131,9 +130,8 @@ class Loader:
         if kind not in formats.IMAGES:
             message = f"This is not an image in a format such as JPEG or PNG: it is {formats.describe(kind)}."
             raise ProxyError(ErrorCode.INVALID_MEDIA, message)
-        return EncodedImage(
-            data, _digest(data), kind, probe.upright_size(data, kind, self._settings.max_image_megapixels)
-        )
+        size = probe.upright_size(data, kind, self._settings.max_image_megapixels)
+        return EncodedImage(data, _digest(data), kind, size)
 
     async def _pages(self, part: Visual, file: _File, fixes: list[Fix]) -> list[EncodedImage]:
         """Returns nothing unless the file is a document."""
@@ -156,16 +154,7 @@ class Loader:
             partial(video.summarize, file.data, limit),
             lambda made: len(made.preview),
         )
-        timeline = Timeline(
-            number=part.timeline.number,
-            length=summary.length,
-            rate=summary.rate,
-            is_timed=True,
-            has_sound=summary.has_sound,
-            corrections=summary.corrections,
-            is_edited=summary.is_edited,
-            file=InlineFile(_video_type(file), file.data),
-        )
+        timeline = replace(summary.timeline, number=part.timeline.number, file=InlineFile(_video_type(file), file.data))
         first = EncodedImage(summary.preview, digest, "JPEG", summary.size)
         return replace(part, sources=(), frames=(first,), size=summary.size, timeline=timeline)
 
@@ -204,7 +193,7 @@ def _inline(source: Source) -> tuple[bytes, str | None]:
     if isinstance(source, InlineFile):
         if source.mime or formats.is_media(formats.sniff(source.files[0])):
             return source.files[0], source.mime
-    elif data_url.is_data_url(source):
+    elif data_url.declared_type(source) is not None:
         return data_url.decode(source)
     elif data := _bare_base64(source):
         return data, None

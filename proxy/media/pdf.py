@@ -109,9 +109,8 @@ class PdfReader:
             if exceeded:
                 self.kill()
                 raise exceeded.pop() from None
-        with suppress(
-            psutil.Error
-        ):  # Memory that the process has not handed back must not count against the next file.
+        # Memory that the process has not handed back must not count against the next file.
+        with suppress(psutil.Error):
             if process.memory_info().rss > self.max_memory_mib * MIB / 2:
                 self.kill()
 

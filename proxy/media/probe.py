@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from numbers import Real
 
@@ -41,18 +43,25 @@ def _check_icon(data: bytes) -> None:
             raise ProxyError(ErrorCode.IMAGE_TOO_LARGE, message)
 
 
-def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
+@contextmanager
+def reading_headers(data: bytes, kind: str, max_megapixels: int) -> Iterator[ImageFile.ImageFile]:
+    """Opens the image. Whatever fails while it is open is reported as a fault of the file."""
     try:
         with open_image(data, kind) as image:
-            size = size_in_square_pixels(image)
-            sideways = orientation(image) >= 5
-            is_slow = any(tile.codec_name in _SLOW_DECODERS for tile in image.tile)
+            yield image
     except ProxyError:
         raise
     except Image.DecompressionBombError:
         raise too_many_pixels("The image", max_megapixels) from None
     except Exception:  # Decoders raise anything on bad bytes.
         raise undecodable(kind) from None
+
+
+def upright_size(data: bytes, kind: str, max_megapixels: int) -> Size:
+    with reading_headers(data, kind, max_megapixels) as image:
+        size = size_in_square_pixels(image)
+        sideways = orientation(image) >= 5
+        is_slow = any(tile.codec_name in _SLOW_DECODERS for tile in image.tile)
     if size.area > max_megapixels * 1_000_000:
         raise too_many_pixels(f"The image, {size},", max_megapixels)
     if is_slow and size.area > _SLOW_MEGAPIXELS * 1_000_000:

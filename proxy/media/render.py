@@ -36,13 +36,33 @@ class Rendered:
 
 def render(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rendered:
     """`readable` names the formats that the engine decodes. JPEG is always among them."""
-    with _decoding(picture):
-        return _render_image(picture, size, readable)
+    with _opened(picture) as source:
+        exif_orientation = probe.orientation(source)
+        stored = Size(size.height, size.width) if exif_orientation >= 5 else size
+        untouched = (
+            size == picture.size
+            and exif_orientation == 1
+            and source.mode != "CMYK"
+            and not colour.foreign_profile(source)
+        )
+        if untouched and picture.format == "JPEG" and jpeg.is_whole(picture.data):
+            return Rendered(formats.IMAGES["JPEG"])
+        # JPEG can decode at a fraction of its size, which is faster, and enough to show that it is whole.
+        draft = source.draft(None, (1, 1) if untouched else stored)
+        image, conversions = _as_seen(source, picture, exif_orientation, readable)
+        if size == picture.size and not conversions:
+            return Rendered(formats.IMAGES[picture.format])
+
+        if image.size != stored:
+            image = resize(image, stored, draft[1] if draft else None)
+        if exif_orientation > 1:
+            image = image.transpose(_UPRIGHT[exif_orientation])
+        return encode(image, lossless="PNG" in readable and is_lossless(picture), conversions=tuple(conversions))
 
 
 def decode(picture: EncodedImage, readable: Collection[str]) -> tuple[Image.Image, tuple[str, ...]]:
     """Returns the whole image as a person sees it, and the conversions that this took."""
-    with _decoding(picture), probe.open_image(picture.data, picture.format) as source:
+    with _opened(picture) as source:
         exif_orientation = probe.orientation(source)
         image, conversions = _as_seen(source, picture, exif_orientation, readable)
         if exif_orientation > 1:
@@ -78,9 +98,10 @@ def resize(image: Image.Image, size: Size, box: Box | None = None) -> Image.Imag
 
 
 @contextmanager
-def _decoding(picture: EncodedImage) -> Iterator[None]:
+def _opened(picture: EncodedImage) -> Iterator[ImageFile.ImageFile]:
     try:
-        yield
+        with probe.open_image(picture.data, picture.format) as source:
+            yield source
     except MemoryError:
         raise
     except Exception:  # Decoders raise anything on bad bytes.
@@ -93,31 +114,6 @@ def _png(image: Image.Image) -> bytes:
     out = io.BytesIO()
     image.save(out, "PNG", compress_level=1)
     return out.getvalue()
-
-
-def _render_image(picture: EncodedImage, size: Size, readable: Collection[str]) -> Rendered:
-    with probe.open_image(picture.data, picture.format) as source:
-        exif_orientation = probe.orientation(source)
-        stored = Size(size.height, size.width) if exif_orientation >= 5 else size
-        untouched = (
-            size == picture.size
-            and exif_orientation == 1
-            and source.mode != "CMYK"
-            and not colour.foreign_profile(source)
-        )
-        if untouched and picture.format == "JPEG" and jpeg.is_whole(picture.data):
-            return Rendered(formats.IMAGES["JPEG"])
-        # JPEG can decode at a fraction of its size, which is faster, and enough to show that it is whole.
-        draft = source.draft(None, (1, 1) if untouched else stored)
-        image, conversions = _as_seen(source, picture, exif_orientation, readable)
-        if size == picture.size and not conversions:
-            return Rendered(formats.IMAGES[picture.format])
-
-        if image.size != stored:
-            image = resize(image, stored, draft[1] if draft else None)
-        if exif_orientation > 1:
-            image = image.transpose(_UPRIGHT[exif_orientation])
-        return encode(image, lossless="PNG" in readable and is_lossless(picture), conversions=tuple(conversions))
 
 
 def _as_seen(

@@ -213,11 +213,8 @@ class RequestMedia:
             if frame.is_pdf_page:
                 rendered = await self._workers.run_pdf(key, draw_page, weigh)
             else:
-                work, pixels = (
-                    partial(render.render, frame, visual.size, readable),
-                    max(frame.size.area, visual.size.area),
-                )
-                rendered = await self._workers.run_picture(key, work, weigh, pixels)
+                work = partial(render.render, frame, visual.size, readable)
+                rendered = await self._workers.run_picture(key, work, weigh, max(frame.size.area, visual.size.area))
         await self._reservation.add(_weight(rendered))
         return rendered
 

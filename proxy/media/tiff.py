@@ -1,8 +1,5 @@
 """The pages of a TIFF, which is how scanners and fax servers save a document."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from PIL import ExifTags, Image
 
 from proxy.core.conversation import Size
@@ -16,7 +13,7 @@ _THUMBNAIL_OR_MASK = 0b101  # These bits of NewSubfileType mark a frame that bel
 def page_sizes(data: bytes, max_megapixels: int) -> dict[int, Size]:
     """Returns the upright size of each page, by the index of its frame. No pixels are decoded."""
     sizes: dict[int, Size] = {}
-    with _opened(data, max_megapixels) as image:
+    with probe.reading_headers(data, "TIFF", max_megapixels) as image:
         for index in range(_MOST_FRAMES + 1):
             try:
                 image.seek(index)
@@ -32,14 +29,3 @@ def page_sizes(data: bytes, max_megapixels: int) -> dict[int, Size]:
 
 def _is_page(frame: Image.Image) -> bool:
     return not frame.getexif().get(ExifTags.Base.NewSubfileType, 0) & _THUMBNAIL_OR_MASK
-
-
-@contextmanager
-def _opened(data: bytes, max_megapixels: int) -> Iterator[Image.Image]:
-    try:
-        with probe.open_image(data, "TIFF") as image:
-            yield image
-    except Image.DecompressionBombError:
-        raise probe.too_many_pixels("A page", max_megapixels) from None
-    except Exception:  # Decoders raise anything on bad bytes.
-        raise probe.undecodable("TIFF") from None

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from PIL import Image
 
-from proxy.core.conversation import Size
+from proxy.core.conversation import Size, Timeline
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.media import interruption, probe, render
 from proxy.media.video_display import Display
@@ -32,17 +32,12 @@ _PREVIEW = Size(640, 640)
 _USUAL_RATE = 25  # FFmpeg assumes it too, for a stream that states none.
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(NamedTuple):
     """What a video file holds."""
 
-    size: Size  # upright
-    length: int  # in frames
-    rate: float  # the average number of frames a second
-    has_sound: bool
-    preview: bytes  # the first frame, as a small JPEG
-    corrections: tuple[str, ...]  # These are needed for an engine to see the frames as a player shows them.
-    is_edited: bool  # The header miscounts the frames that are shown, as with an edit list or fragments.
+    size: Size  # This is the size of an upright frame.
+    preview: bytes  # This is the first frame, as a small JPEG.
+    timeline: Timeline
 
 
 def available() -> bool:
@@ -82,8 +77,15 @@ def summarize(data: bytes, max_megapixels: int) -> Summary:
         preview = _jpeg(display.show(first, size.fitted_in(_PREVIEW)))
         # Cameras often hide a frame or two, which changes nothing that a model could notice.
         differs = stream.frames > 0 and abs(stream.frames - length) > max(2, length // 20)
-        is_edited = differs and container.format.name.startswith("mov")
-        return Summary(size, length, index.rate, bool(container.streams.audio), preview, display.corrections, is_edited)
+        timeline = Timeline(
+            length=length,
+            rate=index.rate,
+            is_timed=True,
+            has_sound=bool(container.streams.audio),
+            is_edited=differs and container.format.name.startswith("mov"),
+            corrections=display.corrections,
+        )
+        return Summary(size, preview, timeline)
 
 
 def jpegs(data: bytes, seconds: Iterable[float], size: Size, max_megapixels: int) -> list[bytes]:

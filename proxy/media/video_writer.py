@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 MIME = "video/mp4"
 _LARGEST = Size(8192, 8192)
-_COPIED_SOUND = ("aac", "mp3", "opus")  # MP4 holds these as they are
+_COPIED_SOUND = ("aac", "mp3", "opus")  # MP4 holds these as they are.
 _AAC_RATES = (8_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
-# One thread and no version strings, so that every replica writes the same bytes.
+# With one thread and no version strings, every replica writes the same bytes.
 _PICTURE_OPTIONS = {"crf": "18", "preset": "veryfast", "bf": "0", "threads": "1"}
 _CONTAINER_OPTIONS = {"fflags": "+bitexact"}
 
@@ -38,8 +38,7 @@ def write(images: Iterable[Image.Image], size: Size, rate: float, sound: "InputC
         stream = output.add_stream("libx264", rate=exact_rate, options=_PICTURE_OPTIONS)
         stream.width, stream.height, stream.pix_fmt = size.width, size.height, "yuv420p"
         if sound and sound.streams.audio:
-            is_copied = sound.streams.audio[0].codec_context.codec.canonical_name in _COPIED_SOUND
-            if is_copied:
+            if sound.streams.audio[0].codec_context.codec.canonical_name in _COPIED_SOUND:
                 _copy_sound(sound, output)
             else:
                 _convert_sound(sound, output)
