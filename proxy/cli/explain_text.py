@@ -17,8 +17,7 @@ def show(report: Json) -> None:
         section("Summary", table([[entry] for entry in report["summary"]]))
     refusal = report["refusal"]
     if refusal:
-        rows = [[plain(refusal["code"], "red"), refusal["message"]]]
-        section("Refused", table(rows))
+        section("Refused", table([[plain(refusal["code"], "red"), refusal["message"]]]))
     else:
         section("Fixes", table(_fixes(report["fixes"]) or [["none"]]))
     if report["images"]:

@@ -8,7 +8,7 @@ from proxy.media import probe
 
 
 def quiet_libraries() -> None:
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # It would lament the lack of torch.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # It would warn that torch is missing.
     probe.silence_warnings()
 
 

@@ -11,17 +11,18 @@ from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.split import Split
 from proxy.settings.schema import StageName
 
-DryRun = Callable[
-    [Conversation | Batch, Sequence[StageName]], Awaitable[EngineCall | Split]
-]  # It skips the named stages.
+# Its second argument names the stages to skip.
+DryRun = Callable[[Conversation | Batch, Sequence[StageName]], Awaitable[EngineCall | Split]]
 
-_OVER_A_LIMIT = (
-    ErrorCode.CONTEXT_LENGTH_EXCEEDED,
-    ErrorCode.IMAGE_TOO_LARGE,
-    ErrorCode.TOO_MANY_IMAGES,
-    ErrorCode.CHAT_TEMPLATE_MISSING,
-)
-_STAGES_THAT_FIT_OR_REFUSE: tuple[StageName, ...] = ("budget", "history", "template", "slices", "detail")
+_FITTING: tuple[StageName, ...] = ("budget", "history", "template", "slices", "detail")
+# Without these stages, a request that was refused with this code shows what it would cost as it stands.
+_REFUSING_STAGES: dict[ErrorCode, Sequence[StageName]] = {
+    ErrorCode.CONTEXT_LENGTH_EXCEEDED: _FITTING,
+    ErrorCode.IMAGE_TOO_LARGE: _FITTING,
+    ErrorCode.TOO_MANY_IMAGES: _FITTING,
+    ErrorCode.CHAT_TEMPLATE_MISSING: _FITTING,
+    ErrorCode.IMAGE_ILLEGIBLE: ("detail",),
+}
 
 
 async def explain(dry_run: DryRun, read: Awaitable[Conversation | Batch], with_data: bool = False) -> Json:
@@ -40,10 +41,7 @@ async def explain(dry_run: DryRun, read: Awaitable[Conversation | Batch], with_d
         if error.status != 400:
             raise
         refusal = error
-        if request and error.code in _OVER_A_LIMIT:
-            with suppress(ProxyError):  # This shows what the request would cost as it stands.
-                call = await dry_run(request, _STAGES_THAT_FIT_OR_REFUSE)
-        elif request and error.code is ErrorCode.IMAGE_ILLEGIBLE:
+        if request and error.code in _REFUSING_STAGES:
             with suppress(ProxyError):
-                call = await dry_run(request, ("detail",))
+                call = await dry_run(request, _REFUSING_STAGES[error.code])
     return await asyncio.to_thread(report.build, call if isinstance(call, EngineCall) else None, refusal, with_data)

@@ -45,7 +45,7 @@ def build(call: EngineCall | None, refusal: ProxyError | None, with_data: bool) 
         "budget": _budget(plan),
         "prompt": _prompt(plan, slots),
     }
-    if refusal:  # nothing is sent, and so nothing is fixed
+    if refusal:  # Nothing is sent, and so nothing is fixed.
         return report
     return report | {
         "summary": summary.summarize(plan),
@@ -67,7 +67,7 @@ def _images(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: bo
         if with_data:
             mime = None if first.is_page else formats.IMAGES[first.format]  # Each page would repeat its whole file.
             received["url"] = str(InlineFile(mime, first.data)) if mime and index == 0 else None
-            sent["url"] = received["url"] if is_clip else str(visual.urls[index])  # a clip is shown by its first frame
+            sent["url"] = received["url"] if is_clip else str(visual.urls[index])  # A clip is shown by its first frame.
         yield {
             "param": visual.path,
             "page": first.page_number or None,

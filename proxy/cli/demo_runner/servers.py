@@ -25,7 +25,7 @@ def model_folder(folder: Path) -> Path:
 
     try:
         source = Path(snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
-    except Exception as error:  # the hub's client raises a dozen kinds
+    except Exception as error:  # The hub's client raises a dozen kinds.
         raise ConfigError(f"{MODEL} could not be downloaded: {error}") from None
     shutil.copytree(source, folder, ignore=shutil.ignore_patterns("onnx"), copy_function=shutil.copyfile)
     settings = folder / "preprocessor_config.json"
@@ -45,7 +45,7 @@ def free_port(wanted: int = 0) -> int | None:
 
 @contextmanager
 def running(arguments: list[str], ready_url: str, log: Path) -> Iterator[None]:
-    """A Python module as a server, from when it answers until the block ends."""
+    """Runs a Python module as a server for the length of the block, which begins once the server answers."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("VLM_PROXY_")}
     environment |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
     with log.open("wb") as output:

@@ -30,7 +30,7 @@ def run(port: int | None, stay: bool) -> bool:
         raise ConfigError(f"--port: {port} is not free")
     engine_port = servers.free_port()
     engine, proxy = f"http://127.0.0.1:{engine_port}", f"http://127.0.0.1:{proxy_port}"
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the servers are stopped
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # Exiting in this way stops the servers too.
     console = Console(highlight=False)
 
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""The checks, in order. Each is made only if those before it show that it is safe and can tell something."""
+"""The checks, in order. A check is skipped if an earlier one shows that it would be unsafe or pointless."""
 
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing

@@ -6,8 +6,8 @@ from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.engines import bugs
 
-_LARGE, _SMALL = Size(1280, 960), Size(224, 224)  # the first is over the caps that engines are often given
-_USUAL, _MOST = 4, 16  # images to try, without and with --max-images
+_LARGE, _SMALL = Size(1280, 960), Size(224, 224)  # The first is over the caps that engines are often given.
+_USUAL, _MOST = 4, 16  # This many images are tried without --max-images, and at most this many with it.
 
 
 def risk(client: ProbeClient, knows_version: bool) -> Finding | None:

@@ -39,17 +39,6 @@ class Answer:
     prompt_tokens: int | None
     tokens: int
 
-    @classmethod
-    def of(cls, reply: Any) -> "Answer":
-        choice = (dig(reply, "choices") or [None])[0]
-        return cls(
-            dig(choice, "message", "content") or "",
-            dig(choice, "finish_reason") == "stop",
-            dig(choice, "stop_reason"),
-            dig(reply, "usage", "prompt_tokens"),
-            dig(reply, "usage", "completion_tokens") or 0,
-        )
-
 
 @dataclass(frozen=True)
 class ProbeClient:
@@ -71,7 +60,15 @@ class ProbeClient:
     async def query(self, question: Conversation, without: StageName | None = None) -> Answer:
         async with AsyncExitStack() as scope:
             reply = await answering.answer(self._call(scope, without), Request(question))
-        return Answer.of(parsed(reply.content))
+        completion = parsed(reply.content)
+        choice = (dig(completion, "choices") or [None])[0]
+        return Answer(
+            text=dig(choice, "message", "content") or "",
+            finished=dig(choice, "finish_reason") == "stop",
+            stop_reason=dig(choice, "stop_reason"),
+            prompt_tokens=dig(completion, "usage", "prompt_tokens"),
+            tokens=dig(completion, "usage", "completion_tokens") or 0,
+        )
 
     async def predict(self, question: Conversation) -> Prediction:
         async with AsyncExitStack() as scope:
