@@ -154,6 +154,6 @@ def test_a_fax_is_stretched_until_its_pixels_are_square(sanitizer_for):
 def test_the_slices_of_a_long_fax_are_stretched_too(sanitizer_for):
     page, tags = fax((200, 600), (200, 100))
     page.paste(0, (0, 300, 200, 600))
-    pages = sanitizer_for().chat(user(part(tiff((page, tags)))), vlm_proxy={"split": "pages"}).error.split.pages
+    pages = sanitizer_for().chat(user(part(tiff((page, tags)))), vlm_proxy={"split": "pages"}).split.pages
     assert pages[-1].slice["box"]["bottom"] == 1200
     assert [Image.open(io.BytesIO(each.image.data)).getpixel((9, 150)) for each in pages] == [255, 255, 0, 0]
