@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo
 
-from proxy.core.conversation import Hints, Size
-from proxy.models.geometry.base import Geometry
+from proxy.core.conversation import Size
+from proxy.models.geometry.stepped import Stepped
 
 
 def _hold_a_tile(canvases: tuple[Size, ...], info: ValidationInfo) -> tuple[Size, ...]:
@@ -19,7 +19,7 @@ def _hold_a_tile(canvases: tuple[Size, ...], info: ValidationInfo) -> tuple[Size
 Canvases = Annotated[tuple[Size, ...], Field(min_length=1), AfterValidator(_hold_a_tile)]
 
 
-class Canvas(Geometry):
+class Canvas(Stepped):
     """DeepSeek-VL2's dynamic tiling: an overview, and the tiles of the best of `candidate_resolutions`."""
 
     scheme: Literal["canvas"]
@@ -41,20 +41,9 @@ class Canvas(Geometry):
         canvas = self._canvas(size, images)
         return Size(canvas.width // self.tile, canvas.height // self.tile)
 
-    def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
-        affordable = [canvas for canvas in self.canvases if self._cost(canvas) <= cap]
-        for canvas in sorted(affordable, key=lambda canvas: _merit(size, canvas), reverse=True):
-            fitted = self.fitted_in(size, canvas)
-            if self.tokens(fitted, images) <= cap:
-                return fitted
-        return self.fitted_in(size, min(self.canvases, key=self._cost))
-
-    def hinted(self, size: Size, hints: Hints) -> Size:
-        size = super().hinted(size, hints)
-        allowed = [canvas for canvas in self.canvases if canvas.area <= (hints.max_tiles or 0) * self.tile**2]
-        if allowed and best_canvas(size, self.canvases) not in allowed:
-            return self.fitted_in(size, best_canvas(size, tuple(allowed)))
-        return size
+    def _steps(self, size: Size) -> list[Size]:
+        canvases = sorted(self.canvases, key=lambda canvas: _merit(size, canvas), reverse=True)
+        return [self.fitted_in(size, canvas) for canvas in canvases]
 
     def _canvas(self, size: Size, images: int) -> Size:
         return Size(self.tile, self.tile) if images >= self.untiled_from else best_canvas(size, self.canvases)

@@ -1,17 +1,18 @@
 """Fixed long side (SmolVLM): every image is scaled to one length and split, so only its shape counts."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from proxy.core.conversation import Hints, Size
+from proxy.core.conversation import Size
 from proxy.core.json_values import dig
-from proxy.models.geometry.base import Geometry, oriented_like
+from proxy.models.geometry.base import oriented_like
+from proxy.models.geometry.stepped import Stepped
 
 
-class Splits(Geometry):
+class Splits(Stepped):
     """Idefics3's image splitting: the image is scaled to `longest_edge` and cut into tiles, with an overview."""
 
     scheme: Literal["splits"]
@@ -37,22 +38,11 @@ class Splits(Geometry):
             return overview
         return grid.area * (self.tile_tokens + self.tile_separators) + grid.height * self.row_tokens + overview
 
-    def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
-        shapes = self._shapes(size)
-        return next((shape for shape in shapes if self.tokens(shape) <= cap), shapes[-1])
-
-    def hinted(self, size: Size, hints: Hints) -> Size:
-        size = super().hinted(size, hints)
-        shapes = self._shapes(size)
-        return next((s for s in shapes if self.grid(s).area <= (hints.max_tiles or math.inf)), shapes[-1])
-
-    def _shapes(self, size: Size) -> list[Size]:
-        """The image as it is, then squeezed by one row of tiles after another."""
-        shapes, long = [size], min(max(size), self.long_side)
+    def _steps(self, size: Size) -> Iterator[Size]:
+        """Squeezes the image by one row of tiles after another."""
+        long = min(max(size), self.long_side)
         for rows in range(min(self.grid(size)) - 1, 0, -1):
-            short = max(1, long * rows * self.tile // self.long_side)
-            shapes.append(self.in_range(oriented_like(size, long, short)))
-        return shapes
+            yield oriented_like(size, long, max(1, long * rows * self.tile // self.long_side))
 
     def effective(self, size: Size, images: int = 1) -> Size:
         # The image is stretched over its tiles only after it has been scaled, which gives no detail back.
