@@ -135,8 +135,7 @@ class Freezing(Engine):
     is_frozen = False
 
     async def describe(self, path, body):
-        while self.is_frozen:
-            await asyncio.sleep(0.01)
+        await asyncio.sleep(5 if self.is_frozen else 0)
         return await super().describe(path, body)
 
 

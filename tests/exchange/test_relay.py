@@ -213,7 +213,7 @@ def test_a_plain_call_that_loops_is_cut_as_a_stream_is(start, kind):
 
 def test_the_engines_own_guard_is_reported_only_where_it_can_fire(sanitizer_for):
     sanitizer, tools = sanitizer_for(context=8192), [{"type": "function", "function": {"name": "f"}}]
-    for text, max_tokens, is_guarded in [("Hi", None, True), ("Hi", 4000, False), ("a " * 5000, None, False)]:
-        fixes = sanitizer.chat(user(text), tools=tools, max_tokens=max_tokens).call.fixes
+    for prompt, max_tokens, is_guarded in [("Hi", None, True), ("Hi", 4000, False), ("a " * 5000, None, False)]:
+        fixes = sanitizer.chat(user(prompt), tools=tools, max_tokens=max_tokens).call.fixes
         is_reported = any(fix.code == "loop_guard_added" for fix in fixes)
         assert (is_reported, "repetition_detection" in sanitizer.last) == (is_guarded, is_guarded)

@@ -80,14 +80,14 @@ NO_PLACES = [
 
 def read(text, rules, widths=(10**6,)):
     """Reads the text as a stream whose chunks have these lengths, over and over. Returns what comes out."""
-    whole, passed, out = MappedText(rules), 0, []
-    for length in itertools.cycle(widths):
+    whole, passed, out, lengths = MappedText(rules), 0, [], itertools.cycle(widths)
+    while text:
+        length = next(lengths)
         piece, text = text[:length], text[length:]
         whole.add(piece, is_complete=not text)
         out.append(whole.rewritten(passed, whole.settled_length))
         passed = whole.settled_length
-        if not text:
-            return "".join(out), len(whole.unsettled)
+    return "".join(out), len(whole.unsettled)
 
 
 @pytest.mark.parametrize(("text", "expected"), FORMS)
