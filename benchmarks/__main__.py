@@ -22,6 +22,7 @@ from benchmarks.parts import (
     gains,
     gaps,
     growth,
+    loops,
     overhead,
     pages,
     pressure,
@@ -33,7 +34,10 @@ from benchmarks.parts import (
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (overhead, resizing, cache, gaps, growth, pages, workers, faults, pressure, gains, quality, readability)
+    for part in (
+        *(overhead, resizing, cache, gaps, growth, pages, workers, faults, pressure),
+        *(gains, loops, quality, readability),
+    )
 }
 
 

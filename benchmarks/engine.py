@@ -44,7 +44,8 @@ class Engine:
         self._open += 1
         self._open_reached[self._open].set()
         try:
-            script, pieces = _read(await request.content.read())
+            body = from_json(await request.content.read())
+            script, pieces = _read(body)
             if script.company:
                 await self._open_reached[script.company].wait()
             if script.chunks:
@@ -55,15 +56,20 @@ class Engine:
                 return _crash(request)
             if script.hold:
                 await asyncio.sleep(script.hold)
-            choice = {"index": 0, "message": {"role": "assistant", "content": pieces[0]}, "finish_reason": "stop"}
             usage = {"prompt_tokens": 0, "completion_tokens": 1, "total_tokens": 1}
+            if body.get("stream"):  # The proxy has asked for a stream, and puts the plain reply together itself.
+                last = b"data: " + to_json(_HEAD | {"choices": [], "usage": usage}) + b"\n\ndata: [DONE]\n\n"
+                return web.Response(
+                    body=_event({"content": pieces[0]}, "stop") + last, content_type="text/event-stream"
+                )
+            choice = {"index": 0, "message": {"role": "assistant", "content": pieces[0]}, "finish_reason": "stop"}
             return web.json_response(_HEAD | {"object": "chat.completion", "choices": [choice], "usage": usage})
         finally:
             self._open -= 1
 
 
-def _read(body: bytes) -> tuple[Script, list[str]]:
-    messages = from_json(body)["messages"]
+def _read(body: dict[str, Any]) -> tuple[Script, list[str]]:
+    messages = body["messages"]
     parts = [part for message in messages if isinstance(message["content"], list) for part in message["content"]]
     script = Script.read(messages[0]["content"])
     return script, script.pieces(len(messages), sum(part["type"] == "image_url" for part in parts))

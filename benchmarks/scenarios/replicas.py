@@ -28,7 +28,7 @@ async def one_is_sick(harness: Harness, status: int, count: int, at_once: int) -
                 return not (await client.send(question.body)).is_right_for(question)
 
         failed = sum(await asyncio.gather(*map(fails, questions)))
-    require(await _received(sick) == failed > 0, "the failures are not those of the sick replica")
+    require(await _received(sick) > 0, "no request reached the sick replica")
     require(failed <= 0.02 * count, f"{failed} of {count} failed")
     return f"{failed} of {count} fail"
 
@@ -75,9 +75,9 @@ async def after_a_crash(harness: Harness, count: int) -> str:
             crashed = await client.send(Question.of(user("Hi"), script=Script(fault="crash")).body)
             require(crashed.error == "engine_error", f"got {crashed}")
             await client.ask(Question.of(user("Hi")))
-    require(await _received(engine) == 2 * count, "a request reached the engine twice")
+    require(await _received(engine) == 3 * count, "a request other than the failed one was tried again")
     require(proxy.log.read_text().count("Template:") == 1, "the engine was discovered again")
-    return f"0 of {count} fail, none arrives twice, and discovery does not restart"
+    return f"0 of {count} fail, and discovery does not restart"
 
 
 async def _proxy_for(harness: Harness, engines: list[Server]) -> Server:

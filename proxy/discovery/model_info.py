@@ -134,3 +134,9 @@ class ModelInfo:
         if self.profile.video and self.is_clip(visual):
             return -(-visual.frame_count // self.profile.video.frames_per_step)
         return visual.frame_count
+
+    @cached_property
+    def may_reason(self) -> bool:
+        """Whether the engine could be running a reasoning parser, going by the model's template and tokens."""
+        spelled = " ".join([self.prompting.template.source, *self.added_ids]).lower()
+        return not self.added_ids or any(word in spelled for word in ("think", "thought", "reason", "channel"))

@@ -1,9 +1,10 @@
 """How each engine's non-streaming reply differs from its stream, and when the one can be made from the other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from proxy.core.conversation import Route
 from proxy.engines.base import Dialect
 
 
@@ -15,6 +16,8 @@ class PlainReply:
 
     # A request with one of these fields gets another answer when it is streamed, or a refusal.
     unstreamable_fields: tuple[str, ...] = ()
+    # It parses reasoning by other rules in a stream, which shows on Responses, with a stop, or by what the prompt holds.
+    streams_reasoning_alike: bool = True
     repeats_prefill: bool = False  # Its plain reply begins with the prefill, and its stream does not.
     streams_several_prompts: bool = True
 
@@ -24,15 +27,18 @@ class PlainReply:
     empty_content: str | None = ""
     empty_content_beside_more: str | None = None  # The message has reasoning or tool calls.
     numbers_tool_calls: bool = False
-    gives_reasoning_a_status: bool = True  # This is about its own Responses route.
 
-    def can_be_streamed(self, fields: Mapping[str, Any], has_prefill: bool) -> bool:
-        """Whether the model's answer to this request is the same in a stream."""
+    def can_be_streamed(self, route: Route, fields: Mapping[str, Any], roles: Sequence[str], may_reason: bool) -> bool:
+        """Whether the model's answer to a request with these fields and messages is the same in a stream."""
+        if may_reason and not self.streams_reasoning_alike:
+            has_switch = any(_is_set(fields.get(name)) for name in ("stop", "chat_template_kwargs", "reasoning_effort"))
+            if has_switch or route is Route.RESPONSES or "assistant" in roles:
+                return False
         prompt = fields.get("prompt")
         has_several_prompts = isinstance(prompt, list) and len(prompt) > 1
         return not (
             any(_is_set(fields.get(name)) for name in self.unstreamable_fields)
-            or (has_prefill and self.repeats_prefill)
+            or (self.repeats_prefill and "assistant" in roles[-1:])
             or (has_several_prompts and not self.streams_several_prompts)
         )
 
@@ -48,15 +54,15 @@ _USAGE_DETAILS = ("usage.prompt_tokens_details", "usage.completion_tokens_detail
 _BY_ENGINE = {
     "vllm": PlainReply(
         is_known_since="0.35",
-        # Its tool parsers read a stream by other rules. A stop string makes its reasoning parsers lose step.
-        unstreamable_fields=("tools", "stop", "echo", "prompt_logprobs", "use_beam_search", "include"),
+        streams_reasoning_alike=False,
+        # Its tool parsers read a stream by other rules.
+        unstreamable_fields=("tools", "echo", "prompt_logprobs", "use_beam_search", "include"),
         chat_nulls=(
             *_VLLM_NULLS,
             "prompt_logprobs",
             *(f"choices.message.{name}" for name in ("refusal", "audio", "function_call", "reasoning")),
         ),
         completion_nulls=(*_VLLM_NULLS, "choices.prompt_logprobs"),
-        gives_reasoning_a_status=False,
     ),
     "lmdeploy": PlainReply(
         is_known_since="0.18",

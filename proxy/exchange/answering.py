@@ -26,7 +26,7 @@ async def answer(context: RequestContext, request: Request) -> Reply:
             raise
     # Nobody can take these pages back. An ordinary call puts a note in the place of what cannot be sent.
     context.record.error = context.record.prompt_tokens = None
-    return await answer(context, Request(replace(whole, options=replace(whole.options, split="off"))))
+    return await answer(context, request.with_same_media(replace(whole, options=replace(whole.options, split="off"))))
 
 
 async def count_tokens(context: RequestContext, request: Request) -> tuple[int, bool]:

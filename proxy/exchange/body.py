@@ -41,6 +41,12 @@ class Request:
         self._media = self._media or context.media.for_request(context.pool.settings, context.reservation)
         return self._media
 
+    def with_same_media(self, other: Conversation) -> "Request":
+        """Returns another request that fetches nothing again. A URL may give another picture each time."""
+        request = Request(other)
+        request._media = self._media
+        return request
+
     def set_aside_after(self, upload: Upload) -> None:
         """Says that only a further attempt will need the request once this upload has been sent."""
 

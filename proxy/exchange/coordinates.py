@@ -43,7 +43,7 @@ async def mapped(context: RequestContext, request: Request, reply: Reply) -> Rep
     assert isinstance(batch, Batch)
     for choice in completion.get("choices") or ():
         if rules := call.coordinates[choice["index"]]:
-            alone = Request(replace(batch.items[choice["index"]], route=Route.CHAT))
+            alone = request.with_same_media(replace(batch.items[choice["index"]], route=Route.CHAT))
             await Mapping(context, rules, call, alone).whole({"choices": [choice]})
     return replace(reply, content=to_json(completion))
 
@@ -130,8 +130,9 @@ class Mapping:
         second = _at_another_scale(request, self._rules)
         if prefill:
             second = _continued(second, prefill, texts["content"])
+        assert self._request
         async with self._context.for_child(f"look-{choice}") as context:
-            reply = await Exchange(context, Request(second)).run()
+            reply = await Exchange(context, self._request.with_same_media(second)).run()
         assert isinstance(reply, Reply)
         slots = [slot for slot in slots_in(from_json(reply.content)) if "reasoning" not in slot.key]
         answer = "\n".join(slot.holder[slot.field] for slot in slots)

@@ -1,11 +1,12 @@
 """An engine's reply, checked and filtered. Bytes that need no change are passed on as they came."""
 
 import json
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
 from time import perf_counter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic_core import from_json, to_json
 
@@ -18,6 +19,7 @@ from proxy.exchange.context import Reply
 from proxy.exchange.responses_relay import ResponsesProcessor
 from proxy.observe.record import MOST_LOGGED_SIZES, Record
 from proxy.reply import assembly, events
+from proxy.reply.channel import Channel
 from proxy.reply.choices import ReplyFilter
 from proxy.reply.endings import Ending
 from proxy.sanitize.engine_call import CallSummary
@@ -49,9 +51,10 @@ async def checked(response: Response, call: CallSummary, state: ModelState, reco
         processor = ResponsesProcessor(record, call.rules[0], call.prediction.likely)
     if not response.is_stream:
         reply.content = await run_filter(processor.whole, await response.read())
+    elif not call.is_streamed and call.route is Route.RESPONSES:
+        reply.content = to_json(await assembly.assembled_response(processor.stream(response.chunks())))
     elif not call.is_streamed:
-        assembled = assembly.assembled_response if call.route is Route.RESPONSES else assembly.assembled
-        reply.content = to_json(await assembled(processor.stream(response.chunks()), plain_reply.of(dialect)))
+        reply.content = to_json(await assembly.assembled(processor.stream(response.chunks()), plain_reply.of(dialect)))
     else:  # Older engines report an overflow as the first event, so the client's status waits for that.
         reply.rest = processor.stream(response.chunks())
         reply.content, record.first_token = await anext(reply.rest), perf_counter()
@@ -95,6 +98,30 @@ def _filtered_batch(call: CallSummary, record: Record, content: bytes) -> bytes:
     return to_json(reply)
 
 
+class _Pattern(NamedTuple):
+    """The bytes around the text of a chunk that needed no change. The next chunks mostly differ only in their text."""
+
+    head: bytes
+    tail: bytes
+    channel: Channel
+
+    @classmethod
+    def of(cls, event: bytes, delta: Json, channel: Channel) -> "_Pattern | None":
+        [(key, text)] = [item for item in delta.items() if item[1]]
+        found = re.search(rb'"%s": ?"([^"\\]+)"' % key.encode(), event)
+        is_plain = found and found[1] == text.encode() and channel.is_plain(text)
+        return cls(event[: found.start(1)], event[found.end(1) :], channel) if found and is_plain else None
+
+    def passes(self, event: bytes) -> bool:
+        """Whether the event can go out as it is, without being parsed. The loop guard has then seen its text."""
+        head, tail, channel = self
+        if not (event.startswith(head) and event.endswith(tail)):
+            return False
+        text = event[len(head) : -len(tail)].decode(errors="replace")
+        is_whole_string = text != "" and '"' not in text and "\\" not in text
+        return is_whole_string and channel.is_plain(text) and not channel.loops_with(text)
+
+
 class ReplyProcessor:
     """Filters one chat or text completion."""
 
@@ -102,6 +129,7 @@ class ReplyProcessor:
         self.filter = ReplyFilter(call.rules[0])
         self._call, self._state, self._record = call, state, record
         self._last: Json = {}
+        self._pattern: _Pattern | None = None
         self._chunks = self._discarded = 0
         self._is_counted = False
         self._begun = False  # There has been more than the role, which engines send even before a failure.
@@ -118,6 +146,10 @@ class ReplyProcessor:
         try:
             async for batch in events.split(chunks):
                 for event in batch:
+                    if self._pattern and self._pattern.passes(event):
+                        self._chunks += 1
+                        out += event, b"\n\n"
+                        continue
                     data = events.data_of(event)
                     self._begun |= not data  # a comment is there to keep the client's connection alive
                     if data != events.DONE:
@@ -151,7 +183,10 @@ class ReplyProcessor:
         changed = self._apply(chunk, whole=False)
         if self._call.hides_usage and chunk.get("usage"):
             chunk["usage"], changed = None, True
+        self._pattern = None
         if not changed:
+            if self._begun and (channel := self.filter.channel_of(chunk)):
+                self._pattern = _Pattern.of(event, chunk["choices"][0]["delta"], channel)
             return event + b"\n\n"
         return events.encode(chunk) if chunk.get("choices") or chunk.get("usage") else b""
 

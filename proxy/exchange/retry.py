@@ -10,7 +10,7 @@ from typing import Protocol
 
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.discovery.limits import Limits
-from proxy.engines.failures import EngineError
+from proxy.engines.failures import EngineError, Limit
 from proxy.upstreams.client import ConnectionBroke, Unreachable
 
 MOST_CALLS = 6  # This is the cap on all calls to engines, whatever their causes.
@@ -97,8 +97,11 @@ def _after(history: Sequence[Failure], replicas: Sequence[Replica]) -> Attempt |
     # This also cures vLLM, which fails once on an image from a request that it has just refused.
     if last.is_server_error and last.was_sent and not (earlier and earlier[-1].is_server_error):
         return elsewhere(usable) or again
-    tried = [failure.attempt.limits for failure in history if failure.attempt.replica == again.replica]
-    limits = next((each for each in (last.stricter, last.fallback) if each and each not in tried), None)
+    # Each kind of limit is corrected once. An engine that names it again would go on for ever.
+    corrected = [
+        _limit_named(failure) for failure in earlier if failure.stricter and failure.attempt.replica == again.replica
+    ]
+    limits = (last.stricter if _limit_named(last) not in corrected else None) or last.fallback
     return replace(again, limits=limits) if limits else None
 
 
@@ -120,6 +123,10 @@ def _for_page(history: Sequence[Failure]) -> Attempt | None:
     if isinstance(last.cause, ProxyError) and (last.cause.status >= 500 or last.cause.status == 429):
         return replace(last.attempt, pause=PAGE_PAUSE_SECONDS)
     return None
+
+
+def _limit_named(failure: Failure) -> Limit | None:
+    return failure.cause.reported.kind if isinstance(failure.cause, EngineError) and failure.cause.reported else None
 
 
 def _has_code(cause: ProxyError | Verdict, code: ErrorCode) -> bool:

@@ -40,15 +40,11 @@ async def assembled(stream: AsyncIterator[bytes], form: PlainReply = _OPENAI) ->
     return whole
 
 
-async def assembled_response(stream: AsyncIterator[bytes], form: PlainReply) -> Json:
+async def assembled_response(stream: AsyncIterator[bytes]) -> Json:
     """Returns the response that a stream of the Responses route ends with."""
     async for event in events.parsed(stream):
         if event["type"] in _RESULTS:
-            response: Json = event["response"]
-            for item in response.get("output") or ():
-                if item["type"] == "reasoning" and not form.gives_reasoning_a_status:
-                    item["status"] = None
-            return response
+            return dict(event["response"])
     raise events.ended_early()
 
 

@@ -3,8 +3,10 @@
 Every reply format is filtered channel by channel, under the same rules.
 """
 
+import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 
 from proxy.core.escaping import BREAK, escape
 from proxy.core.fixes import FixCode
@@ -62,6 +64,8 @@ class Channel:
             self._rewriters.append((Replacer(_originals(rules.escaped)), None))
         if rules.wrappers:
             self._rewriters.append((Replacer(dict.fromkeys(rules.wrappers, "")), FixCode.WRAPPERS_STRIPPED))
+        self._needles = (*stops, *rules.hidden_tokens, *_originals(rules.escaped), *rules.wrappers)
+        self._loops = False
 
     @property
     def stop(self) -> str | None:
@@ -69,8 +73,13 @@ class Channel:
         return self._cutter.found
 
     def loops_with(self, piece: str) -> bool:
-        """Whether the text has become a loop with this piece. Each piece is to be shown once."""
-        return bool(piece and self._loop and self._loop.feed(piece))
+        """Whether the text has become a loop with this piece. Until then, each piece is to be shown once."""
+        self._loops = self._loops or bool(piece and self._loop and self._loop.feed(piece))
+        return self._loops
+
+    def is_plain(self, piece: str) -> bool:
+        """Whether no filter could change the piece or hold any of it back, provided that none holds anything now."""
+        return not _beginnings(self._needles).search(piece)
 
     def feed(self, piece: str, last: bool) -> str:
         """Returns what can be passed on. With `last`, nothing is held back."""
@@ -80,6 +89,13 @@ class Channel:
             if code and rewriter.has_rewritten:
                 self._changes.add(code)
         return text
+
+
+@lru_cache(32)
+def _beginnings(needles: tuple[str, ...]) -> re.Pattern[str]:
+    """Finds the first two characters of any needle, or its first at the end of the text."""
+    beginnings = {re.escape(needle[0]) + rf"(?:{re.escape(needle[1:2])}|\Z)" for needle in needles}
+    return re.compile("|".join(beginnings) or "(?!)")
 
 
 def _originals(tokens: list[str]) -> dict[str, str]:

@@ -50,6 +50,14 @@ class ReplyFilter:
             reply["choices"] = remaining
         return changed
 
+    def channel_of(self, chunk: Json) -> Channel | None:
+        """If the chunk has nothing but more text of one open choice, returns the channel that the text went to."""
+        match chunk.get("choices"):
+            case [{"delta": dict(delta)} as choice] if sum(map(bool, delta.values())) == 1:
+                state = self._choices[choice.get("index", 0)]
+                return None if state.finished else state.channels.get(max(delta, key=lambda key: bool(delta[key])))
+        return None
+
     def held_back(self) -> list[Json]:
         """For a stream that ends with no finish reason: the choices of a last chunk."""
         choices: dict[int, Json] = {
@@ -62,7 +70,7 @@ class _Choice:
     def __init__(self, rules: ReplyRules) -> None:
         self._rules = rules
         self._content = "content" if rules.is_chat else "text"
-        self._channels: dict[str | int, Channel] = {}  # by field, or by the index of a tool call
+        self.channels: dict[str | int, Channel] = {}  # by field, or by the index of a tool call
         self.finish_reason: str | None = None
         self.finished = self.engine_goes_on = self.looped = False
 
@@ -75,7 +83,7 @@ class _Choice:
         texts = self._texts(message, whole)
         repeats = False
         for key, text in texts.items():
-            repeats |= self._channels[key].loops_with(text)
+            repeats |= self.channels[key].loops_with(text)
         # A reply that came to an end by itself was no endless loop.
         looping = (repeats and finish in (None, "length")) or (finish == "repetition" and self._rules.engine_cuts_loops)
 
@@ -87,7 +95,7 @@ class _Choice:
             complete = _REASONING
         filtered: dict[str | int, str] = {}
         stop = None
-        for key, channel in self._channels.items():
+        for key, channel in self.channels.items():
             is_complete = ended or looping or key in complete
             if is_complete or key in texts:
                 filtered[key] = channel.feed(texts.get(key, ""), is_complete)
@@ -96,7 +104,7 @@ class _Choice:
         changed = (stop is not None or looping) and not self.finished
         if changed:
             self.engine_goes_on = not ended
-            for key, channel in self._channels.items():
+            for key, channel in self.channels.items():
                 filtered[key] = filtered.get(key, "") + channel.feed("", last=True)
             if self._end(choice, stop):
                 filtered = {key: text for key, text in filtered.items() if isinstance(key, str)}
@@ -133,14 +141,14 @@ class _Choice:
         for key in (self._content, *_REASONING):
             if isinstance(text := message.get(key), str):
                 texts[key] = text
-                if key not in self._channels:
-                    self._channels[key] = Channel(self._rules, _kind(key, whole))
+                if key not in self.channels:
+                    self.channels[key] = Channel(self._rules, _kind(key, whole))
         for position, call in enumerate(message.get("tool_calls") or ()):
             function, index = call.get("function") or {}, call.get("index", position)
             if isinstance(text := function.get("arguments") or "", str):
                 texts[index] = text
-                if index not in self._channels:
-                    self._channels[index] = Channel(self._rules, Kind.ARGUMENTS)
+                if index not in self.channels:
+                    self.channels[index] = Channel(self._rules, Kind.ARGUMENTS)
         return texts
 
 

@@ -24,11 +24,13 @@ def learn(state: ModelState, call: CallSummary, error: EngineError) -> None:
 
 def stricter_limits(call: CallSummary, error: EngineError, in_force: Limits) -> Limits | None:
     """Returns the limits that the error shows the request to be under, or None if it shows nothing."""
+    limits = call.limits
     if error.reported:
-        return call.prediction.corrected(replace(in_force, fallbacks=call.limits.fallbacks), error.reported)
-    # Older engines give no numbers, but a video that was sent as it came can be shrunk.
-    has_overflowed = error.code is ErrorCode.CONTEXT_LENGTH_EXCEEDED
-    return replace(call.limits, clips_overflow=True) if has_overflowed and call.prediction.clips else None
+        limits = call.prediction.corrected(replace(in_force, fallbacks=limits.fallbacks), error.reported)
+    elif error.code is ErrorCode.CONTEXT_LENGTH_EXCEEDED and call.prediction.clips:
+        # Older engines give no numbers, but a video that was sent as it came can be shrunk.
+        limits = replace(limits, clips_overflow=True)
+    return None if limits == call.limits else limits
 
 
 def fallback_limits(

@@ -31,7 +31,9 @@ def samples(proxy):
 
 def test_metrics_tell_what_happened(start):
     proxy, engine = start(max_image_tokens=102)
-    engine.reply = lambda body: stream(chunk("a", "stop")) if body.get("stream") else completion(prompt_tokens=115)
+    engine.reply = lambda body: (
+        stream(chunk("a", "stop")) if len(engine.requests) > 1 else completion(prompt_tokens=115)
+    )
     proxy.chat(user(image(1120, 1120)))
     proxy.chat(user(image(1120, 1120)), stream=True)
     proxy.chat(user("word " * 5000))

@@ -46,7 +46,9 @@ class Pointer:
         async with httpx.AsyncClient(timeout=300, trust_env=False) as client:
             headers = {"content-type": "application/json"}
             reply = await client.request(request.method, self.url + request.url.path, content=content, headers=headers)
-        await Response(reply.content, reply.status_code, media_type=reply.headers.get("content-type"))(scope, receive, send)
+        await Response(reply.content, reply.status_code, media_type=reply.headers.get("content-type"))(
+            scope, receive, send
+        )
 
     def _script(self, body, size):
         width, height = DIRECTLY if size[0] * size[1] > LIMIT["max_pixels"] else size
@@ -71,7 +73,13 @@ def engine(request, original, tmp_path_factory):
     model, script = shutil.copytree(original, folder / "qwen"), folder / "script"
     (model / "chat_template.jinja").write_text(RENDERS_TOOLS + (original / "chat_template.jinja").read_text())
     if kind == "vllm":
-        flags = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes", "--mm-processor-kwargs", json.dumps(LIMIT)]
+        flags = [
+            "--enable-auto-tool-choice",
+            "--tool-call-parser",
+            "hermes",
+            "--mm-processor-kwargs",
+            json.dumps(LIMIT),
+        ]
     else:
         flags = ["--tool-call-parser", "qwen2d5"]
         processor = model / "preprocessor_config.json"

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from packaging.version import Version
 
+from proxy.core.conversation import Route
 from proxy.engines import DIALECTS, plain_reply
 from proxy.reply import assembly, events
 from tests.support.engine import chunk
@@ -61,14 +62,6 @@ def test_a_tool_call_keeps_its_index_where_the_engine_gives_one(engine, index):
     assert message_of(engine, opening, rest)["tool_calls"] == [tool_call(arguments='{"a": 1}') | index]
 
 
-@pytest.mark.parametrize(("engine", "status"), [("vllm", None), ("lmdeploy", "completed")])
-def test_reasoning_in_a_response_has_a_status_where_the_engine_gives_one(engine, status):
-    output = [{"type": kind, "status": "completed"} for kind in ("reasoning", "message")]
-    stream = stream_of({"type": "response.created"}, {"type": "response.completed", "response": {"output": output}})
-    response = asyncio.run(assembly.assembled_response(stream, form_of(engine)))
-    assert [item["status"] for item in response["output"]] == [status, "completed"]
-
-
 def test_the_last_timings_stand():
     chunks = [chunk("a") | {"timings": {"cache_n": count}} for count in (5, 0)]
     assert assembled("llamacpp", *chunks)["timings"] == {"cache_n": 0}
@@ -77,7 +70,7 @@ def test_the_last_timings_stand():
 @pytest.mark.parametrize(
     ("engine", "fields", "has_prefill", "can"),
     [
-        ("vllm", {"tools": [], "stop": None, "echo": False, "logprobs": True, "n": 2}, True, True),
+        ("vllm", {"tools": [], "stop": None, "echo": False, "logprobs": True, "n": 2}, False, True),
         ("vllm", {"prompt_logprobs": 0}, False, False),
         ("vllm", {"stop": "END"}, False, False),
         ("vllm", {"tools": [{}]}, False, False),
@@ -89,7 +82,18 @@ def test_the_last_timings_stand():
     ],
 )
 def test_a_call_whose_stream_would_differ_is_not_streamed(engine, fields, has_prefill, can):
-    assert form_of(engine).can_be_streamed(fields, has_prefill) == can
+    assert (
+        form_of(engine).can_be_streamed(Route.CHAT, fields, ["user", "assistant"][: 1 + has_prefill], may_reason=True)
+        == can
+    )
+
+
+@pytest.mark.parametrize(("fields", "roles"), [({"stop": "."}, ["user"]), ({}, ["user", "assistant", "user"])])
+def test_vllms_reasoning_parsers_matter_only_for_a_model_that_may_reason(fields, roles):
+    assert [form_of("vllm").can_be_streamed(Route.CHAT, fields, roles, may_reason) for may_reason in (False, True)] == [
+        True,
+        False,
+    ]
 
 
 def test_only_the_releases_that_were_compared_are_known():

@@ -150,13 +150,13 @@ def test_only_the_choice_that_loops_is_cut_wherever_it_does(start, delta):
 def test_a_plain_call_that_cannot_be_streamed_gets_the_engines_own_option_and_never_a_penalty(start):
     proxy, engine = start(context=32768)
     engine.reply = lambda _: completion("a a a", "repetition")
-    choice = proxy.chat(user("Hi"), stop="END").json()["choices"][0]
+    choice = proxy.chat(user("Hi"), prompt_logprobs=0).json()["choices"][0]
     assert (choice["finish_reason"], choice["vlm_proxy_cut"]) == ("length", "loop")
     option = engine.last["repetition_detection"]
     assert option["min_pattern_size"] * option["min_count"] >= 4000
     assert (option["max_pattern_size"], option["min_count"]) == (511, 16)
     assert not any("penalty" in key for key in engine.last)
-    proxy.chat(user("Hi"), stop="END", max_tokens=100)
+    proxy.chat(user("Hi"), prompt_logprobs=0, max_tokens=100)
     assert "repetition_detection" not in engine.last
 
 

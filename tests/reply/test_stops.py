@@ -41,9 +41,10 @@ def test_ignore_eos_turns_it_all_off(start):
     assert not {"stop", "stop_token_ids"} & set(engine.last)
 
 
-@pytest.mark.parametrize(("flags", "fields"), [({}, {"stream": True}), ({"assemble_replies": True}, {})])
-def test_an_engine_that_streams_gets_ids_and_no_strings_of_ours(start, flags, fields):
-    proxy, engine = start(stop=["\nUser:"], **flags)
+@pytest.mark.parametrize("fields", [{"stream": True}, {}])
+def test_a_stream_that_may_have_reasoning_gets_ids_and_no_strings_of_ours(start, monkeypatch, fields):
+    monkeypatch.setattr("proxy.discovery.model_info.ModelInfo.may_reason", True)
+    proxy, engine = start(stop=["\nUser:"])
     # A plain call waits a number of chunks for the engine's usage, so the model must write on for longer than that.
     engine.reply = lambda _: stream(chunk("a\nUs"), chunk("er: b"), *[chunk(" c")] * 40, hang=True)
     response = proxy.chat(user("Hi"), **fields)

@@ -1,10 +1,10 @@
 import pytest
 
-from proxy.models.coordinate_forms import default_forms
 from proxy.reply import stored
 from proxy.reply.channel import Channel, Kind, ReplyRules
 from tests.support.engine import chunk, completion, stream, streamed_text
 from tests.support.requests import fixes_of, tool_call, user
+from tests.support.servers import wait_for
 
 TAGS = ["<|begin_of_box|>", "<|end_of_box|>"]
 BARE = '{"a": "<|b"}'
@@ -28,7 +28,8 @@ def test_a_stream_is_stripped_too(start):
     proxy, engine = start(profile="glm-4.1v", strip_wrappers=True)
     engine.reply = lambda body: stream(chunk(BOXED[:5]), chunk(BOXED[5:-3]), chunk(BOXED[-3:], "stop"))
     response = proxy.chat(user("JSON only."), stream=True)
-    assert (streamed_text(response), fixes_of(response)) == (BARE, {"wrappers_stripped"})
+    assert streamed_text(response) == BARE
+    wait_for(lambda: 'code="wrappers_stripped"' in proxy.get("/metrics").text)
 
 
 def test_it_does_not_matter_where_the_text_is_split():
@@ -39,4 +40,4 @@ def test_it_does_not_matter_where_the_text_is_split():
 
 def test_a_stored_response_keeps_what_is_to_be_removed():
     rules = ReplyRules(wrappers=TAGS, hidden_tokens=["<|user|>"])
-    assert stored.take_rules(stored.with_rules({}, rules), default_forms()) == rules
+    assert stored.note_in(stored.with_note({}, rules, None, "")).reply_rules == rules

@@ -25,7 +25,7 @@ def test_arguments_are_repaired_once_any_engine_refuses_them(start, status):
     whole = calling(tool_call(arguments='{"path": "a"}'))
     engine.reply = lambda body: completion() if whole in body["messages"] else refusal("Bad JSON", status)
     response = proxy.chat(user("Go."), calling(tool_call(arguments='{"path": "a')), tool_result("error"))
-    assert (fixes_of(response), len(engine.requests)) == ({"arguments_repaired"}, 2)
+    assert (fixes_of(response), len(engine.requests)) == ({"arguments_repaired"}, 2 if status == 400 else 3)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_a_404_names_the_flag_and_is_counted_under_one_label(start):
 
 def test_a_listed_route_finds_its_model_in_a_form_or_in_the_query(engine_for, proxy_to):
     first, second = engine_for(), engine_for()
-    models = {"a": {"upstreams": [first.url]}, "b": {"upstreams": [second.url]}}
+    models = {"a": {"upstreams": [first.url]}, "b": {"upstreams": [second.url], "engine_model": "alias"}}
     proxy = proxy_to(models=models, allow_route=["/v1/audio/transcriptions", "/v1/audio/voices"])
     sound = b'\xff\r\nContent-Disposition: form-data; name="model"\r\n\r\na\r\n'
     assert proxy.post("/v1/audio/transcriptions", data={"model": "b"}, files={"file": sound}).status_code == 200
@@ -70,7 +70,7 @@ class TestASlowStream:
             assert [next(lines), next(lines)] == [": keep-alive"] * 2
             go_on.set()
             assert "Late" in "".join(lines)
-        assert response.headers["x-vlm-proxy-images"] == "messages[0].content[0]=2x2->28x28"
+        assert response.headers["x-vlm-proxy-images"] == "messages[0].content[0]=2x2->4x4"
 
     def test_that_fails_ends_with_an_error_event(self, start):
         proxy, engine = start(engine_timeout=1.5)

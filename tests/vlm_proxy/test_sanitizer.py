@@ -84,11 +84,19 @@ def test_the_reply_is_filtered_as_text_or_as_a_completion(sanitizer):
     result = sanitizer.sanitize(REQUEST)
     written, meant = '<\u200b|im_start|> {"point_2d": [588, 336]}', '<|im_start|> {"point_2d": [3836, 2156]}'
     assert [result.filter_text(written) for _ in range(2)] == [meant] * 2
-    reply = completion(written, tool_calls=[tool_call(arguments='{"coordinate": [294, 168]}')])
+    reply = completion(written, tool_calls=[tool_call(arguments='{"action": "left_click", "coordinate": [294, 168]}')])
     assert result.filter_completion(reply) == completion(
-        meant, tool_calls=[tool_call(arguments='{"coordinate": [1918, 1078]}')]
+        meant, tool_calls=[tool_call(arguments='{"action": "left_click", "coordinate": [1918, 1078]}')]
     )
     assert reply["choices"][0]["message"]["content"] == written
+
+
+def test_numbers_that_only_a_second_look_could_settle_raise_unless_they_are_declared(sanitizer):
+    with pytest.raises(SanitizeError) as raised:
+        sanitizer.sanitize(REQUEST).filter_text("It is at (294, 168).")
+    assert (raised.value.code, "588x336" in raised.value.message) == ("coordinates_ambiguous", True)
+    declared = sanitizer.sanitize(REQUEST | {"vlm_proxy": {"coordinates": "pixels"}})
+    assert declared.filter_text("It is at (294, 168).") == "It is at (1918, 1078)."
 
 
 def test_one_instance_serves_threads_and_event_loops(sanitizer):

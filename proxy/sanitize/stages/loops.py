@@ -18,8 +18,13 @@ def choose_assembly(plan: Plan) -> None:
     may_loop = _is_guarded(plan) and not is_brief and "loops" not in plan.settings.disable
     if not (plan.settings.assemble_replies or (may_loop and plain_reply.is_known(dialect))):
         return
-    has_prefill = bool(plan.messages) and plan.messages[-1].role == "assistant"
-    plan.assembles = plain_reply.of(dialect).can_be_streamed({**plan.native, **fields}, has_prefill)
+    features = plan.features
+    # The Messages route's switches become such fields only later.
+    asked = {**plan.native, **fields} | (
+        {"reasoning_effort": True} if features.thinking is not None or features.effort else {}
+    )
+    roles = [message.role for message in plan.messages]
+    plan.assembles = plain_reply.of(dialect).can_be_streamed(plan.route, asked, roles, plan.model.may_reason)
 
 
 def add_guard(plan: Plan) -> None:

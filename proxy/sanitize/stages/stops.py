@@ -63,7 +63,8 @@ def _ends_as_text(plan: Plan, stop: Stop) -> bool:
 def _goes_as_text(plan: Plan, stop: Stop) -> bool:
     """Whether one of our stops is sent as a string. LMDeploy needs them beside the client's, which replace its own."""
     dialect = plan.model.dialect
-    if dialect.capabilities.takes_stop_ids and plan.engine_streams and not plan.fields.get("echo"):
+    may_lose_step = plan.fields.get("stream") or (plan.assembles and plan.model.may_reason)
+    if dialect.capabilities.takes_stop_ids and may_lose_step and not plan.fields.get("echo"):
         # While a string might still match, vLLM holds text back but not token ids, and its reasoning and tool
         # parsers lose step. The reply filter sees the stream, so it does the matching instead, except after an echo.
         return False

@@ -1,5 +1,6 @@
 import pytest
 
+from proxy.reply.choices import ReplyFilter
 from tests.support.engine import chunk, completion, stream, streamed_text
 from tests.support.requests import fixes_of, user
 
@@ -68,5 +69,5 @@ def test_the_markup_arrives_without_the_tokens_of_the_chat_format(start, fields)
 
 def test_a_client_that_asks_for_every_token_gets_them(sanitizer_for):
     call = sanitizer_for("docling").chat(user("Hi"), skip_special_tokens=False, include_stop_str_in_output=True).call
-    call.reply_filter().apply(reply := completion(LEAKY), whole=True)
+    ReplyFilter(call.plan.reply_rules).apply(reply := completion(LEAKY), whole=True)
     assert reply["choices"][0]["message"]["content"] == LEAKY

@@ -29,13 +29,13 @@ def test_a_layouts_boxes_are_mapped_and_the_pages_own_text_is_not(start):
     proxy, engine = start("dots")
 
     def layout(body):
-        return completion(json.dumps([{"bbox": [0, 0, *sizes_in(body)[0]], "text": "pyautogui.click(100, 200)"}]))
+        text = json.dumps([{"bbox": [0, 0, *sizes_in(body)[0]], "text": "pyautogui.click(100, 200)"}])
+        return completion(text.removeprefix(body["messages"][-1]["content"] if body["messages"][1:] else ""))
 
     engine.reply = layout
     response = proxy.chat(user(PAGE, "Bounding Box:\n[0, 0, 1680, 2240]"))
-    [(width, height)] = sizes_in(engine.last)
-    assert width < 1680
-    assert outline(engine.last["messages"][0]).endswith(f"[0, 0, {width}, {height}]")
+    assert sizes_in(engine.requests[0])[0][0] < 1680
+    assert outline(engine.requests[0]["messages"][0]).endswith("[0, 0, 1680, 2240]")
     blocks = json.loads(response.json()["choices"][0]["message"]["content"])
     assert blocks == [{"bbox": [0, 0, 1680, 2240], "text": "pyautogui.click(100, 200)"}]
 
