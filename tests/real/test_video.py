@@ -42,6 +42,17 @@ def timestamps(prompt):
     return [float(seconds) for seconds in re.findall(r"<([\d.]+) seconds>", prompt)]
 
 
+def assert_kwargs_are_followed(engine, proxy, kwargs):
+    """The photo fits only under the hint. This is tested here because only these engines take the field."""
+    direct, proxied = (
+        each.chat(user(image(4032, 3024)), max_tokens=1, mm_processor_kwargs=kwargs) for each in (engine, proxy)
+    )
+    assert (proxied.json()["usage"]["prompt_tokens"], fixes_of(proxied)) == (
+        direct.json()["usage"]["prompt_tokens"],
+        set(),
+    )
+
+
 class TakesVideo:
     def test_a_video_is_seen_as_a_player_shows_it(self, engine, proxy):
         def tokens(side, data):
@@ -66,6 +77,9 @@ class TakesVideo:
 class TestQwen25OnVllm(TakesVideo):
     ENGINE = ("vllm", "qwen", TRUST)
 
+    def test_trusted_size_hints_reach_the_engine(self, engine, proxy):
+        assert_kwargs_are_followed(engine, proxy, {"max_pixels": 500_000})
+
 
 class TestQwen3OnVllm(TakesVideo):
     ENGINE = ("vllm", "qwen3", TRUST)
@@ -82,6 +96,9 @@ class TestQwen3OnVllm(TakesVideo):
 
 class TestQwen3OnLmdeploy(TakesVideo):
     ENGINE = ("lmdeploy", "qwen3")
+
+    def test_size_hints_reach_the_engine(self, engine, proxy):
+        assert_kwargs_are_followed(engine, proxy, {"image": {"max_pixels": 500_000}})
 
     def test_a_video_that_is_too_much_is_shrunk(self, engine, proxy):
         question = user(video_part(files.video(120, (1280, 720), rate=2)))
