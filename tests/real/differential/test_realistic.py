@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from tests.real.differential.calls import chat
 from tests.real.differential.comparison import END
 from tests.real.differential.pictures import scene
 from tests.real.differential.realistic import clients
 from tests.real.differential.realistic.generator import Generator, padded
-from tests.real.differential.realistic.passages import CHATML, EVERY_PASSAGE
+from tests.real.differential.realistic.passages import CHATML, EVERY_PASSAGE, ORDINARY
 from tests.real.differential.realistic.request import SENDERS, Request
 from tests.real.differential.realistic.rule import check_rule, room_left
 from tests.support.requests import calling, data_url, encoded, image_part, opened, tool_result, user
@@ -59,6 +60,16 @@ class TestRealisticRequests:
         compare.script(*generator.reply(request))
         check_rule(compare, request)
 
+    @pytest.mark.parametrize("seed", seeds(8, 40))
+    def test_a_generated_request_just_under_the_context(self, compare, seed):
+        generator = Generator(f"under {seed}")
+        request = generator.request()
+        least = request.margin + 1
+        room = generator.room(*[(least, least + 2), (least, 511), (512, 520), (521, 1000)][seed % 4])
+        request = leaving(compare, request, room)
+        compare.script(*generator.reply(request))
+        check_rule(compare, request)
+
     @pytest.mark.parametrize("seed", seeds(3, 20))
     def test_a_generated_history_over_the_context_costs_only_older_images(self, compare, seed):
         generator = Generator(f"over {seed}")
@@ -95,6 +106,16 @@ class TestRealisticRequests:
         compare.script(*re.split(r"(?<=<\|im)", CHATML), END)
         outcome = check_rule(compare, Request([user("Explain ChatML.")], max_tokens=99, stream=stream, route=route))
         assert CHATML in json.dumps(outcome.reply)
+
+    def test_text_beside_a_resized_image_is_not_rescaled(self, compare):
+        def case(side):
+            question = user(image_part(side.picture(scene(3840, 2160, "desktop"))), EVERY_PASSAGE)
+            return chat(
+                side, {"role": "system", "content": EVERY_PASSAGE}, question, calling(), tool_result(EVERY_PASSAGE)
+            )
+
+        compare.script(ORDINARY["figures"], ORDINARY["geojson"], END)
+        assert "image_resized" in compare(case, shows="click(100, 200)").fixes
 
     @pytest.mark.parametrize("form", ['<img src="{}">', ".logo {{ background: url({}); }}"])
     def test_a_large_logo_in_a_tools_source_text_is_kept(self, compare, form):
