@@ -6,7 +6,7 @@ Where a stream's chunks begin and end does not matter to a client, so that is al
 from collections import defaultdict
 from itertools import groupby
 
-MAX_TOKENS = 100
+MAX_TOKENS = 250  # The proxy streams a plain call from the engine only if its answer could be this long.
 # The fields of a chunk that continue those of the chunks before it. Any other field replaces its earlier value.
 CONTINUED = {"content", "reasoning", "reasoning_content", "refusal", "text", "arguments", "name"}
 
