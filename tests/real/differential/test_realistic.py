@@ -46,9 +46,10 @@ def agent_python(tmp_path):
 
 
 class TestRealisticRequests:
+    # The model cannot reason, so the proxy streams every plain call with a long enough answer from the engine.
     # With its cache of processed images, vLLM fails on an image that was in a request that it refused.
     ENGINE = (
-        *("vllm", "qwen_agent", "--max-model-len", "8192", "--mm-processor-cache-gb", "0"),
+        *("vllm", "qwen_tools", "--max-model-len", "8192", "--mm-processor-cache-gb", "0"),
         *("--enable-auto-tool-choice", "--tool-call-parser", "hermes"),
     )
     ENVIRONMENT = (("TORCHDYNAMO_DISABLE", "1"),)
@@ -114,7 +115,7 @@ class TestRealisticRequests:
                 side, {"role": "system", "content": EVERY_PASSAGE}, question, calling(), tool_result(EVERY_PASSAGE)
             )
 
-        compare.script(ORDINARY["figures"], ORDINARY["geojson"], END)
+        compare.script(ORDINARY["russian"], END)
         assert "image_resized" in compare(case, shows="click(100, 200)").fixes
 
     @pytest.mark.parametrize("form", ['<img src="{}">', ".logo {{ background: url({}); }}"])
