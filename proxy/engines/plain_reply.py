@@ -16,7 +16,7 @@ class PlainReply:
 
     # A request with one of these fields gets another answer when it is streamed, or a refusal.
     unstreamable_fields: tuple[str, ...] = ()
-    # It parses reasoning by other rules in a stream, which shows on Responses, with a stop, or by what the prompt holds.
+    # If not, that shows on Responses, with a stop string, and where the prompt holds the end of some reasoning.
     streams_reasoning_alike: bool = True
     repeats_prefill: bool = False  # Its plain reply begins with the prefill, and its stream does not.
     streams_several_prompts: bool = True

@@ -17,6 +17,7 @@ from starlette.responses import Response
 from tokenizers import Tokenizer
 
 from proxy.core.conversation import Route
+from proxy.discovery.learning.meters import QUESTION
 from tests.real.conftest import BED, running
 from tests.support.requests import error_of, image, user
 from tests.support.routes import CONVERSATION_ROUTES, body_for
@@ -42,6 +43,7 @@ class Pointer:
         request = Request(scope, receive)
         content = await request.body()
         if request.url.path in CONVERSATION_ROUTES and (file := re.search(rb"base64,([^\"]+)", content)):
+            self.calls += QUESTION.encode() not in content  # A probe of the image's cost is no look at it.
             self._script(json.loads(content), Image.open(io.BytesIO(base64.b64decode(file[1]))).size)
         async with httpx.AsyncClient(timeout=300, trust_env=False) as client:
             headers = {"content-type": "application/json"}
@@ -54,7 +56,6 @@ class Pointer:
         width, height = DIRECTLY if size[0] * size[1] > LIMIT["max_pixels"] else size
         text = self.answer.replace("X", str(width // 2)).replace("Y", str(height // 2))
         last = (body.get("messages") or body["input"])[-1]
-        self.calls += 1
         self.will_write(text.removeprefix(last["content"]) if last["role"] == "assistant" else text)
 
 
