@@ -9,3 +9,8 @@ def dig(source: Any, *keys: str) -> Any:
     for key in keys:
         source = source.get(key) if isinstance(source, Mapping) else None
     return source
+
+
+def without(source: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    """Returns a copy that lacks these keys."""
+    return {key: value for key, value in source.items() if key not in keys}

@@ -9,11 +9,10 @@ from packaging.version import Version
 from proxy.core.conversation import Json
 from proxy.discovery import vocabulary
 from proxy.discovery.model_info import NOTE, ModelInfo, Origins, Stop
-from proxy.discovery.placeholder import find_placeholder
 from proxy.discovery.vocabulary import Encode
 from proxy.engines import DIALECTS, Dialect, bugs
 from proxy.engines.base import EngineQuery
-from proxy.engines.prompting import ONE_TURN, TemplateBehavior, Templates, attempt, locally
+from proxy.engines.prompting import FIRST, IMAGE, ONE_TURN, TemplateBehavior, Templates, attempt, locally, prompt_for
 from proxy.models import files, profile, template, tokenizer
 from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
@@ -67,16 +66,16 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
 
     operator = None
     if settings.chat_template:
-        operator = await asyncio.to_thread(
-            template.from_operator, settings.chat_template, _blank_if_unknown(model_files)
-        )
+        named_tokens = {"bos_token": "", "eos_token": ""} | model_files.named_tokens
+        operator = await asyncio.to_thread(template.from_operator, settings.chat_template, named_tokens)
     templates = Templates.of(model_files, family, operator)
-    known_bugs = bugs.affecting(dialect.name, dialect.version, family.family)
+    engines_bugs = bugs.of_version(dialect.name, dialect.version)
+    known_bugs = tuple(bug for bug in engines_bugs if bug.profile == family.family)
     if family.is_generic:
-        placeholder = await find_placeholder(query, dialect, operator or templates.own)
+        placeholder = await _written_placeholder(operator or templates.own) or await dialect.find_placeholder(query)
         family = family.model_copy(update={"placeholder": placeholder})
         if not settings.profile and not model_files.config.get("model_type"):  # Nothing rules any family out.
-            known_bugs = bugs.of_version(dialect.name, dialect.version)
+            known_bugs = engines_bugs
         sizing = next((bug for bug in known_bugs if bug.geometry), None)
         if sizing:
             # Only that family's geometry can tell which sizes are fatal, so all images are planned by it.
@@ -86,16 +85,14 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
     note = await encode(NOTE)
     context, context_origin = _context_length(settings, facts.context_length, model_files)
     stops = await _stops(encode, model_files, family, behavior)
-    tokens = await vocabulary.patterns(encode, model_files, family, dialect, behavior, stops)
+    control = await vocabulary.control_tokens(encode, model_files, family, dialect, behavior, stops)
     model = ModelInfo(
         name=card["id"],
         dialect=dialect,
         profile=family,
         prompting=behavior,
         stops=(*stops, *[await _operators_stop(encode, text) for text in settings.stop]),
-        control=tokens.control,
-        vision=tokens.media,
-        control_in=tokens.by_place,
+        control=control,
         added_ids=model_files.added_tokens,
         vision_ids=await vocabulary.vision_ids(encode, family),
         sees_images=facts.sees_images,
@@ -110,11 +107,17 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
         note_tokens=len(note) if note else ModelInfo.note_tokens,
         origins=Origins(names[0] if model_files.folder and model_files.documents else "", reason, context_origin),
     )
-    return replace(model, warnings=tuple(_warnings(model, settings, model_files, can_count=note is not None)))
+    return replace(model, warnings=tuple(_warnings(model, settings, can_count=note is not None)))
 
 
-def _blank_if_unknown(model_files: ModelFiles) -> dict[str, str]:
-    return {"bos_token": "", "eos_token": ""} | model_files.named_tokens
+async def _written_placeholder(chat_template: template.ChatTemplate | None) -> str | None:
+    """Returns what the template writes for an image, or None if it leaves that to the engine."""
+    if not chat_template:
+        return None
+    render = locally(chat_template)
+    bare, full = await prompt_for(render, FIRST), await prompt_for(render, IMAGE, FIRST)
+    # A template that takes only strings prints the parts, keys and all.
+    return template.added_span(bare, full) if bare and str(IMAGE) not in full else None
 
 
 def _context_length(settings: SanitizerSettings, stated: int | None, model_files: ModelFiles) -> tuple[int | None, str]:
@@ -169,8 +172,8 @@ def report(model: ModelInfo) -> None:
         log.warning("%s", warning)
 
 
-def _warnings(model: ModelInfo, settings: SanitizerSettings, model_files: ModelFiles, can_count: bool) -> list[str]:
-    warnings = [f"Model files: {problem}. Set --model-source." for problem in model_files.problems]
+def _warnings(model: ModelInfo, settings: SanitizerSettings, can_count: bool) -> list[str]:
+    warnings = [f"Model files: {problem}. Set --model-source." for problem in model.files.problems]
     if model.profile.is_generic and model.bugs:
         families = ", ".join(sorted({bug.profile for bug in model.bugs}))
         warnings.append(

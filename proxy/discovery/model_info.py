@@ -9,7 +9,6 @@ from proxy.core.conversation import Json, Visual
 from proxy.engines import Dialect
 from proxy.engines.bugs import Bug
 from proxy.engines.prompting import TemplateBehavior
-from proxy.models.control import ControlByPlace
 from proxy.models.files import ModelFiles
 from proxy.models.geometry import Geometry
 from proxy.models.geometry.cells import Cells
@@ -37,6 +36,20 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class ControlTokens:
+    """Patterns for the text that the model or its engine would read as a token, by the place where that does harm."""
+
+    in_text: re.Pattern[str]  # These are the media and turn tokens.
+    media: re.Pattern[str]
+    # The template frames a tool's result and a call's arguments with its tool and reasoning tags, so there they count.
+    in_tool_data: re.Pattern[str]
+    # In an earlier answer, a stray tag counts too if the template would drop the text after it.
+    in_past_answer: re.Pattern[str]
+    # Where the engine lets clients type the placeholder of a sound, that placeholder does not count.
+    beside_sound: re.Pattern[str]
+
+
+@dataclass(frozen=True)
 class Origins:
     """Where the findings came from, in words. Empty where there was no source."""
 
@@ -55,9 +68,7 @@ class ModelInfo:
     profile: Profile
     prompting: TemplateBehavior
     stops: tuple[Stop, ...]
-    control: re.Pattern[str]  # This matches text that the model or engine would read as a vision or turn token.
-    vision: re.Pattern[str]  # This matches only the vision tokens among those.
-    control_in: ControlByPlace
+    control: ControlTokens
     context_length: int | None
     sees_images: bool = True  # Only some engines tell that a model does not.
     context_is_guess: bool = False  # It is from the files, and the engine may have been started with another.

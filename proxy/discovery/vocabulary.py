@@ -12,14 +12,12 @@ Every other token is left alone: grounding, document markup, fill-in-the-middle 
 
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
 
 from proxy.core.conversation import Json
-from proxy.discovery.model_info import Stop
+from proxy.discovery.model_info import ControlTokens, Stop
 from proxy.engines import Dialect
 from proxy.engines.prompting import FIRST, SECOND, PlaceholderMode, Render, TemplateBehavior, attempt, locally
 from proxy.models import profile
-from proxy.models.control import ControlByPlace
 from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
 from proxy.models.template import TOKEN
@@ -40,23 +38,14 @@ _GROUNDING_NAME = _words(r"b?box|ref|quad|det|points?|grounding")
 _HELLO: Json = {"role": "user", "content": "Hello"}
 
 
-@dataclass(frozen=True)
-class Patterns:
-    """The control tokens of one served model."""
-
-    control: re.Pattern[str]  # The media and turn tokens.
-    media: re.Pattern[str]
-    by_place: ControlByPlace
-
-
-async def patterns(
+async def control_tokens(
     encode: Encode,
     files: ModelFiles,
     family: Profile,
     dialect: Dialect,
     behavior: TemplateBehavior,
     stops: Iterable[Stop],
-) -> Patterns:
+) -> ControlTokens:
     render = locally(behavior.template)
     around_turns = await _real_tokens(encode, files, await _plain_prompts(render))
     written = around_turns | await _real_tokens(encode, files, behavior.template.source)
@@ -82,14 +71,12 @@ async def patterns(
     everywhere = vision | sounds | turns
     tags = (written & reserved) - everywhere
     template_places_media = behavior.typing is PlaceholderMode.NEVER and bool(behavior.marker)
-    return Patterns(
-        control=_any_of(from_profile, everywhere),
+    return ControlTokens(
+        in_text=_any_of(from_profile, everywhere),
         media=_any_of(from_profile, vision | sounds),
-        by_place=ControlByPlace(
-            tool_data=_any_of(from_profile, everywhere | tags),
-            past_answer=_any_of(from_profile + await _stray_openers(render, tags), everywhere),
-            beside_sound=_any_of(from_profile, everywhere if template_places_media else everywhere - sounds),
-        ),
+        in_tool_data=_any_of(from_profile, everywhere | tags),
+        in_past_answer=_any_of(from_profile + await _stray_openers(render, tags), everywhere),
+        beside_sound=_any_of(from_profile, everywhere if template_places_media else everywhere - sounds),
     )
 
 

@@ -47,7 +47,7 @@ class Dialect:
 
     name: ClassVar[str] = "openai"
     title: ClassVar[str] = "an OpenAI-compatible server"
-    assumed_version: ClassVar[Version | None] = None  # It counts when the engine does not tell its own.
+    assumed_version: ClassVar[Version | None] = None  # This is used if the engine does not tell its version.
 
     version: Version = Version("0")  # noqa: RUF009 (immutable)
 
@@ -175,8 +175,7 @@ class Dialect:
         error = failures.from_body(status, body, self.capabilities.limit_errors)
         if status == 404 and (error.param == "response_id" or error.message == "Not Found"):
             error.code = ErrorCode.NOT_FOUND  # It is a stored response or a route that is missing, not the model.
-        is_busy = error.status == 503 and error.message.startswith(self.capabilities.busy_errors)
-        error.is_busy = error.generated_nothing = is_busy
+        error.is_busy = error.status == 503 and error.message.startswith(self.capabilities.busy_errors)
         return error
 
     def failure_in(self, reply: Json, *, unlimited_opening: bool = False) -> EngineError | None:

@@ -29,10 +29,6 @@ def of_version(engine: str, version: Version) -> tuple[Bug, ...]:
     return tuple(bug for bug in _known() if bug.engine == engine and version in SpecifierSet(bug.releases))
 
 
-def affecting(engine: str, version: Version, profile: str) -> tuple[Bug, ...]:
-    return tuple(bug for bug in of_version(engine, version) if bug.profile == profile)
-
-
 @cache
 def _known() -> list[Bug]:
     return [Bug.model_validate(entry) for entry in read_yaml(CONFIGS / "engine-bugs.yaml")]

@@ -76,7 +76,7 @@ class Capabilities:
     refuses_unlisted_names: bool = False  # It does so for completions, although it may tokenize under any name.
     serves_adapters: bool = False  # A name that it does not list may then be that of an adapter that is not loaded.
     health_route: str = "/health"
-    key_route: str = "/v1/models"  # If it wants a key, it wants one for this.
+    key_route: str = "/v1/models"  # An engine that has a key demands it on this route.
     probes_are_costly: bool = False  # It can count an image only by encoding it, and often on a small machine.
     queues_queries: bool = False  # An engine query can wait for a model to load, or behind other clients' replies.
 
@@ -87,5 +87,4 @@ class Capabilities:
     )
     busy_errors: tuple[str, ...] = ()  # A 503 whose message begins like this comes before any work on the request.
     media_errors: tuple[str, ...] = ()  # These patterns match all that it says when it cannot take an attachment.
-    stale_cache_error: str | None = None  # After a 500 with this message, the same request with media works.
     flags: LaunchFlags = LaunchFlags()

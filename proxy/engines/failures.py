@@ -8,7 +8,7 @@ from typing import Any
 
 from proxy.core.errors import ErrorCode, ProxyError
 
-LIMIT, USED = r"(?P<limit>\d{1,9})", r"(?P<used>\d{1,9})"  # The groups that a limit's pattern can have.
+LIMIT, USED = r"(?P<limit>\d{1,9})", r"(?P<used>\d{1,9})"  # A limit's pattern can have these groups.
 _MEDIA = re.compile(r"data:[\w/+.;=-]*,[\w+/=,.-]*|[A-Za-z0-9+/=]{100,}")
 _LONGEST_MESSAGE = 600
 _BY_STATUS = {
@@ -55,7 +55,6 @@ class EngineError(ProxyError):
 
     reported: ReportedLimit | None = None
     is_busy: bool = False  # The engine turned the request away at its door, as it is meant to when it is full.
-    generated_nothing: bool = False
 
 
 def from_body(status: int, body: Any, limits: Iterable[tuple[Limit, str]]) -> EngineError:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -19,6 +19,7 @@ ONE_TURN: list[Json] = [{"role": "user", "content": FIRST}]
 _CALL = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "look", "arguments": "{}"}}
 TOOL_CALL: Json = {"role": "assistant", "content": "", "tool_calls": [_CALL]}
 TOOL_RESULT: Json = {"role": "tool", "content": SECOND, "tool_call_id": _CALL["id"]}
+IMAGE: Json = {"type": "image"}  # This is how an engine hands an image part to a template.
 _TOKEN_AFTER = re.compile(rf"{SECOND}\s*(<[^<>\s]+>)")
 
 
@@ -132,6 +133,20 @@ async def attempt(render: Render, messages: list[Json]) -> str | None:
         return None
 
 
+async def prompt_for(render: Render, *parts: str | Json) -> str:
+    """Returns the prompt of one user message with these parts. It is empty if the template refuses the message."""
+    return await attempt(render, user_turn(*parts)) or ""
+
+
+def user_turn(*parts: str | Json) -> list[Json]:
+    return [{"role": "user", "content": _content(parts)}]
+
+
+def _content(parts: Iterable[str | Json]) -> list[Json]:
+    """A string becomes a text part."""
+    return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+
+
 async def probe_roles(render: Render) -> RoleRules:
     def message(role: str, text: str = "Hello") -> Json:
         return {"role": role, "content": text}
@@ -157,9 +172,9 @@ async def probe_roles(render: Render) -> RoleRules:
     )
 
 
-async def in_other_roles(render: Render, content: list[Json]) -> dict[str, str]:
-    """Returns the prompt with this content in each role but the user's. It is empty where the template refuses."""
-    hello = {"role": "user", "content": "Hello"}
+async def in_other_roles(render: Render, *parts: str | Json) -> dict[str, str]:
+    """Returns the prompt with these parts in each role but the user's. It is empty where the template refuses."""
+    hello, content = {"role": "user", "content": "Hello"}, _content(parts)
     trials: dict[str, list[Json]] = {
         "system": [{"role": "system", "content": content}, hello],
         "assistant": [hello, {"role": "assistant", "content": content}, hello],

@@ -7,6 +7,7 @@ from typing import Any
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
+from proxy.core.json_values import without
 
 OWN_ROUTE_ONLY = ("previous_response_id", "conversation", "background", "prompt", "top_logprobs")
 TOOL_SEARCH_OUTPUT = "tool_search_output"
@@ -28,7 +29,7 @@ def can_carry(chat: Json) -> bool:
 def written(chat: Json, native: Mapping[str, Any], defaults: Mapping[str, Any]) -> Json:
     """Writes the body for the engine's Responses route. `native` is the client's own body, without its input."""
     shared = {*_FROM_CHAT, *defaults} - {"max_tokens"}
-    body = {key: value for key, value in native.items() if key not in (*_FROM_CHAT, "max_tokens")}
+    body = without(native, *_FROM_CHAT, "max_tokens")
     body |= {key: chat[key] for key in sorted(shared) if key in chat}
     if chat.get("max_tokens"):
         body["max_output_tokens"] = chat["max_tokens"]

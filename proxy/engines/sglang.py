@@ -100,8 +100,7 @@ async def _as_rendered(query: EngineQuery, profile: Profile, assumed: TemplateBe
 
     if FIRST not in (await prompting.attempt(render, ONE_TURN) or ""):
         return assumed
-    content = [vllm_probe.image_part(), {"type": "text", "text": FIRST}]
-    prompts = await prompting.in_other_roles(render, content)
+    prompts = await prompting.in_other_roles(render, vllm_probe.image_part(), FIRST)
     image_roles = {role for role, prompt in prompts.items() if profile.placeholder and profile.placeholder in prompt}
     return replace(
         assumed,

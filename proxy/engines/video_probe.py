@@ -17,7 +17,7 @@ from proxy.models.profile import Profile
 _SIZE = Size(68, 62)
 _COLOUR = (23, 171, 94)  # No client is likely to send this, so the engine's caches are not misled.
 _FRAMES = 4
-_VLLM_LIST = 32  # Unless it is told otherwise, vLLM silently drops the rest of a longer list.
+_VLLM_LIST = 32  # Unless it is told otherwise, vLLM silently keeps only this many frames of a list.
 
 
 async def on_vllm(query: EngineQuery, profile: Profile, behavior: TemplateBehavior, is_old: bool) -> VideoSupport:
@@ -51,13 +51,11 @@ async def on_lmdeploy(query: EngineQuery, profile: Profile, behavior: TemplateBe
 
 async def _has_video_placeholder(behavior: TemplateBehavior) -> bool:
     """Whether the template writes something for a video, and not what it writes for an image."""
-    text = {"type": "text", "text": FIRST}
-    bare, with_image, with_video = [
-        await prompting.attempt(prompting.locally(behavior.template), [{"role": "user", "content": parts}])
-        for parts in ([text], [{"type": "image"}, text], [{"type": "video"}, text])
-    ]
+    render = prompting.locally(behavior.template)
+    others = await prompting.prompt_for(render, FIRST), await prompting.prompt_for(render, prompting.IMAGE, FIRST)
+    with_video = await prompting.prompt_for(render, {"type": "video"}, FIRST)
     # A template that takes only strings prints the parts, keys and all.
-    return with_video not in (None, bare, with_image) and "'type'" not in str(with_video)
+    return with_video not in ("", *others) and "'type'" not in with_video
 
 
 @dataclass(frozen=True)
@@ -79,8 +77,7 @@ class _Probe:
     async def tokens(self, url: InlineFile | None) -> int:
         """The length of a prompt with this video, or 0 if it is refused."""
         parts: list[Json] = [{"type": "video_url", "video_url": {"url": str(url)}}] if url else []
-        body: Json = {"messages": [{"role": "user", "content": [*parts, {"type": "text", "text": FIRST}]}]}
-        body = self.behavior.with_template(body)
+        body = self.behavior.with_template({"messages": prompting.user_turn(*parts, FIRST)})
         if self.by_chat:
             _, reply = await self.query("/v1/chat/completions", body | {"max_tokens": 1})
             return int(dig(reply, "usage", "prompt_tokens") or 0)
@@ -94,6 +91,5 @@ def _list(length: int) -> InlineFile:
 
 
 def _file() -> InlineFile:
-    return InlineFile(
-        video_writer.MIME, video_writer.write([Image.new("RGB", _SIZE, _COLOUR)] * _FRAMES, _SIZE, rate=2)
-    )
+    frames = [Image.new("RGB", _SIZE, _COLOUR)] * _FRAMES
+    return InlineFile(video_writer.MIME, video_writer.write(frames, _SIZE, rate=2))

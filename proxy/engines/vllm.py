@@ -66,9 +66,6 @@ class Vllm(Dialect):
             ),
             # Old releases do not catch the error for a kind of media that the model lacks.
             media_errors=(r"Internal Server Error\Z",) if self.is_before("0.9") else (),
-            # After refusing a request, the front end wrongly believes that the core has cached its images. The next
-            # request with one of them fails like this, before generating, and that puts the cache right.
-            stale_cache_error="Internal server error",
             flags=LaunchFlags(
                 image_limit="vLLM's --limit-mm-per-prompt",
                 image_limit_value="image=%d" if self.is_before("0.9") else """'{"image": %d}'""",
@@ -135,9 +132,8 @@ class Vllm(Dialect):
             behavior = replace(behavior, hints=HintSupport(kwargs_place=()))
         if self.is_before("0.6.4"):
             return behavior
-        return replace(
-            behavior, video=await video_probe.on_vllm(query, profile, behavior, is_old=self.is_before("0.11"))
-        )
+        video = await video_probe.on_vllm(query, profile, behavior, is_old=self.is_before("0.11"))
+        return replace(behavior, video=video)
 
     def write(
         self, messages: Sequence[Message], fields: Mapping[str, Any], behavior: TemplateBehavior, fixes: list[Fix]

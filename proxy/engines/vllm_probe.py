@@ -47,7 +47,9 @@ async def probe_template(
 
     if override and await _trusts_templates(query, version, override):
         render = prompting.locally(override)
-        places_parts = not assumed.marker or await _places_parts(override, version)
+        places_parts = not assumed.marker or (
+            version >= Version("0.6") and _TOKEN_BETWEEN.search(await _with_image_between(override))
+        )
         injected = TemplateBehavior(
             override,
             Injection.FIELD,
@@ -69,13 +71,10 @@ async def probe_template(
 
 async def find_placeholder(query: EngineQuery) -> str | None:
     """The placeholder that vLLM itself puts before a message's text, if typing it gives the very same prompt."""
-
-    async def prompt_for(*parts: Json) -> str:
-        return await prompting.attempt(partial(_render, query, None), [{"role": "user", "content": list(parts)}]) or ""
-
-    bare, full = await prompt_for(_text(FIRST)), await prompt_for(image_part(), _text(FIRST))
+    render = partial(_render, query, None)
+    bare, full = await prompting.prompt_for(render, FIRST), await prompting.prompt_for(render, image_part(), FIRST)
     placeholder = added_span(bare, _RUN.sub(r"\1", full))
-    if placeholder and await prompt_for(image_part(), _text(f"{placeholder}\n{FIRST}")) == full:
+    if placeholder and await prompting.prompt_for(render, image_part(), f"{placeholder}\n{FIRST}") == full:
         return placeholder
     return None
 
@@ -95,18 +94,16 @@ async def _without_seeing_prompts(
 
     It fails late, however. If vLLM writes the placeholders, it has refused a surplus of them by then.
     """
-    placeholder = profile.placeholder_for(1)
 
     async def refuses_a_surplus(**fields: str) -> bool:
-        messages = [{"role": "user", "content": [_text(placeholder * 2), image_part()]}]
+        messages = prompting.user_turn(profile.placeholder_for(1) * 2, image_part())
         status, reply = await query("/tokenize", {"messages": messages, **fields})
         return bool(_SURPLUS.search(failures.from_body(status, reply, ()).message))
 
     if await refuses_a_surplus():
         return replace(behavior, typing=PlaceholderMode.INTERLEAVED)
     if model_template:
-        parts = [_text(FIRST), {"type": "image"}, _text(SECOND)]
-        prompt = await prompting.attempt(prompting.locally(model_template), [{"role": "user", "content": parts}]) or ""
+        prompt = await _with_image_between(model_template)
         if _has_placeholder(profile, prompt):
             return replace(behavior, adds_newline=_adds_newline(prompt))
     if await refuses_a_surplus(chat_template=_STRING_TEMPLATE):
@@ -139,10 +136,8 @@ async def _trusts_templates(query: EngineQuery, version: Version, template: Chat
     return _UNTRUSTED not in str(reply)
 
 
-async def _places_parts(template: ChatTemplate, version: Version) -> bool:
-    parts = [_text(FIRST), {"type": "image"}, _text(SECOND)]
-    prompt = await prompting.attempt(prompting.locally(template), [{"role": "user", "content": parts}]) or ""
-    return version >= Version("0.6") and bool(_TOKEN_BETWEEN.search(prompt))
+async def _with_image_between(template: ChatTemplate) -> str:
+    return await prompting.prompt_for(prompting.locally(template), FIRST, prompting.IMAGE, SECOND)
 
 
 @dataclass(frozen=True)
@@ -169,7 +164,7 @@ class _Probe:
     async def _with_images(self, behavior: TemplateBehavior) -> TemplateBehavior:
         image = image_part()
         try:
-            as_parts = await self._render([{"role": "user", "content": [_text(FIRST), image, _text(SECOND)]}])
+            as_parts = await self._render(prompting.user_turn(FIRST, image, SECOND))
         except TemplateError as error:
             if not _NO_PLACEHOLDER.search(str(error)):
                 return behavior
@@ -179,19 +174,17 @@ class _Probe:
         else:
             bare = await prompting.attempt(self._render, [{"role": "user", "content": FIRST + SECOND}]) or ""
             dropped = "".join(as_parts.split()) in ("".join(bare.split()), FIRST + SECOND)
-            typed = [{"role": "user", "content": [_text(FIRST + self.profile.placeholder_for(1) + SECOND), image]}]
-            if self._places(await prompting.attempt(self._render, typed) or "") != [False, True, False]:
+            typed = await prompting.prompt_for(self._render, FIRST + self.profile.placeholder_for(1) + SECOND, image)
+            if self._places(typed) != [False, True, False]:
                 return replace(behavior, typing=PlaceholderMode.NEVER, cannot_place_images=dropped)
             behavior = replace(behavior, typing=PlaceholderMode.ALWAYS if dropped else PlaceholderMode.INTERLEAVED)
         return replace(behavior, roles=replace(behavior.roles, image_roles=await self._image_roles(behavior, image)))
 
     async def _image_roles(self, behavior: TemplateBehavior, image: Json) -> frozenset[str]:
-        content = (
-            [_text(FIRST + self.profile.placeholder_for(1)), image]
-            if behavior.typing is PlaceholderMode.ALWAYS
-            else [image, _text(FIRST)]
-        )
-        prompts = await prompting.in_other_roles(self._render, content)
+        if behavior.typing is PlaceholderMode.ALWAYS:
+            prompts = await prompting.in_other_roles(self._render, FIRST + self.profile.placeholder_for(1), image)
+        else:
+            prompts = await prompting.in_other_roles(self._render, image, FIRST)
         return frozenset({"user"} | {role for role, prompt in prompts.items() if any(self._places(prompt))})
 
     def _places(self, prompt: str) -> list[bool]:
@@ -216,15 +209,7 @@ async def _render(query: EngineQuery, template: ChatTemplate | None, messages: l
 
 
 def image_part() -> Json:
-    return {"type": "image_url", "image_url": {"url": _jpeg_url()}}
-
-
-def _text(text: str) -> Json:
-    return {"type": "text", "text": text}
-
-
-def _jpeg_url() -> str:
     """Returns an image that no client is likely to send, so that a probe cannot mislead the engine's image cache."""
     out = io.BytesIO()
     Image.new("RGB", _SMALL, (23, 171, 94)).save(out, "JPEG")
-    return str(InlineFile("image/jpeg", out.getvalue()))
+    return {"type": "image_url", "image_url": {"url": str(InlineFile("image/jpeg", out.getvalue()))}}

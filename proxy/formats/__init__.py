@@ -13,6 +13,7 @@ from typing import Any
 from proxy.core.conversation import Batch, Conversation, Json, Route
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
+from proxy.core.json_values import without
 from proxy.core.request_options import FIELD
 from proxy.engines.failures import EngineError
 from proxy.formats import chat, messages, messages_reply, raw, request_options, responses, responses_reply, retrieval
@@ -46,7 +47,7 @@ class Format:
         if not isinstance(body, dict) or FIELD not in body:
             return self.parse(body, max_media_parts, fixes)
         options = request_options.parse(body[FIELD])
-        request = self.parse({key: value for key, value in body.items() if key != FIELD}, max_media_parts, fixes)
+        request = self.parse(without(body, FIELD), max_media_parts, fixes)
         if isinstance(request, Conversation):
             return replace(request, options=options)
         if options.pages:

@@ -19,8 +19,9 @@ from proxy.core.conversation import (
     parts_of,
 )
 from proxy.core.fixes import Fix
+from proxy.core.json_values import without
 from proxy.formats.parts import PartReader
-from proxy.formats.schema import SIZE_HINTS, HintFields, MessageFields, SamplingFields, malformed, validate
+from proxy.formats.schema import MessageFields, SamplingFields, malformed, validate
 
 _COERCED = ("stream", "n", "max_tokens", "max_completion_tokens", "ignore_eos", "include_stop_str_in_output")
 
@@ -30,7 +31,7 @@ def parse(
 ) -> Conversation:
     """`key` is the field that holds the messages."""
     fields = fields_beside(body, key)
-    messages = _read_messages(body.get(key), key, route, part_reader(fields, max_media_parts, fixes))
+    messages = _read_messages(body.get(key), key, route, PartReader(fields, max_media_parts, fixes))
     return Conversation(messages, fields, tuple(fixes), route)
 
 
@@ -41,7 +42,7 @@ def parse_batch(
     fields = fields_beside(body, key)
     if not isinstance(listed := body.get(key), list) or not listed:
         raise malformed(key, "Expected a list of conversations")
-    reader = part_reader(fields, max_media_parts, fixes).for_batch()
+    reader = PartReader(fields, max_media_parts, fixes, is_batch=True)
     first, *rest = [_read_messages(each, f"{key}[{i}]", route, reader) for i, each in enumerate(listed)]
     items = [
         Conversation(first, fields, tuple(fixes), route),
@@ -57,7 +58,7 @@ def _joined(bodies: list[Json]) -> Json:
 def fields_beside(body: Any, *keys: str) -> Json:
     if not isinstance(body, dict):
         raise malformed("", "Expected a JSON object")
-    fields = {name: value for name, value in body.items() if name not in keys}
+    fields = without(body, *keys)
     known = validate(SamplingFields, fields, "")
     return {key: getattr(known, key) if key in _COERCED else value for key, value in fields.items()}
 
@@ -78,8 +79,7 @@ def _with_listed_images(raw: Json, path: str, standing: Standing, reader: PartRe
     if not isinstance(raw["images"], list):
         raise malformed(f"{path}.images", "Expected a list of images, each as base64 or a URL")
     images = [reader.listed_image(each, f"{path}.images[{i}]", standing) for i, each in enumerate(raw["images"])]
-    rest = {key: value for key, value in raw.items() if key != "images"}
-    message = read_message(rest | {"content": raw.get("content") or []}, path, standing, reader)
+    message = read_message(without(raw, "images") | {"content": raw.get("content") or []}, path, standing, reader)
     if message.form != "string":
         return message.with_parts([*images, *message.parts])
     first, *after_marks = raw["content"].split("[img]", len(images))
@@ -112,7 +112,7 @@ def standings(roles: Sequence[str]) -> list[Standing]:
 def read_message(raw: Json, path: str, standing: Standing, reader: PartReader, key: str = "content") -> Message:
     role, content, place = raw["role"], raw.get(key), f"{path}.{key}".lstrip(".")
     path = path or key
-    fields = {name: value for name, value in raw.items() if name not in ("role", key)}
+    fields = without(raw, "role", key)
     if isinstance(content, str):
         return Message(path, role, (Text(content),), "string", fields)
     if isinstance(content, list):
@@ -121,16 +121,6 @@ def read_message(raw: Json, path: str, standing: Standing, reader: PartReader, k
     if content is None and role != "user":
         return Message(path, role, (), "null" if key in raw else "absent", fields)
     raise malformed(place, "Expected a string or a list of parts")
-
-
-def part_reader(fields: Json, max_media_parts: int, fixes: list[Fix]) -> PartReader:
-    """The size hints in `mm_processor_kwargs` hold for every image."""
-    kwargs = fields.get("mm_processor_kwargs") or {}
-    nested = kwargs["image"] if isinstance(kwargs.get("image"), dict) else {}
-    hints = {key: source[key] for source in (kwargs, nested) for key in SIZE_HINTS if key in source}
-    if hints:
-        validate(HintFields, hints, "mm_processor_kwargs")
-    return PartReader(hints, max_media_parts, fixes)
 
 
 def function_tool(tool: Json, schema_key: str) -> Json:
@@ -146,7 +136,7 @@ def tool_call(call_id: str, name: str, arguments: str) -> Json:
 
 
 def thinking(text: str) -> Json:
-    return {"reasoning": text, "reasoning_content": text}  # engines and releases differ on the name
+    return {"reasoning": text, "reasoning_content": text}  # Engines and releases differ on the name.
 
 
 def ends_in_prefill(messages: Sequence[Message]) -> bool:

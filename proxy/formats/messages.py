@@ -9,6 +9,7 @@ from proxy.core.conversation import Conversation, Features, Json, Route
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.formats import chat, messages_blocks
+from proxy.formats.parts import PartReader
 from proxy.formats.schema import Count, Stops, malformed, validate
 
 _TRANSLATED = ("messages", "system", "stop_sequences", "tools", "tool_choice", "thinking", "output_config")
@@ -74,7 +75,7 @@ def _parse(body: Json, known: _Prompt, route: Route, max_media_parts: int, fixes
         fixes.append(Fix(FixCode.FIELD_DROPPED, path, "the chat route has nothing like it"))
     fields |= dict(_translated(body, known, fields))
 
-    reader = chat.part_reader(fields, max_media_parts, fixes).for_own_spelling()
+    reader = PartReader(fields, max_media_parts, fixes, is_chat=False)
     of_system, *standings = chat.standings(["system", *(turn.role for turn in known.messages)])
     messages = messages_blocks.system_message(body.get("system") or "", "system", of_system, reader)
     for index, raw in enumerate(body["messages"]):

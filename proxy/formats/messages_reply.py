@@ -103,5 +103,5 @@ class MessagesWriter(Writer):
         except (ValueError, TypeError):
             if self.ending is Ending.COMPLETE:
                 raise ProxyError(ErrorCode.ENGINE_ERROR, "The model's tool call is not a JSON object.") from None
-            arguments = {}  # stop_reason says that it was cut off
+            arguments = {}  # `stop_reason` tells the client that the call was cut off.
         return {"type": "tool_use", "id": block.call_id, "name": block.name, "input": arguments}

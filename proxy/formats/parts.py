@@ -8,7 +8,8 @@ from typing import Any
 from proxy.core.conversation import Hints, Json, Opaque, Part, Standing, Text, UninspectedMedia, Unreadable, Visual
 from proxy.core.errors import ErrorCode, ProxyError, too_many_parts
 from proxy.core.fixes import Fix, FixCode
-from proxy.formats.schema import HintFields, malformed, validate
+from proxy.core.json_values import without
+from proxy.formats.schema import SIZE_HINTS, HintFields, malformed, validate
 from proxy.media import data_url
 
 # By type, the keys that may hold the content.
@@ -29,31 +30,27 @@ _REFUSED = (
 _SOURCE_KEYS = ("url", "data", "file_data")
 _LABELS = ("type", "media_type", "mime_type", "mimeType", "filename", "file_id")
 _MEDIA_KEYS = {key for keys in _MEDIA.values() for key in keys} | {*_SOURCE_KEYS, *_REFUSED, "input_audio"}
-_PLACED = ("image_url", "image", "video_url", "video", "audio_url", "audio", *_REFUSED)  # keys that mean media
+_PLACED = ("image_url", "image", "video_url", "video", "audio_url", "audio", *_REFUSED)  # These keys hold media.
 _UNTYPED = (*_PLACED, "input_audio", "text")
 _BOTH = "A part holds either text or media. Send them as two"
 
 
 class PartReader:
-    """Reads the content parts of one request, and counts their media against the limit."""
+    """Reads the content parts of one request, and counts their media against the limit.
 
-    def __init__(self, shared_hints: Json, max_media_parts: int, fixes: list[Fix]) -> None:
-        self._shared_hints = shared_hints
+    Without `is_chat`, a part is not reported for being spelled unlike the chat route's. With `is_batch`, the media of
+    the history count too, since evicting from each conversation would not bound them all together.
+    """
+
+    def __init__(
+        self, fields: Json, max_media_parts: int, fixes: list[Fix], *, is_chat: bool = True, is_batch: bool = False
+    ) -> None:
+        self._shared_hints = _shared_hints(fields)
         self._most = max_media_parts
         self._count = 0
         self._fixes = fixes
-        self._is_chat = True
-        self._is_batch = False
-
-    def for_own_spelling(self) -> "PartReader":
-        """For another route, whose parts are not wrong for being unlike the chat route's."""
-        self._is_chat = False
-        return self
-
-    def for_batch(self) -> "PartReader":
-        """For several conversations. Evicting from each would not bound them together, so all of their media count."""
-        self._is_batch = True
-        return self
+        self._is_chat = is_chat
+        self._is_batch = is_batch
 
     def dropped(self, path: str, reason: str) -> None:
         self._fixes.append(Fix(FixCode.FIELD_DROPPED, path, reason))
@@ -105,10 +102,10 @@ class PartReader:
         if _holds_media(raw):
             raise malformed(path, _BOTH)
         # Datasets give every part every key, as null. Templates ask only whether a key is there.
-        extra = {name: value for name, value in raw.items() if name not in ("type", key, *_PLACED)}
+        extra = without(raw, "type", key, *_PLACED)
         if raw.get("type") != key or len(raw) > len(extra) + 2:
             self._normalized(path)
-        return Text(text, key, extra if self._is_chat else {})  # the other routes' annotations mean nothing there
+        return Text(text, key, extra if self._is_chat else {})  # Other routes' annotations mean nothing in chat.
 
     def _media(self, raw: Json, kind: str, path: str, standing: Standing) -> Part:
         key = next((key for key in (*_MEDIA[kind], "data") if raw.get(key)), _MEDIA[kind][0])
@@ -128,10 +125,8 @@ class PartReader:
         source_path = f"{path}.{key}" + (f".{source_key}" if isinstance(holder, dict) else "")
         sources = self._sources(inner.get(source_key), source_path, kind in _VIDEOS, standing)
 
-        beside = {
-            name: value for name, value in raw.items() if name not in _MEDIA_KEYS and name not in (*_LABELS, "text")
-        }
-        options = {name: value for name, value in inner.items() if name not in (*_SOURCE_KEYS, *_LABELS)}
+        beside = without(raw, *_MEDIA_KEYS, *_LABELS, "text")
+        options = without(inner, *_SOURCE_KEYS, *_LABELS)
         moved = {name: beside.pop(name) for name in HintFields.model_fields if name in beside}
         is_standard = raw.get("type") == key and key.endswith("_url") and isinstance(holder, dict) and "url" in holder
         if moved or not is_standard or isinstance(inner[source_key], list) or len(raw) > len(beside) + 2:
@@ -152,7 +147,7 @@ class PartReader:
         return Visual(path, sources, kind in _VIDEOS, standing, hints, options, beside if self._is_chat else {})
 
     def _sources(self, value: Any, path: str, is_video: bool, standing: Standing) -> tuple[str, ...]:
-        """A data URL may hold a sentinel here (see `server/extraction.py`), so only loading may judge its data."""
+        """A data URL may hold a sentinel here (see `exchange/extraction.py`), so only loading may judge its data."""
         if is_video and isinstance(value, str) and data_url.declared_type(value) == "video/jpeg":
             value = data_url.frame_sources(value, self._most)
         sources = value if is_video and isinstance(value, list) else [value]
@@ -168,6 +163,16 @@ class PartReader:
     def _normalized(self, path: str) -> None:
         if self._is_chat:
             self.rewritten(path, "rewritten in the chat route's standard form")
+
+
+def _shared_hints(fields: Json) -> Json:
+    """The size hints in `mm_processor_kwargs` hold for every image."""
+    kwargs = fields.get("mm_processor_kwargs") or {}
+    nested = kwargs["image"] if isinstance(kwargs.get("image"), dict) else {}
+    hints = {key: source[key] for source in (kwargs, nested) for key in SIZE_HINTS if key in source}
+    if hints:
+        validate(HintFields, hints, "mm_processor_kwargs")
+    return hints
 
 
 def is_known_part(kind: str) -> bool:

@@ -21,6 +21,7 @@ from proxy.core.conversation import (
 )
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
+from proxy.core.json_values import without
 from proxy.engines.responses import OWN_ROUTE_ONLY, TOOL_SEARCH_OUTPUT, flat_name
 from proxy.formats import chat
 from proxy.formats.parts import PartReader
@@ -69,7 +70,7 @@ def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
         raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, "Send them as input.").at("previous_input_messages")
     fields = chat.fields_beside(body, *_NOT_FOR_CHAT)
     fields |= dict(_translated(body, known))
-    reader = chat.part_reader(fields, max_media_parts, fixes).for_own_spelling()
+    reader = PartReader(fields, max_media_parts, fixes, is_chat=False)
 
     messages = [Message("instructions", "system", (Text(known.instructions),), "string")] if known.instructions else []
     if isinstance(items := body.get("input"), str):
@@ -80,7 +81,7 @@ def parse(body: Any, max_media_parts: int, fixes: list[Fix]) -> Conversation:
         raise malformed("input", "Expected a string or a list of items")
 
     features = Features(prefill=_ends_in_prefill(items, messages))
-    native = {key: value for key, value in body.items() if key not in ("input", "chat_template")}
+    native = without(body, "input", "chat_template")
     return Conversation(tuple(messages), fields, tuple(fixes), Route.RESPONSES, native, features)
 
 
@@ -133,7 +134,7 @@ def _messages(items: list[Any], reader: PartReader) -> list[Message]:
     roles = [_role(item, f"input[{index}]") for index, item in enumerate(items)]
     standings = chat.standings(roles)
     last_user = max((index for index, role in enumerate(roles) if role == "user"), default=-1)
-    turns: list[list[Message]] = []  # reasoning, text and calls are items of their own here, and one message in chat
+    turns: list[list[Message]] = []  # Reasoning, text and calls are separate items here, but one message in chat.
     has_text = False
     for index, item in enumerate(items):
         message = _message(item, f"input[{index}]", standings[index], reader)
@@ -174,7 +175,7 @@ def _message(item: Json, path: str, standing: Standing, reader: PartReader) -> M
         case None | "message":
             return chat.read_message({"role": item["role"], "content": item.get("content")}, path, standing, reader)
         case "function_call" | "custom_tool_call":
-            is_custom = item["type"] == "custom_tool_call"  # engines show it to the model as a function of one string
+            is_custom = item["type"] == "custom_tool_call"  # Engines show it to the model as a function of one string.
             arguments = (
                 json.dumps({"input": item.get("input")}, ensure_ascii=False) if is_custom else item.get("arguments")
             )
@@ -199,13 +200,8 @@ def _message(item: Json, path: str, standing: Standing, reader: PartReader) -> M
             return Message(path, "tool", (found,), "list", {"tool_call_id": search_id})
         case "reasoning":
             thoughts = validate(_Reasoning, item, path)
-            return Message(
-                path,
-                "assistant",
-                (),
-                "null",
-                chat.thinking("".join(t.text for t in thoughts.content or thoughts.summary)),
-            )
+            text = "".join(thought.text for thought in thoughts.content or thoughts.summary)
+            return Message(path, "assistant", (), "null", chat.thinking(text))
     return None
 
 

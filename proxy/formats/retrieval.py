@@ -42,7 +42,7 @@ class _Place(NamedTuple):
 
 def parse_scoring(body: Any, max_media_parts: int, fixes: list[Fix], route: Route) -> Batch:
     fields = chat.fields_beside(body)
-    reader = chat.part_reader(fields, max_media_parts, fixes)
+    reader = PartReader(fields, max_media_parts, fixes)
     queries, documents = (dict(_inputs(fields, keys, reader)) for keys in (QUERY_FIELDS, DOCUMENT_FIELDS))
     prompts: dict[_Place, tuple[Message, ...]] = {}
     sides = ((queries, documents, "max_tokens_per_doc"), (documents, queries, "max_tokens_per_query"))
@@ -59,7 +59,7 @@ def parse_scoring(body: Any, max_media_parts: int, fixes: list[Fix], route: Rout
 
 def parse_cohere_embed(body: Any, max_media_parts: int, fixes: list[Fix]) -> Batch:
     fields = chat.fields_beside(body)
-    reader = chat.part_reader(fields, max_media_parts, fixes)
+    reader = PartReader(fields, max_media_parts, fixes)
     prompts: dict[_Place, tuple[Message, ...]] = {
         place: (message,) for place, message in _inputs(fields, ("inputs",), reader)
     }

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
@@ -25,11 +25,7 @@ AnswerLimit = Annotated[int, BeforeValidator(_no_booleans), Field(ge=-2, lt=1 <<
 Stops = Annotated[list[Annotated[str, Field(max_length=1024)]], BeforeValidator(_listed), Field(max_length=256)]
 
 
-class _Open(BaseModel):
-    model_config = ConfigDict(extra="ignore")
-
-
-class SamplingFields(_Open):
+class SamplingFields(BaseModel):
     """The fields of a request that the proxy itself reads."""
 
     model: str | None = None
@@ -48,7 +44,7 @@ class SamplingFields(_Open):
     mm_processor_kwargs: Json | None = None
 
 
-class MessageFields(_Open):
+class MessageFields(BaseModel):
     """The fields of a message that the proxy itself reads, apart from its content."""
 
     role: str = Field(pattern=r"^[A-Za-z][\w-]{0,63}$")
@@ -56,7 +52,7 @@ class MessageFields(_Open):
     tool_call_id: str | None = None
 
 
-class HintFields(_Open):
+class HintFields(BaseModel):
     """What a client can say about the size at which an image is to be seen."""
 
     detail: str | None = None

@@ -31,7 +31,7 @@ GENERIC = "generic"
 
 
 def _finds_a_token(pattern: re.Pattern[str]) -> re.Pattern[str]:
-    if pattern.search("") or pattern.flags != re.UNICODE:  # it will be one alternative among others
+    if pattern.search("") or pattern.flags != re.UNICODE:  # It is joined with other patterns.
         raise ValueError("must not match empty text or set flags; a literal | is written \\|")
     return pattern
 
@@ -220,9 +220,9 @@ def _claim(match: Match, files: ModelFiles, names: list[str], known: dict[str, P
         return "config.json"
     if match.fits_vocabulary(files):
         return "config.json and the vocabulary"
-    # Only the first name that tells a family counts, since a base model may be served under a fine-tune's name.
-    telling = (name for name in names if any(profile.match.fits_name(name) for profile in known.values()))
-    return "config.json and the model's name" if match.fits_name(next(telling, "")) else None
+    # Only the first name that fits some family counts, since a base model may be served under a fine-tune's name.
+    family_names = (name for name in names if any(profile.match.fits_name(name) for profile in known.values()))
+    return "config.json and the model's name" if match.fits_name(next(family_names, "")) else None
 
 
 def _without_snapshot(name: str) -> str:
@@ -247,7 +247,7 @@ def _validated(file: ProfileFile) -> Profile:
     try:
         return Profile.model_validate(file.keys | {"name": file.path.stem, "family": file.family})
     except ValidationError as error:
-        # A misspelt key also makes the right one go missing, and is the more telling of the two.
+        # A misspelt key also makes the right one go missing, and its error is the more useful of the two.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         steps = [str(step) for step in first["loc"]]
         if steps[0] == "geometry":  # Pydantic's second step is the scheme's name, which is no key.

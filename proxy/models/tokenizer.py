@@ -11,9 +11,8 @@ from proxy.models.files import ModelFiles
 
 _loading = threading.Lock()
 _by_digest: WeakValueDictionary[bytes, "LocalTokenizer"] = WeakValueDictionary()
-_latest: dict[
-    Hashable, "LocalTokenizer"
-] = {}  # It keeps each source's tokenizer while a reload has no replica using it.
+# This keeps each source's tokenizer alive during a reload, while no replica uses it.
+_latest: dict[Hashable, "LocalTokenizer"] = {}
 
 
 class LocalTokenizer:

@@ -61,11 +61,6 @@ def _change_calls(plan: Plan, change: Callable[[Json, str], Json]) -> None:
             plan.messages[index] = replace(message, fields={**message.fields, "tool_calls": new})
 
 
-def are_all_objects(plan: Plan) -> bool:
-    calls = (call for message in plan.messages for call in message.fields.get("tool_calls") or ())
-    return all(isinstance(_arguments(call), dict) for call in calls)
-
-
 def _arguments(call: Json) -> Any:
     """Parses the arguments as engines do. A call that has no such text has nothing to repair."""
     match call:

@@ -2,6 +2,7 @@
 
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
+from proxy.core.json_values import without
 from proxy.engines.prompting import Injection
 from proxy.sanitize.plan import Plan
 
@@ -14,7 +15,7 @@ def drop_clients(plan: Plan) -> None:
         plan.report(FixCode.FIELD_DROPPED, "chat_template", "see --allow-client-template")
     kwargs = plan.fields.get("chat_template_kwargs") or {}
     if "chat_template" in kwargs:
-        plan.fields["chat_template_kwargs"] = {key: value for key, value in kwargs.items() if key != "chat_template"}
+        plan.fields["chat_template_kwargs"] = without(kwargs, "chat_template")
         plan.report(FixCode.FIELD_DROPPED, "chat_template_kwargs.chat_template", "see --allow-client-template")
 
 

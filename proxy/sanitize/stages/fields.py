@@ -5,6 +5,7 @@ from dataclasses import replace
 from proxy.core.conversation import Features, Opaque, Part, Route, Text, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
+from proxy.core.json_values import without
 from proxy.engines import REFUSED_FIELDS
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.stages import arguments, chat_template, counting, document_pages, hints
@@ -41,10 +42,10 @@ def _reject_unsafe(plan: Plan) -> None:
         # With a uuid, vLLM disregards a part's type and goes by its other keys.
         if isinstance(part, Text) and "uuid" in part.extra:
             plan.report(FixCode.FIELD_DROPPED, "messages", "a uuid on a part that is no image")
-            return replace(part, extra={key: value for key, value in part.extra.items() if key != "uuid"})
+            return replace(part, extra=without(part.extra, "uuid"))
         if isinstance(part, Opaque) and "uuid" in part.raw:
             plan.report(FixCode.FIELD_DROPPED, "messages", "a uuid on a part that is no image")
-            return replace(part, raw={key: value for key, value in part.raw.items() if key != "uuid"})
+            return replace(part, raw=without(part.raw, "uuid"))
         return part
 
     if any(not isinstance(part, Text) or part.extra for message in plan.messages for part in message.parts):
@@ -77,6 +78,6 @@ def drop_uuids(plan: Plan) -> None:
         if plan.settings.allow_image_uuid and same_pixels and not (visual.slices or visual.is_split_page):
             return visual
         plan.report(FixCode.FIELD_DROPPED, f"{visual.path}.uuid", "it is a cache key that all clients share")
-        return replace(visual, extra={key: value for key, value in visual.extra.items() if key != "uuid"})
+        return replace(visual, extra=without(visual.extra, "uuid"))
 
     plan.swap_visuals(map(settled, plan.visuals))

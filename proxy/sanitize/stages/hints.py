@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from proxy.core.conversation import Json, Visual
 from proxy.core.fixes import FixCode
-from proxy.core.json_values import dig
+from proxy.core.json_values import dig, without
 from proxy.formats.schema import SIZE_HINTS
 from proxy.sanitize.plan import Plan
 
@@ -25,9 +25,9 @@ def drop_unread_kwargs(plan: Plan) -> None:
         return
     kwargs, place = dict(given), plan.prompting.hints.kwargs_place
     if place != ():
-        kwargs = _without_sizes(kwargs)
+        kwargs = without(kwargs, *SIZE_HINTS)
     if place != ("image",) and isinstance(kwargs.get("image"), dict):
-        kwargs["image"] = _without_sizes(kwargs["image"])
+        kwargs["image"] = without(kwargs["image"], *SIZE_HINTS)
     if kwargs != given:
         plan.report(FixCode.FIELD_DROPPED, _FIELD, "the proxy sizes the images instead")
         del plan.fields[_FIELD]
@@ -56,7 +56,7 @@ def _hinted(plan: Plan, visual: Visual) -> Visual:
     if not dropped:
         return visual
     plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(dropped)}: the proxy sizes the image instead")
-    return replace(visual, options={key: value for key, value in visual.options.items() if key not in dropped})
+    return replace(visual, options=without(visual.options, *dropped))
 
 
 def _followed(plan: Plan, visual: Visual) -> Json:
@@ -75,7 +75,3 @@ def _is_withheld(plan: Plan, key: str, value: object) -> bool:
     if key == "detail":  # Some engines refuse any other value.
         return value not in _STANDARD_DETAILS and not plan.model.dialect.capabilities.reads_detail
     return key in (*SIZE_HINTS, *_UNPRICED) and key not in plan.prompting.hints.beside_url
-
-
-def _without_sizes(kwargs: Json) -> Json:
-    return {key: value for key, value in kwargs.items() if key not in SIZE_HINTS}

@@ -30,17 +30,17 @@ def evict_unsupported(plan: Plan) -> None:
 def _evict_sounds(plan: Plan) -> None:
     limit, kept = plan.limits.sounds, plan.limits.fallbacks.sounds
     if limit is not None:
-        sounds = sounds_in(plan)
+        sounds = _sounds_in(plan)
         needed = [sound for sound in sounds if (plan.must_send(sound) if limit else sound.is_editable)]
         rule = f"a prompt may hold {limit} audio part(s)" if limit else "the model takes no audio"
         if len(needed) > limit:
             raise _refusal(needed[limit], f"Send the message without this part: {rule}.")
         _keep_newest(plan, sounds, limit, rule)
     if kept is not None:
-        _keep_newest(plan, sounds_in(plan), kept, _REFUSED)
+        _keep_newest(plan, _sounds_in(plan), kept, _REFUSED)
 
 
-def sounds_in(plan: Plan) -> list[Attachment]:
+def _sounds_in(plan: Plan) -> list[Attachment]:
     return [part for part in media_in(plan.messages) if is_sound(part)]
 
 

@@ -39,7 +39,7 @@ def position_images(plan: Plan) -> None:
 
 def positions(message: Message, model: ModelInfo) -> list[Mark]:
     """Returns the markers of a user message, if there are as many as it has images."""
-    images = _images(message)
+    images = sum(map(_is_image, message.parts)) if message.role == "user" else 0
     if not images:
         return []
     all_marks = list(_marks(message, model))
@@ -48,17 +48,13 @@ def positions(message: Message, model: ModelInfo) -> list[Mark]:
     return next((marks for marks in readings if len(marks) == images), [])
 
 
-def _images(message: Message) -> int:
-    return sum(map(_is_image, message.parts)) if message.role == "user" else 0
-
-
 def _marks(message: Message, model: ModelInfo) -> Iterator[Mark]:
     for index, part in enumerate(message.parts):
         if not isinstance(part, Text):
             continue
-        elements = _element_starts(part.text)
+        elements, own = _element_starts(part.text), model.control.in_text
         matches = (m for m in _any_marker(model.profile.placeholder).finditer(part.text) if m.start() not in elements)
-        marks_in_part = [Mark(index, m.start(), m.end(), m[0], bool(model.control.search(m[0]))) for m in matches]
+        marks_in_part = [Mark(index, m.start(), m.end(), m[0], bool(own.search(m[0]))) for m in matches]
         fences = [fence.start() for fence in _FENCE.finditer(part.text)]
         for run in _runs(marks_in_part):
             first, is_in_code = run[0], bisect(fences, run[0].start) % 2

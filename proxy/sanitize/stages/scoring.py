@@ -28,7 +28,7 @@ def escape_surplus_markers(plan: Plan) -> None:
         text = "".join(part.text for part in message.parts if isinstance(part, Text))
         for number in range(1, len(message.visuals) + 1):
             text = text.replace(plan.model.profile.placeholder_for(number), "", 1)
-        if plan.model.vision.search(text):
+        if plan.model.control.media.search(text):
             parts: list[Part] = [
                 replace(part, text=_escaped(plan, part.text, message.path)) if isinstance(part, Text) else part
                 for part in message.parts
@@ -37,7 +37,7 @@ def escape_surplus_markers(plan: Plan) -> None:
 
 
 def _escaped(plan: Plan, text: str, path: str) -> str:
-    tokens = {match[0] for match in plan.model.vision.finditer(text)}
+    tokens = {match[0] for match in plan.model.control.media.finditer(text)}
     if tokens:
         plan.report(FixCode.TOKEN_DEFUSED, path, ", ".join(sorted(tokens)))
-    return plan.model.vision.sub(lambda match: escape(match[0]), text)
+    return plan.model.control.media.sub(lambda match: escape(match[0]), text)

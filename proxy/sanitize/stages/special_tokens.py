@@ -46,7 +46,7 @@ def escape(plan: Plan) -> None:
 def _escape_messages(plan: Plan) -> None:
     for index, message in enumerate(plan.messages):
         control = _control_in(plan, index)
-        if _is_plain(message, control, plan.model.control_in.tool_data):
+        if _is_plain(message, control, plan.model.control.in_tool_data):
             continue
         escaper = _Escaper(plan, control)
         parts, fields = tuple(escaper.parts(message.parts)), escaper.message_fields(message.fields)
@@ -54,9 +54,9 @@ def _escape_messages(plan: Plan) -> None:
         escaper.report(message.path)
     for name in (*RENDERED_FIELDS, "tool_choice"):  # tool_choice must name a tool as it is spelled after escaping.
         values = plan.fields.get(name), plan.native.get(name)
-        if not (any(values) and _holds(plan.model.control, *values)):
+        if not (any(values) and _holds(plan.model.control.in_text, *values)):
             continue
-        escaper = _Escaper(plan)
+        escaper = _Escaper(plan, plan.model.control.in_text)
         if name in plan.fields:
             plan.fields[name] = escaper.value(plan.fields[name], keep="chat_template")
         if name in plan.native:  # The Responses route has its own spelling of tools, and kinds that chat lacks.
@@ -106,14 +106,14 @@ def _parsed_arguments(value: Any) -> Any:
 
 def _control_in(plan: Plan, index: int) -> re.Pattern[str]:
     """Returns a pattern for the tokens that the text of this message must not hold."""
-    message, by_place = plan.messages[index], plan.model.control_in
+    message, control = plan.messages[index], plan.model.control
     if message.role in TOOL_ROLES:
-        return by_place.tool_data
+        return control.in_tool_data
     if message.role == "assistant" and index < len(plan.messages) - 1:  # A prefill may leave a tag open.
-        return by_place.past_answer
+        return control.in_past_answer
     if any(map(is_sound, message.parts)):
-        return by_place.beside_sound
-    return plan.model.control
+        return control.beside_sound
+    return control.in_text
 
 
 def _escape_raw_prompt(plan: Plan) -> None:
@@ -122,7 +122,7 @@ def _escape_raw_prompt(plan: Plan) -> None:
         if name in plan.fields:
             if any(token in plan.model.vision_ids for token in _token_ids(plan.fields[name])):
                 raise ProxyError(ErrorCode.INVALID_REQUEST, "It holds the id of a vision token, and no image.").at(name)
-            escaper = _Escaper(plan, plan.model.vision)
+            escaper = _Escaper(plan, plan.model.control.media)
             plan.fields[name] = escaper.value(plan.fields[name])
             escaper.report(name)
 
@@ -138,9 +138,9 @@ def _token_ids(value: Any) -> Iterator[int]:
 class _Escaper:
     """Escapes the control tokens in one place of a request, and remembers what it changed until `report`."""
 
-    def __init__(self, plan: Plan, control: re.Pattern[str] | None = None) -> None:
+    def __init__(self, plan: Plan, control: re.Pattern[str]) -> None:
         self._plan = plan
-        self._control = control or plan.model.control
+        self._control = control
         self._pad = plan.model.profile.pad
         self._escaped_tokens: set[str] = set()
         self._collapsed = False
@@ -163,7 +163,7 @@ class _Escaper:
 
     def message_fields(self, fields: Mapping[str, Any]) -> Json:
         """Escapes a message's fields other than its content. Tool calls follow the same rule as tool results."""
-        in_calls = _Escaper(self._plan, self._plan.model.control_in.tool_data)
+        in_calls = _Escaper(self._plan, self._plan.model.control.in_tool_data)
         escaped = {}
         for key, value in fields.items():
             escaper = in_calls if key == "tool_calls" else self

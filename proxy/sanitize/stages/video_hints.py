@@ -6,7 +6,7 @@ from typing import Any
 
 from proxy.core.conversation import Visual
 from proxy.core.fixes import FixCode
-from proxy.core.json_values import dig
+from proxy.core.json_values import dig, without
 from proxy.sanitize.plan import Plan
 
 _PROCESSOR = "mm_processor_kwargs"
@@ -96,7 +96,7 @@ def _without_hints(plan: Plan, visual: Visual) -> Visual:
     if not (visual.is_video and dropped):
         return visual
     plan.report(FixCode.FIELD_DROPPED, visual.path, f"{', '.join(dropped)}: the proxy chooses the frames instead")
-    return replace(visual, options=_without(visual.options, _ALL), extra=_without(visual.extra, _ALL))
+    return replace(visual, options=without(visual.options, *_ALL), extra=without(visual.extra, *_ALL))
 
 
 def _sources(plan: Plan) -> list[Mapping[str, Any]]:
@@ -106,22 +106,16 @@ def _sources(plan: Plan) -> list[Mapping[str, Any]]:
 
 def _drop(plan: Plan, place: tuple[str, ...], names: tuple[str, ...], reason: str) -> None:
     source = dig(plan.fields, *place)
-    if not isinstance(source, Mapping):
-        return
-    present = [name for name in names if name in source]
+    present = [name for name in names if isinstance(source, Mapping) and name in source]
     if not present:
         return
     plan.report(FixCode.FIELD_DROPPED, ".".join(place), f"{', '.join(present)}: {reason}")
-    field, rest = place[0], _without(source, names)
+    field, rest = place[0], without(source, *names)
     if len(place) > 1:
-        others = _without(plan.fields[field], place[1:])
+        others = without(plan.fields[field], place[1])
         rest = {**others, place[1]: rest} if rest else others
     # vLLM refuses these fields unless it trusts its clients, so one that has become empty is left out.
     if rest:
         plan.fields[field] = rest
     else:
         del plan.fields[field]
-
-
-def _without(source: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name, value in source.items() if name not in names}

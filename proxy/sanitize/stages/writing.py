@@ -2,6 +2,7 @@
 
 from proxy.core.conversation import COUNTING, SCORING, Json, Route
 from proxy.core.fixes import FixCode
+from proxy.core.json_values import without
 from proxy.engines import responses, wire
 from proxy.sanitize.plan import Plan
 
@@ -23,7 +24,7 @@ def _written(plan: Plan) -> tuple[Route, Json]:
             return route, body
     body = plan.model.dialect.write(plan.messages, fields, plan.prompting, plan.fixes)
     if route in COUNTING:
-        return Route.TOKENIZE, {key: value for key, value in body.items() if key != "max_tokens"}
+        return Route.TOKENIZE, without(body, "max_tokens")
     if route is Route.RESPONSES:
         return Route.CHAT, responses.for_chat_route(body, plan.native, plan.fixes)
     return Route.CHAT if route is Route.MESSAGES else route, body
