@@ -32,9 +32,9 @@ class Request:
 
     @property
     def margin(self):
-        """The tokens by which the proxy may overrate the prompt, since it counts the text without its images."""
+        """The tokens by which the proxy may overrate the prompt, since a seam between parts can split a token."""
         contents = [[part["type"] for part in _parts(message)] for message in self.messages]
-        return sum(2 * kinds.count("image_url") + max(0, kinds.count("text") - 1) for kinds in contents)
+        return 2 * sum(kinds.count("image_url") + max(0, kinds.count("text") - 1) for kinds in contents)
 
     def with_pictures(self, stand_ins):
         """Replaces each image that is a key of `stand_ins`, with the placeholder text where the value is None."""
@@ -54,8 +54,8 @@ class Request:
         return replace(self, messages=messages)
 
     def with_text(self, old, new):
-        written = json.dumps(self.messages, ensure_ascii=False)
-        return replace(self, messages=json.loads(written.replace(old, new)))
+        written = json.dumps({"messages": self.messages, "fields": self.fields}, ensure_ascii=False)
+        return replace(self, **json.loads(written.replace(old, new)))
 
 
 def _parts(message):
