@@ -19,5 +19,5 @@ launch:
     purpose: get the prompt that its maker uses
 coordinates: pixels
 # The rest of a reply is the page's own text, where a call such as click(10, 20) must stay as it is.
-coordinate_forms: [{keys: [bbox], phrases: ['Bounding Box:']}]
+coordinate_forms: [{keys: [bbox], exclusive: true}]
 split: pages

@@ -46,7 +46,7 @@ class Limits:
     item_tokens: int | None = None
     media_tokens: int | None = None
     cost_factor: float = 1.0  # The engine showed this request's images to cost this many times the prediction.
-    clips_overflow: bool = False  # The engine found this request too long with its videos as they came.
+    prices_clips: bool = False  # The engine found this request too long with its videos as they came.
     is_relayed: bool = True  # The reply comes back through the proxy, which can put a stream together.
     fallbacks: Fallbacks = Fallbacks()
 

@@ -22,12 +22,11 @@ from proxy.reply.mapping import ReplyMapper, slots_in
 from proxy.sanitize.engine_call import CallSummary
 from proxy.sanitize.split import CONSTRAINTS, ID_FIELDS
 
-_MOST_CHOICES = 8  # Each choice with unsettled numbers takes a second look of its own.
 _LONG = 8192  # Mapping this many bytes of nothing but coordinates takes about 20 ms.
 _SPARE_TOKENS = 16
 _NOT_FOR_A_LOOK = (
     *("stream", "stream_options", "n", "best_of", "logprobs", "top_logprobs", "prompt_logprobs", "background"),
-    *ID_FIELDS,
+    *("min_tokens", *ID_FIELDS),
 )
 
 
@@ -110,13 +109,13 @@ class Mapping:
 
     async def _settle(self) -> None:
         mapper, rules, count = self._mapper, self._rules, self._context.record.prompt_tokens
-        mapper.finish()
+        await in_thread_if(any(len(text.text) > _LONG for text in mapper.texts.values()), mapper.finish)
         if rules.is_sizing_known is None and self._call and count and self._call.prediction.is_contradicted_by(count):
             rules = replace(rules, is_sizing_known=False)
         if rules.is_sizing_known is False and mapper.has_places:
             raise rules.ambiguity()
         choices = {choice for (choice, _), text in mapper.texts.items() if text.unsettled}
-        if choices and self._request and rules.other_sizes and len(choices) <= _MOST_CHOICES:
+        if choices and self._request and rules.other_sizes:
             request = await self._request.read()
             assert isinstance(request, Conversation)
             await gather_or_cancel(partial(self._look_again, request, choice) for choice in choices)

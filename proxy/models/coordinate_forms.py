@@ -53,6 +53,7 @@ class Forms(BaseModel):
     action_fields: _Patterns = ()  # {"FIELD": "ACTION"} makes a JSON object an action
     action_keys: _Patterns = ()  # "KEY": [x, y], only inside an action
     bare: bool = False  # The answer opens with a point or a box.
+    exclusive: bool = False  # The model writes places in no other way, so other numbers need no second look.
 
     def ending(self, text: str, tool: str) -> Form | None:
         """The form, if any, that this text ends with. `tool` is the function's name, if the text is its arguments."""
@@ -65,7 +66,9 @@ class Forms(BaseModel):
         patterns = {
             name: tuple(dict.fromkeys((*own, *getattr(other, name)))) for name, own in self if isinstance(own, tuple)
         }
-        return self.model_copy(update={**patterns, "bare": self.bare or other.bare})
+        return self.model_copy(
+            update=patterns | {"bare": self.bare or other.bare, "exclusive": self.exclusive or other.exclusive}
+        )
 
 
 @lru_cache(maxsize=64)

@@ -5,7 +5,7 @@ could be a place is *unsettled*, until `second_look.py` has seen whether it move
 """
 
 from bisect import bisect_right, insort
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.request_options import FIELD
 from proxy.models.coordinate_forms import Forms
-from proxy.reply.number_groups import Group, Number, Scanner
+from proxy.reply.number_groups import LEAST_TELLING, Group, Number, Scanner
 
 _OVERSHOOT = 1.02  # A model may miss the image's edge by this much.
 
@@ -80,6 +80,7 @@ class MappedText:
         self.edits: list[_Edit] = []
         self.is_reasoning = is_reasoning
         self._rules = rules
+        self._next_axis = 0
         self._scanner = Scanner(rules.forms, tool)
 
     @property
@@ -91,14 +92,20 @@ class MappedText:
         return self.unsettled[0].numbers[0].start if self.unsettled else self._scanner.safe_length
 
     def add(self, piece: str, is_complete: bool) -> None:
+        is_in_a_run = self._scanner.safe_length < len(self.text) and not piece.strip("0123456789,. ")
         self._scanner.text += piece
-        if is_complete or not self.unsettled:  # Nothing after an unsettled group can be passed on before the end.
+        # Nothing after an unsettled group can be passed on before the end, and more digits cannot end a run.
+        if is_complete or not (self.unsettled or is_in_a_run):
             for group in self._scanner.scan(is_complete):
                 self._decide(group)
 
-    def map(self, numbers: Iterable[tuple[Number, int]], scale: Scale) -> None:
-        """Takes each number with its axis."""
-        for number, axis in numbers:
+    def map(self, numbers: Sequence[Number], scale: Scale) -> None:
+        """Numbers without a name alternate between x and y. Lone ones do so from one call to the next."""
+        if len(numbers) > 1:
+            self._next_axis = 0
+        for number in numbers:
+            axis = self._next_axis if number.named_axis is None else number.named_axis
+            self._next_axis = 1 - axis
             value = number.value * scale.target[axis] / scale.source[axis]
             replacement = f"{value:.{len(number.digits.partition('.')[2])}f}"
             if replacement != number.digits:
@@ -118,7 +125,7 @@ class MappedText:
 
     def _decide(self, group: Group) -> None:
         rules, form, numbers = self._rules, group.form, group.numbers
-        is_fraction = max(number.value for number in numbers) <= 1 and any("." in each.digits for each in numbers)
+        is_fraction = max(group.values) <= 1 and any("." in each.digits for each in numbers)
         # A box may begin just outside the image, but a point such as (-1, -1) means that nothing was found.
         is_nowhere = len(numbers) == 2 and any(each.is_negative for each in numbers) and not (form and form.is_offset)
         if is_fraction or is_nowhere:
@@ -126,24 +133,21 @@ class MappedText:
         scales = rules.newest if rules.is_declared or (form and form.is_action) else rules.scales
         if all(scale.source == scale.target for scale in scales):
             return
+        longest_side = max(max(scale.source) for scale in scales) * _OVERSHOOT
+        inside = sum(value <= longest_side for value in group.values)
         if rules.is_declared:
-            is_named = numbers[0].named_axis is not None
-            numbers = numbers if is_named else numbers[: len(numbers) // 2 * 2]
-            is_pixels, could_be_pixels = True, bool(numbers)
+            if len(numbers) % 2 and not (group.has_neighbour or numbers[0].named_axis is not None):
+                # The odd one is a count before the pairs, or else a score after them.
+                numbers = numbers[1:] if numbers[0].value < LEAST_TELLING else numbers[:-1]
+            is_pixels = could_be_pixels = bool(numbers)
         else:
-            is_pixels = bool(form) and not rules.forms_need_a_look and _lie_within(numbers, scales[0].source)
-            longest_side = max(max(scale.source) for scale in scales) * _OVERSHOOT
-            inside = sum(number.value <= longest_side for number in numbers)
-            could_be_pixels = group.could_be_a_place and (bool(form) or inside >= min(2, len(numbers)))
+            is_pixels = bool(form) and not rules.forms_need_a_look and inside == len(numbers)
+            could_be_a_place = group.could_be_a_place and inside >= min(2, len(numbers)) and not rules.forms.exclusive
+            could_be_pixels = bool(form) or could_be_a_place
         if is_pixels and len(scales) == 1:
-            self.map(with_axes(numbers), scales[0])
+            self.map(numbers, scales[0])
         elif could_be_pixels and not self.is_reasoning:
             self.unsettled.append(group)
-
-
-def with_axes(numbers: Iterable[Number]) -> list[tuple[Number, int]]:
-    """Numbers without a name alternate between x and y."""
-    return [(each, index % 2 if each.named_axis is None else each.named_axis) for index, each in enumerate(numbers)]
 
 
 def mapped(text: str, rules: CoordinateRules, tool: str = "") -> str:
@@ -151,7 +155,3 @@ def mapped(text: str, rules: CoordinateRules, tool: str = "") -> str:
     whole = MappedText(rules, tool)
     whole.add(text, is_complete=True)
     return whole.rewritten(0, len(text))
-
-
-def _lie_within(numbers: Iterable[Number], size: Size) -> bool:
-    return all(number.value <= size[axis] * _OVERSHOOT for number, axis in with_axes(numbers))

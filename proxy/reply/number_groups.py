@@ -12,20 +12,22 @@ from typing import NamedTuple
 from proxy.models.coordinate_forms import QUOTE, START, Form, Forms
 
 _LOOK_BEHIND = 200  # characters
-_NEAR = 24  # Two lone numbers could be a point if fewer characters than this, not counting spaces, stand between them.
+_NEAR = 48  # Two lone numbers could be a point if fewer characters than this, not counting spaces, stand between them.
 _LABEL_LENGTH = 4
 LEAST_TELLING = 10  # Smaller numbers are counts far more often than the very corner of an image.
+LEAST_IN_PROSE = 100  # Without brackets or names, a point needs one number as large as this.
 
 _DIGITS = r"(?<![A-Za-z0-9_.$])[0-9]{1,9}(?:\.[0-9]+)?(?![0-9%°]|\.[0-9])"
 _AXIS = r"(?<![A-Za-z])(?i:(?P<x>x|left|right|width)|y|top|bottom|height)(?:_?(?:[0-9]+|min|max))?"
 _NAME = rf"{_AXIS}(?:{QUOTE})?\s*[:=]\s*(?:{QUOTE})?"
 _UNCAPTURED_NAME = _NAME.replace("?P<x>", "?:")
-_SEPARATOR = rf"(?:\s*[,、\uff0c]\s*| +|(?:{QUOTE})?[\s,]+(?:{QUOTE})?(?:[a-z]+_)?{_UNCAPTURED_NAME})-?"
+_SEPARATOR = rf"(?:(?: ?px)?\s*[,;、\uff0c]\s*| +|(?:{QUOTE})?[\s,]+(?:{QUOTE})?(?:[a-z]+_)?{_UNCAPTURED_NAME})-?"
 _NUMBER = re.compile(_DIGITS)
 _RUN = re.compile(rf"{_DIGITS}(?:{_SEPARATOR}{_DIGITS})*")
 _NAME_BEFORE = re.compile(rf"{_NAME}-?\Z")
 _NEAR_TEXT = re.compile(rf"(?:\s*\S){{{_NEAR}}}")
 _CLOSING = re.compile(r"\s*[)\]}>]")
+_AMOUNT = re.compile(r"[0-9](?:,[0-9]{3})+|[0-9]{1,3}(?:,[0-9]{3})+\.[0-9]+")  # 1,200 or 12,500.50
 _BETWEEN_LISTED = re.compile(r"[)\]]\s*,?\s*[(\[]\s*-?")  # as in [[1, 2], [3, 4]]
 
 
@@ -53,17 +55,25 @@ class Group:
     numbers: tuple[Number, ...]
     label: str  # These are the last few characters before it, without spaces.
     form: Form | None  # It is written in this form of the model's own, and holds only what the form covers.
-    has_neighbour: bool  # Another number stands close by.
+    has_neighbour: bool = False  # It is a lone number that could be a point with another that stands close by.
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        return tuple(number.value for number in self.numbers)
 
     @property
     def is_marked(self) -> bool:
-        """Whether it has brackets or names, as points and boxes usually have."""
-        return self.label.endswith(("(", "[")) or self.numbers[0].named_axis is not None
+        """Whether it has brackets or names, as points and boxes usually have, or a box's four numbers in a row."""
+        if self.has_neighbour or len(self.numbers) == 1:
+            return self.numbers[0].named_axis is not None
+        is_box = len(self.numbers) == 4
+        return bool(self.form) or is_box or self.label.endswith(("(", "[")) or self.numbers[0].named_axis is not None
 
     @property
     def could_be_a_place(self) -> bool:
-        is_alone = len(self.numbers) == 1 and not self.has_neighbour and self.numbers[0].named_axis is None
-        return bool(self.form) or (not is_alone and any(number.value >= LEAST_TELLING for number in self.numbers))
+        if self.is_marked:
+            return bool(self.form) or max(self.values) >= LEAST_TELLING
+        return self.has_neighbour or (len(self.numbers) > 1 and max(self.values) >= LEAST_IN_PROSE)
 
 
 class Scanner:
@@ -101,11 +111,16 @@ class Scanner:
                 form = previous.form
             covered = numbers[skipped:][: form.most_numbers] if form else []
             if len(covered) > 1:
-                return Group(tuple(covered[: len(covered) // 2 * 2]), label, form, False)
+                return Group(tuple(covered[: len(covered) // 2 * 2]), label, form)
         neighbours = [float(found[0]) for found in _NUMBER.finditer(self.text, run.end(), near_end)]
         if previous and not _NEAR_TEXT.match(gap):
             neighbours.append(previous.numbers[-1].value)
-        return Group(tuple(numbers), label, None, len(numbers) == 1 and max(neighbours, default=0) >= LEAST_TELLING)
+        smaller, larger = sorted([numbers[0].value, max(neighbours, default=0)])
+        if _AMOUNT.fullmatch(run[0]) and not label.endswith(("(", "[")):
+            return Group(tuple(numbers[:1]), label, None)
+        return Group(
+            tuple(numbers), label, None, len(numbers) == 1 and smaller >= LEAST_TELLING and larger >= LEAST_IN_PROSE
+        )
 
     def _number(self, found: re.Match[str]) -> Number:
         before = self.text[max(0, found.start() - _NEAR) : found.start()]

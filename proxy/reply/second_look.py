@@ -1,16 +1,14 @@
 """Compares a reply with one that the model gave at another scale. Pixels move with the image, and data stays."""
 
-from collections import Counter, defaultdict
-from difflib import SequenceMatcher
-from itertools import pairwise
+from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
-from proxy.core.conversation import Size
-from proxy.reply.coordinates import CoordinateRules, MappedText, Scale, with_axes
-from proxy.reply.number_groups import LEAST_TELLING, Group, groups_in
+from proxy.reply.coordinates import CoordinateRules, MappedText, Scale
+from proxy.reply.number_groups import LEAST_IN_PROSE, LEAST_TELLING, Group, groups_in
 
-_TOLERANCE = 0.02  # Two answers about one place may differ by this share of the image's side,
-_SHARE_OF_MOVE = 1 / 3  # or by this share of the distance that the other scale moves it.
+_LEAST_TOLERANCE = 2  # pixels
+_USUAL_MOVE = 0.25  # A second look usually makes the image smaller by this share.
 
 
 class _Verdict(NamedTuple):
@@ -25,87 +23,81 @@ _DATA = _Verdict()
 
 def settle(text: MappedText, second: str, rules: CoordinateRules) -> None:
     """Maps the unsettled groups that the second reply shows to be pixels. Those that it leaves open stay unsettled."""
-    ours, theirs = groups_in(text.text, rules.forms), groups_in(second, rules.forms)
-    counterparts = _aligned(ours, theirs)
-    repeated = {_digits(group) for group in theirs}
-    verdicts = [_verdict(group, counterparts.get(group.numbers[-1].end), repeated, rules) for group in text.unsettled]
-    verdicts = _without_lone_pixels(text.unsettled, verdicts)
+    ours, theirs = _chained(text.unsettled), _chained(groups_in(second, rules.forms))
+    all_ours = _chained(groups_in(text.text, rules.forms))
+    known, repeated = {group.values for group in all_ours}, {group.values for group in theirs}
+    new = [group for group in theirs if group.values not in known]
+    is_in_step = len(all_ours) == len(theirs)
+    counterparts = {one.numbers[0]: other for one, other in zip(all_ours, theirs, strict=False) if is_in_step}
 
-    # The second reply may have ended early, or list other things. A group that it lacks goes by those written alike.
-    by_shape = defaultdict[tuple[str, int], set[_Verdict]](set)
-    for group, verdict in zip(text.unsettled, verdicts, strict=True):
-        if verdict:
-            by_shape[_shape(group)].add(verdict)
+    verdicts = []
+    for group in ours:
+        counterpart = counterparts.get(group.numbers[0])
+        verdict = _compared(group, counterpart, rules) if counterpart else None
+        verdict = verdict or (_DATA if group.values in repeated else None)
+        # The second reply may list the same things in another order.
+        found = (_compared(group, other, rules) for other in new if _are_alike(group, other) or len(new) == 1)
+        verdicts.append(verdict or next(filter(None, found), None))
+
+    # It may also have ended early, or list other things. A group that it lacks goes by those that are written alike.
+    alike = defaultdict[tuple[str, int], set[_Verdict]](set)
+    for group, verdict in zip(ours, verdicts, strict=True):
+        alike[group.label, len(group.numbers)] |= {verdict} if verdict else set()
     shows_only_data = set(verdicts) - {None} == {_DATA}
-
-    groups, text.unsettled = text.unsettled, []
-    lone_axis = 0
-    for group, verdict in zip(groups, verdicts, strict=True):
-        if not verdict and len(by_shape[_shape(group)]) == 1:
-            [verdict] = by_shape[_shape(group)]
-        if not verdict and not (shows_only_data and not group.is_marked):
+    text.unsettled = []
+    for group, verdict in zip(ours, verdicts, strict=True):
+        if not verdict and len(others := alike[group.label, len(group.numbers)]) == 1:
+            [verdict] = others
+        if verdict and verdict.scale:
+            text.map([group.numbers[index] for index in verdict.moved], verdict.scale)
+        elif not verdict and (group.is_marked or not (group.has_neighbour or shows_only_data)):
             text.unsettled.append(group)
-        elif verdict and verdict.scale:
-            moved = with_axes(group.numbers[index] for index in verdict.moved)
-            if len(moved) == 1 and group.numbers[0].named_axis is None:
-                moved, lone_axis = [(moved[0][0], lone_axis)], 1 - lone_axis
-            text.map(moved, verdict.scale)
 
 
-def _aligned(ours: list[Group], theirs: list[Group]) -> dict[int, Group]:
-    """Pairs the groups of two replies by the text before them. The key is where ours ends."""
-    matcher = SequenceMatcher(None, [*map(_shape, ours)], [*map(_shape, theirs)], autojunk=False)
-    return {
-        one.numbers[-1].end: other
-        for kind, start, end, their_start, their_end in matcher.get_opcodes()
-        if kind in ("equal", "replace")
-        for one, other in zip(ours[start:end], theirs[their_start:their_end], strict=False)
-        if len(one.numbers) == len(other.numbers)
-    }
+def _chained(groups: list[Group]) -> list[Group]:
+    """Joins lone numbers that follow one another. One alone can seem to have moved because a digit was misread."""
+    chains: list[Group] = []
+    for group in groups:
+        if chains and chains[-1].has_neighbour and group.has_neighbour:
+            chains[-1] = replace(chains[-1], numbers=chains[-1].numbers + group.numbers)
+        elif group.could_be_a_place:
+            chains.append(group)
+    return chains
 
 
-def _verdict(group: Group, other: Group | None, repeated: set[str], rules: CoordinateRules) -> _Verdict | None:
-    is_lone = len(group.numbers) == 1
-    if _digits(group) in repeated and not (is_lone and other and _digits(other) != _digits(group)):
-        return _DATA
-    if other is None or len(other.numbers) != len(group.numbers):
+def _are_alike(group: Group, other: Group) -> bool:
+    return group.label == other.label or (group.is_marked and group.label[-1:] == other.label[-1:])
+
+
+def _compared(group: Group, other: Group, rules: CoordinateRules) -> _Verdict | None:
+    if group.is_marked and len(group.numbers) != len(other.numbers):
         return None
-    pairs = [(one.value, two.value) for one, two in zip(group.numbers, other.numbers, strict=True)]
-    # In a point or a box, a number next to the edge hardly moves. In a longer run it may be a count or a score.
-    moved = tuple(i for i, (a, b) in enumerate(pairs) if a != b or (len(pairs) in (2, 4) and a < LEAST_TELLING))
-    if len(moved) >= min(2, len(pairs)):
-        misses = {scale: _miss([pairs[i] for i in moved], scale, size) for scale, size in rules.other_sizes.items()}
-        best = min(misses, key=misses.__getitem__)
-        ratios = Counter(round(size.width / scale.source.width, 1) for scale, size in rules.other_sizes.items())
-        if misses[best] <= 1 and ratios[round(rules.other_sizes[best].width / best.source.width, 1)] == 1:
-            return _Verdict(best, moved)
+    pairs = list(zip(group.values, other.values, strict=False))
+    if _all_near(pairs, 1):  # It is data, or a place in a whole image, or in the size that the prompt states.
+        return _DATA
+    # A point or a box moves as a whole. A longer run may also have a count or a score.
+    is_whole = len(group.numbers) in (2, 4) and len(pairs) == len(group.numbers)
+    moved = tuple(index for index, (first, second) in enumerate(pairs) if is_whole or first != second)
+    ratios = {scale: max(size) / max(scale.source) for scale, size in rules.other_sizes.items()}
+    scales = [scale for scale, ratio in ratios.items() if _all_near([pairs[index] for index in moved], ratio)]
+    is_telling = group.is_marked or (len(moved) > 1 and max(pairs[index][0] for index in moved) >= LEAST_IN_PROSE)
+    if len(scales) == 1 and is_telling and len(moved) >= min(2, len(pairs)):
+        return _Verdict(scales[0], moved)
     # A smaller image is harder to read, so one number of a row of data may be misread.
-    return _DATA if any(a == b >= LEAST_TELLING for a, b in pairs) or _digits(group) in repeated else None
+    has_moved = any(
+        _all_near([pair], ratio) for pair in pairs if pair[0] >= LEAST_IN_PROSE for ratio in ratios.values()
+    )
+    return _DATA if not has_moved and any(first == second >= LEAST_TELLING for first, second in pairs) else None
 
 
-def _miss(pairs: list[tuple[float, float]], scale: Scale, other_size: Size) -> float:
-    """How far the second numbers are from where this scale would put them. Up to 1 is close enough."""
-    ratio = max(other_size) / max(scale.source)
-    off, unmoved = sum(abs(b - a * ratio) for a, b in pairs), sum(abs(b - a) for a, b in pairs)
-    if off >= unmoved:
-        return float("inf")
-    least = _TOLERANCE * max(other_size)
-    return max(abs(b - a * ratio) / max(least, _SHARE_OF_MOVE * a * (1 - ratio)) for a, b in pairs)
+def _all_near(pairs: list[tuple[float, float]], ratio: float) -> bool:
+    """Whether each second number is about `ratio` times the first.
 
-
-def _without_lone_pixels(groups: list[Group], verdicts: list[_Verdict | None]) -> list[_Verdict | None]:
-    """One number can seem to have moved because a digit was misread. It counts only if one beside it moved too."""
-    have_moved = [bool(verdict and verdict.scale) for verdict in verdicts]
-    paired = {index + step for index, both in enumerate(pairwise(have_moved)) if all(both) for step in (0, 1)}
-    return [
-        None if has_moved and len(group.numbers) == 1 and not group.is_marked and index not in paired else verdict
-        for index, (group, verdict, has_moved) in enumerate(zip(groups, verdicts, have_moved, strict=True))
-    ]
-
-
-def _shape(group: Group) -> tuple[str, int]:
-    return group.label, len(group.numbers)
-
-
-def _digits(group: Group) -> str:
-    return " ".join(number.digits for number in group.numbers)
+    It may be off by a third of its own usual move, or by a sixth of the largest number's. A box may have one bad side.
+    """
+    largest = max((first for first, _ in pairs), default=0)
+    misses = sum(
+        abs(second - first * ratio) > max(_LEAST_TOLERANCE, _USUAL_MOVE * max(first / 3, largest / 6))
+        for first, second in pairs
+    )
+    return misses <= (len(pairs) == 4 and ratio != 1)

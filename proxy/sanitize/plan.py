@@ -213,7 +213,7 @@ class Plan:
 
     def is_priced(self, visual: Visual) -> bool:
         """A clip's cost is only an estimate, so nothing is done about it until the engine has found it too much."""
-        return self.limits.clips_overflow or not self.model.is_clip(visual)
+        return self.limits.prices_clips or not self.model.is_clip(visual)
 
     def cost(self, visuals: list[Visual]) -> int:
         """What the priced ones take from the context, if these are all of the prompt's visuals."""

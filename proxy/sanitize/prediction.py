@@ -36,7 +36,7 @@ class Prediction:
     def of(cls, plan: Plan) -> "Prediction":
         visuals, text, between_frames = plan.visuals, plan.text, 0
         if any(visual.is_video for visual in visuals):
-            plan = replace(plan, limits=replace(plan.limits, clips_overflow=True))  # clips count at their estimate
+            plan = replace(plan, limits=replace(plan.limits, prices_clips=True))  # clips count at their estimate
             between_frames = budget.required_tokens(plan, visuals) - plan.cost(visuals)
         images = plan.image_count(visuals)
         items = (plan.cost([v]) if plan.model.is_clip(v) else plan.frame_cost(v, images) for v in visuals)
@@ -84,9 +84,9 @@ class Prediction:
     def corrected(self, limits: Limits, reported: ReportedLimit) -> Limits:
         """The limits for this request's second try, should the engine have counted more than we did."""
         if self.clips and reported.kind is Limit.ITEM_TOKENS:
-            return replace(limits, item_tokens=reported.limit, clips_overflow=True)
+            return replace(limits, item_tokens=reported.limit, prices_clips=True)
         if self.clips and reported.kind is Limit.CONTEXT:
-            limits = replace(limits, context=reported.limit, context_is_guess=False, clips_overflow=True)
+            limits = replace(limits, context=reported.limit, context_is_guess=False, prices_clips=True)
         if reported.kind is not Limit.CONTEXT or not reported.used or not self.image_tokens:
             return limits
         factor = max(1.0, (reported.used - self.least_text - self.between_frames) / self.image_tokens)

@@ -29,7 +29,7 @@ def stricter_limits(call: CallSummary, error: EngineError, in_force: Limits) -> 
         limits = call.prediction.corrected(replace(in_force, fallbacks=limits.fallbacks), error.reported)
     elif error.code is ErrorCode.CONTEXT_LENGTH_EXCEEDED and call.prediction.clips:
         # Older engines give no numbers, but a video that was sent as it came can be shrunk.
-        limits = replace(limits, clips_overflow=True)
+        limits = replace(limits, prices_clips=True)
     return None if limits == call.limits else limits
 
 

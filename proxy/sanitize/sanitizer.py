@@ -48,7 +48,7 @@ class Sanitizer:
     @property
     def limits_for_one_try(self) -> Limits:
         """For a caller that cannot try again. Videos are then fitted by their estimated cost from the start."""
-        return replace(self.state.limits(self.settings), clips_overflow=True, is_relayed=False)
+        return replace(self.state.limits(self.settings), prices_clips=True, is_relayed=False)
 
     async def _call(self, request: Conversation | Batch, resources: Resources, limits: Limits) -> EngineCall | Split:
         if isinstance(request, Conversation):

@@ -120,10 +120,13 @@ def test_a_second_look_tells_which_image_is_meant(start, which):
 
 
 @pytest.mark.parametrize(("written", "expected"), [("X, Y", "1918, 1078"), ("960, 540", "960, 540")])
-def test_a_model_may_answer_in_a_screen_size_that_the_prompt_states(start, written, expected):
+@pytest.mark.parametrize(
+    "system", ["The resolution is 3840x2160.", "It is 1920 pixels wide and 1080 high.", "Use 0-1000."]
+)
+def test_a_model_may_answer_in_a_size_that_the_prompt_states(start, system, written, expected):
     proxy, engine = start()
     writing(engine, '{"action": "left_click", "coordinate": [' + written + "]}")
-    response = proxy.chat(said("system", "The screen's resolution is 3840x2160."), user(SCREEN))
+    response = proxy.chat(said("system", system), user(SCREEN))
     assert (json.loads(text_of(response))["coordinate"], len(engine.requests)) == (json.loads(f"[{expected}]"), 2)
 
 
@@ -221,13 +224,13 @@ def test_only_the_models_own_answers_are_mapped_back(sanitizer_for):
     corner = '{"point_2d": [3836, 2156]} pyautogui.click(100, 200)'
     click = tool_call(arguments='{"action": "left_click", "coordinate": [3836, 2156]}')
     sanitizer.chat(
-        said("system", corner),
         user(SCREEN),
         calling(click) | {"content": corner},
         said("tool", corner, tool_call_id="call_1"),
+        said("system", corner),
         user(corner),
     )
-    system, _, answer, result, question = sanitizer.last["messages"]
+    _, answer, result, system, question = sanitizer.last["messages"]
     assert [system["content"], result["content"], question["content"]] == [corner] * 3
     assert answer["content"] == '{"point_2d": [588, 336]} pyautogui.click(100, 200)'
     assert answer["tool_calls"][0]["function"]["arguments"].endswith("[588, 336]}")

@@ -98,8 +98,8 @@ def test_a_later_turn_of_a_stored_conversation_is_mapped_by_its_image(start):
     proxy, engine = start(max_image_tokens=258)
     engine.reply = lambda body: response_to(body or engine.requests[0], SEEN)
     first = proxy.openai.responses.create(model="alias", input=[SCREEN])
-    second = proxy.openai.responses.create(model="alias", input=f"Near {MEANT}?", previous_response_id=first.id)
-    assert (second.output_text, engine.last["input"]) == (MEANT, [user(f"Near {MEANT}?")])
+    second = proxy.openai.responses.create(model="alias", input="And the next?", previous_response_id=first.id)
+    assert (second.output_text, engine.last["input"]) == (MEANT, [user("And the next?")])
     assert engine.last["metadata"] == engine.requests[0]["metadata"]
 
 

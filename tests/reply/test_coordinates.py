@@ -59,7 +59,9 @@ FORMS = [
 OTHER_PLACES = [
     ("(80, 40)", "(160, 120)"),
     ("It is at (80, 40).", "It is at (160, 120)."),
-    ("座標は80、40です。", "座標は160、120です。"),
+    ("座標は80、100です。", "座標は160、300です。"),
+    ("(80px; 40px)", "(160px; 120px)"),
+    ("Button 1 100, 40", "Button 1 200, 120"),
     ('{"box": [10, 20, 30, 40]}', '{"box": [20, 60, 60, 120]}'),
     ('{"y1": 20,\n  "x1": 10}', '{"y1": 60,\n  "x1": 20}'),
     ('{"left": 10, "top": 20, "width": 30, "height": 40}', '{"left": 20, "top": 60, "width": 60, "height": 120}'),
@@ -71,6 +73,8 @@ NO_PLACES = [
     "There are 42 cats.",
     "1. Three apples\n2. 25 pears",
     "The vertex is (3, 4).",
+    "25 people and 12 cars at 10:45, aged 30-40",
+    "Total 1,020.50",
     "It costs $12, 15% more than in 2024, 2025.",
     '{"point_2d": [0.5, 0.25]}',
     '{"point_2d": [-1, -1]}',
@@ -117,6 +121,10 @@ def test_broken_forms_are_read_alike_however_they_are_split(fragments, widths, i
     assert read(text, rules, widths) == read(text, rules)
 
 
+def test_declared_numbers_that_stand_close_together_are_a_point():
+    assert mapped("x is 100 and y is 40", replace(QWEN, is_declared=True)) == "x is 200 and y is 120"
+
+
 def test_coordinates_are_a_place_only_in_a_tool_that_points():
     results = [mapped('{"coordinate": [30, 40]}', QWEN, tool) for tool in ("computer_use", "get_weather")]
     assert results == ['{"coordinate": [60, 120]}', '{"coordinate": [30, 40]}']
@@ -145,9 +153,23 @@ WIDE = Scale(Size(1000, 1000), Size(2000, 2000))
         ("car: 100,200\ncar: 300,400", "car: 75,150", "car: 200,400\ncar: 600,800"),
         ("[900, 450]", "[900, 480]", "[900, 450]"),
         ("Tea 120 Milk 450 Rice 310", "Tea 120 Milk 350 Rice 310", "Tea 120 Milk 450 Rice 310"),
+        ("(700, 30)", "(527, 30)", "(1400, 60)"),
+        ("[14,600,900,700]", "[14,452,550,528]", "[28,1200,1800,1400]"),
+        ("[400, 400] [300, 300]", "[300, 300] [225, 225]", "[800, 800] [600, 600]"),
+        ("a (800, 400) a (200, 600)", "a (150, 450) a (600, 300)", "a (1600, 800) a (400, 1200)"),
+        (
+            "X coordinate: 800 pixels from the left\nY coordinate: 400",
+            "X coordinate: 601 pixels from the left\nY coordinate: 298",
+            "X coordinate: 1600 pixels from the left\nY coordinate: 800",
+        ),
+        ("(200, 100)", "(202, 101)", "(200, 100)"),
+        ("Dated March 12, 999", "Dated March 12, 199", "Dated March 12, 999"),
+        ("About 250 people and 120 cars", "About 300 people", "About 250 people and 120 cars"),
+        ("(84, 62)", "(64, 52)", None),
+        ("at 800, 400", "at 100, 900", None),
         ("(800, 400)", "(100, 900)", None),
         ("(800, 400)", "I cannot see it.", None),
-        ("Rows 12, 14 have it, at (800, 400)", "Rows 12, 14 have it.", None),
+        ("Rows 120, 140 have it, at (800, 400)", "Rows 120, 140 have it.", None),
     ],
 )
 def test_a_second_look_tells_pixels_from_data_or_leaves_them_unsettled(first, second, expected):

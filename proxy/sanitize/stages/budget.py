@@ -238,7 +238,7 @@ def _short_answer(plan: Plan) -> int:
 
 def _has_estimates(plan: Plan) -> bool:
     """Whether the engine has refused these images already, at a cost that is known only roughly."""
-    return plan.limits.cost_factor != 1 or (plan.limits.clips_overflow and any(map(plan.model.is_clip, plan.visuals)))
+    return plan.limits.cost_factor != 1 or (plan.limits.prices_clips and any(map(plan.model.is_clip, plan.visuals)))
 
 
 def _room(plan: Plan, answer: int, notes: int = 0) -> int:

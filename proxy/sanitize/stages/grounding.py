@@ -14,7 +14,8 @@ from proxy.sanitize.resources import Resources
 
 # A second look shrinks each scale's images by a ratio of their own, so that a point also tells which it is in.
 _SECOND_LOOK_RATIOS = (0.75, 0.5, 0.3)
-_A_SIZE = re.compile(r"[0-9]{3} ?[xX*\u00d7] ?[0-9]{3}")
+# This finds a screen's size or a range such as 0-1000. It changes no number, and only asks for more evidence.
+_A_SIZE = re.compile(r"(?<![0-9])(?:[0-9]{3,4}[^0-9]{1,40}[0-9]{3,4}|999|1000)(?![0-9])")
 
 
 def maps_pixels(plan: Plan) -> bool:
@@ -92,7 +93,9 @@ def _map_history(plan: Plan, may_rewrite: bool) -> CoordinateRules:
     """Each answer is mapped by what came before it, as it was when the model wrote it. Returns the rules at the end."""
     stored, visuals = plan.stored_scale, plan.visuals
     rules = CoordinateRules((), (), plan.model.profile.coordinate_forms, is_declared=_declared(plan) == "pixels")
-    needs_look = _states_a_size(json.dumps(plan.fields.get("tools")), visuals) or bool(stored and stored.is_unclear)
+    needs_look = bool(
+        _A_SIZE.search(json.dumps(plan.fields.get("tools"), ensure_ascii=False)) or (stored and stored.is_unclear)
+    )
     rules = replace(rules, forms_need_a_look=needs_look)
     if stored:
         scales = (Scale(stored.source, stored.target),)
@@ -101,10 +104,11 @@ def _map_history(plan: Plan, may_rewrite: bool) -> CoordinateRules:
         # An answer whose image is gone goes by the next image, since an agent's screen seldom changes.
         rules = replace(rules, scales=(_scale(plan, visuals[0]),), newest=(_scale(plan, visuals[0]),))
     for index, message in enumerate(plan.messages):
-        if message.role != "assistant":
-            states_a_size = any(_states_a_size(part.text, visuals) for part in parts_of([message], Text))
+        if message.role in ("system", "developer", "user"):
+            states_a_size = any(_A_SIZE.search(part.text) for part in parts_of([message], Text))
             rules = replace(rules, forms_need_a_look=True) if states_a_size else rules
-        elif may_rewrite and (changed := _in_pixels_seen(message, rules.reversed())) != message:
+        is_answer = message.role == "assistant" and may_rewrite
+        if is_answer and (changed := _in_pixels_seen(message, rules.reversed())) != message:
             plan.messages[index] = changed
             plan.report(FixCode.COORDINATES_MAPPED, message.path, "an earlier answer, into the pixels that are sent")
         if message.visuals:
@@ -116,12 +120,6 @@ def _with_images(plan: Plan, message: Message, rules: CoordinateRules) -> Coordi
     newest = _distinct(_scale(plan, visual) for visual in message.visuals)
     path = next((visual.path for visual in reversed(message.visuals) if visual.is_resized), rules.path)
     return replace(rules, scales=_distinct([*rules.scales, *newest]), newest=newest, path=path)
-
-
-def _states_a_size(text: str, visuals: list[Visual]) -> bool:
-    """This changes no number. It only says that the model's forms are not evidence enough."""
-    sizes = {visual.original for visual in visuals}
-    return bool(_A_SIZE.search(text)) or any(str(size.width) in text and str(size.height) in text for size in sizes)
 
 
 def _distinct(scales: Iterable[Scale]) -> tuple[Scale, ...]:

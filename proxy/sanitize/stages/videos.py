@@ -120,7 +120,7 @@ def _sample_to_limits(plan: Plan) -> None:
 def sample_to_item_limit(plan: Plan) -> None:
     """The engine's limit on one item holds for a whole clip, which must meet it without going below the floor."""
     limit = plan.limits.item_tokens
-    if not (limit and plan.limits.clips_overflow):
+    if not (limit and plan.limits.prices_clips):
         return
 
     def limited(clip: Visual) -> Visual:
