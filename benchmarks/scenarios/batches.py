@@ -10,13 +10,15 @@ from PIL import Image
 from benchmarks import pictures
 from benchmarks.client import Question, connected, require, user
 from benchmarks.harness import Harness
-from benchmarks.script import Script
+from benchmarks.script import MODEL, Script
 
 
 async def held_calls(harness: Harness, count: int, megabytes: float, hold: float, cap_mib: int) -> str:
     """Non-streamed calls that the engine holds until all have arrived, beside screenshots for another model."""
     busy, idle = await harness.engine(), await harness.engine()
-    proxy = await harness.proxy(busy, "--config", harness.config(models={"other": {"upstreams": [idle.url]}}))
+    proxy = await harness.proxy(
+        busy, "--config", harness.config(models={"other": {"upstreams": [idle.url], "engine_model": MODEL}})
+    )
     scan = pictures.photo((1240, 1754))
     scan += bytes(max(0, int(megabytes * 1e6) - len(scan)))
     page, waits = Question.of(user("Read this.", scan), script=Script(hold=hold, company=count)), []

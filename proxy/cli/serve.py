@@ -39,12 +39,13 @@ def run(arguments: argparse.Namespace) -> None:
     if settings.otlp_endpoint:
         traces.require_extra()
     _allow_more_open_files()
-    os.environ[_HANDOVER] = json.dumps([sources.flags, sources.file and str(sources.file), guards.in_force(settings)])
+    os.environ[_HANDOVER] = json.dumps([sources.flags, sources.file and str(sources.file)])
     with ExitStack() as stack:
-        if settings.workers > 1:  # Each worker writes its metrics there, and any of them can add them up.
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="vlm-proxy-")
-            )
+        if settings.workers > 1:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vlm-proxy-"))
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # Any worker can add up the metrics that all write there.
+            os.environ[guards.SHARED_FILE] = str(Path(folder, "guards.json"))
+            guards.share(settings)
         config = uvicorn.Config(
             f"{__name__}:worker",
             factory=True,
@@ -79,8 +80,8 @@ def worker() -> "ASGIApp":
     process.quiet_libraries()
     vips.configure_process()
     process.freeze_startup_objects()
-    flags, file, guards_at_start = json.loads(os.environ[_HANDOVER])
+    flags, file = json.loads(os.environ[_HANDOVER])
     sources = Sources(flags, file and Path(file))
     settings = sources.load()
-    guards.require(guards_at_start, settings)  # A worker that replaces one that has died reads the file anew.
+    guards.require_shared(settings)
     return create_app(settings, sources=sources, request_log=sys.stdout)

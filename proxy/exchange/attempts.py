@@ -1,6 +1,6 @@
 """The attempts of one request, with what they mean for the replicas' load and health."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from proxy.core.errors import ErrorCode, ProxyError
@@ -16,14 +16,14 @@ from proxy.upstreams.upstream import Upstream
 class Attempts:
     """Holds the current attempt's replica and response until the next attempt, or the end of the request."""
 
-    def __init__(self, context: RequestContext, key: bytes | None = None, identity: Hashable = None) -> None:
-        """`key` chooses the replica. `identity` is the same whenever a client sends this request again."""
+    def __init__(self, context: RequestContext, key: bytes | None = None) -> None:
+        """`key` stands for the conversation, and chooses the replica."""
         self.current = Attempt()
         self.history: list[Failure] = []
         self.calls = 0
         self._context = context
         self._replicas = context.pool.by_preference(key)
-        self._identity = identity
+        self._key, self._fingerprint = key, 0
         self._replica: Upstream | None = None
         self._response: Response | None = None
         self._was_sent = False
@@ -41,7 +41,7 @@ class Attempts:
         assert self._replica
         context = self._context
         context.record.note_forwarded()
-        self._was_sent, self.calls = True, self.calls + 1
+        self._was_sent, self.calls, self._fingerprint = True, self.calls + 1, upload.fingerprint
         patience, new_connection = context.pool.settings.engine_timeout, self.current.new_connection
         self._response = await self._replica.client.open(
             method, path, context.headers, upload, patience, new_connection
@@ -75,16 +75,19 @@ class Attempts:
 
     @contextmanager
     def next(self) -> Iterator[Upstream]:
-        """Runs one attempt of a loop that has no answer to check. Its error is raised only if it is final."""
+        """Runs one attempt. An error that is not final is swallowed, so that the caller's loop goes round again."""
         try:
             yield self.begin()
         except ProxyError as error:
             if not self.try_again(error):
                 raise
 
-    def succeeded(self) -> None:
+    def succeeded(self, is_still_open: bool) -> None:
         """A server error counts against a replica only now that another has shown the request to be a good one."""
-        self._replicas[self.current.replica].health.succeeded()
+        if is_still_open:
+            self._context.scope.callback(self._note_ending)
+        else:
+            self._note_ending()
         for failure in self.history:
             is_fault = failure.is_server_error and isinstance(failure.cause, EngineError) and not failure.cause.is_busy
             if is_fault and failure.attempt.replica != self.current.replica:
@@ -92,7 +95,13 @@ class Attempts:
 
     def blame(self, attempt: Attempt) -> None:
         replica = self._replicas[attempt.replica]
-        replica.health.failed(self._identity, may_eject=self._context.pool.has_usable_besides(replica))
+        replica.health.failed(self._key or self._fingerprint, may_eject=self._context.pool.has_usable_besides(replica))
+
+    def _note_ending(self) -> None:
+        if self._response and self._response.failure:
+            self._note_error(self._response.failure)
+        else:
+            self._replicas[self.current.replica].health.succeeded()
 
     def _note_error(self, error: ProxyError) -> None:
         if isinstance(error, Unreachable) and error.is_down:

@@ -42,10 +42,9 @@ class Exchange:
 
     def __init__(self, context: RequestContext, request: Request, is_page: bool = False) -> None:
         self._context, self._request, self._is_page = context, request, is_page
-        has_choice = len(context.pool.replicas) > 1
-        key = affinity.key_of(request.parsed) if has_choice and request.parsed else None
         # The pages of a document have one opening, and must not all go to one replica.
-        self.attempts = Attempts(context, None if is_page else key, (key, context.reservation.expected))
+        has_choice = len(context.pool.replicas) > 1 and not is_page
+        self.attempts = Attempts(context, affinity.key_of(request.parsed) if has_choice and request.parsed else None)
         self._refused: _Outgoing | None = None
 
     async def run(self) -> Reply | Split:
@@ -68,7 +67,7 @@ class Exchange:
                 if not self._try_again_after(error, outgoing):
                     raise
             else:
-                attempts.succeeded()
+                attempts.succeeded(is_still_open=reply.rest is not None)
                 return reply
 
     def try_again(self, verdict: Verdict) -> bool:
@@ -144,6 +143,8 @@ class Exchange:
             if not changes:
                 return request
             return replace(request, items=tuple(replace(it, fields={**it.fields, **changes}) for it in request.items))
+        if self._context.owner and request.native.get("request_id"):
+            await stored_responses.require_free(request.native["request_id"], sanitizer.query, self._context.owner)
         if request.native.get("previous_response_id"):
             request = await stored_responses.continuing(request, sanitizer.query, self._context.owner)
         if self.attempts.current.is_warmer:

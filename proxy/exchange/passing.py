@@ -18,14 +18,14 @@ from proxy.upstreams.upstream import Upstream
 
 async def pass_on(context: RequestContext, head: RawRequest, body: Body) -> Reply:
     """Sends the request as it came, but for an alias and the proxy's own field, which the engine would not know."""
-    attempts = Attempts(context, identity=context.reservation.expected)
+    attempts = Attempts(context)
     while True:
         with attempts.next() as replica:
             target, upload = await _for_replica(context, replica, head, body)
             body.set_aside_after(upload)
             response = await attempts.send(head.method, target, upload)
             if response.status < 400:
-                attempts.succeeded()
+                attempts.succeeded(is_still_open=True)
             elif response.status >= 500 and context.pool.settings.observe_only:  # Nothing else shows a sick replica.
                 attempts.blame(attempts.current)
             if response.is_stream:

@@ -52,7 +52,10 @@ async def checked(response: Response, call: CallSummary, state: ModelState, reco
     if not response.is_stream:
         reply.content = await run_filter(processor.whole, await response.read())
     elif not call.is_streamed and call.route is Route.RESPONSES:
-        reply.content = to_json(await assembly.assembled_response(processor.stream(response.chunks())))
+        try:
+            reply.content = to_json(await assembly.assembled_response(processor.stream(response.chunks())))
+        except ProxyError as error:
+            raise response.failure or error from None
     elif not call.is_streamed:
         reply.content = to_json(await assembly.assembled(processor.stream(response.chunks()), plain_reply.of(dialect)))
     else:  # Older engines report an overflow as the first event, so the client's status waits for that.
@@ -141,7 +144,7 @@ class ReplyProcessor:
         return to_json(reply) if changed else content
 
     async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
-        """Raises a failure that comes before any output. After that, it ends the stream with an error event."""
+        """Raises a failure that comes before the client has output. After that, it ends with an error event."""
         out: list[bytes] = []
         try:
             async for batch in events.split(chunks):
@@ -164,7 +167,7 @@ class ReplyProcessor:
                 raise events.ended_early()
             yield b"".join([*out, self._ending(early=False)])
         except ProxyError as error:
-            if not self._begun:
+            if not (self._begun and self._call.is_streamed):
                 raise
             self._record.error, self._record.ending = error.code, Ending.BROKEN
             yield b"".join([*out, self._held_back(), events.encode(error.body()), events.encode(events.DONE)])

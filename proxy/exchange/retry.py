@@ -78,8 +78,8 @@ def _after(history: Sequence[Failure], replicas: Sequence[Replica]) -> Attempt |
     def elsewhere(candidates: list[int]) -> Attempt | None:
         return Attempt(candidates[0], is_warmer=again.is_warmer) if candidates else None
 
+    context = (last.stricter and last.stricter.context) or replicas[again.replica].context_length or 0
     if cause is Verdict.SQUEEZED or _has_code(cause, ErrorCode.CONTEXT_LENGTH_EXCEEDED):
-        context = (last.stricter and last.stricter.context) or replicas[again.replica].context_length
         larger = [index for index in usable if context and (replicas[index].context_length or 0) > context]
         if larger:
             return elsewhere(sorted(larger, key=lambda index: -(replicas[index].context_length or 0)))
@@ -92,11 +92,13 @@ def _after(history: Sequence[Failure], replicas: Sequence[Replica]) -> Attempt |
     is_unlisted = cause.code is ErrorCode.MODEL_NOT_FOUND and not last.was_sent
     if isinstance(cause, Unreachable) or is_unknown_response or is_unlisted:
         return elsewhere(others)
+    # A passing fault is no reason to shrink or refuse a request, as a shorter context might.
+    as_long = [index for index in usable if (replicas[index].context_length or context) >= context]
     if isinstance(cause, EngineError) and cause.is_busy:
-        return elsewhere(usable)
+        return elsewhere(as_long)
     # This also cures vLLM, which fails once on an image from a request that it has just refused.
     if last.is_server_error and last.was_sent and not (earlier and earlier[-1].is_server_error):
-        return elsewhere(usable) or again
+        return elsewhere(as_long) or again
     # Each kind of limit is corrected once. An engine that names it again would go on for ever.
     corrected = [
         _limit_named(failure) for failure in earlier if failure.stricter and failure.attempt.replica == again.replica

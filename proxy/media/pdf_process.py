@@ -74,7 +74,7 @@ def serve() -> None:
     file = b""
     while True:
         new_file, request = pickle.load(sys.stdin.buffer)
-        file = new_file or file
+        file = file if new_file is None else new_file
         pickle.dump(answer(file, *request), sys.stdout.buffer)
         sys.stdout.buffer.flush()
 

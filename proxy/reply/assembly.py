@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from proxy.core.conversation import Json
-from proxy.core.errors import ErrorCode, ProxyError
 from proxy.engines.plain_reply import PlainReply
 from proxy.reply import events
 
@@ -27,8 +26,6 @@ async def assembled(stream: AsyncIterator[bytes], form: PlainReply = _OPENAI) ->
     """Returns the reply in the `form` that the engine would have given it."""
     gathered: Json = {"choices": _ByIndex()}
     async for chunk in events.parsed(stream):
-        if error := chunk.get("error"):
-            raise ProxyError(ErrorCode(error["code"]), error["message"], error["param"])
         _merge(gathered, chunk)
     whole: Json = _finished(gathered)
     whole["object"] = str(whole.get("object", "")).removesuffix(".chunk")

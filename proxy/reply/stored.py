@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from proxy.core.conversation import Json, Size, StoredScale
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.json_values import dig
 from proxy.models.coordinate_forms import Forms
 from proxy.reply.channel import ReplyRules
@@ -71,6 +72,9 @@ def with_note(request: Json, rules: ReplyRules, coordinates: CoordinateRules | N
         note.is_unclear = needs_more or len(coordinates.scales) > 1 or coordinates.is_sizing_known is False
     if request.get("store") is False or note == Note():
         return request
+    if dig(request, "metadata", _KEY) is not None:
+        problem = f"The proxy keeps its own note under metadata.{_KEY}. Choose another key."
+        raise ProxyError(ErrorCode.INVALID_REQUEST, problem, "metadata")
     metadata = {**(request.get("metadata") or {}), _KEY: note.model_dump_json(exclude_defaults=True)}
     return request | {"metadata": metadata}
 

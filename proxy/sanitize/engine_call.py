@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from proxy.core.conversation import Json, Route, Size, is_sound, media_in
-from proxy.core.fixes import Fix, FixCode
+from proxy.core.fixes import Fix
 from proxy.discovery.limits import Limits
 from proxy.engines.capabilities import Prefill
 from proxy.reply.channel import ReplyRules
 from proxy.reply.coordinates import CoordinateRules
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.prediction import Prediction, image_tokens_saved
-
-_SQUEEZES = (FixCode.IMAGE_EVICTED, FixCode.IMAGE_RESIZED, FixCode.MAX_TOKENS_CLAMPED, FixCode.VIDEO_SAMPLED)
 
 
 @dataclass(slots=True)
@@ -35,11 +33,7 @@ class CallSummary:
     has_tool_calls: bool
     has_old_media: bool  # These and the old sounds are those that the client cannot take back.
     old_sounds: int
-
-    @property
-    def is_squeezed(self) -> bool:
-        """Whether the request gave up something that a longer context might have kept."""
-        return any(fix.code in _SQUEEZES for fix in self.fixes)
+    is_squeezed: bool
 
 
 @dataclass(frozen=True)
@@ -84,4 +78,5 @@ class EngineCall:
             has_tool_calls=any("tool_calls" in message.fields for each in plans for message in each.messages),
             has_old_media=bool(old_media),
             old_sounds=sum(map(is_sound, old_media)),
+            is_squeezed=any(each.is_squeezed for each in plans),
         )

@@ -79,6 +79,7 @@ class Plan:
     text: TextSize = TextSize(0, Certainty.ESTIMATED)
     counted_labels: list[str] | None = None  # These labels of images are in `text`, if it was counted.
     most_beside_text: int = 0  # Tools and the like take at most this many of the text's tokens.
+    is_squeezed: bool = False  # It has given up something that a longer context might have kept.
     room_share: float = 1.0  # Earlier images take only this share of their room, since later turns will add more.
     hinted_geometries: dict[str, Geometry] = field(default_factory=dict)  # by the visual's path
     resize_causes: dict[str, list[str]] = field(default_factory=dict)  # whole sentences, by the visual's path

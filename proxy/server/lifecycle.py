@@ -29,6 +29,7 @@ async def reload_on_change(service: Service, sources: Sources) -> None:
         try:
             settings = await asyncio.to_thread(sources.load)
             guards.require(guards.in_force(service.router.settings), settings)
+            await asyncio.to_thread(guards.share, settings)
         except Exception as error:  # The watch goes on whatever the fault, since a missing file may yet appear.
             if reported != (seen, str(error)):
                 reported = (seen, str(error))

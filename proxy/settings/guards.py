@@ -1,9 +1,14 @@
 """The settings that keep strangers out. A file that is emptied or cut short must not turn one off."""
 
+import json
+import os
 from collections.abc import Collection
+from pathlib import Path
 
 from proxy.core.errors import ConfigError
 from proxy.settings.schema import Settings
+
+SHARED_FILE = "_VLM_PROXY_GUARDS"  # With several workers, this variable names a file that lists the guards in force.
 
 
 def in_force(settings: Settings) -> list[str]:
@@ -23,3 +28,16 @@ def require(guards: Collection[str], settings: Settings) -> None:
     }
     if lost := sorted(possible.intersection(guards).difference(in_force(settings))):
         raise ConfigError(f"It has no {' and no '.join(lost)} any more. To turn that off, restart the proxy.")
+
+
+def share(settings: Settings) -> None:
+    """Leaves word for a worker that replaces one that has died, since that reads the configuration anew."""
+    if path := os.environ.get(SHARED_FILE):
+        draft = Path(f"{path}.{os.getpid()}")
+        draft.write_text(json.dumps(in_force(settings)))
+        draft.replace(path)
+
+
+def require_shared(settings: Settings) -> None:
+    if path := os.environ.get(SHARED_FILE):
+        require(json.loads(Path(path).read_text()), settings)

@@ -17,13 +17,14 @@ from yarl import URL
 from proxy.core import inline_files
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.inline_files import JsonSegments
+from proxy.core.inline_files import InlineFile, JsonSegments
 
 _QUERY_TIMEOUT = 60.0
 _CROSSING_SECONDS = 1.0  # A connection that ends later than this after a request was not closed before it.
 _KEEP_ALIVE_SECONDS = 4.0  # vLLM and LMDeploy close an idle connection after 5 s.
 _SWEEP_SECONDS = 0.25
 _CONNECT_TIMEOUT = aiohttp.ClientTimeout(connect=5)
+_TELLING_BYTES = 1024  # Bodies are told apart by this many of the last bytes of each of their files and texts.
 _FAILURES = (aiohttp.ClientError, OSError)
 
 
@@ -74,6 +75,8 @@ class Upload:
 
     def __init__(self, segments: JsonSegments) -> None:
         self.length = sum(map(len, segments))
+        last_files = (each.files[-1] if isinstance(each, InlineFile) else each for each in segments)
+        self.fingerprint = hash((self.length, *(file[-_TELLING_BYTES:] for file in last_files)))
         self.sent_at: float | None = None
         self.is_sent = asyncio.Event()
         self._pieces = inline_files.pieces(segments)
@@ -108,6 +111,7 @@ class Response:
 
     def __init__(self, response: aiohttp.ClientResponse, client: "EngineClient", call: _Call) -> None:
         self.status = response.status
+        self.failure: ProxyError | None = None  # The body broke off with this.
         self.headers: dict[str, str] = {}
         for raw_name, raw_value in response.raw_headers:
             key, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
@@ -134,6 +138,7 @@ class Response:
                 yield chunk
                 call.waiting_since = client.heard_at = monotonic()
         except _FAILURES as error:
+            self.failure = _explained(error)
             raise _explained(error) from None
 
     def close(self) -> None:
@@ -188,6 +193,8 @@ class EngineClient:
     def __init__(self, root: str, key: str | None, connections: Connections) -> None:
         self.root = root
         self.heard_at = monotonic()  # The engine last sent something at this time, on any call.
+        self.answers_while_busy = False  # Known engines do. A simple server may answer nothing while it works.
+        self.is_frozen = False
         self.open_calls: set[_Call] = set()
         self._key = {"authorization": f"Bearer {key}"} if key else {}
         self._connections = connections

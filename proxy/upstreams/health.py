@@ -7,6 +7,7 @@ from collections.abc import Hashable
 log = logging.getLogger(__name__)
 FAILURES_TO_EJECT = 3
 FIRST_EJECTION, LONGEST_EJECTION = 10.0, 300.0  # seconds
+_REPEAT_SECONDS = 20  # An SDK has given up its own retries by then.
 
 
 class Health:
@@ -29,9 +30,9 @@ class Health:
         self._next_ejection, self._ejected_until = FIRST_EJECTION, 0.0
 
     def failed(self, request: Hashable, may_eject: bool) -> None:
-        """A request counts once however often its client sends it, since the fault may be its own."""
+        """A request that is sent again soon counts only once, since the fault may be its own."""
         if len(self._failed_requests) < FAILURES_TO_EJECT:
-            self._failed_requests.add(request)
+            self._failed_requests.add((request, time.monotonic() // _REPEAT_SECONDS))
         if may_eject and len(self._failed_requests) >= FAILURES_TO_EJECT and not self.is_ejected:
             seconds = self._next_ejection
             log.warning("%s keeps failing its requests, and gets none for %g s.", self._name, seconds)

@@ -72,7 +72,6 @@ class Upstream:
         self._cards_at = 0.0  # The reading of the cards began at this time.
         self._reading_cards = _EngineLock()
         self._logged_name: str | None = None
-        self._is_frozen = False
         self._needs_client_key: bool | None = None  # It is None until the engine has been asked without a key.
         self._accepted_keys: TTLCache[str, bool] = TTLCache(_KEYS_REMEMBERED, _KEY_SECONDS)
         self._states: dict[str, ModelState] = {}
@@ -98,7 +97,7 @@ class Upstream:
 
     async def model_state(self, name: str | None, headers: Mapping[str, str]) -> ModelState:
         """`headers` are the client's. If the engine refuses the key among them, so does this."""
-        if self._is_frozen:
+        if self.client.is_frozen:
             raise Unreachable("it is frozen")
         is_stale = self._needs_client_key and time.monotonic() > self._cards_at + POLL_SECONDS[True]
         is_listed = self._cards.named(self.engine_name or name)
@@ -186,10 +185,8 @@ class Upstream:
         try:
             await self._check_and_discover()
         except Unreachable as error:
-            if error.is_silent:
-                self._note_silence(error)
-            else:
-                self._is_frozen = False
+            # An engine that still writes to other calls is only slow.
+            if not error.is_silent or not self._was_heard_lately:
                 self.mark_down(error.message)
         except ProxyError as error:
             if error.code is not ErrorCode.INVALID_API_KEY:
@@ -207,12 +204,8 @@ class Upstream:
             self.mark_down(reason)
 
     async def _check_and_discover(self) -> None:
-        patience = self._settings.health_timeout if self._answers_while_busy else None
-        route = self._dialect.capabilities.health_route if self._dialect else "/health"
-        status, _ = await self.client.query(route, {}, None, patience)
-        self._is_frozen = False
-        if status >= 500:
-            raise Unreachable(f"its health check answers {status}")
+        patience = self._settings.health_timeout if self.client.answers_while_busy else None
+        await self._check_health(patience)
         await self._read_cards({}, patience)
         if self._dialect is None:
             await self._recognize({})
@@ -223,18 +216,22 @@ class Upstream:
         else:
             await self._snapshot(self.engine_name if self.has_model else None, {})
 
-    @property
-    def _answers_while_busy(self) -> bool:
-        """The known engines do. A simple server of another kind may answer nothing while it works on a request."""
-        return type(self._cards.dialect) is not Dialect
+    async def _check_health(self, patience: float | None) -> None:
+        client, route = self.client, self._dialect.capabilities.health_route if self._dialect else "/health"
+        try:
+            status, _ = await client.query(route, {}, None, patience)
+        except Unreachable as error:
+            client.is_frozen = error.is_silent and client.answers_while_busy and not self._was_heard_lately
+            if client.is_frozen:
+                client.end_calls()
+            raise
+        client.is_frozen = False
+        if status >= 500:
+            raise Unreachable(f"its health check answers {status}")
 
-    def _note_silence(self, error: Unreachable) -> None:
-        if time.monotonic() < self.client.heard_at + self._settings.health_timeout:
-            return  # It still writes to other calls, so it is only slow.
-        if self._answers_while_busy:
-            self._is_frozen = True
-            self.client.end_calls()
-        self.mark_down(error.message)
+    @property
+    def _was_heard_lately(self) -> bool:
+        return time.monotonic() < self.client.heard_at + self._settings.health_timeout
 
     async def _require_key(self, headers: Mapping[str, str]) -> None:
         """Raises if the engine would refuse this client, so that the proxy does no work for it."""
@@ -248,7 +245,8 @@ class Upstream:
             raise failures.from_body(401 if status == 403 else status, reply, ())
         if key:
             self._accepted_keys[key] = True
-        self._needs_client_key = bool(headers)
+        if not headers:  # This was the proxy's own check, so the engine no longer wants a key.
+            self._needs_client_key = False
 
     async def _read_cards(self, headers: Mapping[str, str], patience: float | None = None) -> None:
         """Brings the cards up to this moment. Requests that arrive together share one reading."""
@@ -324,6 +322,7 @@ class Upstream:
         query = self.query_for(first["id"], headers)
         dialect = await discover.find_dialect(query, self._settings, first, self.client.root)
         self._cards = replace(self._cards, dialect=dialect)
+        self.client.answers_while_busy = type(dialect) is not Dialect
         self._log_unlisted_name()
         return dialect
 

@@ -89,6 +89,46 @@ def test_a_sick_replica_is_ejected_after_three_failures_and_later_taken_back(
     assert (failures_and_calls()[0], len(sick.requests) > 3) == (0, True)
 
 
+def broken_halfway(_):
+    async def events():
+        yield f"data: {json.dumps(chunk('So far'))}\n\n"
+        await asyncio.sleep(0.01)
+        raise ConnectionResetError
+
+    return StreamingResponse(events(), media_type="text/event-stream")
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_replica_that_breaks_off_its_answers_is_ejected(balancing, engines, streamed):
+    proxy = balancing(engines)
+    engines[0].reply = broken_halfway
+    for number in range(48):
+        proxy.chat(user(str(number)), stream=streamed)
+    assert len(engines[0].requests) == 3
+
+
+def test_requests_of_one_length_without_a_conversation_count_one_by_one(balancing, engines):
+    proxy = balancing(engines)
+    engines[0].reply = lambda _: BROKEN
+    for number in range(30):
+        proxy.post("/v1/embeddings", json={"model": "alias", "input": f"item {number:02}"})
+    assert len(engines[0].requests) == 3
+
+
+def test_a_conversation_that_keeps_failing_moves_on_only_after_a_while(balancing, engines, monkeypatch):
+    clock = SimpleNamespace(now=1, monotonic=lambda: clock.now)
+    monkeypatch.setattr("proxy.upstreams.health.time", clock)
+    proxy, messages = balancing(engines), [user("Hi")]
+    proxy.chat(*messages)
+    max(engines, key=lambda engine: len(engine.requests)).reply = lambda _: BROKEN
+    statuses = []
+    for seconds in (0, 0, 0, 0, 20, 20, 0):
+        clock.now += seconds
+        messages.append(user("Try again."))
+        statuses.append(proxy.chat(*messages).status_code)
+    assert statuses == [503] * 6 + [200]
+
+
 def test_the_last_replica_is_never_ejected(balancing, engines):
     proxy = balancing(engines)
     for engine in engines:
@@ -131,6 +171,24 @@ def test_a_prompt_goes_to_the_replica_that_it_fits_untouched(balancing, engine_f
     wait_for(lambda: proxy.chat(user(next(questions))) and short.requests)
 
 
+def test_a_server_error_does_not_send_a_request_to_a_shorter_context(balancing, engine_for):
+    short, long = engine_for(context=2048), engine_for(context=8192)
+    proxy = balancing([short, long])
+    long.reply = lambda _: refusal("Sick.", 500) if len(long.requests) % 2 else completion()
+    for number in range(6):
+        reply = proxy.chat(user(str(number), image(1500, 1500)))
+        assert (reply.status_code, bool(fixes_of(reply))) == (200, False)
+
+
+def test_a_resize_that_the_context_did_not_cause_stays_on_its_replica(proxy_to, engine_for):
+    short, long = engine_for(context=8192), engine_for(context=32768)
+    proxy = proxy_to(models={"alias": {"upstreams": [short.url, long.url]}}, max_image_tokens=256)
+    wait_for(lambda: healthy(proxy) == 2)
+    for number in range(24):
+        proxy.chat(user(str(number), image(600, 600)))
+    assert short.requests
+
+
 class Freezing(Engine):
     is_frozen = False
 
@@ -153,6 +211,18 @@ def test_a_frozen_replica_is_noticed_and_its_requests_end(stack, folders, proxy_
     assert (proxy.answers("/readyz"), proxy.chat(user("Hi")).status_code) == (False, 503)
     engine.is_frozen = False
     wait_for(lambda: proxy.answers("/readyz"))
+
+
+def test_a_replica_stays_frozen_over_a_reload(stack, folders, proxy_to, tmp_path, caplog):
+    caplog.set_level("INFO")
+    engine, file = Freezing(folders / "qwen"), tmp_path / "proxy.yaml"
+    file.write_text(f"upstream: {stack.enter_context(serving(engine))}\nhealth_timeout: 1\n")
+    proxy = proxy_to(config=file)
+    engine.is_frozen = True
+    wait_for(lambda: not proxy.answers("/readyz"))
+    file.write_text(file.read_text() + "max_image_tokens: 900\n")
+    wait_for(lambda: "is reloaded" in caplog.text)
+    assert (proxy.chat(user("Hi")).status_code, engine.requests) == (503, [])
 
 
 @pytest.mark.parametrize("kind", ["vllm", "other"])

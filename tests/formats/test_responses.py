@@ -5,7 +5,7 @@ import json
 import pytest
 from starlette.responses import JSONResponse
 
-from tests.support.engine import completion, stream
+from tests.support.engine import completion, refusal, stream
 from tests.support.requests import error_of, fixes_of, picture_url, said, tool_call, user
 from tests.support.servers import wait_for
 
@@ -103,6 +103,20 @@ def test_a_later_turn_of_a_stored_conversation_is_mapped_by_its_image(start):
     assert engine.last["metadata"] == engine.requests[0]["metadata"]
 
 
+def test_a_client_can_overwrite_neither_anothers_response_nor_the_note(start):
+    proxy, engine = start(api_key=["mine", "theirs"])
+    engine.reply = lambda body: response_to(body or next(iter(engine.requests), {}), "Hi.")
+
+    def create(key, **fields):
+        return proxy.post("/v1/responses", json={"input": "Hi", **fields}, headers={"x-api-key": key})
+
+    assert [create("mine").status_code, create("mine", request_id="resp_1").status_code] == [200, 200]
+    assert error_of(create("theirs", request_id="resp_1")) == (400, "invalid_request", "request_id")
+    assert error_of(create("mine", metadata={"vlm_proxy": "x"})) == (400, "invalid_request", "metadata")
+    engine.reply = lambda _: refusal("Sick.", 500)
+    assert proxy.get("/v1/responses/resp_1", headers={"x-api-key": "mine"}).status_code == 502
+
+
 def test_a_response_is_found_on_whichever_engine_has_it(engine_for, proxy_to):
     first, second, third = engine_for(), engine_for(), engine_for()
     models = {"alias": {"upstreams": [first.url]}, "b": {"upstreams": [second.url, third.url], "engine_model": "alias"}}
@@ -158,7 +172,7 @@ def test_on_the_chat_route_a_namespace_is_flattened_and_restored(start, tools):
 
 def sent_for(start, **request):
     proxy, engine = start()
-    engine.reply = lambda body: response_to(body, "Fine.")
+    engine.reply = lambda body: response_to(body or {}, "Fine.")
     response = proxy.post("/v1/responses", json={"model": "alias", **request})
     assert response.status_code == 200, response.text
     return engine.last

@@ -69,12 +69,6 @@ def test_an_engine_model_that_was_never_loaded_is_not_found(engine, proxy_for):
     assert answer(proxy_for("absent", engine_model="absent"), "absent") == answer(engine, "absent") == (404, None)
 
 
-def test_another_name_for_the_model_still_reaches_it(engine, proxy_for):
-    proxy = proxy_for("eyes")
-    assert answer(proxy, "eyes") == answer(engine, "base")
-    assert "does not list eyes, so its model base answers" in proxy.log.read_text()
-
-
-def test_an_unlisted_name_is_not_held_to_the_models_context(engine, proxy_with):
-    statuses = [client.chat(user("word " * 6000), model="typo").status_code for client in (proxy_with(), engine)]
-    assert statuses == [404, 404]
+def test_another_name_for_the_model_needs_its_engine_model(engine, proxy_for):
+    assert answer(proxy_for("eyes", engine_model="base"), "eyes") == answer(engine, "base")
+    assert answer(proxy_for("tuned"), "tuned") == (404, None)  # This may be an adapter that a restart has unloaded.

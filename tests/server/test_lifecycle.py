@@ -6,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from proxy.core.errors import ConfigError
+from proxy.settings import guards
+from proxy.settings.schema import Settings
 from tests.support.engine import chunk, stream
 from tests.support.requests import error_of, image, sizes_in, user
 from tests.support.servers import wait_for
@@ -88,6 +91,17 @@ def test_a_reload_turns_no_guard_off(command, engine_for, tmp_path, guard):
     config.write_text("")
     wait_for(lambda: f"It has no {guard.partition(':')[0]} any more" in log.read_text())
     assert statuses() == before
+
+
+def test_a_new_worker_cannot_lose_a_key_that_a_reload_added(tmp_path, monkeypatch, proxy_to, engine_for):
+    monkeypatch.setenv(guards.SHARED_FILE, str(tmp_path / "guards.json"))
+    config, upstream = tmp_path / "proxy.yaml", engine_for().url
+    config.write_text(f"upstream: {upstream}\n")
+    proxy = proxy_to(config=config)
+    config.write_text(f"upstream: {upstream}\napi_key: new")
+    wait_for(lambda: proxy.chat(user("Hi")).status_code == 401)
+    with pytest.raises(ConfigError, match="no api_key any more"):
+        guards.require_shared(Settings(upstream=upstream))
 
 
 def test_a_key_can_be_replaced_by_a_reload(proxy_to, engine_for, tmp_path):

@@ -35,6 +35,7 @@ def fit_images(plan: Plan) -> None:
     _fit_earlier(plan, earlier, _fitted_latest(plan, earlier, latest))
     if _tokens_left(plan, plan.visuals) < 1:
         _refuse(plan, plan.visuals)
+    plan.is_squeezed |= {(visual.path, visual.size) for visual in plan.visuals} != unchanged
     for visual in plan.visuals:
         if (visual.path, visual.size) not in unchanged:
             plan.resize_causes.setdefault(visual.path, []).append(cause)
@@ -48,7 +49,7 @@ def clamp_answer(plan: Plan) -> None:
     for name in ("max_tokens", "max_completion_tokens"):
         if 0 < left < (plan.fields.get(name) or 0):
             plan.report(FixCode.MAX_TOKENS_CLAMPED, name, f"{plan.fields[name]} to {left}, what the context has left")
-            plan.fields[name] = left
+            plan.fields[name], plan.is_squeezed = left, True
 
 
 def fits_untouched(plan: Plan) -> bool:

@@ -148,7 +148,9 @@ def sample_to_budget(plan: Plan) -> None:
     shared = most_frames(newest) if newest else 0
 
     def fitted(video: Visual) -> Visual:
-        return _sampled(plan, video, most_frames([video]) if video.in_history else shared)
+        sampled = _sampled(plan, video, most_frames([video]) if video.in_history else shared)
+        plan.is_squeezed |= sampled is not video
+        return sampled
 
     plan.swap_visuals([fitted(v) if v.is_video and plan.is_priced(v) else v for v in plan.visuals])
 
