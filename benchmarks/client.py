@@ -118,8 +118,8 @@ class Client:
 
 
 @asynccontextmanager
-async def connected(server: Server) -> AsyncIterator[Client]:
-    headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
+async def connected(server: Server, key: str = KEY) -> AsyncIterator[Client]:
+    headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
     connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(600)
     async with aiohttp.ClientSession(server.url, connector=connector, headers=headers, timeout=timeout) as session:
         yield Client(session)

@@ -3,13 +3,14 @@
 import asyncio
 import io
 import time
+from statistics import median
 
 import pybase64
 from PIL import Image
 
 from benchmarks import pictures
-from benchmarks.client import Question, connected, require, user
-from benchmarks.harness import Harness
+from benchmarks.client import Client, Question, connected, require, user
+from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.script import MODEL, Script
 
 
@@ -39,14 +40,47 @@ async def held_calls(harness: Harness, count: int, megabytes: float, hold: float
 
 async def pdfs(harness: Harness, count: int, pages: int) -> str:
     proxy = await harness.proxy(await harness.engine())
-    sheet, out = Image.open(io.BytesIO(pictures.photo((1240, 1754)))), io.BytesIO()
-    sheet.save(out, "PDF", resolution=150, save_all=True, append_images=[sheet] * (pages - 1))
+    file = _scan(pages)
     questions = []
     for _ in range(count):
-        url = "data:application/pdf;base64," + pybase64.b64encode_as_string(pictures.unseen(out.getvalue()))
+        url = "data:application/pdf;base64," + pybase64.b64encode_as_string(pictures.unseen(file))
         message, script = {"role": "user", "content": [{"type": "file", "file": {"file_data": url}}]}, Script()
         questions.append(Question(Question.of(message, script=script).body, script.pieces(2, pages)[0]))
     started = time.monotonic()
     async with connected(proxy) as client:
         await client.ask_all(questions, count)
     return f"All answered, in {time.monotonic() - started:.1f} s"
+
+
+async def photos_beside_documents(harness: Harness, count: int, pages: int) -> str:
+    """One key has documents read page by page, which together exceed the memory for bodies. Another sends photos."""
+    proxy, file = await harness.proxy(await harness.engine(), *ONE_MEGAPIXEL), _scan(pages)
+    documents = []
+    for _ in range(count):
+        url = "data:application/pdf;base64," + pybase64.b64encode_as_string(pictures.unseen(file))
+        message = {"role": "user", "content": [{"type": "file", "file": {"file_data": url}}]}
+        documents.append(Question.of(message, script=Script(hold=0.2), vlm_proxy={"split": "pages"}).body)
+
+    async def seconds_for_photo(client: Client) -> float:
+        question, started = Question.of(user("What is this?", pictures.unseen(pictures.photo()))), time.monotonic()
+        await client.ask(question)
+        return time.monotonic() - started
+
+    async with connected(proxy) as reader, connected(proxy, "another key") as other:
+        alone, beside = [await seconds_for_photo(other) for _ in range(5)], []
+        reading = asyncio.gather(*map(reader.send, documents))
+        while not reading.done():
+            beside.append(await seconds_for_photo(other))
+            await asyncio.wait([reading], timeout=1)
+        require({answer.status for answer in await reading} == {200}, "a document was refused")
+    require(max(beside) < 20 * median(alone), f"a photo waited {max(beside):.1f} s")
+    return (
+        f"Each PDF has {len(file) / 1e6:.0f} MB. A photo takes {median(beside):.2f} s, at worst {max(beside):.2f} s, "
+        f"against {median(alone):.2f} s alone"
+    )
+
+
+def _scan(pages: int) -> bytes:
+    sheet, out = Image.open(io.BytesIO(pictures.photo((1240, 1754)))), io.BytesIO()
+    sheet.save(out, "PDF", resolution=150, save_all=True, append_images=[sheet] * (pages - 1))
+    return out.getvalue()

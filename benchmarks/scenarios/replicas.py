@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import socket
 import time
 
@@ -65,6 +66,19 @@ async def port_drops_connections(harness: Harness, clients: int) -> str:
             require({answer.error for answer in answers} == {"engine_unavailable"}, f"got {answers[0]}")
     require(max(waits) < 2 * _CONNECT_TIMEOUT, f"the last client waited {max(waits):.0f} s")
     return f"All get 503 within {max(waits):.1f} s"
+
+
+async def frozen(harness: Harness, most_seconds: float) -> str:
+    engine = await harness.engine()
+    proxy = await harness.proxy(engine)
+    async with connected(proxy) as client:
+        engine.process.send_signal(signal.SIGSTOP)
+        started = time.monotonic()
+        answer = await client.send(Question.of(user("Hi")).body)
+        waited = time.monotonic() - started
+    require(answer.error == "engine_timeout" and waited < most_seconds, f"got {answer} after {waited:.1f} s")
+    require(await proxy.get("/readyz") is None, "the proxy is still ready")
+    return f"Its request ends after {waited:.1f} s, and the proxy is unready"
 
 
 async def after_a_crash(harness: Harness, count: int) -> str:
