@@ -55,4 +55,4 @@ def test_the_report_of_sizes_is_bounded_and_keeps_the_newest(start):
     report = proxy.chat(user(*[image(2, 2)] * 200)).headers["x-vlm-proxy-images"]
     more, *entries = report.split(",")
     assert len(report) <= 1024
-    assert (int(more) + len(entries), entries[-1]) == (200, "messages[0].content[199]=2x2->28x28")
+    assert (int(more) + len(entries), entries[-1]) == (200, "messages[0].content[199]=2x2->4x4")

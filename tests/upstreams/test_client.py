@@ -81,7 +81,9 @@ def test_requests_that_wait_for_an_unreachable_engine_share_one_attempt():
         raise Unreachable("no connection", is_down=True)
 
     async def ask():
-        upstream = Upstream("http://engine", Settings(), lambda root, _: SimpleNamespace(root=root, query=query))
+        upstream = Upstream(
+            "http://engine", Settings(), lambda root, _: SimpleNamespace(root=root, query=query, is_frozen=False)
+        )
         return await asyncio.gather(*(upstream.model_state(None, {}) for _ in range(20)), return_exceptions=True)
 
     assert ({type(outcome) for outcome in asyncio.run(ask())}, attempts) == ({Unreachable}, ["/v1/models"])
