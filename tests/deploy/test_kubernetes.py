@@ -142,9 +142,10 @@ def test_the_documented_values_route_by_alias_reload_and_drain(chart, host, tmp_
         r"A fuller values file:\s+```yaml\n(.*?)```", (ROOT / "docs" / "deployment.md").read_text(), re.DOTALL
     )
     values = yaml.safe_load(example[1]) | {"secret": {}}
+    (model,) = values["config"]["models"].values()
+    model["engine_model"] = "alias"  # The mock engine lists its model under this name.
     (file := tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
     engine, release = host.engine(), threading.Event()
-    (model,) = values["config"]["models"].values()
     client = host.start(from_kubernetes(chart("--values", file)), dict.fromkeys(model["upstreams"], engine))
     assert client.chat(user("Hello"), model="vision").status_code == 200
 
