@@ -91,7 +91,7 @@ def explain(page, typed):
 
 
 def test_an_image_is_shown_beside_what_the_model_gets(engine_for, proxy_to, visit):
-    engine = engine_for("internvl")
+    engine = engine_for("internvl", context=3072)
     engine.card["id"] = "OpenGVLab/InternVL2-2B"
     page = visit(proxy_to(engine.url))
     expect(page.locator("#model")).to_have_value("OpenGVLab/InternVL2-2B")
@@ -99,13 +99,13 @@ def test_an_image_is_shown_beside_what_the_model_gets(engine_for, proxy_to, visi
     page.set_input_files("#files", landscape())
     received, sent = page.locator("figure").nth(0), page.locator("figure").nth(1)
     expect(received).to_contain_text("2400×1800 · 4×3 grid · 3,330 tokens")
-    expect(page.locator("#summary")).to_contain_text("The images ask for 3,330 tokens. The context has 4,096")
+    expect(page.locator("#summary")).to_contain_text("The images ask for 3,330 tokens. The context has 3,072")
     expect(sent).to_contain_text("The model sees 1344×896 · 3×2 grid · 1,794 tokens")
     expect(sent.locator("canvas")).to_be_visible()
     assert sent.locator("svg").get_attribute("viewBox") == "0 0 3 2"
     assert sent.locator("svg").bounding_box() == sent.locator("canvas").bounding_box()
     share = page.locator("#bar .images").bounding_box()["width"] / page.locator("#bar").bounding_box()["width"]
-    assert share == pytest.approx(1794 / 4096, abs=0.01)
+    assert share == pytest.approx(1794 / 3072, abs=0.01)
     expect(page.locator("#fixes")).to_contain_text("image_resized")
     assert engine.requests == []
     if path := os.environ.get("INSPECTOR_SCREENSHOT"):

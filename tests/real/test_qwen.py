@@ -252,7 +252,7 @@ class TestOnVllm(OnBothEngines, SplitPages):
 
     def test_a_stream_that_maps_coordinates_shows_no_usage_that_the_client_did_not_ask_for(self, proxy):
         response = proxy.chat(user(image(3840, 2160)), max_tokens=3, stream=True)
-        assert ("coordinates_mapped" in fixes_of(response), "prompt_tokens" in response.text) == (True, False)
+        assert ("x-vlm-proxy-coordinates" in response.headers, "prompt_tokens" in response.text) == (True, False)
 
     def test_logprobs_survive(self, proxy):
         reply = proxy.create(user("Hi"), max_tokens=2, logprobs=True, top_logprobs=3)
@@ -298,9 +298,10 @@ class TestOnLmdeploy(OnBothEngines):
 
         assert (answer(engine), answer(proxy)) == ("A red square. STOP here.", "A red square. ")
 
-    def test_a_click_is_mapped_to_the_clients_pixels_on_every_route(self, proxy_with, script):
+    def test_a_click_in_declared_pixels_is_mapped_on_every_route(self, proxy_with, script):
         script('<tool_call>\n{"name": "click", "arguments": {"x": 294, "y": 168}}\n</tool_call><|im_end|>')
-        proxy, centre, url = proxy_with("--max-image-tokens", 258), {"x": 1918, "y": 1078}, picture_url(3840, 2160)
+        proxy = proxy_with("--max-image-tokens", 258, "--coordinates", "pixels")
+        centre, url = {"x": 1918, "y": 1078}, picture_url(3840, 2160)
         (call,) = proxy.create(user(image(3840, 2160)), tools=TOOLS).choices[0].message.tool_calls
         assert json.loads(call.function.arguments) == centre
         with proxy.anthropic.messages.stream(

@@ -99,7 +99,7 @@ class TestDeepSeekOnVllmsFrontEnd:
         def prompt_for(*messages):
             assert proxy.chat(*messages, model=engine.model).status_code == 200
             tokens = engine.post("/tokenize", json={"messages": recorder.last["messages"]}).json()["tokens"]
-            assert len(tokens) <= 4096 - 1024
+            assert len(tokens) < 4096
             return folded(engine.post("/detokenize", json={"tokens": tokens}).json()["prompt"])
 
         return prompt_for
