@@ -33,4 +33,5 @@ class Script:
         """Returns the answer's chunks. They differ for every request, and tell what reached the engine."""
         padding = (self.tag * self.padding)[: self.padding]
         padding += "".join(f' {{"point_2d": [{100 + n % 900}, {100 + n % 500}]}}' for n in range(self.points))
-        return [f"{self.tag}:{messages}:{images}:{number}{padding} " for number in range(self.chunks or 1)]
+        # A letter stands before each number. Bare ones could be a place in the image, and would get a second look.
+        return [f"t{self.tag}:m{messages}:i{images}:n{number}{padding} " for number in range(self.chunks or 1)]
