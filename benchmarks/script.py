@@ -1,7 +1,8 @@
 """What a request tells the mock engine to do, and so what its answer must be."""
 
 import json
-import secrets
+import random
+import string
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
@@ -20,7 +21,7 @@ class Script:
     hold: float = 0  # seconds before a non-streaming answer
     company: int = 0  # The answer waits until this many requests are open.
     fault: Fault | None = None  # The fault happens after the chunks.
-    tag: str = field(default_factory=lambda: secrets.token_hex(4))
+    tag: str = field(default_factory=lambda: "".join(random.choices(string.ascii_lowercase, k=8)))
 
     def line(self) -> str:
         return json.dumps(asdict(self))
@@ -34,4 +35,4 @@ class Script:
         padding = (self.tag * self.padding)[: self.padding]
         padding += "".join(f' {{"point_2d": [{100 + n % 900}, {100 + n % 500}]}}' for n in range(self.points))
         # A letter stands before each number. Bare ones could be a place in the image, and would get a second look.
-        return [f"t{self.tag}:m{messages}:i{images}:n{number}{padding} " for number in range(self.chunks or 1)]
+        return [f"{self.tag}:m{messages}:i{images}:n{number}{padding} " for number in range(self.chunks or 1)]
