@@ -41,7 +41,8 @@ class Chat:
         compare(lambda side: chat(side, *history), shows="Look.")
 
     def test_chat_photo(self, compare, stream):
-        compare(lambda side: chat(side, user(image_part(side.photo), "What colour?"), stream=stream))
+        # The answer fits beside the photo on every engine. The realistic requests cover a max_tokens that does not.
+        compare(lambda side: chat(side, user(image_part(side.photo), "What colour?"), max_tokens=200, stream=stream))
 
     def test_chat_sampling_settings(self, compare):
         settings = {"temperature": 0.3, "top_p": 0.7, "top_k": 5, "seed": 7, "repetition_penalty": 1.1}
