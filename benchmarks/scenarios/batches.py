@@ -9,7 +9,7 @@ import pybase64
 from PIL import Image
 
 from benchmarks import pictures
-from benchmarks.client import Client, Question, connected, require, user
+from benchmarks.client import Client, Json, Question, connected, require, user
 from benchmarks.harness import ONE_MEGAPIXEL, Harness
 from benchmarks.script import MODEL, Script
 
@@ -43,8 +43,7 @@ async def pdfs(harness: Harness, count: int, pages: int) -> str:
     file = _scan(pages)
     questions = []
     for _ in range(count):
-        url = "data:application/pdf;base64," + pybase64.b64encode_as_string(pictures.unseen(file))
-        message, script = {"role": "user", "content": [{"type": "file", "file": {"file_data": url}}]}, Script()
+        message, script = _message_with(file), Script()
         questions.append(Question(Question.of(message, script=script).body, script.pieces(2, pages)[0]))
     started = time.monotonic()
     async with connected(proxy) as client:
@@ -55,11 +54,10 @@ async def pdfs(harness: Harness, count: int, pages: int) -> str:
 async def photos_beside_documents(harness: Harness, count: int, pages: int) -> str:
     """One key has documents read page by page, which together exceed the memory for bodies. Another sends photos."""
     proxy, file = await harness.proxy(await harness.engine(), *ONE_MEGAPIXEL), _scan(pages)
-    documents = []
-    for _ in range(count):
-        url = "data:application/pdf;base64," + pybase64.b64encode_as_string(pictures.unseen(file))
-        message = {"role": "user", "content": [{"type": "file", "file": {"file_data": url}}]}
-        documents.append(Question.of(message, script=Script(hold=0.2), vlm_proxy={"split": "pages"}).body)
+    documents = [
+        Question.of(_message_with(file), script=Script(hold=0.2), vlm_proxy={"split": "pages"}).body
+        for _ in range(count)
+    ]
 
     async def seconds_for_photo(client: Client) -> float:
         question, started = Question.of(user("What is this?", pictures.unseen(pictures.photo()))), time.monotonic()
@@ -78,6 +76,12 @@ async def photos_beside_documents(harness: Harness, count: int, pages: int) -> s
         f"Each PDF has {len(file) / 1e6:.0f} MB. A photo takes {median(beside):.2f} s, at worst {max(beside):.2f} s, "
         f"against {median(alone):.2f} s alone"
     )
+
+
+def _message_with(pdf: bytes) -> Json:
+    """Returns a user's message with a copy of the file that the proxy has never seen."""
+    url = "data:application/pdf;base64," + pybase64.b64encode_as_string(pictures.unseen(pdf))
+    return {"role": "user", "content": [{"type": "file", "file": {"file_data": url}}]}
 
 
 def _scan(pages: int) -> bytes:

@@ -118,8 +118,7 @@ async def _until_a_success(answers: AsyncIterator[PageAnswer]) -> list[PageAnswe
 def _add_to_record(whole: Record, call: Record) -> None:
     whole.fixes |= call.fixes
     whole.error, whole.cut = call.error or whole.error, call.cut or whole.cut
-    if whole.ending in (None, Ending.COMPLETE):
-        whole.ending = call.ending
+    whole.add_ending(call.ending)
     whole.images += call.images
     whole.image_tokens_saved += call.image_tokens_saved
     whole.resized += [entry for entry in call.resized if entry not in whole.resized]

@@ -96,8 +96,7 @@ def _filtered_batch(call: CallSummary, record: Record, content: bytes) -> bytes:
         filtered.apply({"choices": [choice]}, whole=True)
         if filtered.looped:
             record.cut = "loop"
-        if record.ending in (None, Ending.COMPLETE):
-            record.ending = filtered.ending
+        record.add_ending(filtered.ending)
     return to_json(reply)
 
 

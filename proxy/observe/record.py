@@ -64,6 +64,11 @@ class Record:
     def note_forwarded(self) -> None:
         self.forwarded = self.forwarded or time.perf_counter()
 
+    def add_ending(self, ending: Ending | None) -> None:
+        """Of several answers, the first that is not complete counts."""
+        if self.ending in (None, Ending.COMPLETE):
+            self.ending = ending
+
     def note_usage(self, usage: object) -> None:
         """Takes the counts from the `usage` of an engine's reply, in the words of whichever route."""
         self.prompt_tokens = _count(usage, ["prompt_tokens"], ["input_tokens"]) or self.prompt_tokens

@@ -43,7 +43,9 @@ class ReplyMapper:
             piece, key = slot.holder[slot.field], (slot.choice, slot.key)
             if slot.is_whole and key in self.texts and self.texts[key].text not in ("", piece):
                 key = (slot.choice, slot.key + piece)  # An engine can respell a call's arguments at its end.
-            text = self.texts.setdefault(key, MappedText(self.rules, slot.tool, "reasoning" in slot.key))
+            if key not in self.texts:
+                self.texts[key] = MappedText(self.rules, slot.tool, "reasoning" in slot.key)
+            text = self.texts[key]
             start = 0 if slot.is_whole else len(text.text)
             text.add("" if slot.is_whole and text.text else piece, slot.is_whole)
             stretches.append((slot, text, start, len(text.text)))
