@@ -14,3 +14,5 @@ turns:
 defaults: {skip_special_tokens: false, temperature: 0}
 coordinates: relative
 split: pages
+page_prompts:
+  Convert this page to docling.: doctags

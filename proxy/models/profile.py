@@ -28,6 +28,8 @@ from proxy.models.profile_files import ProfileFile, read_folder
 from proxy.models.recipe import Defaults, Launch
 
 GENERIC = "generic"
+# A page is written out as text without coordinates, as DocTags, or with boxes in some other notation.
+PageFormat = Literal["text", "doctags", "boxes"]
 
 
 def _finds_a_token(pattern: re.Pattern[str]) -> re.Pattern[str]:
@@ -127,6 +129,8 @@ class Profile(_Strict):
     geometry_is_final: bool = False  # It was measured on the engine, so the model's files do not override it.
     floor_tokens: PositiveInt  # The budget shrinks no image below this.
     split: Literal["pages"] | None = None  # It reads one page a prompt, so a document gets one call per page.
+    # These prompts ask for all the text of a page, so their answers are checked. The first is the usual one.
+    page_prompts: dict[_Token, PageFormat] = {}
     video: Video | None = None
     defaults: Defaults = Defaults()
     launch: tuple[Launch, ...] = ()

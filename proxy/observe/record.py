@@ -36,6 +36,7 @@ class Record:
     would_refuse: ErrorCode | None = None
     cut: str | None = None
     ending: Ending | None = None  # This is how the model's answer ended, if there was one.
+    verdicts: list[tuple[int, str]] = field(default_factory=list)  # These are each page's number and its verdict.
     images: int = 0
     resized: list[str] = field(default_factory=list)  # each image's place, and its sizes before and after
     image_sizes: list[str] = field(default_factory=list)  # These are the newest images, resized or not.
