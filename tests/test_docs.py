@@ -4,17 +4,17 @@ import re
 import runpy
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 import vlm_proxy
-from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.fixes import FixCode
-from proxy.settings.schema import FILE_ONLY, NEED_A_RESTART, NEED_AN_ENGINE, SanitizerSettings, Settings
-from proxy.settings.sources import flag
+from docs import generate
+from proxy.settings.schema import NEED_AN_ENGINE, SanitizerSettings
 from tests.support.requests import outline
 
 ROOT = Path(__file__).parents[1]
 HUB_ID = "Qwen/Qwen2.5-VL-7B-Instruct"  # The examples run on a local folder in its place.
+GENERATED = generate.pages()
 
 
 def rows(page):
@@ -60,30 +60,18 @@ def test_the_library_page_lists_every_public_name_and_keyword():
     assert set(re.findall(r"`(\w+)`", table)) == keywords
 
 
-def test_every_code_is_listed_with_its_status():
-    listed = rows("codes.md")
-    assert listed.keys() == {*FixCode, *ErrorCode}
-    for code in set(ErrorCode) - {ErrorCode.ENGINE_REJECTED}:
-        assert listed[code][1].startswith(str(ProxyError(code, "").status)), code
+@pytest.mark.parametrize("name", GENERATED)
+def test_the_reference_is_up_to_date(name):
+    assert (generate.FOLDER / name).read_text(encoding="utf-8") == GENERATED[name], "run scripts/reference"
 
 
-def test_every_setting_is_listed_with_its_default():
-    listed = {name: cells for name, cells in rows("configuration.md").items() if name.startswith("--")}
-    fields = {name: field for name, field in Settings.model_fields.items() if name not in FILE_ONLY}
-    assert listed.keys() == {"--config", *map(flag, fields)}
-    for name, field in fields.items():
-        mark, default = listed[flag(name)][:2]
-        assert bool(mark) == (name in NEED_A_RESTART), name
-        assert not field.default or default == str(field.default), name
-
-
-def test_every_metric_is_listed(start):
+def test_the_reference_has_every_metric_that_is_exposed(start):
     exposed = re.findall(r"^# TYPE (vlm_proxy_\w+)(?<!_created) ", start()[0].get("/metrics").text, re.MULTILINE)
-    assert set(exposed) == {name for name in rows("monitoring.md") if name.startswith("vlm_proxy_")}
+    assert set(exposed) == rows("reference/metrics.md").keys()
 
 
 def test_every_link_leads_somewhere():
-    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"

@@ -5,31 +5,54 @@ from typing import Any
 
 
 class ErrorCode(StrEnum):
-    """The `code` of an error reply. Public: see docs/codes.md."""
+    """The codes of error replies. They are public, and their docstrings become docs/reference/codes.md."""
 
     INVALID_JSON = auto()
+    """The body cannot be read, is nested too deeply or has too many values."""
     INVALID_REQUEST = auto()
+    """The field at `param` is malformed."""
     UNSUPPORTED_FIELD = auto()
+    """The field would bypass the proxy's checks."""
     INVALID_MEDIA = auto()
+    """The file is truncated, corrupt or not in an accepted format."""
     MEDIA_URL_REFUSED = auto()
+    """The URL has an unsupported scheme, or needs `--allow-media-path` or `--allow-media-host`."""
     MEDIA_FETCH_FAILED = auto()
+    """The URL or the local path gave no file."""
     IMAGE_TOO_LARGE = auto()
+    """A file is over a limit on bytes, pixels or memory, or over the budget with `--oversize reject`."""
     IMAGE_ILLEGIBLE = auto()
+    """The model would see a document too small to read. The message gives the remedy."""
     TOO_MANY_IMAGES = auto()
+    """The last user message, or the newest tool results, are over a limit on images, frames or pages."""
     CONTEXT_LENGTH_EXCEEDED = auto()
+    """The text, with the newest turn's images at their smallest, does not fit."""
     COORDINATES_AMBIGUOUS = auto()
+    """The reply has numbers that could be places in a resized image, and nothing shows whether they are."""
     CHAT_TEMPLATE_MISSING = auto()
+    """The engine has no usable template and accepts none in a request. The message names its flag."""
     INVALID_API_KEY = auto()
+    """The key is missing or wrong, for the proxy or for the engine."""
     NOT_FOUND = auto()
+    """The route or the stored response does not exist. A wrong method has this code with status 405."""
     MODEL_NOT_FOUND = auto()
+    """The model does not exist."""
     BODY_TOO_LARGE = auto()
+    """The body, or the total fetched from its newest URLs, is over the limit."""
     ENGINE_REJECTED = auto()
+    """The engine refused the request, or an attachment of this kind before. The status and the message are its own."""
     ENGINE_ERROR = auto()
+    """The engine failed, or its answer is broken."""
     ENGINE_UNAVAILABLE = auto()
+    """The engine is down or loading, or the connection to it broke."""
     ENGINE_TIMEOUT = auto()
+    """The engine stayed silent for `--engine-timeout`."""
     CLIENT_TIMEOUT = auto()
+    """The body came too slowly."""
     OVERLOADED = auto()
+    """The queue is full or has not moved for 10 minutes, memory has run out, or a worker process was killed twice."""
     INTERNAL_ERROR = auto()
+    """The proxy has a bug."""
 
 
 _STATUS = {

@@ -88,17 +88,23 @@ class ModelSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, protected_namespaces=())
 
-    engine: Annotated[str, AfterValidator(_engine_name)] | None = Field(None, description="the engine, if not detected")
+    engine: Annotated[str, AfterValidator(_engine_name)] | None = Field(
+        None, description="the engine, if not detected; openai is any other server"
+    )
     engine_release: str | None = Field(None, description="the engine's release, if not detected")
     model_source: str | None = Field(None, description="folder or hub id of the model's config and tokenizer files")
     profile: str | None = Field(None, description="the model's family, if not detected")
     profiles_dir: Path | None = Field(None, description="folder of your own profiles")
-    context_length: PositiveInt | None = Field(None, description="the engine's context length")
-    max_images: PositiveInt | None = Field(None, description="most images in one prompt; older ones are evicted")
+    context_length: PositiveInt | None = Field(None, description="the engine's context length, if not detected")
+    max_images: PositiveInt | None = Field(
+        None, description="most images in one prompt, if not learned from the engine; older ones are evicted"
+    )
     pin_images: int = Field(0, ge=0, description="how many of a conversation's first images are evicted last")
-    max_image_tokens: PositiveInt | None = Field(None, description="cap on the tokens of each image")
-    shrink_low_detail: bool = Field(False, description='shrink an image that has detail: "low", whatever the engine')
-    processor_kwargs: JsonObject = Field({}, description="the engine's own --mm-processor-kwargs, as JSON")
+    max_image_tokens: PositiveInt | None = Field(None, description="cap on the tokens of each image or frame")
+    shrink_low_detail: bool = Field(False, description='shrink an image with detail: "low" to about 256 tokens')
+    processor_kwargs: JsonObject = Field(
+        {}, description="the engine's --mm-processor-kwargs, if costs cannot be probed"
+    )
     probe: Literal["auto", "tokenize", "off"] = Field(
         "auto", description="how image costs are measured: tokenize never makes the engine generate"
     )
@@ -124,11 +130,15 @@ class ModelSettings(BaseModel):
         [], description="turn a stage off; repeatable"
     )
     observe_only: bool = Field(False, description="forward requests unchanged, and report what would be fixed")
-    engine_timeout: PositiveFloat = Field(3600, description="seconds that the engine may stay silent")
+    engine_timeout: PositiveFloat = Field(
+        3600, description="seconds that the engine may stay silent, as it does until a plain reply is complete"
+    )
     health_timeout: PositiveFloat = Field(9, description="seconds without any sign of life that mean a frozen engine")
     upstream_api_key: Word | None = Field(None, repr=False, description="key to send to the engine")
     allow_client_template: bool = Field(False, description="forward a client's own chat_template")
-    allow_image_uuid: bool = Field(False, description="forward a client's image uuid, vLLM's shared cache key")
+    allow_image_uuid: bool = Field(
+        False, description="forward a client's image uuid, vLLM's shared cache key; for clients that trust each other"
+    )
 
     @field_validator("engine_release", mode="before")
     @classmethod
@@ -151,19 +161,21 @@ class ModelSettings(BaseModel):
 class ModelEntry(ModelSettings):
     """One entry under `models` in the file. What it leaves out is as at the top level."""
 
-    upstreams: Annotated[list[EngineUrl], BeforeValidator(_comma_list)] = Field(min_length=1)
-    aliases: Names = []
-    engine_model: str | None = None  # This is the engine's name for the model, where it serves several.
+    upstreams: Annotated[list[EngineUrl], BeforeValidator(_comma_list)] = Field(
+        min_length=1, description="the URLs of the model's replicas"
+    )
+    aliases: Names = Field([], description="more names that clients may ask for")
+    engine_model: str | None = Field(None, description="the engine's name for the model, if not the entry's")
 
 
 class SanitizerSettings(ModelSettings):
     """All that the sanitizer goes by: a model's settings, and the limits on media."""
 
-    allow_media_host: Names = Field([], description="non-public host that media URLs may name; repeatable")
+    allow_media_host: Names = Field([], description="non-public host or host:port that media URLs may name; repeatable")
     allow_media_path: Folders = Field([], description="folder from which file: URLs may be read; repeatable")
     max_body_mib: PositiveInt = Field(128, description="largest request body, and most media fetched for one")
     max_image_mib: PositiveInt = Field(64, description="largest image, PDF, video or audio file")
-    max_image_megapixels: PositiveInt = Field(120, le=178, description="largest image")
+    max_image_megapixels: PositiveInt = Field(120, le=178, description="largest image; at most 178")
     max_media_parts: PositiveInt = Field(1024, description="most images and frames in a request")
     max_batch_size: PositiveInt = Field(2048, description="most conversations in one batch, such as embeddings")
     max_json_depth: int = Field(128, ge=8, le=190, description="deepest JSON nesting")
@@ -188,13 +200,15 @@ class Settings(SanitizerSettings):
 
     api_key: Keys = Field([], repr=False, description="key that clients must send; repeatable")
     allow_route: Routes = Field([], description="another route of the engine's to pass on, unchecked; repeatable")
-    allow_origin: Names = Field([], description="origin that browsers may call from (CORS); repeatable")
+    allow_origin: Names = Field([], description="origin that browsers may call from (CORS), or *; repeatable")
     no_ui: bool = Field(False, description="turn the inspector page, /proxy/ui, off")
     otlp_endpoint: str | None = Field(None, description="OTLP/HTTP collector to send traces to (the `otel` extra)")
 
     client_timeout: PositiveFloat = Field(120, description="seconds for a client to send its body, or to read a chunk")
     max_inflight_mib: PositiveInt = Field(192, description="bodies and fetched media held at once, per worker")
-    max_spool_mib: NonNegativeInt = Field(4096, description="requests kept on disk while engines work, per worker")
+    max_spool_mib: NonNegativeInt = Field(
+        4096, description="requests kept in the temporary folder while engines work, per worker; 0 writes none"
+    )
     max_queued: NonNegativeInt = Field(1024, description="requests that may wait for memory, per worker")
 
     version: Annotated[Literal[1], BeforeValidator(_json_text)] = 1  # This is the version of the file's format.
