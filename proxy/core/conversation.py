@@ -117,12 +117,29 @@ class Attachment:
 
 
 @dataclass(frozen=True, slots=True)
+class FileLabel:
+    """What the client says of a part that may hold any kind of file. Either may be empty, or wrong."""
+
+    name: str = ""
+    mime: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class FileOrigin(Attachment):
+    """The file that a text was read from."""
+
+    path: str
+    standing: Standing
+
+
+@dataclass(frozen=True, slots=True)
 class Text:
     """A text part of a message."""
 
     text: str
     kind: str = "text"  # It may also be "refusal" or "thinking". It is both the part's type and the key of its text.
     extra: Mapping[str, Any] = field(default_factory=dict)
+    origin: FileOrigin | None = None  # It is set if the proxy read the text from an attachment.
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,6 +227,7 @@ class Visual(Attachment):
     frames: tuple[EncodedImage, ...] = ()
     size: Size = Size(0, 0)  # This is the size to send.  # noqa: RUF009 (a tuple)
     urls: tuple[InlineFile, ...] = field(default=(), repr=False)
+    file_label: FileLabel | None = None  # It is set until the file has been looked into, which may hold no image.
     was_typed: bool = False  # A marker in the client's text gave its place.
     slices: Slices | None = None  # If set, `frames` repeats the whole image for each, and `size` is that of one.
     is_scan: bool = False  # Its pixels show a page. They are looked at only if the answer matters.
@@ -263,6 +281,8 @@ class UninspectedMedia(Attachment):
     kind: Literal["audio_url", "video_url"]
     url: Source = field(repr=False)
     standing: Standing = Standing.EDITABLE
+    longest: float | None = None  # If it is set, loading measures a sound, and cuts it into parts of so many seconds.
+    seconds: float = 0  # It stays zero unless the sound is measured.
 
 
 @dataclass(frozen=True, slots=True)
@@ -272,6 +292,7 @@ class Opaque(Attachment):
     raw: Mapping[str, Any]
     path: str = ""
     standing: Standing = Standing.EDITABLE
+    seconds: float = 0  # This is the length of an `input_audio` part that has been measured.
 
 
 @dataclass(frozen=True, slots=True)
