@@ -9,6 +9,7 @@ from proxy.engines.failures import EngineError
 from proxy.exchange import retry
 from proxy.exchange.context import RequestContext
 from proxy.exchange.retry import Attempt, Failure, Verdict
+from proxy.observe.record import Retry
 from proxy.upstreams.client import ConnectionBroke, Response, Unreachable, Upload
 from proxy.upstreams.upstream import Upstream
 
@@ -69,6 +70,8 @@ class Attempts:
         if isinstance(cause, ProxyError):
             self._note_error(cause.without_frames())
         if attempt:
+            name = cause.code.value if isinstance(cause, ProxyError) else cause.name.lower()
+            self._context.record.retries.append(Retry(name, self._replicas[self.current.replica].client.root))
             self.history.append(failure)
             self.current = attempt
         return attempt is not None

@@ -27,7 +27,7 @@ from proxy.upstreams.client import Response, parsed
 
 T = TypeVar("T")
 _CHUNKS_AWAITED = 32
-_USAGE_WITHIN = 4096  # Engines write the usage within this many bytes of a reply's start or end.
+USAGE_WITHIN = 4096  # Engines write the usage within this many bytes of a reply's start or end.
 
 
 async def checked(response: Response, call: CallSummary, state: ModelState, record: Record, is_page: bool) -> Reply:
@@ -48,14 +48,11 @@ async def checked(response: Response, call: CallSummary, state: ModelState, reco
 
     processor: ReplyProcessor | ResponsesProcessor = ReplyProcessor(call, state, record)
     if call.route is Route.RESPONSES:
-        processor = ResponsesProcessor(record, call.rules[0], call.prediction.likely)
+        processor = ResponsesProcessor(record, call.rules[0], call.prediction.likely, is_streamed=call.is_streamed)
     if not response.is_stream:
         reply.content = await run_filter(processor.whole, await response.read())
     elif not call.is_streamed and call.route is Route.RESPONSES:
-        try:
-            reply.content = to_json(await assembly.assembled_response(processor.stream(response.chunks())))
-        except ProxyError as error:
-            raise response.failure or error from None
+        reply.content = to_json(await assembly.assembled_response(processor.stream(response.chunks())))
     elif not call.is_streamed:
         reply.content = to_json(await assembly.assembled(processor.stream(response.chunks()), plain_reply.of(dialect)))
     else:  # Older engines report an overflow as the first event, so the client's status waits for that.
@@ -68,18 +65,25 @@ async def checked(response: Response, call: CallSummary, state: ModelState, reco
 
 def note_call(record: Record, call: CallSummary) -> None:
     """Writes into the record what was sent. The filters add their codes once they have really changed the reply."""
-    record.fixes, record.cut, record.ending = {fix.code for fix in call.fixes}, None, None
+    record.fixes = {fix.code for fix in call.fixes}
+    record.cut = record.ending = record.finish_reason = None
+    record.likely_tokens, record.chunks = call.prediction.likely, 0
     for rules in call.rules:
         rules.changes = record.fixes
     record.predicted_tokens = call.prediction.exact if len(call.coordinates) == 1 else None
     record.images, record.image_tokens_saved = len(call.images), call.image_tokens_saved
     record.resized = [f"{path}={before}->{after}" for path, before, after in call.images if before != after]
-    record.image_sizes = [f"{before}->{after}" for _, before, after in call.images[-MOST_LOGGED_SIZES:]]
+    record.image_sizes = sizes_of(call)
+
+
+def sizes_of(call: CallSummary) -> list[str]:
+    """Returns the sizes of the newest images, before and after."""
+    return [f"{before}->{after}" for _, before, after in call.images[-MOST_LOGGED_SIZES:]]
 
 
 def usage_in(content: bytes) -> object:
     """Finds the `usage` of a reply without parsing the rest, which can be megabytes of embeddings."""
-    for piece in (content[-_USAGE_WITHIN:], content[:_USAGE_WITHIN]):
+    for piece in (content[-USAGE_WITHIN:], content[:USAGE_WITHIN]):
         _, key, rest = piece.rpartition(b'"usage":')
         if key:
             with suppress(ValueError):
@@ -97,6 +101,7 @@ def _filtered_batch(call: CallSummary, record: Record, content: bytes) -> bytes:
         if filtered.looped:
             record.cut = "loop"
         record.add_ending(filtered.ending)
+        record.add_finish_reason(choice.get("finish_reason"))
     return to_json(reply)
 
 
@@ -132,7 +137,7 @@ class ReplyProcessor:
         self._call, self._state, self._record = call, state, record
         self._last: Json = {}
         self._pattern: _Pattern | None = None
-        self._chunks = self._discarded = 0
+        self._discarded = 0
         self._is_counted = False
         self._begun = False  # There has been more than the role, which engines send even before a failure.
 
@@ -149,7 +154,7 @@ class ReplyProcessor:
             async for batch in events.split(chunks):
                 for event in batch:
                     if self._pattern and self._pattern.passes(event):
-                        self._chunks += 1
+                        self._record.chunks += 1
                         out += event, b"\n\n"
                         continue
                     data = events.data_of(event)
@@ -180,7 +185,7 @@ class ReplyProcessor:
 
     def _filtered(self, event: bytes, data: bytes) -> bytes:
         self._last = chunk = self._checked(data, opening=not self._begun)
-        self._chunks += 1
+        self._record.chunks += 1
         self._begun = self._begun or any(map(_has_output, chunk.get("choices") or ()))
         changed = self._apply(chunk, whole=False)
         if self._call.hides_usage and chunk.get("usage"):
@@ -196,13 +201,15 @@ class ReplyProcessor:
         changed = self.filter.apply(reply, whole)
         if self.filter.looped:
             self._record.cut = "loop"
+        for choice in reply.get("choices") or ():
+            self._record.add_finish_reason(choice.get("finish_reason"))
         return changed
 
     def _ending(self, early: bool) -> bytes:
         usage, self._record.ending = b"", self.filter.ending
         if early and self._call.wants_usage:  # the engine will never say, and clients expect the chunk
-            prompt = self._record.prompt_tokens or self._call.prediction.likely
-            counts = {"prompt_tokens": prompt, "completion_tokens": self._chunks, "total_tokens": prompt + self._chunks}
+            prompt, chunks = self._record.prompt_tokens or self._call.prediction.likely, self._record.chunks
+            counts = {"prompt_tokens": prompt, "completion_tokens": chunks, "total_tokens": prompt + chunks}
             usage = events.encode({**self._last, "choices": [], "usage": counts | {"estimated": True}})
         return self._held_back() + usage + events.encode(events.DONE)
 

@@ -10,26 +10,30 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.observe.record import Record
 from proxy.reply import events, stored
 from proxy.reply.channel import CUT_FIELD, ReplyRules
-from proxy.reply.endings import Ending
+from proxy.reply.endings import Ending, ending_of
 from proxy.reply.output_items import StreamedItem, filter_item
 from proxy.upstreams.client import parsed
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "error")
-_BY_STATUS = {
-    "completed": Ending.COMPLETE,
-    "incomplete": Ending.CUT,
-    "failed": Ending.BROKEN,
-    "cancelled": Ending.BROKEN,
-}
+# The log and the metrics use the chat route's words on every route.
+_FINISH_REASONS = {"completed": "stop", "incomplete": "length", "failed": "error", "cancelled": "abort"}
 
 
 class ResponsesProcessor:
     """Filters one response."""
 
-    def __init__(self, record: Record, rules: ReplyRules, prompt_tokens: int = 0, is_stored: bool = False) -> None:
+    def __init__(
+        self,
+        record: Record,
+        rules: ReplyRules,
+        prompt_tokens: int = 0,
+        is_stored: bool = False,
+        is_streamed: bool = True,
+    ) -> None:
         self._record = record
         self._rules = rules
         self._is_stored = is_stored  # Its usage and its ending were counted when it was made.
+        self._is_streamed = is_streamed  # The client gets the events, and not only the response that they end with.
         self._prompt_tokens = prompt_tokens  # the proxy's estimate, for a stream that it ends itself
         self._response: Json = {}
         self._items: dict[int, StreamedItem] = {}  # by their index in the output
@@ -43,7 +47,7 @@ class ResponsesProcessor:
         return to_json(response)
 
     async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
-        """A failure before any event is raised."""
+        """Raises a failure that comes before the client has an event. After that, it ends with an error event."""
         try:
             async for batch in events.split(chunks):
                 # The events that end an item or the response repeat all of its text.
@@ -52,7 +56,7 @@ class ResponsesProcessor:
                     return
             raise events.ended_early()
         except ProxyError as error:
-            if self._number < 0:
+            if self._number < 0 or not self._is_streamed:
                 raise
             self._record.error = error.code
             self._record.ending = Ending.BROKEN
@@ -81,6 +85,8 @@ class ResponsesProcessor:
         is_new = kind == "response.output_item.added"
         index = event.get("output_index", len(self._items) if is_new else len(self._items) - 1)
         item = self._items.get(index)
+        if kind.endswith(".delta") and not self._is_stored:
+            self._record.chunks += 1
         if (is_new or kind.endswith(".delta")) and any(each.is_cut for each in self._items.values()):
             yield from self._cut("completed")  # The engine writes on past the stop.
         elif is_new:
@@ -96,7 +102,8 @@ class ResponsesProcessor:
 
     def _cut(self, status: str) -> Iterator[Json]:
         """Ends the stream here, with the events that the engine would have ended it with."""
-        self._ended, self._record.ending = True, _BY_STATUS[status]
+        self._ended = True
+        self._note_status(status)
         for item in self._items.values():
             yield from item.closing_events(status)
         counts = {"input_tokens": self._prompt_tokens, "output_tokens": sum(i.deltas for i in self._items.values())}
@@ -122,7 +129,11 @@ class ResponsesProcessor:
         _update_output_text(response)
         if not self._is_stored:
             self._record.note_usage(response.get("usage"))
-            self._record.ending = _BY_STATUS.get(response.get("status", ""))
+            self._note_status(response.get("status", ""))
+
+    def _note_status(self, status: str) -> None:
+        if reason := _FINISH_REASONS.get(status):
+            self._record.finish_reason, self._record.ending = reason, ending_of(reason)
 
 
 def error_event(error: ProxyError) -> Json:

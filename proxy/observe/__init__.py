@@ -12,6 +12,7 @@ from typing import TextIO
 from proxy.observe import logs
 from proxy.observe.record import Record
 from proxy.observe.status import Status
+from proxy.observe.summary import summary_of
 from proxy.observe.traces import Tracer
 from proxy.settings.schema import Settings
 
@@ -38,7 +39,7 @@ class Observer:
             yield record
         finally:
             self.open_requests -= 1
-            summary = record.summary()
+            summary = summary_of(record)
             self.metrics.count(record)
             if self._request_log:
                 self._request_log.write(summary)

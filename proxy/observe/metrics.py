@@ -43,7 +43,11 @@ class Metrics:
         self._refusals = counter("refusals", "Requests that ended in an error", "model", "code")
         self._would_fix = counter("observed", "Fixes and refusals that observe-only mode held back", "model", "code")
         self._cuts = counter("loops_cut", "Replies that were cut for repeating themselves", "model")
-        self._endings = counter("endings", "Answers, by how they ended", "model", "ending")
+        self._endings = counter("endings", "Answers, by how they ended", "model", "ending", "finish_reason")
+        self._calls = counter("engine_calls", "Calls to engines, with each page and each further attempt", "model")
+        self._retries = counter("retries", "Attempts that were followed by another, by cause", "model", "cause")
+        self._pages = counter("pages", "Pages of transcriptions, by their verdict", "model", "verdict")
+        self._used = counter("tokens", "Tokens used, by the name of the client's key", "model", "key", "kind", "source")
         self._saved = counter("image_tokens_saved", "Image tokens saved by resizing", "model")
         self._lookups = counter("cache_lookups", "Look-ups of rendered images", "result")
         self._tokens = counter("prompt_tokens", "Of requests with both a prediction and a count", "model", "kind")
@@ -96,16 +100,35 @@ class Metrics:
         if record.cut:
             self._cuts(model).inc()
         if record.ending:
-            self._endings(model, record.ending).inc()
+            self._endings(model, record.ending, record.finish_reason or "none").inc()
+        if record.engine_calls:
+            self._calls(model).inc(record.engine_calls)
+        for retry in record.retries:
+            self._retries(model, retry.cause).inc()
+        for _, verdict in record.verdicts:
+            self._pages(model, verdict).inc()
+        self._count_tokens(record)
+        if record.overhead is not None:
+            self._overhead(model).observe(record.overhead)
+        if record.time_to_first_token is not None:
+            self._first_token(model).observe(record.time_to_first_token)
+
+    def _count_tokens(self, record: Record) -> None:
+        model = record.model
         if record.image_tokens_saved:
             self._saved(model).inc(record.image_tokens_saved)
         if record.predicted_tokens and record.prompt_tokens:
             self._tokens(model, "predicted").inc(record.predicted_tokens)
             self._tokens(model, "actual").inc(record.prompt_tokens)
-        if record.overhead is not None:
-            self._overhead(model).observe(record.overhead)
-        if record.time_to_first_token is not None:
-            self._first_token(model).observe(record.time_to_first_token)
+        counts = {
+            "prompt": record.prompt_tokens,
+            "completion": record.completion_tokens,
+            "cached": record.cached_tokens,
+        }
+        for source, by_kind in (("engine", counts), ("estimate", record.estimated_tokens)):
+            for kind, count in by_kind.items():
+                if count:
+                    self._used(model, record.key, kind, source).inc(count)
 
     def exposition(self) -> bytes:
         if _SHARED_FOLDER not in os.environ:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pydantic_core import to_json
+
 from proxy.core.errors import ConfigError
 from proxy.observe.record import Record
 
@@ -39,7 +41,7 @@ class Tracer:
 
         def end(summary: dict[str, Any]) -> None:
             span.set_attributes({"http.route": record.route, "http.response.status_code": record.status})
-            span.set_attributes({f"vlm_proxy.{name}": value for name, value in summary.items()})
+            span.set_attributes({f"vlm_proxy.{name}": _attribute(value) for name, value in summary.items()})
             if record.status >= 500:
                 span.set_status(trace.StatusCode.ERROR)
             span.end()
@@ -48,3 +50,9 @@ class Tracer:
 
     def close(self) -> None:
         self._provider.shutdown()
+
+
+def _attribute(value: Any) -> Any:
+    """An attribute cannot hold objects, so those are written as JSON."""
+    first = value[0] if isinstance(value, list) else value
+    return to_json(value).decode() if isinstance(first, dict) else value

@@ -14,14 +14,15 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.core.conversation import GENERATING, Json
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.exchange.context import Reply
+from proxy.core.memory import Reservation
+from proxy.exchange.context import Reply, RequestContext
 from proxy.exchange.service import Service
 from proxy.observe import Observer
 from proxy.observe.record import Record
 from proxy.reply import events
 from proxy.server import headers
 from proxy.server.connection import STALLED
-from proxy.upstreams.router import Router
+from proxy.upstreams.router import Pool, Router
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -46,6 +47,12 @@ class HttpContext:
         """Memory and workers are shared by key. Without the proxy's keys, clients often all send the same word."""
         host = (self.request.scope.get("client") or [None])[0]
         return self.owner or (host, self.headers.get("authorization"), self.headers.get("x-api-key"))
+
+    def context_for(self, service: Service, pool: Pool, reservation: Reservation) -> RequestContext:
+        """Under --observe-only, nothing is written into what engines store, so no stored response has an owner."""
+        forwarded = headers.for_engine(self.request.headers, pool.settings, self.record)
+        owner = "" if pool.settings.observe_only else self.owner
+        return RequestContext(pool, service.media, forwarded, reservation, self.scope, self.record, owner)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,13 +10,13 @@ from pydantic_core import to_json
 
 from proxy.core.conversation import Conversation, Route
 from proxy.core.errors import ProxyError
-from proxy.exchange import answering, passing
+from proxy.exchange import answering, observing, passing
 from proxy.exchange.body import Body
 from proxy.exchange.context import Reply, RequestContext
 from proxy.exchange.raw_request import RawRequest
 from proxy.exchange.service import Service
 from proxy.formats import FORMATS, Format, messages_reply
-from proxy.server import endpoint, headers, receiving
+from proxy.server import endpoint, receiving
 from proxy.server.endpoint import HttpContext, while_connected
 from proxy.upstreams.router import Pool
 
@@ -43,15 +43,13 @@ async def receive(service: Service, http: HttpContext, wire: Format | None) -> t
     http.record.received = time.perf_counter()
     pool = _pool_for(http, body) if wire else await _pool_to_pass_to(http, body)
     http.record.model = pool.name or ""
-    forwarded = headers.for_engine(http.request.headers, pool.settings, http.record)
-    owner = "" if pool.settings.observe_only else http.owner
-    return RequestContext(pool, service.media, forwarded, reservation, http.scope, http.record, owner), body
+    return http.context_for(service, pool, reservation), body
 
 
 async def _sanitized(http: HttpContext, context: RequestContext, body: Body, route: Route) -> Reply:
     if context.pool.settings.observe_only:
-        await answering.observe(context, body)
-        return await _passed_on(http, context, body)
+        await observing.note_dry_run(context, body)
+        return observing.watched(await _passed_on(http, context, body), context.record)
     await body.read()
     if route is Route.COUNT_TOKENS:
         tokens, by_engine = await answering.count_tokens(context, body)

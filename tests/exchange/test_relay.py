@@ -1,6 +1,5 @@
 import gzip
 import json
-import re
 
 import httpx
 import pytest
@@ -8,7 +7,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from tests.support.engine import Engine, chunk, completion, events_of, refusal, stream, streamed_text
 from tests.support.requests import calling, error_of, fixes_of, image, message_of, said, text, tool_call, user
-from tests.support.servers import free_port, serving, wait_for
+from tests.support.servers import free_port, samples, serving, wait_for
 
 
 def test_a_good_request_arrives_as_it_was_sent(start):
@@ -196,9 +195,11 @@ def test_an_ending_reaches_a_chat_client_as_it_is_and_is_counted(start, streamed
         assert (events_of(response)[-1] if streamed else response.json())["choices"][0]["finish_reason"] == finish
 
     def counts():
-        return dict(re.findall(r'^vlm_proxy_endings_total{ending="(\w+)".* (.*)', proxy.get("/metrics").text, re.M))
+        return {key[1:3]: count for key, count in samples(proxy).items() if key[0] == "endings_total"}
 
-    wait_for(lambda: counts() == {"complete": "1.0", "cut": "1.0", "broken": "2.0", "filtered": "1.0"})
+    endings = ("complete", "cut", "broken", "filtered", "broken")
+    reasons = ("stop", "length", "abort", "content_filter", "none")
+    wait_for(lambda: counts() == dict.fromkeys(zip(endings, reasons, strict=True), 1))
 
 
 @pytest.mark.parametrize("kind", ["vllm", "lmdeploy", "llamacpp"])

@@ -5,7 +5,6 @@ from pathlib import Path
 import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from prometheus_client.parser import text_string_to_metric_families
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -16,17 +15,9 @@ from proxy.settings.schema import Settings
 from tests.support.engine import chunk, completion, refusal, stream
 from tests.support.requests import image, user
 from tests.support.routes import body_for
-from tests.support.servers import Client, serving, wait_for
+from tests.support.servers import Client, samples, serving, wait_for
 
 CHAT = "/v1/chat/completions"
-
-
-def samples(proxy):
-    families = text_string_to_metric_families(proxy.get("/metrics").text)
-    found = [
-        sample for family in families for sample in family.samples if not sample.name.endswith(("_created", "_bucket"))
-    ]
-    return {(s.name.removeprefix("vlm_proxy_"), *(s.labels[key] for key in sorted(s.labels))): s.value for s in found}
 
 
 def test_metrics_tell_what_happened(start):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx
 import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
 
 
 def free_port():
@@ -20,6 +21,15 @@ def free_port():
 def kilobytes(process, name):
     """A figure of Linux's on its memory, such as the peak, VmHWM."""
     return int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+
+
+def samples(proxy):
+    """The proxy's metrics, by their names and the values of their labels."""
+    families = text_string_to_metric_families(proxy.get("/metrics").text)
+    found = [
+        sample for family in families for sample in family.samples if not sample.name.endswith(("_created", "_bucket"))
+    ]
+    return {(s.name.removeprefix("vlm_proxy_"), *(s.labels[key] for key in sorted(s.labels))): s.value for s in found}
 
 
 def wait_for(condition, seconds=20):
