@@ -21,5 +21,7 @@
 - pattern: '<\|image\|>'
 - pattern: '<\|media_placeholder\|>'
 - pattern: '<IMG_CONTEXT>'
+- pattern: '<image_soft_token>'
+- pattern: '<im_patch>'
 - {pattern: '<image>', prose: true}
 - {pattern: '\[IMG\]', prose: true}

@@ -31,5 +31,9 @@ launch:
     purpose: keep it from repeating itself
     defaults:
       vllm_xargs: {ngram_size: 30, window_size: 90, whitelist_token_ids: [128821, 128822]}  # <td> and </td>
-coordinates: relative
+coordinates: relative  # Its maker's scripts divide by 999.
 split: pages
+page_prompts:
+  <|grounding|>Convert the document to markdown.: boxes
+  <|grounding|>OCR this image.: boxes
+  Free OCR.: text

@@ -22,4 +22,4 @@ geometry:
     [384, 3072], [3072, 384], [768, 1536], [1536, 768], [384, 3456], [3456, 384], [1152, 1152]]
 floor_tokens: 421
 lmdeploy: first_text
-coordinates: relative
+coordinates: relative  # Its maker's demo divides by 999.

@@ -12,4 +12,4 @@ turns:
 geometry: {scheme: crops, tile: 896, tile_tokens: 256}
 floor_tokens: 260
 lmdeploy: prepended
-coordinates: none
+coordinates: none  # Its maker documents no boxes.

@@ -22,5 +22,5 @@ geometry:
 floor_tokens: 258
 video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
 lmdeploy: template
-coordinates: relative
+coordinates: relative  # Its maker's guide gives boxes from 0 to 1000.
 reply_wrappers: [<|begin_of_box|>, <|end_of_box|>]

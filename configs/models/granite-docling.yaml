@@ -12,7 +12,7 @@ turns:
   template: null
 # Its DocTags are special tokens, and when it samples, it invents text.
 defaults: {skip_special_tokens: false, temperature: 0}
-coordinates: relative
+coordinates: relative  # docling-core reads <loc_n> from 0 to 500.
 split: pages
 page_prompts:
   Convert this page to docling.: doctags

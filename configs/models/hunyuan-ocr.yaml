@@ -19,5 +19,13 @@ geometry:
   row_tokens: 1
 floor_tokens: 520  # The processor enlarges every image to 256 cells, and each can be a row of its own.
 defaults: {temperature: 0}
-coordinates: relative
+coordinates: relative  # Its maker's scripts divide by 1000.
 split: pages
+page_prompts:
+  # This asks for Markdown without headers and footers. The maker's scripts spell it without spaces, and its guide with.
+  提取文档图片中正文的所有信息用markdown格式表示，其中页眉、页脚部分忽略，表格用html格式表达，文档中公式用latex格式表示，按照阅读顺序组织进行解析。: text
+  提取文档图片中正文的所有信息用 markdown 格式表示，其中页眉、页脚部分忽略，表格用 html 格式表达，文档中公式用 latex 格式表示，按照阅读顺序组织进行解析。: text
+  提取图中的文字。: text
+  Extract the text in the image.: text
+  检测并识别图片中的文字，将文本坐标格式化输出。: boxes
+  Detect and recognize text in the image, and output the text coordinates in a formatted manner.: boxes

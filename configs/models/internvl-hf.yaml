@@ -20,4 +20,4 @@ geometry: {scheme: tiles, tile: 448, tile_tokens: 256, max_tiles: 12, limits_key
 floor_tokens: 258
 lmdeploy: ordered
 lmdeploy_newline: true
-coordinates: relative
+coordinates: relative  # Its maker's evaluation and demo divide by 1000.

@@ -28,4 +28,4 @@ floor_tokens: 258
 lmdeploy: ordered
 lmdeploy_newline: true
 lmdeploy_hints: url
-coordinates: relative
+coordinates: relative  # Its maker's evaluation and demo divide by 1000.

@@ -12,5 +12,7 @@ turns:
   tokens: [<|im_start|>]
 geometry: {scheme: rows, long_side: 1540, patch: 14, merge: 2, row_tokens: 0}
 floor_tokens: 258
-coordinates: relative
+coordinates: relative  # Not checked against its maker's code. Third parties read boxes from 0 to 1000.
 split: pages
+page_prompts:
+  '': text

@@ -12,4 +12,4 @@ turns:
 geometry: {scheme: cover, tile: 336, tile_tokens: 144, max_tiles: 16}
 floor_tokens: 147
 lmdeploy: first_text
-coordinates: relative
+coordinates: relative  # Not checked: its maker's code says nothing of boxes.

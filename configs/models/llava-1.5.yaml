@@ -13,4 +13,4 @@ turns:
 geometry: {scheme: fixed, tile: 336, patch: 14, center_crop: true}
 floor_tokens: 576
 lmdeploy: prepended
-coordinates: relative
+coordinates: relative  # Not checked for this version. The first LLaVA's data has boxes from 0 to 1.

@@ -24,4 +24,4 @@ geometry:
   canvases: [[672, 336], [336, 672], [672, 672], [336, 1008], [1008, 336]]
 floor_tokens: 1176
 lmdeploy: prepended
-coordinates: relative
+coordinates: relative  # Not checked for this version. The first LLaVA's data has boxes from 0 to 1.

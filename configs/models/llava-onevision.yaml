@@ -22,4 +22,4 @@ geometry:
     [384, 1920], [768, 1920], [1152, 1920], [1536, 1920], [1920, 1920], [2304, 1920],
     [384, 2304], [768, 2304], [1152, 2304], [1536, 2304], [1920, 2304], [2304, 2304]]
 floor_tokens: 1485
-coordinates: relative
+coordinates: relative  # Not checked for this version. The first LLaVA's data has boxes from 0 to 1.

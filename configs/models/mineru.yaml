@@ -13,4 +13,6 @@ launch:
     purpose: keep it from repeating itself (the package is mineru-vl-utils)
     defaults:
       vllm_xargs: {no_repeat_ngram_size: 100}
+coordinates: relative  # Its maker's client divides by 1000.
 split: pages
+# It has no page_prompts: one prompt finds a page's blocks without their text, and the others read one block each.

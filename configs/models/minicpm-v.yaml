@@ -3,7 +3,7 @@ title: MiniCPM-V 2.6 to 4.5
 verified: false
 match:
   model_types: [minicpmv]
-  names: 'minicpm[-_]?v(?![a-z]|[-_]?4[._]6)'
+  names: 'minicpm[-_]?v(?![a-z]|[-_]?4[._][67])'
 placeholder: (<image>./</image>)
 pad: <unk>
 vision_tokens: ['</?(?:image|slice|image_id)>', '<video>(?=\./</video>)', '<unk>']
@@ -13,4 +13,4 @@ turns:
 geometry: {scheme: slices, tile: 448, max_slices: 9, view_tokens: 64}
 floor_tokens: 258
 lmdeploy: prepended
-coordinates: relative
+coordinates: relative  # Its maintainers give <box> from 0 to 1000.

@@ -7,3 +7,4 @@ match:
   names: '(?<![a-z])olm[-_]?ocr[^/]*$'
 coordinates: none  # A reply is the page's own text, so no number in it may be changed.
 split: pages
+# It has no page_prompts, since its maker's prompts are paragraphs that change with each release.

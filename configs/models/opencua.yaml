@@ -12,5 +12,5 @@ turns:
   tokens: [<|im_system|>, <|im_user|>, <|im_assistant|>, <|im_middle|>]
 geometry: {scheme: cells, patch: 14, merge: 2, min_pixels: 3136, max_pixels: 12845056, wrappers: 4}
 floor_tokens: 260
-coordinates: pixels
+coordinates: pixels  # Its maker's guide says so of these two sizes.
 coordinate_forms: [pyautogui, action-calls]  # It only acts, so these mean nothing else.

@@ -18,5 +18,8 @@ geometry:
   rounds_enlarged: true
 floor_tokens: 258
 defaults: {temperature: 0}
-coordinates: relative
+coordinates: relative  # Its maker's pipeline divides <|LOC_n|> by 1000.
 split: pages
+page_prompts:
+  'OCR:': text  # Its maker's pipeline sends a whole page with this when layout detection is off.
+  'Spotting:': boxes

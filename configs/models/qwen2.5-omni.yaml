@@ -11,4 +11,5 @@ turns:
   tokens: [<|im_start|>]
 geometry: {scheme: cells, patch: 14, merge: 2, min_pixels: 3136, max_pixels: 12845056}
 floor_tokens: 258
-video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
+video: {frames_per_step: 2, floor_tokens: 130, fps: 2, timed_by_fps: true}
+audio: {tokens_per_second: 25, max_seconds: 300}

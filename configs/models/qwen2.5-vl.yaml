@@ -15,4 +15,4 @@ floor_tokens: 258
 video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
 lmdeploy: ordered
 lmdeploy_hints: url
-coordinates: pixels
+coordinates: pixels  # Its maintainers give boxes in the size that the processor made.

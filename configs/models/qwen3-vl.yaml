@@ -15,4 +15,4 @@ floor_tokens: 258
 video: {frames_per_step: 2, floor_tokens: 130, fps: 2}
 lmdeploy: template
 lmdeploy_hints: kwargs
-coordinates: relative
+coordinates: relative  # Its maker's cookbooks divide by 1000.

@@ -12,4 +12,4 @@ turns:
   template: smolvlm.jinja
 geometry: {scheme: splits, long_side: 2048, tile: 512, tile_tokens: 64}
 floor_tokens: 335
-coordinates: none
+coordinates: none  # Not checked against its maker's code.

@@ -40,6 +40,7 @@ def build(call: EngineCall | None, refusal: ProxyError | None, with_data: bool) 
             "profile": model.profile.name,
             "engine": model.dialect.name,
             "template": plan.prompting.template.origin,
+            "page_prompts": model.profile.page_prompts,
         },
         "images": [each for visual in plan.visuals for each in _images(plan, visual, slots, not refusal, with_data)],
         "budget": _budget(plan),

@@ -28,6 +28,7 @@ from proxy.models.profile_files import ProfileFile, read_folder
 from proxy.models.recipe import Defaults, Launch
 
 GENERIC = "generic"
+_LEARNED = "learned"
 # A page is written out as text without coordinates, as DocTags, or with boxes in some other notation.
 PageFormat = Literal["text", "doctags", "boxes"]
 
@@ -108,6 +109,14 @@ class Video(_Strict):
     frames_per_step: PositiveInt  # This many frames cost as much as one image.
     floor_tokens: PositiveInt
     fps: PositiveFloat | None = None  # The engine takes this many frames a second of a file; if unset, 32 in all.
+    timed_by_fps: bool = False  # Its processor times the frames by the request's `fps`, whatever the file's rate is.
+
+
+class Audio(_Strict):
+    """What this family hears of one recording, and what that costs."""
+
+    tokens_per_second: PositiveFloat
+    max_seconds: Annotated[float, Field(ge=1)] | None = None  # Its processor drops the rest, so a longer one is cut.
 
 
 class Profile(_Strict):
@@ -125,13 +134,16 @@ class Profile(_Strict):
     turns: Turns = Turns()
     spells_stops: bool = False  # It may end its turn by writing a stop token out as text.
     backbones: dict[str, Backbone] = {}  # The keys are the types of the language models whose chat format differs.
-    geometry: AnyGeometry
+    geometry: AnyGeometry  # A file says `learned` where no scheme is known to fit. Then the engine is measured.
+    has_geometry: bool = True  # Without one, `geometry` is only a first guess. A file cannot set this.
     geometry_is_final: bool = False  # It was measured on the engine, so the model's files do not override it.
     floor_tokens: PositiveInt  # The budget shrinks no image below this.
     split: Literal["pages"] | None = None  # It reads one page a prompt, so a document gets one call per page.
     # These prompts ask for all the text of a page, so their answers are checked. The first is the usual one.
-    page_prompts: dict[_Token, PageFormat] = {}
+    # An empty prompt stands for the image alone, and an image marker shows where the maker puts the image.
+    page_prompts: dict[str, PageFormat] = {}
     video: Video | None = None
+    audio: Audio | None = None
     defaults: Defaults = Defaults()
     launch: tuple[Launch, ...] = ()
     reply_wrappers: tuple[_Token, ...] = ()  # The model puts these tags around its answer.
@@ -160,7 +172,7 @@ class Profile(_Strict):
             backbone = next((b for name in names for b in self.backbones.values() if b.names.search(name)), None)
         geometry = self.geometry
         for label, source in [
-            *([] if self.is_generic or self.geometry_is_final else files.image_settings),
+            *(files.image_settings if self.has_geometry and not self.geometry_is_final else []),
             ("--processor-kwargs", processor_kwargs),
             ("--processor-kwargs", processor_kwargs.get("images_kwargs") or {}),
         ]:
@@ -248,8 +260,11 @@ def _fine_tunes_first(by_name: dict[str, Profile]) -> dict[str, Profile]:
 
 
 def _validated(file: ProfileFile) -> Profile:
+    keys = file.keys | {"name": file.path.stem, "family": file.family, "has_geometry": file.path.stem != GENERIC}
+    if keys.get("geometry") == _LEARNED:
+        keys |= {"geometry": _shipped_files()[GENERIC].keys["geometry"], "has_geometry": False}
     try:
-        return Profile.model_validate(file.keys | {"name": file.path.stem, "family": file.family})
+        return Profile.model_validate(keys)
     except ValidationError as error:
         # A misspelt key also makes the right one go missing, and its error is the more useful of the two.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")

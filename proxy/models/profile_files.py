@@ -84,6 +84,8 @@ def _read(path: Path) -> ProfileFile:
     for key in ("name", "family"):
         if key in keys:
             raise file.error(key, "cannot be set; a profile is named after its file")
+    if "has_geometry" in keys:
+        raise file.error("has_geometry", "cannot be set; write geometry: learned")
     if "pixel_coordinates" in keys:
         keys["coordinates"] = _convention(file, keys.pop("pixel_coordinates"))
     return file
@@ -103,7 +105,8 @@ def _merged(base: Json, changes: Json) -> Json:
     def value(key: str, new: Any) -> Any:
         old = base.get(key)
         # Rules that were merged would claim all of the parent's models, and schemes do not share their keys.
-        if isinstance(old, dict) and isinstance(new, dict) and key != "match":
+        # Merged prompts would make the parent's usual one the child's too.
+        if isinstance(old, dict) and isinstance(new, dict) and key not in ("match", "page_prompts"):
             return _merged(old, new) if new.get("scheme") in (None, old.get("scheme")) else new
         return new
 

@@ -45,7 +45,15 @@ def detected(folder):
         ("lmms-lab/LLaVA-OneVision-1.5-8B-Instruct", "generic"),
         ("ibm-granite/granite-vision-3.2-2b", "generic"),
         ("google/gemma-3-1b-it", "generic"),
-        ("google/gemma-3n-E4B-it", "generic"),
+        ("google/gemma-3n-E4B-it", "gemma3n"),
+        ("openbmb/MiniCPM-V-4.7-1B", "minicpm-v-4.6"),
+        ("stepfun-ai/Step-3.7-Flash", "step3.7"),
+        ("stepfun-ai/Step-3.5-Flash", "generic"),
+        ("baidu/Unlimited-OCR", "unlimited-ocr"),
+        ("/models/Qianfan-OCR-Q8_0.gguf", "qianfan-ocr"),
+        ("/models/dots.mocr-Q8_0.gguf", "dots-mocr"),
+        ("hf.co/unsloth/Nanonets-OCR-s-GGUF:Q4_K_M", "nanonets-ocr"),
+        ("/models/RolmOCR.Q4_K_M.gguf", "rolmocr"),
         ("google/medgemma-4b-it", "generic"),
         ("mistralai/Mistral-Small-24B-Instruct-2501", "generic"),
         ("zai-org/glm-4v-9b", "generic"),
@@ -93,6 +101,8 @@ def test_the_files_outrank_the_name():
         ({"model_type": "deepseek_vl_v2", "architectures": ["DeepseekOCR2ForCausalLM"]}, "deepseek-ocr-2"),
         ({"model_type": "mistral3", "text_config": {"model_type": "mistral"}}, "mistral3"),
         ({"model_type": "mistral3", "text_config": {"model_type": "qwen3"}}, "lightonocr"),
+        ({"model_type": "gemma4_unified"}, "gemma4"),
+        ({"model_type": "minicpmv4_7"}, "minicpm-v-4.6"),
     ],
 )
 def test_families_of_one_model_type_are_told_apart_by_their_config(config, expected):
@@ -110,6 +120,11 @@ def test_families_of_one_model_type_are_told_apart_by_their_config(config, expec
         ("/cache/models--Hcompany--Holo1.5-7B/snapshots/cc59", "qwen2_5_vl", "holo1", "pixels", "qwen2.5-vl"),
         ("microsoft/Fara-7B", "qwen2_5_vl", "fara", "pixels", "qwen2.5-vl"),
         ("ibm-granite/granite-docling-258M", "idefics3", "granite-docling", "relative", "smolvlm"),
+        ("baidu/Qianfan-OCR", "internvl_chat", "qianfan-ocr", "relative", "internvl"),
+        ("baidu/Unlimited-OCR-2", "unlimited-ocr", "unlimited-ocr-2", "relative", "unlimited-ocr"),
+        ("nanonets/Nanonets-OCR2-3B", "qwen2_5_vl", "nanonets-ocr", "none", "qwen2.5-vl"),
+        ("reducto/RolmOCR", "qwen2_5_vl", "rolmocr", "none", "qwen2.5-vl"),
+        ("rednote-hilab/dots.mocr", "dots_ocr", "dots-mocr", "pixels", "dots-ocr"),
     ],
 )
 def test_a_fine_tune_is_told_by_its_name_and_takes_no_other_model(name, model_type, expected, coordinates, base):
@@ -118,6 +133,20 @@ def test_a_fine_tune_is_told_by_its_name_and_takes_no_other_model(name, model_ty
     assert chosen("served", model_type=model_type).name == base
     assert chosen(f"/data/{name.split('/snapshots')[0]}/other", model_type=model_type).name == base
     assert chosen(name, model_type="qwen3_vl").name == "qwen3-vl"
+
+
+def test_a_model_that_writes_boxes_has_its_own_format_for_the_same_prompt():
+    prompts = [chosen(f"lightonai/LightOnOCR-2-1B{variant}").page_prompts for variant in ("", "-bbox-soup")]
+    assert prompts == [{"": "text"}, {"": "boxes"}]
+
+
+def test_a_profiles_page_prompts_replace_those_of_its_parent():
+    assert profile.named("unlimited-ocr").page_prompts.keys().isdisjoint(profile.named("deepseek-ocr").page_prompts)
+
+
+def test_a_model_that_reads_pages_has_a_page_prompt_unless_its_maker_gives_no_short_one():
+    without = {name for name, family in profile.profiles().items() if family.split and not family.page_prompts}
+    assert without == {"mineru", "nanonets-ocr", "olmocr"}
 
 
 def test_a_base_model_that_is_served_under_a_fine_tunes_name_keeps_its_profile():

@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from proxy.core.conversation import Size
 from proxy.core.errors import ConfigError
 from proxy.models import profile, template
 from proxy.models.files import ModelFiles
-from proxy.reply.coordinates import CoordinateRules, Scale, mapped
+from proxy.reply.coordinates import CoordinateRules, MappedText, Scale, mapped
 from tests.support.requests import user
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -50,6 +49,14 @@ def test_extending_changes_only_what_is_stated(holding):
     mine, ours = profile.named("internvl", folder), profile.named("internvl")
     assert [each.geometry.tokens(Size(640, 480)) for each in (mine, ours)] == [258, 3330]
     assert (mine.turns.stops, mine.turns.template, mine.match) == (("<|done|>",), "chatml.jinja", ours.match)
+
+
+def test_a_learned_geometry_is_a_guess_that_no_file_changes_until_an_heir_states_one(holding):
+    folder = holding(mine="extends: qwen3-vl\ngeometry: learned", heir="extends: mine\n" + WHOLE)
+    found = ModelFiles(documents={"config.json": {"patch_size": 99}})
+    mine = profile.choose(found, [], "mine", {}, folder)[0]
+    assert (mine.has_geometry, mine.geometry) == (False, profile.named("generic").geometry)
+    assert profile.named("heir", folder).has_geometry
 
 
 def test_a_profile_can_extend_another_of_the_operators_and_change_scheme(holding):
@@ -137,21 +144,19 @@ def test_the_guides_examples_print_what_it_says(tmp_path, monkeypatch, capsys):
     assert detected(Path("profiles"), model_type="acme_vl") == "acme-vl"
 
 
-def test_the_table_of_families_is_true(capsys):
-    rows = [line.split(" | ") for line in (DOCS / "models.md").read_text().splitlines() if line.startswith("| `")]
-    rows = {row[0].strip("| `"): row for row in rows if len(row) == 6}
-    assert {*rows, "generic"} == set(profile.profiles())
-    for name, (*_, small, large, verified) in rows.items():
-        main(["tokens", "--profile", name, "--json", "640x480", "4032x3024"])
-        assert [str(entry["tokens"]) for entry in json.loads(capsys.readouterr().out)] == [small, large], name
-        assert ("Unverified" not in verified) == profile.named(name).verified
+@pytest.mark.parametrize(("name", "is_looked_at"), [("dots-ocr", False), ("dots-mocr", True)])
+def test_bare_corners_get_a_second_look_only_from_the_model_that_writes_them(name, is_looked_at):
+    scale = Scale(Size(800, 800), Size(1600, 1600))
+    text = MappedText(CoordinateRules((scale,), (scale,), profile.named(name).coordinate_forms))
+    text.add("(120, 80), (410, 80), (410, 140), (120, 140) EXIT", is_complete=True)
+    assert (bool(text.unsettled), text.edits) == (is_looked_at, [])
 
 
 def test_a_profile_of_format_1_loads_with_every_key_as_written_and_gets_the_default_forms():
     folder = Path(__file__).parents[1] / "format_1" / "profiles"
     written = yaml.safe_load((folder / "whole.yaml").read_text())
     whole = profile.named("whole", folder)
-    loaded = whole.model_dump(mode="json", exclude_unset=True, exclude={"name", "family"})
+    loaded = whole.model_dump(mode="json", exclude_unset=True, exclude={"name", "family", "has_geometry"})
     assert (loaded.pop("coordinates"), written.pop("pixel_coordinates")) == ("pixels", True)
     assert loaded | {"version": 1} == written
     assert whole.coordinate_forms == profile.named("qwen2.5-vl").coordinate_forms

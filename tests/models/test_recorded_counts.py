@@ -6,15 +6,16 @@ import pytest
 
 from proxy.cli import main
 from proxy.models import profile
-from tests.models.measured_families import GEOMETRIES, recorded_costs
+from tests.models.measured_families import recorded_costs
 from tests.support import checkpoints
 
-VERIFIED = {name: family for name, family in profile.profiles().items() if family.verified and not family.is_generic}
-FINE_TUNES = [name for name, family in VERIFIED.items() if family.match.fine_tune]
-MEASURED = [name for name in VERIFIED if name not in (*FINE_TUNES, *GEOMETRIES)]
+VERIFIED = {name: family for name, family in profile.profiles().items() if family.verified and family.has_geometry}
+ON_STAND_INS = [name for name in VERIFIED if recorded_costs(name)]
+FINE_TUNES = [name for name, family in VERIFIED.items() if family.match.fine_tune and name not in ON_STAND_INS]
+MEASURED = [name for name in VERIFIED if name not in (*FINE_TUNES, *ON_STAND_INS)]
 
 
-@pytest.mark.parametrize("name", [name for name in VERIFIED if name in GEOMETRIES])
+@pytest.mark.parametrize("name", ON_STAND_INS)
 def test_a_profile_gives_the_difference_that_an_image_made_to_vllms_prompt(name):
     costs = recorded_costs(name)
     newline = 1 if name.startswith("deepseek") else 0  # vLLM writes one after the placeholder, and it counts as text.
@@ -24,7 +25,7 @@ def test_a_profile_gives_the_difference_that_an_image_made_to_vllms_prompt(name)
 @pytest.mark.parametrize("name", FINE_TUNES)
 def test_a_fine_tune_is_verified_only_as_its_base_is(name):
     base = VERIFIED[name].family
-    assert (base in MEASURED, VERIFIED[name].geometry) == (True, VERIFIED[base].geometry)
+    assert (base in (*MEASURED, *ON_STAND_INS), VERIFIED[name].geometry) == (True, VERIFIED[base].geometry)
 
 
 @pytest.mark.parametrize("family", MEASURED)

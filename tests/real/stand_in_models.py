@@ -107,6 +107,63 @@ STAND_INS = {
     ),
 }
 
+_GEMMA4 = {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>", "audio_token": "<|audio|>"}
+_GEMMA4 |= {"boa_token": "<|audio>", "eoa_token": "<audio|>", "video_token": "<|video|>"}
+_GEMMA3N = {"image_token": "<image_soft_token>", "boi_token": "<start_of_image>", "eoi_token": "<end_of_image>"}
+_GEMMA3N |= {"audio_token": "<audio_soft_token>", "boa_token": "<start_of_audio>", "eoa_token": "<end_of_audio>"}
+_MINICPM = {"image_token": "<|image_pad|>", "video_token": "<|video_pad|>"} | {
+    f"{tag}_{end}_token": f"<{slash}{tag}>"
+    for tag in ("image", "slice", "image_id")
+    for end, slash in (("start", ""), ("end", "/"))
+}
+_UNLIMITED = StandIn("unlimited-ocr", "UnlimitedOCRForCausalLM", **_DEEPSEEK)
+
+# These have a profile but no checkpoint's files at hand. Each is named as the profile's rules need.
+PROFILED = {
+    "gemma3n": StandIn(
+        "gemma3n",
+        "Gemma3nForConditionalGeneration",
+        "<image_soft_token>",
+        _GEMMA3N,
+        {"image_token_id": "<image_soft_token>"},
+        images={"image_processor_type": "SiglipImageProcessor", "size": {"height": 768, "width": 768}}
+        | {"feature_extractor_type": "Gemma3nAudioFeatureExtractor"},
+        processor={"processor_class": "Gemma3nProcessor"},
+    ),
+    "gemma4-12b": StandIn(
+        "gemma4_unified",
+        "Gemma4UnifiedForConditionalGeneration",
+        "<|image|>",
+        _GEMMA4,
+        {f"{kind}_token_id": _GEMMA4[f"{kind}_token"] for kind in ("image", "boi", "eoi", "video")},
+        {"vision_config": {"num_soft_tokens": 280}, "text_config": {}},
+        {"image_processor_type": "Gemma4UnifiedImageProcessor"}
+        | {"feature_extractor_type": "Gemma4UnifiedAudioFeatureExtractor"},
+        {"processor_class": "Gemma4UnifiedProcessor"},
+    ),
+    "minicpm-v-4.7": StandIn(
+        "minicpmv4_7",
+        "MiniCPMV4_7ForConditionalGeneration",
+        "<|image_pad|>",
+        _MINICPM,
+        {"image_token_id": "<|image_pad|>", "video_token_id": "<|video_pad|>"},
+        {"vision_config": {"patch_size": 14}},
+        **_processors("MiniCPMV4_6ImageProcessor", "MiniCPMV4_7Processor"),
+    ),
+    "qianfan-ocr": StandIn(
+        "qianfan_ocr",
+        "QianfanOCRForConditionalGeneration",
+        "<image>",
+        _numbered("<image>", "<img>", "</img>", "<IMG_CONTEXT>"),
+        config={"min_dynamic_patch": 1, "max_dynamic_patch": 12, "dynamic_image_size": True, "use_thumbnail": True},
+    ),
+    "step3.7": STAND_INS["step3"]._replace(model_type="step3p7", architecture="Step3p7ForConditionalGeneration"),
+    "unlimited-ocr": _UNLIMITED,
+    "unlimited-ocr-2": _UNLIMITED._replace(
+        config={"language_config": _DEEPSEEK["config"]["language_config"] | {"unlimited_ocr2": True}}
+    ),
+}
+
 
 def template(placeholder):
     """A chat template that writes the parts and nothing else."""
@@ -115,7 +172,7 @@ def template(placeholder):
 
 
 def write(family, folder):
-    model = STAND_INS[family]
+    model = (STAND_INS | PROFILED)[family]
     folder.mkdir()
     ids = {token: number for number, token in enumerate(model.tokens.values(), start=10)}
     write_tokenizer(folder, ids, {"eos_token": "</s>", "pad_token": "<pad>"} | model.tokens)

@@ -8,7 +8,9 @@ import pytest
 
 from proxy.models import files, profile
 from tests.models.sizes import random_sizes
+from tests.real import stand_in_models
 from tests.real.model_folders import FROM_THE_BED, FROM_THE_HUB, HERE, HOME, completed, engines_environment, of_the_bed
+from tests.real.stand_in_models import PROFILED
 from tests.support.models import REFERENCE, needs_reference
 
 SEED = os.environ.get("DIFFERENTIAL_SEED", "1")
@@ -26,7 +28,10 @@ VARIANTS = {  # processor arguments, and images in the prompt
     "glm-4.1v": [({"size": {"shortest_edge": 100000, "longest_edge": 1000000}}, 1)],
     "llama4": [({"max_patches": 6}, 1), ({"resize_to_max_canvas": True}, 1)],
     "minicpm-v-4.6": [({"max_slice_nums": 4}, 1), ({"downsample_mode": "4x"}, 1)],
+    "unlimited-ocr": [({}, 2)],
+    "unlimited-ocr-2": [({}, 2)],
 }
+PROFILE_OF = {"gemma4-12b": "gemma4", "minicpm-v-4.7": "minicpm-v-4.6"}
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +42,8 @@ def measured(request, tmp_path_factory):
     for family in (item.callspec.params["family"] for item in request.session.items if item.path == request.path):
         if family in FROM_THE_BED:
             folder = of_the_bed(FROM_THE_BED[family])
+        elif family in PROFILED:
+            folder = stand_in_models.write(family, root / family)
         elif REFERENCE.is_dir():
             folder = completed(family, root / family)
         else:
@@ -44,7 +51,7 @@ def measured(request, tmp_path_factory):
         runs = [({}, 1, SIZES), *((*variant, max(1, SIZES // 5)) for variant in VARIANTS.get(family, []))]
         jobs[family] = {
             "folder": str(folder),
-            "placeholder": profile.named(family).placeholder,
+            "placeholder": profile.named(PROFILE_OF.get(family, family)).placeholder,
             "runs": [
                 (options, n, random_sizes(f"{SEED}{family}{options}{n}", count, 3000)) for options, n, count in runs
             ],
@@ -57,14 +64,19 @@ def measured(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "family", [*FROM_THE_BED, *(pytest.param(family, marks=needs_reference) for family in FROM_THE_HUB)]
+    "family",
+    [
+        *FROM_THE_BED,
+        *(pytest.param(family, marks=needs_reference) for family in FROM_THE_HUB),
+        *(pytest.param(family, marks=pytest.mark.matrix) for family in PROFILED),
+    ],
 )
 def test_an_image_costs_what_vllm_makes_of_it(measured, family):
     job, answers = (by_family[family] for by_family in measured)
     assert isinstance(answers, list), answers
     for (options, images, sizes), lengths in zip(job["runs"], answers, strict=True):
-        chosen, _ = profile.choose(files.read(job["folder"]), [], None, options)
-        assert chosen.name == family
+        chosen, _ = profile.choose(files.read(job["folder"]), [family] if family in PROFILED else [], None, options)
+        assert chosen.name == PROFILE_OF.get(family, family)
         costs = {size: chosen.geometry.tokens(size, images) for size in sizes}
         ours = {size: cost and cost * images for size, cost in costs.items()}
         assert ours == dict(zip(sizes, lengths, strict=True)), options
