@@ -72,10 +72,24 @@ def cpu_attention_with_kv_cache(
     assert causal and alibi is None
     for i, n, a, b in _rows(seq_lens, loc):
         blocks = block_table[i, : -(-n // key_cache.size(2))].long()
+        if b - a == 1:
+            out[a] = _attend_to_blocks(query[a] * scale, key_cache, value_cache, blocks, n)
+            continue
         k, v = (c[blocks].transpose(0, 1).flatten(1, 2)[None, :, :n] for c in (key_cache, value_cache))
         mask = torch.ones(b - a, n, dtype=torch.bool).tril(n - (b - a))
         q = query[a:b].transpose(0, 1)[None]
         out[a:b] = F.scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True)[0].transpose(0, 1)
+
+
+def _attend_to_blocks(query, key_cache, value_cache, blocks, length):
+    """Attention for one new token. The cache stays in its blocks, which saves most of a long reply's time."""
+    heads, block_size, width = key_cache.shape[1:]
+    scores = query.view(heads, -1, width) @ key_cache.index_select(0, blocks).transpose(2, 3)
+    values = value_cache.index_select(0, blocks)
+    if used := length % block_size:
+        scores[-1, :, :, used:], values[-1, :, used:] = -torch.inf, 0
+    weights = (scores - scores.amax((0, 3), keepdim=True)).exp_()
+    return ((weights @ values).sum(0) / weights.sum((0, 3))[..., None]).flatten(0, 1)
 
 
 @op
