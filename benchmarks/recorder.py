@@ -78,7 +78,8 @@ def _name(body: Json) -> str:
     digest = hashlib.sha256(repr([body.get(field) for field in _SAMPLING]).encode())
     for message in body["messages"]:
         content = message["content"]
-        for part in [{"text": content}] if isinstance(content, str) else content:
+        parts: list[Json] = [{"text": content}] if isinstance(content, str) else content
+        for part in parts:
             if "image_url" in part:
                 image = Image.open(io.BytesIO(pybase64.b64decode(part["image_url"]["url"].partition(",")[2])))
                 digest.update(repr(image.size).encode() + image.convert("RGB").tobytes())

@@ -1,16 +1,18 @@
 """Finds the pages of a PDF or a multi-page TIFF that a request is to use. It reads their sizes, and draws none."""
 
 from collections.abc import Sized
+from dataclasses import replace
 from functools import partial
 
 from proxy.core.conversation import PDF, EncodedImage, Visual
 from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.page_content import TextLayer
 from proxy.core.request_options import SPLIT_ADVICE
 from proxy.media import probe, tiff
 from proxy.media.limits import MediaLimits
 from proxy.media.workers import ClientWorkers
 
-_BYTES_PER_SIZE = 128  # A page's size takes about this much of the cache.
+_BYTES_PER_SIZE, _BYTES_PER_LINE = 128, 320  # A page's size, and a line without its text, take this much of the cache.
 
 
 async def pdf_pages(
@@ -21,10 +23,23 @@ async def pdf_pages(
     sizes = await workers.run_pdf(
         ("page sizes", digest, indexes), lambda reader: reader.page_sizes(data, digest, indexes), _weight
     )
-    return [
+    pages = [
         EncodedImage(data, digest, PDF, size, page=index, page_number=index + 1, page_count=count)
         for index, size in zip(indexes, sizes, strict=True)
     ]
+    # There may be a thousand pages to split, so each of those is sized by its contents only when its turn comes.
+    return pages if part.page_options.split == "pages" else [await sized_by_contents(page, workers) for page in pages]
+
+
+async def sized_by_contents(page: EncodedImage, workers: ClientWorkers) -> EncodedImage:
+    return replace(page, size=(await text_layer(page, workers)).size) if page.is_pdf_page else page
+
+
+async def text_layer(page: EncodedImage, workers: ClientWorkers) -> TextLayer:
+    def weigh(layer: TextLayer) -> int:
+        return _BYTES_PER_LINE * (len(layer.lines) + len(layer.pictures)) + sum(len(text) for _, text in layer.lines)
+
+    return await workers.run_pdf(("text layer", page.digest, page.page), lambda reader: reader.text_layer(page), weigh)
 
 
 async def tiff_pages(

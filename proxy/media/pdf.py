@@ -20,15 +20,13 @@ from PIL import Image
 from proxy.core.conversation import EncodedImage, Size
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.memory import MIB
-from proxy.media import interruption, render
+from proxy.core.page_content import TextLayer
+from proxy.media import interruption, render, text_layer
 
 PAGE_TIMEOUT = 10.0  # seconds for one page
 _COMMAND = (sys.executable, "-P", str(Path(__file__).with_name("pdf_process.py")))
 _TRIES = 2
 _WATCH_INTERVAL = 0.01  # seconds
-_PIXELS_PER_POINT = 150 / 72
-_LARGEST = Size(2560, 2560)
-_LARGEST_ROLL = Size(1280, 12800)  # A receipt, or a web page saved as one sheet, keeps enough width to be sliced.
 
 
 class PdfReader:
@@ -40,17 +38,26 @@ class PdfReader:
         self._process: psutil.Popen | None = None
         self._last_sent: bytes | None = None  # The process keeps the file with this digest, for its next page.
 
-    def page_count(self, data: bytes, digest: bytes) -> int:
+    def page_count(self, data: bytes | Path, digest: bytes) -> int:
         return int(self._call(data, digest, "The PDF", "count"))
 
     def page_sizes(self, data: bytes, digest: bytes, indexes: Sequence[int]) -> list[Size]:
-        return [_in_pixels(*points) for points in self._call(data, digest, "The PDF", "sizes", indexes)]
+        """Returns the sizes of pages whose contents are not known yet. That is quick, even for a thousand."""
+        return [text_layer.in_pixels(*points) for points in self._call(data, digest, "The PDF", "sizes", indexes)]
+
+    def text_layer(self, page: EncodedImage) -> TextLayer:
+        subject = f"Page {page.page_number} of the PDF"
+        return text_layer.of(*self._call(page.data, page.digest, subject, "contents", page.page))
 
     def draw(self, page: EncodedImage, size: Size) -> tuple[Image.Image, tuple[str, ...]]:
         """Returns the page's pixels, and the names of the fonts whose text was left blank."""
-        subject, longest = f"Page {page.page_number} of the PDF", max(*size, *_LARGEST)
+        subject, longest = f"Page {page.page_number} of the PDF", max(*size, *text_layer.LARGEST)
         drawn, pixels, fonts = self._call(page.data, page.digest, subject, "draw", page.page, tuple(size), longest)
         return render.resize(Image.frombytes("RGB", drawn, pixels), size), fonts
+
+    def extract(self, data: bytes | Path, digest: bytes, index: int) -> bytes:
+        """Returns one page as a PDF of its own. A file that is given by its path is never held in memory whole."""
+        return bytes(self._call(data, digest, f"Page {index + 1} of the PDF", "extract", index))
 
     def kill(self) -> None:
         process, self._process, self._last_sent = self._process, None, None
@@ -58,7 +65,7 @@ class PdfReader:
             with suppress(OSError, psutil.Error), process:
                 process.kill()
 
-    def _call(self, data: bytes, digest: bytes, subject: str, *request: object) -> Any:
+    def _call(self, data: bytes | Path, digest: bytes, subject: str, *request: object) -> Any:
         """A process that dies for no reason of ours, as when the system is short of memory, is replaced."""
         for _ in range(_TRIES):
             interruption.check()
@@ -124,8 +131,3 @@ def _too_slow(subject: str) -> ProxyError:
     """A busy machine can cause this too, so the error is transient."""
     message = f"{subject} could not be drawn within {PAGE_TIMEOUT:g} s."
     return ProxyError(ErrorCode.INVALID_MEDIA, message, is_transient=True)
-
-
-def _in_pixels(width: float, height: float) -> Size:
-    size = Size(max(1, round(width * _PIXELS_PER_POINT)), max(1, round(height * _PIXELS_PER_POINT)))
-    return size.fitted_in(_LARGEST_ROLL if size.height >= 4 * size.width else _LARGEST)

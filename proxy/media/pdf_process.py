@@ -1,15 +1,20 @@
 """The process that `pdf.py` starts. It answers pickled requests until its input ends; a string means a failure."""
 
 import ctypes
+import io
+import math
 import pickle
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
 import pypdfium2
 from pypdfium2 import raw as pdfium
 
+Edges = tuple[float, float, float, float]
+_STEPS = 100_000  # PDFium converts a place on the page only to whole numbers.
 _DYNAMIC_FORM = (
     'is a dynamic XFA form, which holds only a "Please wait" page until Adobe\'s software lays it out. '
     "Print it to a new PDF from there, and send that"
@@ -38,6 +43,63 @@ def draw(
         return image.size, image.tobytes(), _missing_fonts(page)
 
 
+def extract(document: Any, index: int) -> bytes:
+    with closing(pypdfium2.PdfDocument.new()) as copy:
+        copy.import_pages(document, [index])
+        copy.save(out := io.BytesIO())
+    # A copied page loses what the file says about its form fields and hidden layers. Deleting the others is slower.
+    if b"/Widget" in out.getvalue() or b"/OCG" in out.getvalue():
+        for other in reversed(range(len(document))):
+            if other != index:
+                document.del_page(other)
+        document.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+def contents(document: Any, index: int) -> tuple[object, ...]:
+    """Returns the page's size in points, its lines, its pictures with their pixels, and the number of its drawings."""
+    document.init_forms()
+    with closing(document[index]) as page:
+        pdfium.FPDFPage_Flatten(page, pdfium.FLAT_NORMALDISPLAY)  # What is filled into a form becomes text of the page.
+    with closing(document[index]) as page, closing(page.get_textpage()) as text:
+        pictures, drawings = [], 0
+        for item in page.get_objects():
+            drawings += item.type in (pdfium.FPDF_PAGEOBJ_PATH, pdfium.FPDF_PAGEOBJ_SHADING)
+            if item.type == pdfium.FPDF_PAGEOBJ_IMAGE:
+                bounds, outer = item.get_bounds(), item.container
+                while outer:
+                    bounds, outer = outer.get_matrix().on_rect(*bounds), outer.container
+                pictures.append((_as_shown(page, [bounds]), math.prod(item.get_px_size())))
+        return page.get_size(), list(_lines(page, text)), pictures, drawings
+
+
+def _lines(page: Any, text: Any) -> Iterator[tuple[Edges, str, int]]:
+    """Yields each line that is shown, with the clockwise turn that would set it upright."""
+    codes = (pdfium.FPDFText_GetUnicode(text, index) for index in range(text.count_chars()))
+    # PDFium writes a hyphen that ends a line as U+0002, and goes on with the next line.
+    for line in re.finditer(r"[^\s\x02][^\r\n\x02]*\x02?", "".join(chr(min(code, sys.maxunicode)) for code in codes)):
+        boxes = [text.get_rect(index) for index in range(text.count_rects(line.start(), len(line[0])))]
+        if boxes and _is_shown(pdfium.FPDFText_GetTextObject(text, line.start())):
+            angle = math.degrees(pdfium.FPDFText_GetCharAngle(text, line.start())) + page.get_rotation()
+            yield _as_shown(page, boxes), line[0].replace("\x02", "-"), -90 * round(angle / 90) % 360
+
+
+def _is_shown(run: Any) -> bool:
+    """A searchable scan has its text behind the picture, where it is not meant to be seen."""
+    return bool(pdfium.FPDFTextObj_GetTextRenderMode(run) != pdfium.FPDF_TEXTRENDERMODE_INVISIBLE)
+
+
+def _as_shown(page: Any, boxes: list[Edges]) -> Edges:
+    """Returns the rectangle around the boxes, in fractions of the page as it is shown: cropped, and perhaps turned."""
+    lefts, bottoms, rights, tops = zip(*boxes, strict=True)
+    x, y, corners = ctypes.c_int(), ctypes.c_int(), []
+    for corner in ((min(lefts), min(bottoms)), (max(rights), max(tops))):
+        pdfium.FPDF_PageToDevice(page, 0, 0, _STEPS, _STEPS, 0, *corner, x, y)
+        corners.append((x.value / _STEPS, y.value / _STEPS))
+    xs, ys = zip(*corners, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
+
+
 def _missing_fonts(page: Any) -> tuple[str, ...]:
     """Names the fonts whose letters were left blank, because neither the file nor this machine has their shapes."""
     missing = set()
@@ -48,17 +110,15 @@ def _missing_fonts(page: Any) -> tuple[str, ...]:
                 continue
             run = pdfium.FPDFText_GetTextObject(text, index)
             font = pdfium.FPDFTextObj_GetFont(run)
-            # A searchable scan has its text behind the picture, where it is not meant to be seen.
-            is_visible = pdfium.FPDFTextObj_GetTextRenderMode(run) != pdfium.FPDF_TEXTRENDERMODE_INVISIBLE
             is_borrowed = pdfium.FPDFFont_GetIsEmbedded(font) == 0
-            if is_visible and is_borrowed and not pdfium.FPDFFont_GetGlyphPath(font, code, 1):
+            if _is_shown(run) and is_borrowed and not pdfium.FPDFFont_GetGlyphPath(font, code, 1):
                 name = ctypes.create_string_buffer(128)
                 pdfium.FPDFFont_GetBaseFontName(font, name, len(name))
                 missing.add(name.value.decode(errors="replace") or "(no name)")
     return tuple(sorted(missing))
 
 
-_REQUESTS: dict[str, Callable[..., object]] = {"count": count, "sizes": sizes, "draw": draw}
+_REQUESTS: dict[str, Callable[..., object]] = {each.__name__: each for each in (count, sizes, draw, extract, contents)}
 
 
 def answer(data: bytes, name: str, *arguments: Any) -> object:

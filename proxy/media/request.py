@@ -6,7 +6,7 @@ into a note. What was loaded, and what failed, is remembered in case the request
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +16,8 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
-from proxy.media import loading, paper, render, slicing, video, video_render
+from proxy.core.page_content import TextLayer
+from proxy.media import documents, loading, paper, render, slicing, video, video_render
 from proxy.media.fetch import Fetcher
 from proxy.media.limits import MediaLimits
 from proxy.media.pdf import PdfReader
@@ -40,7 +41,7 @@ class RequestMedia:
         self._loader = loading.Loader(settings, fetcher, workers, reservation)
         # A request queues only a few jobs at a time, so that its client's other requests get their turns in between.
         self._render_slots = asyncio.Semaphore(workers.shared.threads)
-        self._loaded: dict[tuple[str, tuple[int, ...]], Outcome] = {}
+        self._loaded: dict[Hashable, Outcome] = {}
         self._broken: dict[str, Unreadable] = {}
 
     async def load(self, messages: list[Message], fixes: list[Fix]) -> list[Message]:
@@ -89,6 +90,10 @@ class RequestMedia:
         await self._reservation.add(weigh(pieces))
         return pieces
 
+    async def text_layer(self, page: EncodedImage) -> TextLayer:
+        async with self._render_slots:
+            return await documents.text_layer(page, self._workers)
+
     async def is_scan(self, picture: EncodedImage) -> bool:
         async with self._render_slots:
             key, job = ("scan", picture.digest), partial(paper.is_scan, picture)
@@ -136,7 +141,8 @@ class RequestMedia:
 
     async def _load(self, part: Media) -> Outcome:
         if isinstance(part, Visual) and part.is_split_page:  # It was loaded when its request was split.
-            return [part], []
+            page = await documents.sized_by_contents(part.frames[0], self._workers)
+            return [replace(part, frames=(page,), size=page.size)], []
         if _key(part) not in self._loaded:
             fixes: list[Fix] = []
             self._loaded[_key(part)] = (await self._loader.load(part, fixes), fixes)
@@ -231,8 +237,8 @@ def _weight(rendered: Rendered) -> int:
     return len(rendered.data or b"")
 
 
-def _key(part: Media) -> tuple[str, tuple[int, ...]]:
-    return part.path, part.positions if isinstance(part, Visual) else ()
+def _key(part: Media) -> Hashable:
+    return (part.path, part.positions, part.file_label) if isinstance(part, Visual) else part.path
 
 
 def _media_in(messages: list[Message]) -> list[Media]:
