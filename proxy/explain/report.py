@@ -10,7 +10,7 @@ from proxy.core.errors import ProxyError
 from proxy.core.inline_files import InlineFile
 from proxy.engines import wire
 from proxy.explain import summary
-from proxy.media import formats
+from proxy.media import formats, probe
 from proxy.sanitize import documents, text_size
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.plan import Certainty, Plan
@@ -69,6 +69,11 @@ def _images(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: bo
             mime = None if first.is_page else formats.IMAGES[first.format]  # Each page would repeat its whole file.
             received["url"] = str(InlineFile(mime, first.data)) if mime and index == 0 else None
             sent["url"] = received["url"] if is_clip else str(visual.urls[index])  # A clip is shown by its first frame.
+            if first.is_page and not (is_sent or box):  # No other picture of this page is in the report.
+                received["url"] = sent["url"]
+            elif first.format == "WEBP":  # Some browsers ignore its EXIF turn, so the inspector makes it.
+                with probe.open_image(first.data, first.format) as image:
+                    received["orientation"] = probe.orientation(image)
         yield {
             "param": visual.path,
             "page": first.page_number or None,
@@ -110,6 +115,7 @@ def _budget(plan: Plan) -> Json:
     return {
         "text": text,
         "text_is_counted": plan.text.certainty is Certainty.COUNTED,
+        "text_is_lower_bound": plan.text.certainty is Certainty.AT_LEAST,  # Counting stops once the context is full.
         "images": images,
         "answer": min((bound for bound in bounds if bound is not None), default=None),
         "context": context,

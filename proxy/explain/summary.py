@@ -6,7 +6,7 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.explain.reasons import REASONS
 from proxy.sanitize.plan import Plan
 
-# These fixes change what the model sees. Each has its words for one part and for several.
+# These fixes change what the model sees or may write. Each has its words for one part and for several.
 _HEADLINES = {
     FixCode.DETAIL_LOST: ("image may be unreadable", "images may be unreadable"),
     FixCode.DOCUMENT_SPLIT: ("request is split, and this is its first call", "requests are split"),
@@ -15,9 +15,13 @@ _HEADLINES = {
     FixCode.AUDIO_EVICTED: ("older recording is left out", "older recordings are left out"),
     FixCode.IMAGE_EXTRACTED: ("image is taken from a tool's text", "images are taken from a tool's text"),
     FixCode.MEDIA_UNREADABLE: ("attachment cannot be read", "attachments cannot be read"),
+    FixCode.PAGES_SELECTED: ("document is sent in part", "documents are sent in part"),
+    FixCode.VIDEO_CONVERTED: ("video is converted", "videos are converted"),
     FixCode.VIDEO_SAMPLED: ("video loses frames", "videos lose frames"),
     FixCode.IMAGE_SLICED: ("image is cut into slices", "images are cut into slices"),
     FixCode.IMAGE_RESIZED: ("image is resized", "images are resized"),
+    FixCode.MAX_TOKENS_CLAMPED: ("limit on the answer is lowered", "limits on the answer are lowered"),
+    FixCode.FIELD_DROPPED: ("field is dropped", "fields are dropped"),
 }
 
 
@@ -39,4 +43,6 @@ def summarize(plan: Plan) -> list[str]:
 def _cause(plan: Plan, fix: Fix) -> str:
     if fix.code in (FixCode.IMAGE_RESIZED, FixCode.IMAGE_SLICED):
         return reason_for(plan, fix)
+    if fix.code in (FixCode.MAX_TOKENS_CLAMPED, FixCode.FIELD_DROPPED) and "[" not in fix.path:
+        return f"{fix.path}: {fix.detail}."  # Those of messages and parts are counted instead, as there can be many.
     return fix.detail[0].upper() + fix.detail[1:].rstrip(".") + "."

@@ -30,3 +30,15 @@ def test_alike_changes_are_counted_and_an_untouched_request_has_nothing_to_say(s
     report = explained(client, user(image(), image(), "Old"), assistant(), user(image(), "New"))
     assert report["summary"] == ["2 older images are left out. A prompt may hold 1 image(s)."]
     assert explained(client, user(image(), "Hello"))["summary"] == []
+
+
+def test_a_lowered_limit_and_dropped_fields_are_named(start):
+    parts = [image() | {"uuid": name} for name in "ab"]
+    body = {"model": "alias", "messages": [user(*parts)], "max_tokens": 9000, "chat_template": "{{ messages }}"}
+    report = start()[0].post("/proxy/explain", json=body).json()
+    assert report["summary"] == [
+        f"1 limit on the answer is lowered. max_tokens: 9000 to {report['request']['max_tokens']}, "
+        "what the context has left.",
+        "1 field is dropped. chat_template: see --allow-client-template.",
+        "2 fields are dropped. It is a cache key that all clients share.",
+    ]

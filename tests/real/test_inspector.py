@@ -1,7 +1,12 @@
-"""/proxy/ui in headless Chromium. With INSPECTOR_SCREENSHOT=docs/inspector.png, the manual's picture is made anew."""
+"""/proxy/ui in headless Chromium.
+
+With INSPECTOR_SCREENSHOT=docs/inspector.png, the manual's picture is made anew. With INSPECTOR_SCREENSHOTS=FOLDER, each
+test leaves a picture of how it ended.
+"""
 
 # ruff: noqa: RUF001 (the page writes sizes with a multiplication sign)
 
+import io
 import json
 import math
 import os
@@ -11,13 +16,14 @@ import shutil
 from pathlib import Path
 
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import ExifTags, Image, ImageDraw, ImageOps
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.files import pdf
 from tests.support.requests import assistant, data_url, encoded, image, image_part, user
 
 THIRTEEN_FRAMES = Path(__file__).parents[2] / "examples" / "thirteen-frames.json"
+PHONE = {"width": 360, "height": 740}
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -31,19 +37,22 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, request):
     """Opens a proxy's page. No script may fail, break the policy, or ask anything of another server."""
     page, faults, asked, roots = browser.new_page(viewport={"width": 1200, "height": 700}), [], [], ["data:"]
     page.on("pageerror", faults.append)
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     page.on("request", lambda request: asked.append(request.url))
 
-    def go(client):
+    def go(client, fragment=""):
         roots.append(client.url)
-        page.goto(client.url + "/proxy/ui")
+        page.goto(client.url + "/proxy/ui" + fragment)
         return page
 
     yield go
+    if folder := os.environ.get("INSPECTOR_SCREENSHOTS"):
+        path = Path(folder, re.sub(r"\W", "_", request.node.name) + ".png")
+        page.screenshot(path=path, full_page=page.is_hidden("#viewer"))
     page.close()
     assert (faults, [url for url in asked if not url.startswith(tuple(roots))]) == ([], [])
 
@@ -153,14 +162,14 @@ def test_a_bad_file_is_named_and_the_others_go_on_and_each_can_be_removed(start,
     page.set_input_files("#files", [plain("one.png"), upload("broken.png", b"no picture"), plain("two.png")])
     rows, entries = page.locator("#files-list li"), page.locator(".entry > code")
     expect(entries).to_have_text(["one.png", "two.png"])
-    expect(page.locator("#notices")).to_contain_text("broken.png")
+    expect(page.locator("#summary")).to_contain_text("leaves out 1 file that cannot be read: broken.png")
     assert [row.locator(".bad").count() for row in rows.all()] == [0, 1, 0]
     expect(rows.first.locator("img")).to_have_js_property("naturalWidth", 64)
     page.get_by_label("Remove one.png").click()
     expect(entries).to_have_text(["two.png"])
     page.click("text=Remove all files")
     expect(entries).to_have_count(0)
-    expect(page.locator("#notices")).to_be_hidden()
+    expect(page.locator("#summary")).not_to_contain_text("broken.png")
     expect(page.locator("#request")).to_have_value("Compare them")
 
 
@@ -273,6 +282,155 @@ def test_text_that_is_nearly_a_request_gets_a_warning(start, visit):
         expect(page.locator("#notices")).to_contain_text(warning)
     explain(page, "How many messages are there?")
     expect(page.locator("#notices")).to_be_hidden()
+
+
+def test_the_headline_names_what_is_taken_from_a_request(start, visit):
+    page = visit(start()[0])
+    summary = page.locator("#summary li")
+    explain(page, request(user("Hello"), max_tokens=9000, chat_template="{{ messages }}"))
+    expect(summary).to_contain_text(["is lowered. max_tokens: 9000 to", "1 field is dropped. chat_template:"])
+    explain(page, "Hello")
+    expect(summary).to_have_text(["The proxy makes only the changes that are listed under Fixes."])
+    page.set_input_files("#files", upload("only.png", b"no picture"))
+    expect(summary).to_have_text([re.compile("leaves out 1 file that cannot be read: only.png")])
+
+
+def test_text_that_was_not_counted_to_its_end_is_shown_as_a_lower_bound(start, visit):
+    page = visit(start()[0])
+    page.set_input_files("#files", upload("long.json", request(user("word " * 540_000)).encode(), "application/json"))
+    expect(page.locator("#legend")).to_contain_text("text, at least")
+    expect(page.locator("#summary")).to_contain_text(re.compile(r"The text has 2,700,\d+ characters. Counting stopped"))
+
+
+def test_a_wrong_key_takes_the_place_of_the_request_for_one_and_of_the_report(start, visit):
+    page = visit(start(api_key=["sesame"])[0])
+    page.fill("#request", "Hello there")
+    page.click("text=Explain")
+    expect(page.locator("#problem")).to_have_text("Enter an API key.")
+    for key in ("barley", "sesame", "oats"):
+        page.fill("#key", key)
+        page.press("#key", "Tab")
+        if key == "sesame":
+            expect(page.locator("#prompt")).to_be_visible()
+        else:
+            expect(page.locator("#problem")).to_have_text("This API key is not accepted.")
+            expect(page.locator("#report")).to_be_hidden()
+
+
+def test_json_that_is_pasted_on_the_drop_zone_becomes_the_request(start, visit):
+    page, pasted = visit(start()[0]), request(user("From the clipboard"))
+    page.fill("#request", pasted)
+    page.press("#request", "ControlOrMeta+a")
+    page.press("#request", "ControlOrMeta+x")
+    page.press("#capture-id", "ControlOrMeta+v")
+    expect(page.locator("#request")).to_have_value("")
+    page.press("#files", "ControlOrMeta+v")
+    expect(page.locator("#prompt")).to_contain_text("user\nFrom the clipboard")
+    expect(page.locator("#request")).to_have_value(pasted)
+
+
+def test_a_question_that_a_json_file_replaced_can_be_brought_back(start, visit):
+    page = visit(start()[0])
+    page.fill("#request", "My own question")
+    page.set_input_files("#files", upload("saved.json", request(user("From the file")).encode(), "application/json"))
+    expect(page.locator("#prompt")).to_contain_text("From the file")
+    expect(page.locator("#replaced")).to_contain_text("saved.json replaced the text that was here.")
+    page.get_by_label("Undo").click()
+    expect(page.locator("#prompt")).to_contain_text("My own question")
+    expect(page.locator("#replaced")).to_be_hidden()
+
+
+def test_a_large_seed_keeps_its_digits_when_the_model_changes(engine_for, proxy_to, visit):
+    engine, seed = engine_for(), 2**63 - 25
+    engine.cards.append({**engine.card, "id": "second"})
+    page = visit(proxy_to(engine.url))
+    explain(page, request(user("Hello"), model="alias", seed=seed))
+    page.select_option("#model", "second")
+    expect(page.locator("#sent")).to_contain_text('"model": "second"')
+    shown = [json.loads(text) for text in (page.input_value("#request"), page.text_content("#sent"))]
+    assert [(body["model"], body["seed"]) for body in shown] == [("second", seed)] * 2
+
+
+def test_the_viewer_steps_through_slices_and_opens_each_at_its_top(start, visit):
+    page = visit(start(profile="gemma3", context=32768)[0])
+    page.set_input_files("#files", receipt(60))
+    expect(page.locator(".sliced canvas").nth(2)).to_be_visible()
+    title, enlarged = page.locator("#viewer-title"), page.locator("#enlarged")
+
+    def scrolled_down_from():
+        return enlarged.evaluate("(it) => { const top = it.scrollTop; it.scrollTop = 300; return [top, it.scrollTop] }")
+
+    page.get_by_label("Enlarge: Slice 1 of").click()
+    page.select_option("#viewer-zoom", "200%")
+    assert scrolled_down_from() == [0, 300]
+    page.get_by_label("Next").click()
+    expect(title).to_contain_text("Slice 2 of")
+    assert scrolled_down_from() == [0, 300]
+    page.click("#viewer-close")
+    page.get_by_label("Enlarge: Slice 1 of").click()
+    assert scrolled_down_from() == [0, 300]
+    page.keyboard.press("ArrowLeft")
+    expect(title).to_contain_text("Received")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#viewer-place")).to_have_text(f"2 of {page.locator('figure').count()}")
+
+
+def test_a_photo_with_a_long_name_fits_a_phone(start, visit):
+    page = visit(start()[0])
+    page.set_viewport_size(PHONE)
+    page.set_input_files("#files", landscape(1600, 1200) | {"name": "holiday_" * 30 + "0042.jpg"})
+    expect(page.locator("figure canvas")).to_have_count(2)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    page.get_by_label("Enlarge: Received").click()
+    expect(page.locator("#viewer-title")).to_contain_text("_0042.jpg")
+    for part in ("#enlarged canvas", "#viewer-close", "#viewer-next"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    box = page.locator("#enlarged canvas").bounding_box()
+    assert (box["width"], box["width"] / box["height"]) == pytest.approx((PHONE["width"], 4 / 3), rel=0.03)
+
+
+def colours_in(canvas, *places):
+    """The colours at these fractions of the canvas's width and height, with each channel as 0 or 1."""
+    read = """(it, places) => places.map(
+        ([x, y]) => [...it.getContext("2d").getImageData(x * it.width, y * it.height, 1, 1).data])"""
+    return [tuple(round(value / 255) for value in colour[:3]) for colour in canvas.evaluate(read, list(places))]
+
+
+def test_the_pages_of_a_refused_pdf_are_drawn(start, visit):
+    page = visit(start(max_images=1)[0])
+    page.set_input_files("#files", upload("scan.pdf", pdf("red", "blue"), "application/pdf"))
+    expect(page.locator("#problem")).to_contain_text("Refused")
+    expect(page.locator("figure canvas")).to_have_count(2)
+    drawn = [colours_in(canvas, [0.5, 0.5]) for canvas in page.locator("figure canvas").all()]
+    assert drawn == [[(1, 0, 0)], [(0, 0, 1)]]
+
+
+def test_a_checkerboard_shows_through_a_transparent_image_but_not_through_what_the_model_sees(start, visit):
+    logo = Image.new("RGBA", (280, 280))
+    ImageDraw.Draw(logo).circle((200, 200), 60, fill="black")
+    page = visit(start()[0])
+    page.set_input_files("#files", upload("logo.png", encoded(logo)))
+    expect(page.locator("figure canvas")).to_have_count(2)
+    page.locator("figure svg").evaluate_all("(grids) => grids.forEach((grid) => grid.remove())")
+    corners = [Image.open(io.BytesIO(each.screenshot())).crop((4, 4, 36, 36)) for each in page.locator("canvas").all()]
+    assert [len(corner.getcolors()) > 1 for corner in corners] == [True, False]
+
+
+@pytest.mark.parametrize("kind", ["WEBP", "JPEG", "PNG"])
+def test_a_picture_with_any_exif_turn_is_drawn_upright(start, visit, kind):
+    stored = Image.new("RGB", (224, 112), "red")
+    for colour, corner in [("lime", (112, 0)), ("blue", (0, 56)), ("yellow", (112, 56))]:
+        stored.paste(Image.new("RGB", (112, 56), colour), corner)
+    files, exif = [], Image.Exif()
+    for orientation in range(1, 9):
+        exif[ExifTags.Base.Orientation] = orientation
+        files.append(upload(f"{orientation}.{kind}", encoded(stored, kind, exif=exif), f"image/{kind.lower()}"))
+    page = visit(start()[0])
+    page.set_input_files("#files", files)
+    expect(page.locator("figure canvas")).to_have_count(16)
+    drawn = [colours_in(canvas, [0.25, 0.25], [0.75, 0.25]) for canvas in page.locator("figure canvas").all()]
+    assert drawn[::2] == drawn[1::2]
+    assert len(set(map(tuple, drawn))) == 8
 
 
 class TestOnLmdeploy:

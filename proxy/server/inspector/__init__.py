@@ -9,7 +9,7 @@ from string import Template
 from starlette.responses import HTMLResponse, Response
 
 # They are joined into one script, in this order, so that the page is a single reply.
-_SCRIPTS = ("dom.js", "server.js", "request.js", "pictures.js", "report.js", "main.js")
+_SCRIPTS = ("dom.js", "server.js", "request.js", "pictures.js", "viewer.js", "report.js", "capture.js", "main.js")
 
 
 def page() -> Response:

@@ -4,6 +4,18 @@ const $ = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+// The end of a file's name is kept, since that is where its number and its extension are.
+function abbreviated(name) {
+  const letters = [...name];
+  return letters.length > 48 ? `${letters.slice(0, 28).join("")}…${letters.slice(-16).join("")}` : name;
+}
+
+// JSON.parse alone would round an integer such as a 64-bit seed. JSON.stringify writes a raw value back as it came.
+function parseJson(text) {
+  const isRounded = (value) => typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return JSON.parse(text, (key, value, context) => (context && isRounded(value) ? JSON.rawJSON(context.source) : value));
+}
+
 // Strings among the children become text nodes, so nothing from a request is ever parsed as markup.
 function element(tag, className, ...children) {
   const made = document.createElement(tag);

@@ -1,19 +1,64 @@
-// Connects the form to the report.
+// Connects the forms to the report.
 
 let running = new AbortController();
 
-async function explain() {
-  const signal = begin("Working…");
+// A captured request is named in the address, so that a link opens it and the browser's history goes back to it.
+const capturedId = () => new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("id");
+
+function leaveCapture() {
+  if (capturedId()) history.pushState(null, "", location.pathname);
+  showIn("capture");
+}
+
+function explain() {
+  leaveCapture();
   showFiles(refresh);
+  return run(explainTyped);
+}
+
+async function explainTyped(signal) {
+  const { body, notices, places } = buildRequest();
+  const report = await call("explain?data=true", { method: "POST", body: JSON.stringify(body), signal });
+  signal.throwIfAborted();
+  noteFileErrors(report.refusal, places);
+  if ([...places.values()].some((file) => file.isLeftOut)) return explainTyped(signal);
+  showFiles(refresh);
+  $("notices").replaceChildren(...notices.map((notice) => element("p", "", notice)));
+  showReport(report, places, leftOutFiles());
+}
+
+function openCapture(id) {
+  const query = `id=${encodeURIComponent(id)}`;
+  $("capture-id").value = id;
+  showNothing();
+  showIn("capture");
+  return run(async (signal) => {
+    const capture = await call(`capture?${query}`, { signal });
+    signal.throwIfAborted();
+    showCapture(id, capture, (page) => showCapturedPage(capture, page));
+    revealOutput();
+    await explainCaptured(query, { signal }, "This is what the proxy would do with the captured request now.");
+  });
+}
+
+async function showCapturedPage({ route, request }, page) {
+  const body = JSON.stringify({ ...request, vlm_proxy: { ...request.vlm_proxy, pages: page } });
+  const caveat = `This is what the proxy would do now with page ${page} of the captured request.`;
+  await run((signal) => explainCaptured(`route=${encodeURIComponent(route)}`, { body, signal }, caveat));
+  $($("report").hidden ? "problem" : "images-card").scrollIntoView();
+}
+
+async function explainCaptured(query, options, caveat) {
+  const report = await call(`explain?data=true&${query}`, { method: "POST", ...options });
+  options.signal.throwIfAborted();
+  showReport(report, new Map(), [caveat]);
+}
+
+// Does the work in place of any that is under way. If it fails, the failure takes the place of the report.
+async function run(work) {
+  const signal = begin("Working…");
   try {
-    const { body, notices, places } = buildRequest();
-    const report = await call("explain?data=true", { method: "POST", body: JSON.stringify(body), signal });
-    if (signal.aborted) return;
-    noteFileErrors(report.refusal, places);
-    if ([...places.values()].some((file) => file.isLeftOut)) return await explain();
-    showFiles(refresh);
-    $("notices").replaceChildren(...notices.map((notice) => element("p", "", notice)));
-    showReport(report, places);
+    await work(signal);
   } catch (error) {
     if (signal.aborted) return;
     showNothing();
@@ -27,7 +72,7 @@ async function explain() {
 
 // If the models cannot be listed either, the request is explained again once they can.
 async function relistAfterOutage() {
-  if (await listModels()) refresh();
+  if (await listModels()) renew();
 }
 
 // Abandons the call that is under way, and marks what is shown as no longer current.
@@ -43,9 +88,14 @@ function begin(status) {
 function noteFileErrors(refusal, places) {
   for (const [place, file] of places) {
     const isAtFault = refusal?.param === place;
-    file.error = isAtFault ? refusal.message.replace(`${place}: `, "") : null;
     file.isLeftOut = isAtFault && refusal.code === "invalid_media";
+    file.error = isAtFault && (file.isLeftOut ? refusal.message.replace(`${place}: `, "") : "The refusal is about this file.");
   }
+}
+
+// On a narrow screen the output lies below the forms, out of sight.
+function revealOutput() {
+  if ($("output").offsetTop > $("inputs").offsetTop) $("output").scrollIntoView();
 }
 
 function showNothing() {
@@ -54,8 +104,14 @@ function showNothing() {
   showIn("problem");
 }
 
+// Shows the captured request that the address names, or else the form's.
+function renew() {
+  return capturedId() ? openCapture(capturedId()) : refresh();
+}
+
 function refresh() {
   if (hasInput()) return explain();
+  leaveCapture();
   running.abort();
   showFiles(refresh);
   showNothing();
@@ -70,13 +126,38 @@ async function addFiles(files) {
   refresh();
 }
 
-$("form").onsubmit = (event) => { event.preventDefault(); explain(); };
+// Text that is pasted or dropped outside the boxes is taken as the request.
+function receive(event, data) {
+  const [files, text] = [[...data.files], data.getData("text")];
+  const isForABox = event.target.matches?.("textarea, input:not([type=file])");
+  if (files.length) {
+    if (event.type === "drop") event.preventDefault();
+    return addFiles(files);
+  }
+  if (isForABox || $("viewer").open || !text.trim()) return;
+  event.preventDefault();
+  replaceRequestText(text, "Pasted request");
+  refresh();
+}
+
+$("capture-form").onsubmit = (event) => {
+  event.preventDefault();
+  history.pushState(null, "", `#id=${encodeURIComponent($("capture-id").value.trim())}`);
+  renew();
+};
+window.onpopstate = renew;
+$("form").onsubmit = (event) => { event.preventDefault(); explain().then(revealOutput); };
 $("model").onchange = ({ target }) => { renameModel(target.value); selectModel(target.value); refresh(); };
-$("key").onchange = () => listModels().then(refresh);
+$("key").onchange = () => {
+  running.abort(); // What the last key was shown is not this key's to see.
+  showNothing();
+  showIn("capture");
+  listModels().then(renew);
+};
 $("files").onchange = ({ target }) => { addFiles([...target.files]); target.value = ""; };
 $("remove-files").onclick = () => { attachments = []; refresh(); };
 $("request").oninput = () => {
-  if (!$("hint").hidden && $("status").hidden) return; // Nothing is shown or under way that could be outdated.
+  if (capturedId() || (!$("hint").hidden && $("status").hidden)) return; // Nothing is shown or under way that could be outdated.
   begin("The request has changed since this report. Press Explain to renew it.");
 };
 $("request").onpaste = (event) => {
@@ -87,12 +168,12 @@ $("request").onpaste = (event) => {
   setRequestText(whole, "Pasted request");
   refresh();
 };
-document.onpaste = (event) => { addFiles([...event.clipboardData.files]); };
+document.onpaste = (event) => { receive(event, event.clipboardData); };
 document.ondragover = (event) => { event.preventDefault(); document.body.classList.add("dragging"); };
 document.ondragleave = () => document.body.classList.remove("dragging");
 document.ondrop = (event) => {
   document.body.classList.remove("dragging");
-  if (event.dataTransfer.files.length) event.preventDefault();
-  addFiles([...event.dataTransfer.files]);
+  receive(event, event.dataTransfer);
 };
 listModels();
+if (capturedId()) renew();

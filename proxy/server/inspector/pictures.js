@@ -1,10 +1,13 @@
-// Draws each image as it was received and as the model sees it, and enlarges either.
+// Draws each image as it was received and as the model sees it.
 
 const FINE_GRID = 64; // From this many cells on, the lines are drawn thin.
+// For each EXIF orientation from 1 to 8, this matrix sets a picture upright about its centre.
+const UPRIGHT = [[1, 0, 0, 1], [-1, 0, 0, 1], [-1, 0, 0, -1], [1, 0, 0, -1], [0, 1, 1, 0], [0, 1, -1, 0], [0, -1, -1, 0], [0, -1, 1, 0]];
 
 // The report has an entry for each slice. They are shown together, beside the image that they were cut from.
 function imageEntries(images, nameOf) {
   const sources = [];
+  viewable = [];
   for (const image of images) {
     if (image.slice?.number > 1) sources.at(-1).push(image);
     else sources.push([image]);
@@ -24,17 +27,26 @@ function imageEntries(images, nameOf) {
   });
 }
 
-// A view has a `title`, `facts` for its caption, a `url`, the `size` to draw at, and perhaps a `crop` and `lines`.
+// A view has a `title`, `facts` for its caption, a `url`, the `size` to draw at, and perhaps a `crop`, `lines` and an `orientation`.
 function receivedView(pieces) {
   const [{ received, sent, slice }] = pieces;
   const gridIfRefused = !sent && received.grid && gridLines(received.grid);
   return {
     title: "Received",
     facts: [dimensions(received), ...cost(received)],
-    url: received.url,
+    url: received.orientation > 1 ? withoutExif(received.url) : received.url,
+    orientation: received.orientation,
     size: received,
     lines: slice ? sliceLines(received, pieces) : gridIfRefused,
   };
+}
+
+// Some browsers follow the EXIF of a WebP and others do not. None does once its flag, in byte 20 of the file, is cleared.
+function withoutExif(url) {
+  const start = url.indexOf(",") + 1;
+  const header = atob(url.slice(start, start + 28));
+  const flags = String.fromCharCode(header.charCodeAt(20) & ~8);
+  return url.slice(0, start) + btoa(header.slice(0, 20) + flags) + url.slice(start + 28);
 }
 
 function seenView({ sent, effective, slice }) {
@@ -58,11 +70,13 @@ function cost({ grid, tokens }) {
 
 function figure(view, name) {
   const caption = () => [element("b", "", view.title), " ", element("span", "faint", view.facts.filter(Boolean).join(" · "))];
-  const blank = element("div", "stage faint", "The browser cannot show this format.");
+  const blank = element("div", "stage faint", view.url ? "The browser cannot show this format." : "The report has no picture of this.");
   const made = element("figure", "", blank, element("figcaption", "", ...caption()));
   if (!view.url) return made;
   const image = new Image();
-  const stage = button("stage", `Enlarge: ${view.title}`, () => enlarge(view, image, [`${name}: `, ...caption()]));
+  const item = { view, image, title: [`${name}: `, ...caption()] };
+  const stage = button("stage", `Enlarge: ${view.title}`, () => enlarge(item));
+  viewable.push(item);
   blank.replaceWith(stage);
   // A preview has no more pixels than its place on the screen, since a report can hold a hundred of them.
   const scale = () => Math.min(1, (stage.clientWidth * devicePixelRatio) / Math.max(view.size.width, view.size.height));
@@ -73,28 +87,16 @@ function figure(view, name) {
 }
 
 // The image is cropped and scaled as the model's processor would do it, so what is lost there is lost here too.
-function picture({ size, crop, lines }, image, scale) {
+function picture({ size, crop, lines, orientation }, image, scale) {
   const canvas = Object.assign(element("canvas", ""), { width: Math.ceil(size.width * scale), height: Math.ceil(size.height * scale) });
   const { left, top, right, bottom } = crop ?? { left: 0, top: 0, right: image.naturalWidth, bottom: image.naturalHeight };
   const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
-  context.drawImage(image, left, top, right - left, bottom - top, 0, 0, canvas.width, canvas.height);
+  context.transform(canvas.width, 0, 0, canvas.height, canvas.width / 2, canvas.height / 2);
+  context.transform(...UPRIGHT[(orientation ?? 1) - 1], 0, 0);
+  context.drawImage(image, left, top, right - left, bottom - top, -0.5, -0.5, 1, 1);
   const made = element("div", "picture", canvas, ...(lines ? [overlay(lines)] : []));
   made.style.setProperty("--aspect", size.width / size.height);
   return made;
-}
-
-function enlarge(view, image, title) {
-  const shown = picture(view, image, 1);
-  function adjust() {
-    shown.style.width = `${view.size.width * $("viewer-zoom").value}px`;
-    $("enlarged").classList.toggle("no-grid", !$("viewer-grid").checked);
-  }
-  $("viewer-zoom").onchange = $("viewer-grid").onchange = adjust;
-  $("viewer-close").onclick = () => $("viewer").close();
-  $("viewer-title").replaceChildren(...title);
-  $("enlarged").replaceChildren(shown);
-  adjust();
-  $("viewer").showModal();
 }
 
 function gridLines({ columns, rows }) {

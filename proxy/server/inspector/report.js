@@ -4,14 +4,18 @@ const LONGEST_SHOWN = 40_000; // Of a longer text, only the two ends are shown.
 const MOST_PLACES = 3; // A fix that is made in more places than this names only the first and the last.
 
 // `places` gives the attachment at each place in the request, so that it can be called by its name.
-function showReport({ model, refusal, summary, fixes, images, budget, prompt, request }, places) {
-  const nameOf = (param) => places.get(param)?.name ?? param;
+// `caveats` are the page's own sentences, which come before those of the report.
+function showReport({ model, refusal, summary, fixes, images, budget, prompt, request }, places, caveats) {
+  const nameOf = (param) => abbreviated(places.get(param)?.name ?? param);
   showIn("problem", ...(refusal ? [element("b", "", `Refused: ${refusal.code}`), element("p", "", refusal.message)] : []));
   $("report").hidden = !budget;
   if (!budget) return;
   $("summary-title").textContent = `${model.name} · profile ${model.profile} on ${model.engine}`;
-  const plainly = refusal ? "This is what the request would cost as it stands." : "The request fits, and the proxy takes nothing from it.";
-  $("summary").replaceChildren(...(summary.length ? summary : [plainly]).map((entry) => element("li", "", entry)));
+  const entries = [...caveats, ...summary];
+  if (refusal) entries.push("This is what the request would cost as it stands.");
+  if (budget.text_is_lower_bound) entries.push(`The text has ${number(prompt.length)} characters. Counting stopped once it had filled the context.`);
+  if (!entries.length) entries.push(fixes.length ? "The proxy makes only the changes that are listed under Fixes." : "The proxy changes nothing in this request.");
+  $("summary").replaceChildren(...entries.map((entry) => element("li", "", entry)));
   showBudget(budget);
   $("fixes-card").hidden = $("sent-card").hidden = !request;
   $("fixes").replaceChildren(...(fixes.length ? fixRows(fixes, nameOf) : [element("dt", "faint", "None")]));
@@ -43,7 +47,8 @@ function showBudget(budget) {
   });
   $("bar").replaceChildren(...shares);
   $("bar").classList.toggle("over", budget.context !== null && used > budget.context);
-  const labels = { text: budget.text_is_counted ? "text" : "text, about", images: "images", answer: "answer, up to", context: "context" };
+  const inexact = budget.text_is_lower_bound ? "text, at least" : "text, about";
+  const labels = { text: budget.text_is_counted ? "text" : inexact, images: "images", answer: "answer, up to", context: "context" };
   $("legend").replaceChildren(...Object.entries(labels).map(([name, label]) =>
     element("span", "", element("i", name), `${label} `, element("b", "", budget[name] === null ? "unknown" : number(budget[name])))));
 }

@@ -3,6 +3,7 @@
 const LONGEST_EDITED = 100_000; // A text box with more characters than this freezes the page while it is laid out.
 let attachments = []; // Each has a `name`, a data `url`, and perhaps an `error`.
 let longText = null; // A request too long for the text box is held here, with a `name` and its `text`.
+let replacedTexts = []; // Each has the `name` and `text` of a request that gave way, and what it was replaced `by`.
 
 const requestText = () => (longText?.text ?? $("request").value).trim();
 const hasInput = () => Boolean(attachments.length || requestText());
@@ -13,6 +14,19 @@ function setRequestText(text, name) {
   $("request-field").hidden = Boolean(longText);
 }
 
+// What was there can be brought back, since nobody expects a file to take the place of their question.
+function replaceRequestText(text, by) {
+  if (requestText() && requestText() !== text.trim()) replacedTexts.push({ name: longText?.name, text: requestText(), by });
+  setRequestText(text, by);
+}
+
+// `changed` is called when the user has brought a text back.
+function showReplaced(changed) {
+  const last = replacedTexts.at(-1);
+  const undo = () => { replacedTexts.pop(); setRequestText(last.text, last.name); changed(); };
+  showIn("replaced", ...(last ? [`${abbreviated(last.by)} replaced the text that was here.`, button("", "Undo", undo, "Undo")] : []));
+}
+
 // Returns the request if the text is one, and otherwise a warning if it looks as if it was meant to be.
 function parsedRequest(text) {
   const asQuestion = "It is shown as a plain question.";
@@ -21,7 +35,7 @@ function parsedRequest(text) {
   }
   if (!/^([{[]|```)|\bmessages["']?\s*[:=]\s*\[/.test(text)) return {};
   try {
-    const body = JSON.parse(text);
+    const body = parseJson(text);
     if (!Array.isArray(body)) return { body };
     return { warning: `This is a list, and a request is an object: {"messages": [...]}. ${asQuestion}` };
   } catch (error) {
@@ -47,8 +61,6 @@ function buildRequest() {
   body.model ??= $("model").value || undefined;
 
   const usable = attachments.filter((file) => !file.isLeftOut);
-  const leftOut = attachments.filter((file) => file.isLeftOut).map((file) => file.name);
-  if (leftOut.length) notices.push(`Left out, for the reason shown in the list of files: ${leftOut.join(", ")}.`);
   if (!usable.length || !Array.isArray(body.messages)) return { body, notices, places: new Map() };
 
   const joinsLast = body.messages.at(-1)?.role === "user";
@@ -66,7 +78,7 @@ function buildRequest() {
 
 async function attach(file) {
   try {
-    if (file.name.toLowerCase().endsWith(".json")) return setRequestText(await file.text(), file.name);
+    if (file.name.toLowerCase().endsWith(".json")) return replaceRequestText(await file.text(), file.name);
     attachments.push({ name: file.name, size: file.size, url: await dataUrl(file) });
   } catch (error) {
     attachments.push({ name: file.name, size: file.size, error: error.message, isLeftOut: true });
@@ -80,11 +92,18 @@ function dataUrl(file) {
   });
 }
 
+// The page leaves these out and the proxy does not, so the report is not that of the request as the user gave it.
+function leftOutFiles() {
+  const names = attachments.filter((file) => file.isLeftOut).map((file) => abbreviated(file.name));
+  if (!names.length) return [];
+  return [`This report leaves out ${counted(names.length, "file")} that cannot be read: ${names.join(", ")}. A request with such a file is refused.`];
+}
+
 // `changed` is called when the user has removed something.
 function showFiles(changed) {
   function row(file, remove) {
     const size = file.size < 1e6 ? `${Math.ceil(file.size / 1e3)} kB` : `${(file.size / 1e6).toFixed(1)} MB`;
-    const words = element("div", "", element("b", "", file.name), " ", element("span", "faint", size));
+    const words = element("div", "", Object.assign(element("b", "", abbreviated(file.name)), { title: file.name }), " ", element("span", "faint", size));
     if (file.error) words.append(element("p", "bad", file.error));
     const removal = button("", `Remove ${file.name}`, () => { remove(); changed(); }, "×");
     return element("li", "", (file.thumbnail ??= thumbnail(file)), words, removal);
@@ -93,6 +112,7 @@ function showFiles(changed) {
   if (longText) rows.push(row({ name: longText.name, size: longText.text.length }, () => setRequestText("")));
   $("files-list").replaceChildren(...rows);
   $("remove-files").hidden = attachments.length < 2;
+  showReplaced(changed);
 }
 
 // A file that the browser cannot draw is shown by its extension.

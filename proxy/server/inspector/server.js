@@ -12,7 +12,7 @@ async function call(path, options = {}) {
   const response = await fetch(path, { ...options, headers }).catch(() => {
     throw Object.assign(new Error("The proxy cannot be reached."), { isOutage: true });
   });
-  if (response.ok) return response.json();
+  if (response.ok) return parseJson(await response.text());
   if (response.status === 401) throw keyError(key ? "This API key is not accepted." : "Enter an API key.");
   const { error } = await response.json().catch(() => ({}));
   const message = error?.code ? `${response.status} ${error.code}: ${error.message}` : `HTTP ${response.status}`;
@@ -31,8 +31,9 @@ async function listModels() {
     servedModels = (await call("../v1/models")).data.map((card) => card.id);
   } catch (error) {
     showIn("models-problem", error.message);
+    if (error.isAboutKey) return false;
     return new Promise((resolve) => {
-      if (!error.isAboutKey) nextListing = setTimeout(() => listModels().then(() => resolve(true)), RETRY_MILLISECONDS);
+      nextListing = setTimeout(() => listModels().then(() => resolve(true)), RETRY_MILLISECONDS);
     });
   }
   showIn("models-problem");
