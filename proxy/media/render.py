@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from PIL import ExifTags, Image, ImageFile
 
 from proxy.core.conversation import EncodedImage, Size
+from proxy.core.errors import ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.media import colour, depth, formats, jpeg, probe, vips
 
@@ -102,7 +103,7 @@ def _opened(picture: EncodedImage) -> Iterator[ImageFile.ImageFile]:
     try:
         with probe.open_image(picture.data, picture.format) as source:
             yield source
-    except MemoryError:
+    except (ProxyError, MemoryError):
         raise
     except Exception:  # Decoders raise anything on bad bytes.
         raise probe.undecodable(picture.format) from None

@@ -185,23 +185,48 @@ def test_the_background_of_transparency_hides_nothing(send, picture, background)
     assert (sent.convert("L").getpixel((0, 0)), fixes) == (background, {"image_converted"})
 
 
-def colour_png(*samples):
-    """Pillow cannot write 16-bit colour."""
-    rows = (b"\0" + struct.pack(">3H", *samples) * 64) * 64
+def colour_png(*samples, highlight=0, chunks=()):
+    """Pillow cannot write 16-bit colour. The first pixel has the grey level `highlight`."""
+    row = b"\0" + struct.pack(">3H", *samples) * 64
+    rows = b"\0" + struct.pack(">H", highlight) * 3 + row[7:] + row * 63
     chunks = [
         (b"IHDR", struct.pack(">IIBBBBB", 64, 64, 16, 2, 0, 0, 0)),
+        *chunks,
         (b"IDAT", zlib.compress(rows)),
         (b"IEND", b""),
     ]
     return b"\x89PNG\r\n\x1a\n" + b"".join(files.png_chunk(*chunk) for chunk in chunks)
 
 
+def deep_grey(level, kind, highlight=0, **options):
+    picture = Image.new("I;16", (64, 64), level)
+    picture.putpixel((0, 0), highlight)
+    return encoded(picture, kind, **options)
+
+
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
-def test_fewer_bits_in_a_16_bit_file_fill_the_range(send, bits):
-    level = int(0.6 * 2**bits)
-    for kind in ("PNG", "TIFF"):
-        assert send(encoded(Image.new("I;16", (64, 64), level), kind))[0].getpixel((9, 9)) == 153
-    assert close_to(send(colour_png(level, level // 3, 0))[0].getpixel((9, 9)), (153, 51, 0), 1)
+def test_fewer_bits_in_a_16_bit_file_fill_the_range_if_the_file_shows_them(send, bits):
+    level, white = int(0.6 * 2**bits), 2**bits - 1
+    tagged = deep_grey(level, "TIFF", tiffinfo={ExifTags.Base.MaxSampleValue: white})
+    for data in (deep_grey(level, "PNG", white), deep_grey(level, "TIFF", white), tagged):
+        assert send(data)[0].getpixel((9, 9)) == 153
+    assert close_to(send(colour_png(level, level // 3, 0, highlight=white))[0].getpixel((9, 9)), (153, 51, 0), 1)
+
+
+@pytest.mark.parametrize("grey", [0, 20, 40, 63])
+def test_a_dark_16_bit_image_stays_dark(send, grey):
+    for kind in ("PNG", "TIFF", "PPM"):
+        assert send(deep_grey(grey * 257, kind))[0].getpixel((9, 9)) == grey
+    picture, fixes = send(colour_png(grey * 257, 0, 0))
+    assert (picture.getpixel((9, 9)), fixes) == ((grey, 0, 0), set())
+
+
+def test_a_nearly_black_16_bit_image_is_refused_unless_it_states_its_colour_space(send, sanitizer_for):
+    for data in (deep_grey(2570, "PNG"), deep_grey(2570, "TIFF"), colour_png(2570, 300, 0)):
+        outcome = sanitizer_for().chat(user(image_part(data_url(data))))
+        assert outcome.refusal == (400, "invalid_media", "messages[0].content[0]")
+        assert "reach 2570 of 65535" in outcome.message
+    assert send(colour_png(2570, 0, 0, chunks=[(b"sRGB", b"\0")]))[0].getpixel((9, 9)) == (10, 0, 0)
 
 
 @pytest.mark.parametrize("missing", [float("nan"), float("inf"), -3.4e38, -9999])
