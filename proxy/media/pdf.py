@@ -1,32 +1,19 @@
-"""Draws PDF pages in a separate process. PDFium is not thread-safe, and a small file can hang it or fill the memory.
+"""Draws PDF pages in a separate process. PDFium is not thread-safe, and a small file can hang it or fill the memory."""
 
-The process is started by its path. `multiprocessing`, and the pools that are built on it, would run the main script of
-a program that uses this library a second time.
-"""
-
-import pickle
-import subprocess
-import sys
-import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import psutil
 from PIL import Image
 
 from proxy.core.conversation import EncodedImage, Size
 from proxy.core.errors import ErrorCode, ProxyError
-from proxy.core.memory import MIB
 from proxy.core.page_content import TextLayer
-from proxy.media import interruption, render, text_layer
+from proxy.media import process, render, text_layer
 
 PAGE_TIMEOUT = 10.0  # seconds for one page
-_COMMAND = (sys.executable, "-P", str(Path(__file__).with_name("pdf_process.py")))
+_COMMAND = process.command_for("pdf_process.py")
 _TRIES = 2
-_WATCH_INTERVAL = 0.01  # seconds
 
 
 class PdfReader:
@@ -35,7 +22,7 @@ class PdfReader:
     max_memory_mib: int  # It is set before each job, since a reload can change it.
 
     def __init__(self) -> None:
-        self._process: psutil.Popen | None = None
+        self._process = process.BoundedProcess(_COMMAND)
         self._last_sent: bytes | None = None  # The process keeps the file with this digest, for its next page.
 
     def page_count(self, data: bytes | Path, digest: bytes) -> int:
@@ -60,66 +47,26 @@ class PdfReader:
         return bytes(self._call(data, digest, f"Page {index + 1} of the PDF", "extract", index))
 
     def kill(self) -> None:
-        process, self._process, self._last_sent = self._process, None, None
-        if process:
-            with suppress(OSError, psutil.Error), process:
-                process.kill()
+        self._process.kill()
 
     def _call(self, data: bytes | Path, digest: bytes, subject: str, *request: object) -> Any:
         """A process that dies for no reason of ours, as when the system is short of memory, is replaced."""
         for _ in range(_TRIES):
-            interruption.check()
+            file = None if self._process.is_started and digest == self._last_sent else data
             try:
-                self._process = self._process or psutil.Popen(
-                    _COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-                )
-                with self._within_limits(process := self._process, subject):
-                    pickle.dump((None if digest == self._last_sent else data, request), process.stdin)
-                    process.stdin.flush()
-                    self._last_sent = digest
-                    answer = pickle.load(process.stdout)
-            except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-                self.kill()
+                answer = self._process.ask((file, request), PAGE_TIMEOUT, self.max_memory_mib)
+            except process.Died:
                 continue
+            except process.TooLarge:
+                raise _too_much_memory(subject, self.max_memory_mib) from None
+            except process.TooSlow:
+                raise _too_slow(subject) from None
+            self._last_sent = digest
             if isinstance(answer, str):
                 raise ProxyError(ErrorCode.INVALID_MEDIA, f"The PDF {answer}.")
             return answer
         message = "The process that draws PDFs stopped twice before it answered. Retry shortly."
         raise ProxyError(ErrorCode.OVERLOADED, message, is_transient=True)
-
-    @contextmanager
-    def _within_limits(self, process: psutil.Popen, subject: str) -> Iterator[None]:
-        """Kills the process if it takes too much time or memory, and raises the error that says which.
-
-        The memory is watched, not capped by the system: where an allocation fails, PDFium can leave out a picture and
-        report success.
-        """
-        deadline, is_done, exceeded = time.monotonic() + PAGE_TIMEOUT, threading.Event(), list[ProxyError]()
-
-        def watch() -> None:
-            with suppress(psutil.Error):
-                while not exceeded and not is_done.wait(_WATCH_INTERVAL):
-                    if process.memory_info().rss > self.max_memory_mib * MIB:
-                        exceeded.append(_too_much_memory(subject, self.max_memory_mib))
-                    elif time.monotonic() > deadline:
-                        exceeded.append(_too_slow(subject))
-                if exceeded:
-                    process.kill()
-
-        watcher = threading.Thread(target=watch, name="pdf-limits")
-        watcher.start()
-        try:
-            yield
-        finally:
-            is_done.set()
-            watcher.join()
-            if exceeded:
-                self.kill()
-                raise exceeded.pop() from None
-        # Memory that the process has not handed back must not count against the next file.
-        with suppress(psutil.Error):
-            if process.memory_info().rss > self.max_memory_mib * MIB / 2:
-                self.kill()
 
 
 def _too_much_memory(subject: str, limit: int) -> ProxyError:
