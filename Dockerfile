@@ -1,8 +1,8 @@
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
-# Comma-separated. `heic` is opt-in because its wheels are under the GPLv2.
-ARG EXTRAS=video
+# Comma-separated. The wheels of `heic` and `video` hold encoders that are under the GPLv2.
+ARG EXTRAS=documents,heic,video
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY configs configs

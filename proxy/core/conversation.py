@@ -130,6 +130,7 @@ class FileOrigin(Attachment):
 
     path: str
     standing: Standing
+    has_pages: bool = False  # The text is that of a PDF's page.
 
 
 @dataclass(frozen=True, slots=True)
@@ -275,10 +276,10 @@ class Visual(Attachment):
 
 @dataclass(frozen=True, slots=True)
 class UninspectedMedia(Attachment):
-    """Media that is sent inline but not decoded: audio, and video files that cannot be decoded here."""
+    """Media that is sent inline but not rendered: audio, and video files that cannot be decoded here."""
 
     path: str
-    kind: Literal["audio_url", "video_url"]
+    kind: Literal["audio_url", "video_url", "input_audio"]  # The last stands for an `Opaque` while it is measured.
     url: Source = field(repr=False)
     standing: Standing = Standing.EDITABLE
     longest: float | None = None  # If it is set, loading measures a sound, and cuts it into parts of so many seconds.

@@ -40,6 +40,12 @@ class FixCode(StrEnum):
     """An old image or video was replaced with placeholder text."""
     AUDIO_EVICTED = auto()
     """Old audio was replaced with placeholder text."""
+    AUDIO_CUT = auto()
+    """A recording that is longer than the model hears was sent in parts."""
+    FILE_READ = auto()
+    """A text or Office file was sent as its text. The pictures in an Office file are left out."""
+    FILE_EVICTED = auto()
+    """An older file's text was replaced with placeholder text, because the context is full."""
     IMAGE_MOVED = auto()
     """An image was moved from another role to a user turn."""
     IMAGE_EXTRACTED = auto()

@@ -5,7 +5,18 @@ Whatever an engine could take for media must be recognised here, or it would get
 
 from typing import Any
 
-from proxy.core.conversation import Hints, Json, Opaque, Part, Standing, Text, UninspectedMedia, Unreadable, Visual
+from proxy.core.conversation import (
+    FileLabel,
+    Hints,
+    Json,
+    Opaque,
+    Part,
+    Standing,
+    Text,
+    UninspectedMedia,
+    Unreadable,
+    Visual,
+)
 from proxy.core.errors import ErrorCode, ProxyError, too_many_parts
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.json_values import without
@@ -19,7 +30,12 @@ _IMAGES = {
     "input_image": ("image_url",),
     "image": ("image", "source", "url", "image_url"),
 }
-_FILES = {"file": ("file",), "input_file": ("file_data", "file_url"), "document": ("source",)}
+_FILES = {
+    "file": ("file", "url"),
+    "input_file": ("file_data", "file_url"),
+    "document": ("source",),
+    "binary": ("binary", "url"),
+}
 _VIDEOS = {"video_url": ("video_url", "url"), "video": ("video", "video_url", "url"), "input_video": ("video_url",)}
 _SOUNDS = {"audio_url": ("audio_url", "url"), "audio": ("audio", "audio_url", "url")}
 _MEDIA = _IMAGES | _FILES | _VIDEOS | _SOUNDS
@@ -28,7 +44,9 @@ _REFUSED = (
     *("time_series", "time_series_url"),
 )
 _SOURCE_KEYS = ("url", "data", "file_data")
-_LABELS = ("type", "media_type", "mime_type", "mimeType", "filename", "file_id")
+_TYPE_KEYS = ("media_type", "mediaType", "mime_type", "mimeType")
+_LABELS = ("type", *_TYPE_KEYS, "filename", "file_id")
+_LONGEST_NAME = 255  # characters
 _MEDIA_KEYS = {key for keys in _MEDIA.values() for key in keys} | {*_SOURCE_KEYS, *_REFUSED, "input_audio"}
 _PLACED = ("image_url", "image", "video_url", "video", "audio_url", "audio", *_REFUSED)  # These keys hold media.
 _UNTYPED = (*_PLACED, "input_audio", "text")
@@ -133,8 +151,10 @@ class PartReader:
             self._normalized(path)
         if kind in _SOUNDS:
             return UninspectedMedia(path, "audio_url", sources[0], standing)
-        if not self._is_chat and any(beside.get(name) for name in ("title", "context")):
-            self.dropped(path, "a file's title and context are not shown to the model")
+        label = _file_label(raw | inner, sources[0]) if kind in _FILES else None
+        is_named = label and label.mime and not label.mime.startswith(("application/pdf", "image/"))
+        if not self._is_chat and (beside.get("context") or (beside.get("title") and not is_named)):
+            self.dropped(path, "a file's context, and the title of an image or a PDF, are not shown to the model")
         options = moved | options
         given = validate(HintFields, self._shared_hints | options, f"{path}.{key}")
         hints = Hints(
@@ -144,7 +164,8 @@ class PartReader:
             given.max_pixels,
             bool(self._shared_hints),
         )
-        return Visual(path, sources, kind in _VIDEOS, standing, hints, options, beside if self._is_chat else {})
+        extra = beside if self._is_chat else {}
+        return Visual(path, sources, kind in _VIDEOS, standing, hints, options, extra, file_label=label)
 
     def _sources(self, value: Any, path: str, is_video: bool, standing: Standing) -> tuple[str, ...]:
         """A data URL may hold a sentinel here (see `exchange/extraction.py`), so only loading may judge its data."""
@@ -163,6 +184,13 @@ class PartReader:
     def _normalized(self, path: str) -> None:
         if self._is_chat:
             self.rewritten(path, "rewritten in the chat route's standard form")
+
+
+def _file_label(keys: Json, source: str) -> FileLabel:
+    def first(*names: str) -> str:
+        return next((keys[name] for name in names if keys.get(name) and isinstance(keys[name], str)), "")
+
+    return FileLabel(first("filename", "title")[:_LONGEST_NAME], data_url.header_of(source) or first(*_TYPE_KEYS))
 
 
 def _shared_hints(fields: Json) -> Json:

@@ -18,6 +18,12 @@ def declared_type(source: str) -> str | None:
     return match[1].partition(";")[0].strip().lower() if match else None
 
 
+def header_of(source: str) -> str:
+    """Returns a data URL's type with its parameters, and nothing for any other source."""
+    match = _HEADER.match(source)
+    return match[1] if match else ""
+
+
 def frame_sources(source: str, most: int) -> list[str]:
     """The frames of a `data:video/jpeg` URL, split no further than `most`."""
     return [f"data:image/jpeg;base64,{frame}" for frame in _unwrapped(source).split(",", most + 1)[1:]]
@@ -31,6 +37,8 @@ def decode(source: str) -> tuple[bytes, str | None]:
         if match:
             payload, header = _unwrapped(payload[match.end() :]), match[1]
     labelled = header is None or "base64" in header.lower()
+    if header and header.lower().startswith("text/") and not labelled:  # A few words can be valid base64 too.
+        return unquote_to_bytes(payload), None
     try:
         data = pybase64.b64decode(payload, validate=True)
     except ValueError:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from importlib.metadata import version
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+from typing import NamedTuple
 
 import httpx
 from blake3 import blake3
@@ -24,6 +25,14 @@ _Count = Callable[[int], Awaitable[None]]
 _REMEMBERED_URLS, _REMEMBERED_SECONDS = 4096, 60
 _HEADERS = {"user-agent": f"vlm-proxy/{version('vlm-proxy')}", "accept": "*/*"}
 _CARRY_IPV4 = (IPv6Network("::ffff:0:0/96"), IPv6Network("::/96"), IPv6Network("64:ff9b::/96"))
+
+
+class Download(NamedTuple):
+    """A file that was fetched."""
+
+    data: bytes
+    content_type: str
+    is_private: bool  # Only --allow-media-host let it through.
 
 
 async def system_resolver(host: str) -> list[str]:
@@ -55,7 +64,7 @@ class Fetcher:
     async def aclose(self) -> None:
         await self._transport.aclose()
 
-    async def fetch(self, address: str, settings: MediaLimits, meter: Meter, is_resent: bool = False) -> bytes:
+    async def fetch(self, address: str, settings: MediaLimits, meter: Meter, is_resent: bool = False) -> Download:
         """Downloads the file. `meter` is called with the size of each chunk before the chunk is kept.
 
         `is_resent` marks a URL in the history, which comes with every turn. It fails at once if it timed out lately.
@@ -80,19 +89,24 @@ class Fetcher:
         except Exception:  # The transport lets some of aiohttp's and the TLS layer's errors through unmapped.
             raise _failed("the connection failed") from None
 
-    async def _follow(self, url: httpx.URL, settings: MediaLimits, meter: _Count) -> bytes:
+    async def _follow(self, url: httpx.URL, settings: MediaLimits, meter: _Count) -> Download:
         for _ in range(settings.max_redirects + 1):
-            async with aclosing(await self._get(url, settings)) as response:
+            response, is_private = await self._get(url, settings)
+            async with aclosing(response):
                 if response.has_redirect_location:
                     url = url.join(response.headers["location"])
                 elif response.status_code == 200:
-                    return await self._read(response, settings.max_image_mib, meter)
+                    data = await self._read(response, settings.max_image_mib, meter)
+                    return Download(data, response.headers.get("content-type", ""), is_private)
                 else:
                     raise _failed(f"the server answered {response.status_code}")
         raise _failed(f"it redirects more than {settings.max_redirects} times (--max-redirects)", is_by_setting=True)
 
-    async def _get(self, url: httpx.URL, settings: MediaLimits) -> httpx.Response:
-        """Connects to the very address that was checked, so that a second look-up cannot answer differently."""
+    async def _get(self, url: httpx.URL, settings: MediaLimits) -> tuple[httpx.Response, bool]:
+        """Returns the response, and whether its host is private.
+
+        It connects to the very address that was checked, so that a second look-up cannot answer differently.
+        """
         if url.scheme not in ("http", "https") or not url.host:
             raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, "Only http and https URLs with a host are fetched.")
         host = url.raw_host.decode("ascii")
@@ -102,7 +116,8 @@ class Fetcher:
             raise _failed("its host was not found") from None
         names = (host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}")
         allowed = any(entry.lower().strip("[]") in names for entry in settings.allow_media_host)
-        if not allowed and not all(map(is_public, addresses)):
+        is_private = not all(map(is_public, addresses))
+        if is_private and not allowed:
             message = f"{host[:255]} is not a public host. Send the data inline, or see --allow-media-host."
             raise ProxyError(ErrorCode.MEDIA_URL_REFUSED, message, is_by_setting=True)
 
@@ -117,10 +132,10 @@ class Fetcher:
 
         for address in others:
             try:
-                return await connect(address, settings.fetch_timeout / 4)
+                return await connect(address, settings.fetch_timeout / 4), is_private
             except (httpx.ConnectError, httpx.ConnectTimeout):
                 continue
-        return await connect(last, None)
+        return await connect(last, None), is_private
 
     async def _read(self, response: httpx.Response, limit: int, meter: _Count) -> bytes:
         declared = response.headers.get("content-length", "")

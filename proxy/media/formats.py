@@ -34,6 +34,9 @@ VIDEOS = {
     "ASF": "video/x-ms-wmv",
 }
 SOUNDS = {"WAV": "audio/wav", "MP3": "audio/mpeg", "OGG": "audio/ogg", "FLAC": "audio/flac"}
+HTML = "an HTML page"
+_OLDER_OFFICE, _ZIP = "an RTF or older Office document", "a ZIP archive or Office document"
+OFFICE = (_OLDER_OFFICE, _ZIP)
 _UNKNOWN = "in no known format"
 
 _SIGNATURES = [
@@ -70,7 +73,7 @@ _SIGNATURES = [
         ("OGG", rb"OggS"),
         ("FLAC", rb"fLaC"),
         ("MP3", rb"ID3|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]"),
-        ("an HTML page", rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|body|h1|title)"),
+        (HTML, rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|body|h1|title)"),
         ("an SVG drawing (convert it to PNG)", rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<[?!].*)?<svg"),
         ("an XML or HTML document", rb"(?:\xef\xbb\xbf)?\s*<[?!a-zA-Z]"),
         ("JSON", rb"\s*(?:\{\s*[\"}]|\[\s*[\"{\[])"),
@@ -91,9 +94,9 @@ _SIGNATURES = [
         ("a FITS image (convert it to PNG)", rb"SIMPLE  = "),
         ("a GIMP file", rb"gimp xcf "),
         ("a DjVu document (convert it to PDF)", rb"AT&TFORM"),
-        ("an RTF or older Office document", rb"\{\\rtf|\xd0\xcf\x11\xe0"),
+        (_OLDER_OFFICE, rb"\{\\rtf|\xd0\xcf\x11\xe0"),
         ("an AIFF, AMR, AU or CAF sound file (convert it to WAV)", rb"FORM....AIF[FC]|#!AMR|\.snd|caff\0"),
-        ("a ZIP archive or Office document", rb"PK\x03\x04"),
+        (_ZIP, rb"PK\x03\x04"),
         ("a gzip archive", rb"\x1f\x8b"),
         ("base64 text (it was encoded twice)", rb"data:|/9j/|iVBORw0KGgo"),
         ("empty", rb"\Z"),

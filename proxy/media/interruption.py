@@ -33,5 +33,5 @@ def check() -> None:
     if is_abandoned.is_set():
         raise Abandoned
     if time.thread_time() > deadline:
-        message = f"The video takes more than {VIDEO_SECONDS:g} s to convert. Send a shorter or smaller one."
+        message = f"The file takes more than {VIDEO_SECONDS:g} s to convert. Send a shorter or smaller one."
         raise ProxyError(ErrorCode.INVALID_MEDIA, message)

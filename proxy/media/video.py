@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 
 # These formats hold all of their data themselves. Others, such as playlists, make FFmpeg open the URLs and paths that
 # a file lists. The engine's FFmpeg would do the same, so such a file is not passed on either.
-_DEMUXERS = (
+DEMUXERS = (
     *("mov", "matroska", "avi", "mpegts", "mpeg", "flv", "asf", "ogg", "mxf", "nut", "rm", "dv", "wtv", "ivf"),
     *("gif", "apng", "yuv4mpegpipe", "h263", "h264", "hevc", "m4v", "mpegvideo", "vc1", "av1", "obu"),
 )
-_CLOSED = {"format_whitelist": ",".join(_DEMUXERS), "protocol_whitelist": "none"}
 _PREVIEW = Size(640, 640)
 _USUAL_RATE = 25  # FFmpeg assumes it too, for a stream that states none.
+_SLACK_SECONDS = 0.5  # A whole file's header may state this much more than its packets hold.
+_UNCOUNTED_FRAMES = 1 << 30  # An AVI file that was written to a pipe states at least this many.
 
 
 class Summary(NamedTuple):
@@ -44,6 +45,11 @@ def available() -> bool:
     return importlib.util.find_spec("av") is not None
 
 
+def only_formats(demuxers: Iterable[str]) -> dict[str, str]:
+    """The options with which FFmpeg reads these formats alone, and opens nothing that a file names."""
+    return {"format_whitelist": ",".join(demuxers), "protocol_whitelist": "none"}
+
+
 @contextmanager
 def opened(data: bytes, max_megapixels: int) -> Iterator["InputContainer"]:
     """Opens the file for reading. Whatever fails while it is open is reported as a broken file."""
@@ -51,7 +57,7 @@ def opened(data: bytes, max_megapixels: int) -> Iterator["InputContainer"]:
 
     options = {"max_pixels": str(max_megapixels * 1_000_000)}
     try:
-        with av.open(io.BytesIO(data), "r", options=options, container_options=_CLOSED) as container:
+        with av.open(io.BytesIO(data), "r", options=options, container_options=only_formats(DEMUXERS)) as container:
             _check_picture(container)
             codec = container.streams.video[0].codec_context
             if codec.width * codec.height > max_megapixels * 1_000_000:
@@ -69,6 +75,8 @@ def summarize(data: bytes, max_megapixels: int) -> Summary:
     """Reads what the file holds. Only the first frame is decoded."""
     with opened(data, max_megapixels) as container:
         index = _Index.of(container)
+    with opened(data, max_megapixels) as container:
+        _check_ending(container, index.rate)
     with opened(data, max_megapixels) as container:
         stream, length = container.streams.video[0], len(index.times)
         first = next(container.decode(stream))
@@ -159,6 +167,32 @@ class _Index:
     def keyframe_before(self, number: int) -> int:
         count = bisect_right(self.keyframes, number)
         return self.keyframes[count - 1] if count else 0
+
+
+def _check_ending(container: "InputContainer", rate: float) -> None:
+    """Refuses a file that breaks off. An engine would answer about its beginning as if that were all."""
+    picture, end, last = container.streams.video[0], Fraction(0), None
+    for packet in container.demux():
+        time = packet.dts if packet.pts is None else packet.pts
+        if time is not None and packet.time_base:
+            end = max(end, (time + (packet.duration or 0)) * packet.time_base)
+        if packet.stream is picture and packet.size:
+            last = packet
+    stated = _stated_seconds(container)
+    if end < stated - max(_SLACK_SECONDS, 2 / rate):
+        message = f"The video breaks off after {float(end):.1f} of its {stated:.1f} s. Send it again in full."
+        raise ProxyError(ErrorCode.INVALID_MEDIA, message)
+    # An unfinished download can have its whole size and index, and zeros in place of its last frames.
+    if last and not any(bytes(last)) and picture.codec_context.name != "rawvideo":
+        raise probe.undecodable("video")
+
+
+def _stated_seconds(container: "InputContainer") -> float:
+    """Returns the duration in the header. A stream such as MPEG-TS has none, and is whole wherever it ends."""
+    picture, name = container.streams.video[0], container.format.name
+    if name == "avi":  # FFmpeg shortens its duration to suit the file's size, but leaves the count of frames.
+        return float(picture.frames * (picture.time_base or 0)) if picture.frames < _UNCOUNTED_FRAMES else 0
+    return (container.duration or 0) / 1_000_000 if name.startswith(("mov", "matroska", "flv")) else 0
 
 
 def _check_picture(container: "InputContainer") -> None:

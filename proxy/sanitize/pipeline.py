@@ -12,9 +12,11 @@ from proxy.sanitize.stages import (
     budget,
     chat_template,
     counting,
+    crowding,
     defaults,
     detail,
     fields,
+    files,
     grounding,
     hints,
     loops,
@@ -38,7 +40,7 @@ _FIELD_CODES = [Code.FIELD_DROPPED, Code.FIELD_RENAMED]
 _LIMIT_CODES = [Code.IMAGE_EVICTED, Code.VIDEO_SAMPLED]
 _LOAD_CODES = [Code.MEDIA_FETCHED, Code.PART_NORMALIZED, Code.PDF_RENDERED, Code.PAGES_SELECTED, Code.VIDEO_UNBUDGETED]
 _ROLE_CODES = [Code.ARGUMENTS_REPAIRED, Code.IMAGE_MOVED, Code.ROLE_CHANGED, Code.MESSAGES_MERGED]
-_FINAL_CODES = [Code.IMAGE_SLICED, Code.DETAIL_LOST, Code.VIDEO_SAMPLED, Code.FIELD_DROPPED]
+_FINAL_CODES = [Code.IMAGE_SLICED, Code.DETAIL_LOST, *_LIMIT_CODES, Code.FIELD_DROPPED]
 _RENDER_CODES = [Code.IMAGE_RESIZED, Code.IMAGE_CONVERTED, Code.FONT_MISSING, Code.VIDEO_SAMPLED, Code.VIDEO_CONVERTED]
 
 # The route's parser, in `proxy.formats`, has made a conversation of the request.
@@ -46,6 +48,7 @@ PARSING_CODES = [Code.TEXT_REPAIRED, Code.PART_NORMALIZED, Code.FIELD_DROPPED]
 
 # Settles the request's fields, and whether it is split. Each page of a split then starts again as a request of its own.
 PREPARE: list[Stage | IoStage] = [
+    IoStage(files.read, [Code.FILE_READ, Code.MEDIA_FETCHED, Code.PART_NORMALIZED], for_media=True),
     Stage(fields.check, [Code.TEXT_REPAIRED, *_FIELD_CODES], for_raw=True),
     Stage(defaults.apply, [Code.DEFAULT_APPLIED], for_raw=True),
     Stage(splitting.reject_unmergeable, for_raw=True),
@@ -62,7 +65,7 @@ LOAD: list[Stage | IoStage] = [
     IoStage(tool_images.extract, [Code.IMAGE_EXTRACTED], "roles", routes=GENERATING | COUNTING),
     Stage(modalities.evict_unsupported, [Code.IMAGE_EVICTED, Code.AUDIO_EVICTED], "history", for_media=True),
     Stage(attachments.choose_files, _LIMIT_CODES, for_media=True),
-    IoStage(attachments.load, _LOAD_CODES, for_media=True),
+    IoStage(attachments.load, [*_LOAD_CODES, Code.AUDIO_CUT, Code.AUDIO_EVICTED], for_media=True),
 ]
 
 # Decides what is sent and at which size, going by the headers alone.
@@ -77,10 +80,11 @@ PLAN: list[Stage | IoStage] = [
     Stage(attachments.apply_caps, [Code.VIDEO_SAMPLED], "budget", for_media=True),
     # Then they share what the text leaves of the context.
     IoStage(counting.count_text),
+    IoStage(crowding.make_room, [Code.FILE_EVICTED, Code.AUDIO_EVICTED], "budget", for_media=True),
     IoStage(detail.recognize_scans, [], "detail", for_media=True),
     Stage(slices.cut, [Code.IMAGE_EVICTED], "slices", for_media=True),
     Stage(shapes.avoid_engine_bugs, [Code.ENGINE_BUG_AVOIDED], for_media=True),
-    Stage(videos.sample_to_budget, [Code.VIDEO_SAMPLED], "budget", for_media=True),
+    Stage(videos.sample_to_budget, _LIMIT_CODES, "budget", for_media=True),
     Stage(budget.fit_images, [Code.IMAGE_EVICTED], "budget"),
     Stage(grounding.resize_for_second_look, for_media=True),
     IoStage(counting.count_labels, for_media=True),

@@ -1,8 +1,21 @@
 """How long a plan's text is: a cheap upper bound, and the prompt to count when the bound is not enough."""
 
+import math
+
 from pydantic_core import to_json
 
-from proxy.core.conversation import RENDERED_FIELDS, Json, Message, Part, Text, Visual, parts_of
+from proxy.core.conversation import (
+    RENDERED_FIELDS,
+    Json,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    UninspectedMedia,
+    Visual,
+    media_in,
+    parts_of,
+)
 from proxy.models import template
 from proxy.models.template import TemplateError
 from proxy.sanitize.plan import Certainty, Plan, TextSize
@@ -10,6 +23,7 @@ from proxy.sanitize.plan import Certainty, Plan, TextSize
 _PER_MESSAGE = 32
 _TOOL_PREAMBLE = 512
 _BYTES_PER_TOKEN = 3
+_AROUND_SOUND = 3  # A recording has a token at either end, and may have a line break after it.
 # The stages take a few milliseconds for this many parts and messages. Each hop to a thread costs a quarter of one.
 _MOST_SHORT_PARTS = 1000
 _MOST_SHORT_PARTS_WITH_MEDIA = 200
@@ -37,7 +51,20 @@ def upper_bound(plan: Plan) -> TextSize:
     text = sum(len(part.text.encode()) + 1 for part in parts_of(plan.messages, Text))
     text += sum(len(label) + 1 for label in labels(plan))
     framing = _PER_MESSAGE * len(plan.messages) + plan.model.one_turn_tokens
-    return TextSize(text + plan.most_beside_text + framing, Certainty.AT_MOST)
+    return TextSize(text + plan.most_beside_text + framing + sound_tokens(plan), Certainty.AT_MOST)
+
+
+def sound_tokens(plan: Plan) -> int:
+    """The cost of the recordings that were measured. They count with the text, since neither can shrink."""
+    audio = plan.model.profile.audio
+    if not (audio and plan.came_with_media):
+        return 0
+    lengths = filter(None, map(seconds_of, media_in(plan.messages)))
+    return sum(math.ceil(seconds * audio.tokens_per_second) + _AROUND_SOUND for seconds in lengths)
+
+
+def seconds_of(part: object) -> float:
+    return part.seconds if isinstance(part, UninspectedMedia | Opaque) else 0
 
 
 def labels(plan: Plan) -> list[str]:
@@ -73,8 +100,8 @@ def prompt(plan: Plan) -> str:
     return "\n".join(message["content"] for message in messages)
 
 
-def estimate(text: str) -> TextSize:
-    return TextSize(len(text.encode()) // _BYTES_PER_TOKEN, Certainty.ESTIMATED)
+def estimate(plan: Plan, text: str) -> TextSize:
+    return TextSize(len(text.encode()) // _BYTES_PER_TOKEN + sound_tokens(plan), Certainty.ESTIMATED)
 
 
 def _flat(message: Message) -> Json:

@@ -173,6 +173,9 @@ class SanitizerSettings(ModelSettings):
 
     allow_media_host: Names = Field([], description="non-public host or host:port that media URLs may name; repeatable")
     allow_media_path: Folders = Field([], description="folder from which file: URLs may be read; repeatable")
+    allow_private_text: bool = Field(
+        False, description="also read text and Office files from the allowed hosts and folders, and not only media"
+    )
     max_body_mib: PositiveInt = Field(128, description="largest request body, and most media fetched for one")
     max_image_mib: PositiveInt = Field(64, description="largest image, PDF, video or audio file")
     max_image_megapixels: PositiveInt = Field(120, le=178, description="largest image; at most 178")
@@ -180,7 +183,9 @@ class SanitizerSettings(ModelSettings):
     max_batch_size: PositiveInt = Field(2048, description="most conversations in one batch, such as embeddings")
     max_json_depth: int = Field(128, ge=8, le=190, description="deepest JSON nesting")
     max_pdf_pages: PositiveInt = Field(32, description="most pages of a PDF or a TIFF in one prompt")
-    max_pdf_memory_mib: PositiveInt = Field(1024, description="memory of one process that draws PDF pages")
+    max_pdf_memory_mib: PositiveInt = Field(
+        1024, description="memory of one process that draws PDF pages or reads an Office file"
+    )
     max_split_pages: PositiveInt = Field(1000, description="most pages in a request that is split")
     fetch_timeout: PositiveFloat = Field(10, description="seconds for one media URL")
     max_redirects: int = Field(3, ge=0, description="redirects for one media URL")

@@ -254,3 +254,61 @@ def test_a_list_of_any_shape_and_rate_can_be_thinned(sanitizer_for, size, hints)
     outcome = sanitizer.chat(user(frame_list([picture_url(*size)] * 4)), media_io_kwargs={"video": hints})
     assert outcome.accepted
     assert len(videos_in(sanitizer.last)[0].shown) == 2
+
+
+class TestBreakingOff:
+    @pytest.mark.parametrize(("container", "codec"), [*CONTAINERS[:4], ("flv", "flv")])
+    def test_a_file_that_is_shorter_than_its_header_says_is_refused(self, sanitizer_for, container, codec):
+        whole = files.faststart_video(250) if container == "mp4" else files.video(250, (160, 120), container, codec)
+        sanitizer, cut = sanitizer_for(), video_part(whole[: len(whole) * 4 // 5])
+        assert sanitizer.chat(user(video_part(whole))).accepted
+        outcome = sanitizer.chat(user(cut))
+        assert outcome.refusal == (400, "invalid_media", "messages[0].content[0]")
+        assert re.search(r"breaks off after \d\.\d of its 10\.0 s", outcome.message)
+        assert sanitizer.chat(user(cut), assistant(), user("And?")).fixes == {"media_unreadable"}
+
+    def test_a_download_whose_end_is_still_zeros_is_refused(self, sanitizer_for):
+        whole = files.faststart_video(250)
+        part = video_part(whole[: len(whole) * 4 // 5].ljust(len(whole), b"\0"))
+        assert sanitizer_for().chat(user(part)).refusal[:2] == (400, "invalid_media")
+
+
+@pytest.mark.parametrize("kind", ["vllm", "lmdeploy"], ids=["as a clip", "as images"])
+@pytest.mark.parametrize("part", [video_part(MINUTE), frame_list(FRAMES[:20])], ids=["file", "list"])
+@pytest.mark.parametrize("hints", [{"max_frames": 4, "fps": 1}, {"max_frames": 4}, {"max_frames": 1}], ids=str)
+def test_the_engine_gets_no_more_than_max_frames(sanitizer_for, kind, part, hints):
+    sanitizer = sanitizer_for(kind=kind)
+    assert "video_sampled" in sanitizer.chat(user(part), mm_processor_kwargs=hints).fixes
+    frames = len(images_in(sanitizer.last)) + sum(len(each.shown) for each in videos_in(sanitizer.last))
+    assert frames == hints["max_frames"]
+
+
+class TestTimeAndSoundOfAReducedVideo:
+    HEARD = {"mm_processor_kwargs": {"use_audio_in_video": True}}  # noqa: RUF012 (never changed)
+
+    def test_a_model_that_times_frames_by_fps_gets_labelled_images(self, sanitizer_for):
+        sanitizer = sanitizer_for("omni", max_video_frames=3)
+        sanitizer.chat(user(video_part(MINUTE)))
+        assert labels_in(sanitizer.last) == ["Video 1 at 0 s:", "Video 1 at 29.5 s:", "Video 1 at 59.5 s:"]
+        sanitizer.chat(user(video_part(MINUTE)), **self.HEARD)
+        assert videos_in(sanitizer.last)[0].sound_seconds == pytest.approx(60, abs=0.3)
+
+    def test_without_the_extra_a_thinned_list_keeps_its_times_in_labels(self, sanitizer_for, monkeypatch):
+        sanitizer = sanitizer_for(max_video_frames=2)
+        monkeypatch.setattr(video, "available", lambda: False)
+        sanitizer.chat(user(frame_list(FRAMES[:9])), media_io_kwargs={"video": {"fps": 0.5}})
+        assert labels_in(sanitizer.last) == ["Video 1 at 0 s:", "Video 1 at 16 s:"]
+
+    def test_sound_that_was_asked_for_is_not_dropped(self, sanitizer_for):
+        sanitizer = sanitizer_for(kind="lmdeploy", max_video_frames=2)
+        outcome = sanitizer.chat(user(video_part(MINUTE)), **self.HEARD)
+        assert outcome.refusal == (400, "unsupported_field", "messages[0].content[0]")
+        assert sanitizer.chat(user(video_part(SHORT)), **self.HEARD).accepted
+
+    def test_no_sound_is_put_out_of_step_by_another_videos_rate(self, sanitizer_for):
+        sanitizer, short = sanitizer_for("omni", max_video_frames=4), video_part(files.video(20, rate=2, sound="aac"))
+        outcome = sanitizer.chat(user(short, video_part(MINUTE)), **self.HEARD)
+        assert outcome.refusal == (400, "context_length_exceeded", "messages[0].content[0]")
+        outcome = sanitizer.chat(user(short), assistant(), user(video_part(MINUTE)), **self.HEARD)
+        assert "image_evicted" in outcome.fixes
+        assert sanitizer.last["mm_processor_kwargs"]["fps"] == pytest.approx(4 / 60, abs=1e-5)

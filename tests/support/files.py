@@ -1,7 +1,9 @@
 """Media files, made on the spot."""
 
 import io
+import math
 import struct
+import tempfile
 import zlib
 from functools import cache
 from random import Random
@@ -169,3 +171,33 @@ def lined(width, height, pitch=50, ink=30):
     for top in range(pitch - ink, height - ink, pitch):
         pen.line([(left, top + (ink - 1) * (left // 16 % 2)) for left in range(16, width - 16, 16)], "black")
     return image
+
+
+def faststart_video(frames):
+    """An MP4 with its index at the front, as on the web, so that its beginning plays without its end."""
+    with tempfile.NamedTemporaryFile() as out:
+        with (
+            av.open(io.BytesIO(video(frames, codec="libx264", keyframe_every=25))) as source,
+            av.open(out.name, "w", format="mp4", container_options={"movflags": "faststart"}) as file,
+        ):
+            stream = file.add_stream_from_template(source.streams.video[0])
+            for packet in filter(lambda packet: packet.size, source.demux()):
+                packet.stream = stream
+                file.mux(packet)
+        return out.read()
+
+
+@cache
+def speech(seconds, container="wav", codec="pcm_s16le", rate=16000):
+    """A tone that pauses for the last 0.4 s of every seven seconds."""
+    second = struct.pack(f"<{rate}h", *(round(9000 * math.sin(2 * math.pi * 440 * n / rate)) for n in range(rate)))
+    sentence = (second * 7)[: -rate * 4 // 5].ljust(len(second) * 7, b"\0")
+    samples, out = (sentence * math.ceil(seconds / 7))[: int(seconds * rate) * 2], io.BytesIO()
+    with av.open(out, "w", format=container) as file:
+        track = file.add_stream(codec, rate=rate, layout="mono")
+        frame = av.AudioFrame(format="s16", layout="mono", samples=len(samples) // 2, align=1)
+        frame.sample_rate, frame.pts = rate, 0
+        frame.planes[0].update(samples)
+        file.mux(track.encode(frame))
+        file.mux(track.encode())
+    return out.getvalue()

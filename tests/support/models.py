@@ -42,6 +42,7 @@ _TAGGED = [
     *("<|box_start|>", "<|fim_prefix|>", "<page_header>"),
 ]
 _QWEN = [*CHATML, "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>", "<|box_start|>"]
+_OMNI = [*CHATML, "<|vision_bos|>", "<|vision_eos|>", "<|IMAGE|>", "<|VIDEO|>"]
 _INTERN = [*CHATML, "</s>", "<img>", "</img>", "<IMG_CONTEXT>"]
 _DOCLING = ["<image>", "<doctag>", "<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>"]
 DOTS_MARKER = "<|img|><|imgpad|><|endofimg|>"
@@ -56,6 +57,8 @@ _FAMILIES = {  # model type, special tokens, EOS, template
     "docling": ("idefics3", _DOCLING, "<|end_of_text|>", chatml("<image>")),
     "dots": ("dots_ocr", [*CHATML, "<|img|>", "<|imgpad|>", "<|endofimg|>"], "<|im_end|>", chatml(DOTS_MARKER)),
     "gemma": ("gemma3", ["<start_of_image>", "<end_of_turn>", "<eos>"], "<eos>", None),
+    "gemma4": ("gemma4", ["<|image|>", "<|audio|>", "<turn|>", *CHATML], "<turn|>", chatml("<|image|>")),
+    "omni": ("qwen2_5_omni", _OMNI, "<|im_end|>", chatml("<|vision_bos|><|IMAGE|><|vision_eos|>")),
     "phi3": ("phi3_v", ["<|end|>", "<|endoftext|>"], "<|endoftext|>", None),
     "novel": ("novel_vl", [*CHATML, "<|image_pad|>", "<|see|>"], "<|endoftext|>", chatml("<|see|>")),
     "tagged": ("novel_vl", _TAGGED, "<|shut|>", TAGGED),

@@ -36,6 +36,10 @@ def image(width=64, height=64, colour="red", kind="JPEG", **options):
     return image_part(picture_url(width, height, colour, kind), **options)
 
 
+def attached(data, name, mime="application/octet-stream"):
+    return {"type": "file", "file": {"filename": name, "file_data": data_url(data, mime)}}
+
+
 def sound(data):
     return {"type": "input_audio", "input_audio": {"data": base64.b64encode(data).decode(), "format": "wav"}}
 

@@ -39,6 +39,8 @@ def _input_part(part):
             return part | {"type": "input_text"}
         case {"image_url": {"url": url}}:
             return {"type": "input_image", "image_url": url, "detail": "auto"}
+        case {"type": "file", "file": file}:
+            return {"type": "input_file", **file}
     return part
 
 
@@ -61,4 +63,7 @@ def _block(part):
     match part:
         case {"image_url": {"url": url}}:
             return {"type": "image", "source": {"type": "url", "url": url}}
+        case {"type": "file", "file": {"file_data": url, "filename": name}}:
+            mime, _, data = url.removeprefix("data:").partition(";base64,")
+            return {"type": "document", "title": name, "source": {"type": "base64", "media_type": mime, "data": data}}
     return part

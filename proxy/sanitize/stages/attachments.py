@@ -3,7 +3,7 @@
 from proxy.sanitize import text_size
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.resources import Resources
-from proxy.sanitize.stages import detail, document_pages, fields, history, shapes, slices, video_hints, videos
+from proxy.sanitize.stages import detail, document_pages, fields, history, shapes, slices, sounds, video_hints, videos
 
 
 def choose_files(plan: Plan) -> None:
@@ -16,7 +16,9 @@ def choose_files(plan: Plan) -> None:
 
 async def load(plan: Plan, resources: Resources) -> None:
     """Fetches or decodes each file and reads its header. No pixels are touched yet."""
+    originals = sounds.mark(plan)
     plan.messages = await resources.media.load(plan.messages, plan.fixes)
+    sounds.settle(plan, originals)
     plan.is_long = plan.is_long or text_size.is_long(plan)  # A PDF has become its pages.
 
 

@@ -40,8 +40,12 @@ async def count_text(plan: Plan, resources: Resources) -> None:
     reports_size = plan.features.early_usage and not plan.model.dialect.capabilities.streams_usage
     may_slice = any(map(documents.is_thin_image, plan.visuals))
     if resources.is_dry_run or maps or reports_size or may_slice or not budget.fits_untouched(plan):
-        plan.text = await _count(plan, resources.query)
-        plan.counted_labels = text_size.labels(plan)
+        await recount(plan, resources.query)
+
+
+async def recount(plan: Plan, query: EngineQuery) -> None:
+    plan.text = await _count(plan, query)
+    plan.counted_labels = text_size.labels(plan)
 
 
 async def overflows(plan: Plan, query: EngineQuery) -> bool:
@@ -55,8 +59,7 @@ async def overflows(plan: Plan, query: EngineQuery) -> bool:
 async def count_labels(plan: Plan, resources: Resources) -> None:
     """Counts the text again if labels have come or gone since it was counted."""
     if plan.counted_labels not in (None, text_size.labels(plan)):
-        plan.text = await _count(plan, resources.query)
-        plan.counted_labels = text_size.labels(plan)
+        await recount(plan, resources.query)
 
 
 async def _count(plan: Plan, query: EngineQuery) -> TextSize:
@@ -67,12 +70,12 @@ async def _count(plan: Plan, query: EngineQuery) -> TextSize:
             return await asyncio.to_thread(model.tokenizer.encode, text)
         return await model.dialect.encode(query, text)
 
-    total = model.template_overhead_tokens
+    total = model.template_overhead_tokens + text_size.sound_tokens(plan)
     for start in range(0, len(prompt), _COUNTED_AT_ONCE):
         if plan.limits.context and total > plan.limits.context and plan.route not in COUNTING:
             return TextSize(total, Certainty.AT_LEAST)
         tokens = await encode(prompt[start : start + _COUNTED_AT_ONCE])
         if tokens is None:
-            return text_size.estimate(prompt)
+            return text_size.estimate(plan, prompt)
         total += len(tokens)
     return TextSize(total, Certainty.COUNTED)

@@ -8,6 +8,8 @@ from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.request_options import SPLIT_ADVICE, RequestOptions
 from proxy.sanitize.plan import Plan
 
+ADVICE = f"{SPLIT_ADVICE} The operator can make that the default with --split pages."
+
 
 def select(plan: Plan) -> None:
     """Marks each attachment with the client's range, so that only those pages are loaded."""
@@ -49,4 +51,4 @@ def with_advice(error: ProxyError, plan: Plan) -> ProxyError:
     pages = sum(visual.frames[0].is_page for visual in plan.visuals if visual.frames and not visual.in_history)
     if pages < 2 or error.code not in (ErrorCode.TOO_MANY_IMAGES, ErrorCode.CONTEXT_LENGTH_EXCEEDED):
         return error
-    return ProxyError(error.code, f"{error.message} The document has {pages} pages. {SPLIT_ADVICE}", error.param)
+    return ProxyError(error.code, f"{error.message} The document has {pages} pages. {ADVICE}", error.param)

@@ -24,10 +24,10 @@ def evict_unsupported(plan: Plan) -> None:
         _evict(plan, [part for part in media_in(plan.messages) if part.path not in awaited], _REFUSED)
     elif plan.prompting.cannot_place_images:
         _evict(plan, plan.visuals, "the chat template cannot place images")
-    _evict_sounds(plan)
+    evict_sounds(plan)
 
 
-def _evict_sounds(plan: Plan) -> None:
+def evict_sounds(plan: Plan) -> None:
     limit, kept = plan.limits.sounds, plan.limits.fallbacks.sounds
     if limit is not None:
         sounds = _sounds_in(plan)

@@ -157,7 +157,7 @@ class _Escaper:
             if is_text:
                 texts = [part for part in group if isinstance(part, Text)]
                 for part, text in zip(texts, self._texts([part.text for part in texts]), strict=True):
-                    yield Text(text, part.kind, self.value(part.extra))
+                    yield replace(part, text=text, extra=self.value(part.extra))
             else:
                 yield from (replace(p, raw=self.value(p.raw)) if isinstance(p, Opaque) else p for p in group)
 

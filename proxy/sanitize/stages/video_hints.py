@@ -1,13 +1,16 @@
 """What a client asks of a video's frames and sound, and what becomes of those fields when the video is changed."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from proxy.core.conversation import Visual
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.core.json_values import dig, without
 from proxy.sanitize.plan import Plan
+from proxy.sanitize.stages import history
 
 _PROCESSOR = "mm_processor_kwargs"
 # The engines look for video hints in these places of a request.
@@ -25,6 +28,7 @@ _ALL = (
     *_SOUND,
 )
 _SMALLEST, _LARGEST = 1e-4, 1e6
+_IN_STEP = 0.05  # Frame rates that differ by less than this share count as one.
 
 
 def number(plan: Plan, video: Visual, *names: str) -> float | None:
@@ -41,10 +45,13 @@ def frames_wanted(plan: Plan, video: Visual) -> int | None:
     """Returns how many frames of a file the client asks for. As on the engines, the lowest of its limits holds."""
     fps = number(plan, video, "fps")
     limits = [number(plan, video, *FRAME_COUNTS), fps and fps * video.timeline.seconds]
-    if not any(limits):
-        return None
-    limits.append(number(plan, video, "max_frames"))
-    return max(1, int(min(filter(None, limits)) + 1e-6))
+    return max(1, int(min(filter(None, limits)) + 1e-6)) if any(limits) else None
+
+
+def most_frames(plan: Plan, video: Visual) -> int | None:
+    """Returns the lower of the client's and the operator's limits. Only some processors follow `max_frames`."""
+    limits = (number(plan, video, "max_frames"), plan.settings.max_video_frames)
+    return min((max(1, int(limit)) for limit in limits if limit), default=None)
 
 
 def list_rate(plan: Plan, video: Visual) -> float | None:
@@ -70,6 +77,13 @@ def settle(plan: Plan) -> None:
     videos = [visual for visual in plan.visuals if visual.is_video]
     clips = list(filter(plan.model.is_clip, videos))
     plan.swap_visuals([v if plan.model.is_clip(v) else _without_hints(plan, v) for v in plan.visuals])
+    for video in videos:
+        if video not in clips and video.timeline.has_sound and wants_sound(plan) and plan.must_send(video):
+            message = (
+                "This video can reach the model only as images, which have no sound. "
+                "Send its sound as an audio part, and leave out use_audio_in_video."
+            )
+            raise ProxyError(ErrorCode.UNSUPPORTED_FIELD, message).at(video.path)
     if videos and not clips:
         for place in _PLACES:
             _drop(plan, place, _ALL, "the video is sent as images, which the proxy has chosen")
@@ -81,14 +95,25 @@ def settle(plan: Plan) -> None:
 
 def _restate_rate(plan: Plan, clips: list[Visual]) -> None:
     """Processors that weave the sound between the frames go by `fps`, and not by the file's own rate."""
-    rates = {round(clip.frame_count / clip.timeline.seconds, 6) for clip in clips}
-    if len(rates) == 1 and wants_sound(plan):
-        # It is rounded up, since a processor that samples at this rate rounds the number of frames down.
-        fps = round(rates.pop() + 1e-6, 6)
-        for place in _PLACES[1:-1]:
-            _drop(plan, place, ("fps",), "the video has fewer frames now")
-        plan.fields[_PROCESSOR] = {**(plan.fields.get(_PROCESSOR) or {}), "fps": fps}
-        plan.report(FixCode.VIDEO_SAMPLED, f"{_PROCESSOR}.fps", f"set to {fps}, to keep the sound in step")
+    if not wants_sound(plan):
+        return
+    rate = _rate(clips[-1])
+    out_of_step = [clip for clip in clips if not math.isclose(_rate(clip), rate, rel_tol=_IN_STEP)]
+    for clip in filter(plan.must_send, out_of_step):
+        message = "These videos fit only at different frame rates, which puts their sound out of step. Send one."
+        raise ProxyError(ErrorCode.CONTEXT_LENGTH_EXCEEDED, message).at(clip.path)
+    indexes = [index for index, visual in enumerate(plan.visuals) if visual in out_of_step]
+    history.evict(plan, indexes, "its sound would be out of step at the newest video's frame rate")
+    # It is rounded up, since a processor that samples at this rate rounds the number of frames down.
+    fps = round(round(rate, 6) + 1e-6, 6)
+    for place in _PLACES[1:-1]:
+        _drop(plan, place, ("fps",), "the video has fewer frames now")
+    plan.fields[_PROCESSOR] = {**(plan.fields.get(_PROCESSOR) or {}), "fps": fps}
+    plan.report(FixCode.VIDEO_SAMPLED, f"{_PROCESSOR}.fps", f"set to {fps}, to keep the sound in step")
+
+
+def _rate(clip: Visual) -> float:
+    return clip.frame_count / clip.timeline.seconds
 
 
 def _without_hints(plan: Plan, visual: Visual) -> Visual:

@@ -9,8 +9,9 @@ from itertools import count
 
 from proxy.core.conversation import Size, Timeline, Visual, evenly
 from proxy.core.fixes import FixCode
+from proxy.media import video as video_files
 from proxy.sanitize.plan import Plan
-from proxy.sanitize.stages import budget, video_hints
+from proxy.sanitize.stages import budget, history, video_hints
 
 _USUAL_FRAMES = 32  # The engines take this many frames of a file, for a family without a rate of its own.
 _USUAL_FPS = 2  # Most families that have a rate use this one.
@@ -72,6 +73,7 @@ def _sample_files(plan: Plan) -> None:
             most = max(wanted or _likely_taken(plan, timeline), _FEWEST_FRAMES)
         else:
             most = wanted or plan.settings.max_video_frames or _USUAL_FRAMES
+            most = min(most, video_hints.most_frames(plan, video) or most)
             cause = f"A video's frames are sent as images of at most {_LARGEST_IMAGE}."
             video = plan.resized(video, video.size.fitted_in(_LARGEST_IMAGE), cause)
         positions = evenly(range(timeline.length), min(most, _MOST_FRAMES))
@@ -84,7 +86,7 @@ def _likely_taken(plan: Plan, timeline: Timeline) -> int:
     profile = plan.model.profile
     if profile.video and profile.video.fps:
         return int(profile.video.fps * timeline.seconds)
-    if profile.is_generic:  # Either rule may hold, and too high an estimate does less harm.
+    if not profile.has_geometry:  # Either rule may hold, and too high an estimate does less harm.
         return max(_USUAL_FRAMES, int(_USUAL_FPS * timeline.seconds))
     return _USUAL_FRAMES
 
@@ -94,7 +96,7 @@ def _sample_to_limits(plan: Plan) -> None:
     videos = sum(visual.is_video for visual in newest)
 
     def most_images(video: Visual) -> int:
-        limits = [plan.settings.max_video_frames]
+        limits = [video_hints.most_frames(plan, video)]
         if not video.timeline.file:  # A file's frames were chosen by the hints already.
             limits.append(int(video_hints.number(plan, video, *video_hints.FRAME_COUNTS) or 0))
             if not any(limits):
@@ -105,13 +107,15 @@ def _sample_to_limits(plan: Plan) -> None:
         return min(filter(None, limits), default=video.frame_count)
 
     def most_in_clip(clip: Visual) -> int:
-        limits = [plan.settings.max_video_frames]
+        limits = [video_hints.most_frames(plan, clip)]
         # The engine would cut off the end of a longer list, unless the client has given it another limit.
         if not clip.timeline.file and not video_hints.sets_list_limit(plan):
             limits.append(plan.prompting.video.longest_list)
         return min(filter(None, limits), default=clip.frame_count)
 
     def limited(video: Visual) -> Visual:
+        if video_hints.most_frames(plan, video) == 1:  # A clip has at least two.
+            video = replace(video, as_images=True)
         return _sampled(plan, video, most_in_clip(video) if plan.model.is_clip(video) else most_images(video))
 
     plan.swap_visuals([limited(visual) if visual.is_video else visual for visual in plan.visuals])
@@ -153,6 +157,8 @@ def sample_to_budget(plan: Plan) -> None:
         return sampled
 
     plan.swap_visuals([fitted(v) if v.is_video and plan.is_priced(v) else v for v in plan.visuals])
+    if any(visual.as_images for visual in plan.visuals):
+        history.keep_to_limits(plan)
 
 
 def label_frames(plan: Plan) -> None:
@@ -181,9 +187,22 @@ def _fewer(plan: Plan, visual: Visual, most: int) -> Visual:
     most = max(most, 2 if is_clip else 1)
     if visual.frame_count <= most:
         return visual
+    if is_clip and _would_seem_shorter(plan, visual):  # The labels of images state each frame's time.
+        visual, is_clip, most = replace(visual, as_images=True), False, min(most, plan.limits.images or most)
     if not is_clip:
         return visual.with_frames(evenly(range(visual.frame_count), most))
     # A clip's frames share its duration equally, so each is taken from the start of its share. Many models pair them.
     most -= most % 2
     fewer = visual.with_frames([number * visual.frame_count // most for number in range(most)])
     return replace(fewer, as_file=plan.prompting.video.files)  # Only a file can state its duration.
+
+
+def _would_seem_shorter(plan: Plan, clip: Visual) -> bool:
+    """Whether a clip with fewer frames has no way to tell the model its duration."""
+    if not clip.timeline.is_timed:
+        return False
+    family = plan.model.profile.video
+    # An engine takes `fps` only if it trusts its clients, which a request for the sound shows.
+    if family and family.timed_by_fps and not video_hints.wants_sound(plan):
+        return True
+    return not (plan.prompting.video.files and video_files.available())
