@@ -1,6 +1,6 @@
 # The forms in which models were trained to write boxes and points, as sets that a profile's `coordinate_forms` can name.
 # Numbers in such a form are mapped with no second look, so a profile names only those that mean nothing else for its model.
-# Every entry is a regular expression. docs/adding-a-model.md explains the keys.
+# Every entry is a regular expression. docs/reference/profiles.md explains the keys.
 
 default: [qwen, ui-tars]
 

@@ -1,7 +1,7 @@
 """Writes the pages of docs/reference/ from the code. `scripts/reference` runs it, and a test fails if they are stale.
 
-A flag is described by its help text, a code by the docstring below it, a metric by its own help, and a model by its
-profile. To change a page, change those.
+A flag or a metric is described by its help text, a code or a profile's key by the docstring below it, and a model by
+its profile. To change a page, change those.
 """
 
 import argparse
@@ -13,11 +13,18 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 
+from pydantic import BaseModel
+
 from proxy.cli import COMMANDS, options
 from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
-from proxy.models.profile import Profile, profiles
+from proxy.core.resources import CONFIGS, read_yaml
+from proxy.models.coordinate_forms import Forms
+from proxy.models.geometry import AnyGeometry, Geometry
+from proxy.models.profile import Audio, Backbone, Match, Profile, Turns, Video, profiles
+from proxy.models.profile_files import VERSION
+from proxy.models.recipe import Launch
 from proxy.observe.metrics import Metrics
 from proxy.settings.schema import (
     FILE_ONLY,
@@ -29,16 +36,18 @@ from proxy.settings.schema import (
     StageName,
 )
 from proxy.settings.sources import flag
+from vlm_proxy._sanitizer import _ONLY_FOR_THE_SERVER
 
 FOLDER = Path(__file__).parent / "reference"
 _NOTICE = "<!-- scripts/reference writes this page from the code. -->"
+_NOT_IN_FILES = ("name", "family", "has_geometry")
 _SAMPLES = (Size(640, 480), Size(4032, 3024))
 
 
 def pages() -> dict[str, str]:
     """Returns the text of each page by its file name."""
-    writers = {"commands": _commands, "settings": _settings, "codes": _codes, "models": _models, "metrics": _metrics}
-    return {f"{name}.md": "\n\n".join([_NOTICE, *write()]) + "\n" for name, write in writers.items()}
+    writers = (_commands, _settings, _codes, _models, _profiles, _metrics)
+    return {f"{write.__name__[1:]}.md": "\n\n".join([_NOTICE, *write()]) + "\n" for write in writers}
 
 
 def _commands() -> Iterable[str]:
@@ -88,6 +97,9 @@ def _settings() -> Iterable[str]:
     yield _table(["Key", "Meaning"], ([_code(name), _sentence(field.description)] for name, field in entry.items()))
     yield "## Limits on requests and media"
     yield table(name for name in SanitizerSettings.model_fields if name not in ModelSettings.model_fields)
+    yield "## In the library"
+    keywords = (name for name in SanitizerSettings.model_fields if name not in _ONLY_FOR_THE_SERVER)
+    yield f"`Sanitizer` reads no variable and no file. It takes these keywords: {_codes_of(keywords)}."
 
 
 def _codes() -> Iterable[str]:
@@ -109,15 +121,17 @@ def _models() -> Iterable[str]:
 
     def summary(each: Profile) -> list[str]:
         costs = [str(each.geometry.tokens(size)) for size in _SAMPLES]
-        checked = "yes" if each.verified else "**no**"
-        return [_code(each.name), each.title, _code(each.geometry.scheme), *costs, checked, each.coordinates]
+        geometry = [_code(each.geometry.scheme), *costs, "yes" if each.verified else "**no**"]
+        if not each.has_geometry:
+            geometry = ["learned", "", "", ""]
+        return [_code(each.name), each.title, *geometry, each.coordinates]
 
     yield "# Models"
     yield (
         "The two figures are the tokens that one image takes from the context with default settings, as "
         "`vlm-proxy tokens` prints them. A checkpoint's own files can change them. *Verified* says whether the costs "
-        "were compared with the model's real processor. Any other model gets the profile `generic`, and its costs are "
-        "measured on the engine."
+        "were compared with the model's real processor. Any other "
+        "model gets the profile `generic`. Its costs are measured on the engine, as are those marked *learned*."
     )
     yield _table(["Profile", "Models", "Scheme", *map(str, _SAMPLES), "Verified", "Coordinates"], map(summary, known))
     yield "## Recipes"
@@ -135,8 +149,46 @@ def _models() -> Iterable[str]:
     yield "## Whole-page prompts"
     yield "The answer to one of these prompts is checked against its page. `vlm-proxy read` uses a profile's first."
     prompts = ((each.name, prompt, form) for each in known for prompt, form in each.page_prompts.items())
-    rows = ([_code(name), _code(_abridged(prompt)), form] for name, prompt, form in prompts)
+    rows = ([_code(name), _code(_abridged(prompt)) or "The image alone", form] for name, prompt, form in prompts)
     yield _table(["Profile", "Prompt", "Answer"], rows)
+
+
+def _profiles() -> Iterable[str]:
+    def keys(owner: type[BaseModel], prefix: str = "") -> list[list[str]]:
+        names = [name for name in owner.model_fields if name not in _NOT_IN_FILES]
+        meanings = _docstrings(owner, names)
+        return [[_code(prefix + name), meanings[name]] for name in names]
+
+    nested: dict[str, type[BaseModel]] = {"match.": Match, "turns.": Turns, "backbones.TYPE.": Backbone}
+    nested |= {"video.": Video, "audio.": Audio, "launch[].": Launch}
+    yield "# Profiles"
+    yield (
+        f"A [profile](../adding-a-model.md) can have `version`, which is {VERSION}, and `extends`, which names its "
+        "parent. `title`, `geometry` and `floor_tokens` are required."
+    )
+    yield _table(["Key", "Meaning"], keys(Profile))
+    yield "## Nested keys"
+    yield _table(["Key", "Meaning"], (row for prefix, owner in nested.items() for row in keys(owner, prefix)))
+    yield "## Geometry schemes"
+    yield (
+        "A *scheme* is the way in which a model's processor turns an image into tokens. Its keys are the fields of its "
+        f"class in `proxy/models/geometry/`. Every scheme has {_codes_of(Geometry.model_fields)}, where the first is "
+        "the tokens that an image costs on top of its tiles or cells."
+    )
+    rows = []
+    for scheme in get_args(get_args(AnyGeometry)[0]):
+        own = [name for name in scheme.model_fields if name not in ("scheme", *Geometry.model_fields)]
+        (name,) = get_args(scheme.model_fields["scheme"].annotation)
+        rows.append([_code(name), scheme.__doc__.splitlines()[0], _codes_of(own)])
+    yield _table(["Scheme", "What it is", "Keys"], rows)
+    yield "## Coordinate forms"
+    yield (
+        "Numbers in a profile's forms are mapped with no second look. `coordinate_forms` can name the sets of "
+        f"[coordinates.yaml](../../configs/coordinates.yaml): {_codes_of(read_yaml(CONFIGS / 'coordinates.yaml'))}. "
+        "It can also hold forms of your own, as in `[default, {keys: [target]}]`. Each key but the last two takes a "
+        "list of regular expressions, shown here in capitals."
+    )
+    yield _table(["Key", "What it finds"], keys(Forms))
 
 
 def _metrics() -> Iterable[str]:

@@ -41,19 +41,32 @@ class Forms(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    keys: _Patterns = ()  # "KEY": [x, y] and f(KEY=[x, y])
-    arguments: _Patterns = ()  # f(ARGUMENT=[x, y]) only
-    phrases: _Patterns = ()  # PHRASE (x, y)
-    tags: _Patterns = ()  # TAG x y, with or without brackets
-    elements: _Patterns = ()  # <ELEMENT x1="x" y1="y">
-    point_calls: _Patterns = ()  # CALL x, y; the pattern includes the opening parenthesis
-    two_point_calls: _Patterns = ()  # CALL x, y, x, y
-    offset_calls: _Patterns = ()  # CALL dx, dy, which may be negative
-    actions: _Patterns = ()  # a word in the name of a tool or a JSON action that has action_keys
-    action_fields: _Patterns = ()  # {"FIELD": "ACTION"} makes a JSON object an action
-    action_keys: _Patterns = ()  # "KEY": [x, y], only inside an action
-    bare: bool = False  # The answer opens with a point or a box.
-    exclusive: bool = False  # The model writes places in no other way, so other numbers need no second look.
+    keys: _Patterns = ()
+    """`"KEY": [x, y]` and `f(KEY=[x, y])`, also with boxes and lists of points."""
+    arguments: _Patterns = ()
+    """`f(ARGUMENT=[x, y])` only."""
+    phrases: _Patterns = ()
+    """`PHRASE (x, y)`."""
+    tags: _Patterns = ()
+    """`TAG x y`, with or without brackets."""
+    elements: _Patterns = ()
+    """`<ELEMENT x1="x" y1="y">`."""
+    point_calls: _Patterns = ()
+    """`CALL x, y`. The pattern includes the opening parenthesis."""
+    two_point_calls: _Patterns = ()
+    """`CALL x, y, x, y`."""
+    offset_calls: _Patterns = ()
+    """`CALL dx, dy`, which may be negative."""
+    actions: _Patterns = ()
+    """A word in the name of a tool or a JSON action that has `action_keys`."""
+    action_fields: _Patterns = ()
+    """`{"FIELD": "ACTION"}` makes a JSON object an action."""
+    action_keys: _Patterns = ()
+    """`"KEY": [x, y]`, only inside an action."""
+    bare: bool = False
+    """With `true`, an answer that opens with a point or a box."""
+    exclusive: bool = False
+    """With `true`, the model writes places in no other way, so other numbers need no second look."""
 
     def ending(self, text: str, tool: str) -> Form | None:
         """The form, if any, that this text ends with. `tool` is the function's name, if the text is its arguments."""

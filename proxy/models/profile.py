@@ -51,16 +51,21 @@ class Match(_Strict):
     """The rules by which a model is recognised as one of a family, from its config.json or else from its name."""
 
     model_types: tuple[str, ...] = ()
-    # Where families share a model type, these two name this family's vision encoders and language models.
-    # None matches a config that states no type.
+    """Values of `model_type` in config.json."""
     vision_types: tuple[str | None, ...] = ()
+    """Where families share a model type, the types of this one's vision encoders. `null` matches none stated."""
     text_types: tuple[str | None, ...] = ()
+    """The same for the types of its language models."""
     architectures: re.Pattern[str] | None = None
+    """A regular expression that must be found in the config's `architectures`."""
     except_architectures: re.Pattern[str] | None = None
-    names: re.Pattern[str] | None = None  # This is searched in the lower-cased name, when the types cannot decide.
-    # A fine-tune has the config of its base, so its name must fit as well, or its vocabulary must have these tokens.
+    """A regular expression that must not be found there."""
+    names: re.Pattern[str] | None = None
+    """A regular expression that is searched in the lower-cased name, when the types cannot decide."""
     fine_tune: bool = False
+    """It has the config of its base, so its name or its `tokens` must fit too. Such profiles are tried first."""
     tokens: tuple[_Token, ...] = ()
+    """A fine-tune is also recognised if its vocabulary has all of these."""
 
     @model_validator(mode="after")
     def _can_tell_a_fine_tune(self) -> Self:
@@ -91,32 +96,42 @@ class Turns(_Strict):
     """The chat format. Tokens are strings: their ids differ by backbone and by fine-tune."""
 
     stops: tuple[_Token, ...] = ()
-    tokens: tuple[_Token, ...] = ()  # These also open or close a turn.
-    # This is for engines that have no template. It is a name in configs/templates, or an absolute path.
+    """The tokens that end a reply, with the end of turn first. A token between tool calls is not one."""
+    tokens: tuple[_Token, ...] = ()
+    """The other tokens that open or close a turn."""
     template: str | None = None
+    """The chat template for engines that have none: a file beside the profile, or one in configs/templates."""
 
 
 class Backbone(_Strict):
     """A language model on which some of a family's models are built, and its chat format."""
 
     names: re.Pattern[str]
+    """A regular expression for the names of such models, for when there are no files."""
     turns: Turns
+    """Its chat format, with the keys of `turns`."""
 
 
 class Video(_Strict):
     """What a video costs this family, for when it has to be shrunk."""
 
-    frames_per_step: PositiveInt  # This many frames cost as much as one image.
+    frames_per_step: PositiveInt
+    """This many frames cost as much as one image."""
     floor_tokens: PositiveInt
-    fps: PositiveFloat | None = None  # The engine takes this many frames a second of a file; if unset, 32 in all.
-    timed_by_fps: bool = False  # Its processor times the frames by the request's `fps`, whatever the file's rate is.
+    """The budget shrinks no frame below this."""
+    fps: PositiveFloat | None = None
+    """The engine takes this many frames a second of a file. If this is unset, it takes 32 in all."""
+    timed_by_fps: bool = False
+    """The processor times the frames by the request's `fps`, whatever the file's rate is."""
 
 
 class Audio(_Strict):
     """What this family hears of one recording, and what that costs."""
 
     tokens_per_second: PositiveFloat
-    max_seconds: Annotated[float, Field(ge=1)] | None = None  # Its processor drops the rest, so a longer one is cut.
+    """A second of sound costs this much."""
+    max_seconds: Annotated[float, Field(ge=1)] | None = None
+    """The processor drops the rest of a recording, so a longer one is sent in parts."""
 
 
 class Profile(_Strict):
@@ -125,37 +140,63 @@ class Profile(_Strict):
     name: str
     family: str  # This names the profile at the root of what it extends, or else itself.
     title: str
-    verified: bool = True  # Its costs were compared with the model's real processor.
+    """The models' name, for people."""
+    verified: bool = True
+    """It is `false` if the costs were never compared with the model's real processor."""
     match: Match = Match()
-    placeholder: _Token | None = None  # vLLM expands this into an image. {n} stands for the image's number.
-    pad: _Token | None = None  # The expanded placeholder repeats this token.
+    """How a model is recognised as one of this family."""
+    placeholder: _Token | None = None
+    """vLLM expands this into an image. `{n}` stands for the image's number in the request, from 1."""
+    pad: _Token | None = None
+    """The expanded placeholder repeats this token."""
     vision_tokens: tuple[_TokenPattern, ...] = ()
-    images_first: bool = False  # It was trained only on prompts that begin with the image.
+    """Regular expressions for the tokens that must be escaped in typed text. Leave out grounding tokens."""
+    images_first: bool = False
+    """It was trained only on prompts that begin with the image, so an engine may move images to the front."""
     turns: Turns = Turns()
-    spells_stops: bool = False  # It may end its turn by writing a stop token out as text.
-    backbones: dict[str, Backbone] = {}  # The keys are the types of the language models whose chat format differs.
-    geometry: AnyGeometry  # A file says `learned` where no scheme is known to fit. Then the engine is measured.
+    """The chat format."""
+    spells_stops: bool = False
+    """It may end its turn by writing a stop token out as text, so replies are cut there."""
+    backbones: dict[str, Backbone] = {}
+    """Other chat formats, by the type of the language model."""
+    geometry: AnyGeometry
+    """A `scheme` and its keys, which the model's files and `--processor-kwargs` override. Where no scheme is known to
+    fit, it is `learned`, and the engine is measured."""
     has_geometry: bool = True  # Without one, `geometry` is only a first guess. A file cannot set this.
-    geometry_is_final: bool = False  # It was measured on the engine, so the model's files do not override it.
-    floor_tokens: PositiveInt  # The budget shrinks no image below this.
-    split: Literal["pages"] | None = None  # It reads one page a prompt, so a document gets one call per page.
-    # These prompts ask for all the text of a page, so their answers are checked. The first is the usual one.
-    # An empty prompt stands for the image alone, and an image marker shows where the maker puts the image.
+    geometry_is_final: bool = False
+    """The geometry was measured on the engine, so the model's files do not override it."""
+    floor_tokens: PositiveInt
+    """The budget shrinks no image below this. If the model's cost is fixed, give that cost."""
+    split: Literal["pages"] | None = None
+    """With `pages`, it reads one page a prompt, so a document gets one call for each page."""
     page_prompts: dict[str, PageFormat] = {}
+    """The prompts that ask for all the text of a page, each with its answer's format: `text`, `doctags` or `boxes`.
+    Their answers are checked, and the first is the usual one. An empty prompt stands for the image alone, and an image
+    marker shows where the maker puts the image. They replace a parent's."""
     video: Video | None = None
+    """What a video costs, for when it has to be shrunk."""
     audio: Audio | None = None
+    """What it hears of one recording, and what that costs."""
     defaults: Defaults = Defaults()
+    """Values for requests that leave a field out: `temperature`, `top_p`, `top_k`, `min_p`, `repetition_penalty` and
+    `skip_special_tokens`. They outrank the engine's own, so give only what the model needs."""
     launch: tuple[Launch, ...] = ()
-    reply_wrappers: tuple[_Token, ...] = ()  # The model puts these tags around its answer.
-    # It gives boxes and points in pixels of the image that it saw, in fractions of the image, or not at all.
+    """A list of the launch flags that it needs, which `doctor` names."""
+    reply_wrappers: tuple[_Token, ...] = ()
+    """The model puts these tags around its answer, and `--strip-wrappers` removes them."""
     coordinates: Literal["pixels", "relative", "none", "unknown"] = "unknown"
+    """It gives boxes and points in `pixels` of the image that it saw, `relative` to its size, or `none` at all. The
+    default is `unknown`. `pixel_coordinates: true` and `false` are read as `pixels` and `relative`."""
     coordinate_forms: Annotated[Forms, BeforeValidator(resolve_forms)] = Field(default_factory=default_forms)
-    # Who writes the placeholders on LMDeploy: its own code, for parts in order or for the first text part only,
-    # or the model's template. With `prepended` its code puts them before the first text part, typed ones or not.
+    """A list of the forms in which it writes coordinates, as the names of sets or as mappings."""
     lmdeploy: Literal["ordered", "first_text", "prepended", "template"] = "template"
-    lmdeploy_newline: bool = False  # Its code writes a newline after an image part, but none after a typed marker.
-    # LMDeploy reads this family's size hints beside an image's `url`, in `mm_processor_kwargs`, or nowhere.
+    """What places images on LMDeploy. The default is the model's `template`. Otherwise it is LMDeploy's own code, which
+    keeps the parts `ordered`, reads markers in the `first_text` part only, or has all images `prepended` to that part,
+    whether markers were typed or not."""
+    lmdeploy_newline: bool = False
+    """That code writes a newline after an image part, but none after a typed marker."""
     lmdeploy_hints: Literal["url", "kwargs"] | None = None
+    """LMDeploy reads its size hints beside the `url`, or in the `kwargs` of `mm_processor_kwargs`."""
 
     @property
     def is_generic(self) -> bool:

@@ -49,10 +49,15 @@ class Launch(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     engine: str
+    """The engine, named as in `--engine`."""
     releases: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))] = ""
+    """The versions that it applies to, such as `>=0.12`. The default is all."""
     flags: str
-    purpose: str  # It completes the sentence "This model needs a launch flag to ...".
+    """The engine's flags."""
+    purpose: str
+    """It completes the sentence "This model needs a launch flag to ..."."""
     defaults: Annotated[dict[str, Any], AfterValidator(checked_defaults)] = {}
+    """Request fields that go with the flags. They are sent even if the flags are missing, so must do no harm."""
 
     def is_for(self, engine: str, version: Version) -> bool:
         return self.engine == engine and version in SpecifierSet(self.releases)
