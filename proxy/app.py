@@ -31,7 +31,7 @@ def create_app(
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Service]]:
         lifecycle.drain_on_sigterm(service)
-        async with aclosing(service):
+        async with aclosing(service), lifecycle.capturing(service, settings):
             service.router.start()
             tasks = [asyncio.create_task(lifecycle.sample_status(service, observer))]
             if sources:

@@ -35,10 +35,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
-    arguments = parser.parse_args(argv)
-    process.quiet_libraries()
     try:
-        COMMANDS[arguments.command].run(arguments)
+        _run(parser, argv)
     except ConfigError as error:
         parser.exit(2, f"vlm-proxy: {error}\n")
     except KeyboardInterrupt:
@@ -46,3 +44,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # The reader, such as `head`, has had enough. Python would fail again on flushing at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+
+
+def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> None:
+    try:
+        arguments = parser.parse_args(argv)
+        process.quiet_libraries()
+        COMMANDS[arguments.command].run(arguments)
+    finally:
+        if sys.stdout:  # Short output is still in the buffer. At exit, a closed pipe could no longer be caught.
+            sys.stdout.flush()

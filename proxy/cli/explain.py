@@ -1,4 +1,4 @@
-"""Show what a model would get of a chat request, without an engine."""
+"""Show what a model would get of a request or a capture, without an engine."""
 
 import argparse
 import asyncio
@@ -6,10 +6,10 @@ import json
 import sys
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from pathlib import Path
 
-from proxy.cli import options
-from proxy.core.conversation import Conversation, Json, Route
+from proxy.capture.files import StoredRequest
+from proxy.cli import options, request_files
+from proxy.core.conversation import Batch, Conversation, Json
 from proxy.core.errors import ConfigError, ProxyError
 from proxy.core.fixes import Fix
 from proxy.core.json_values import dig
@@ -17,28 +17,31 @@ from proxy.settings.schema import NEED_AN_ENGINE, ModelSettings, Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s FILE (--profile NAME | --model-source DIR_OR_HUB_ID) [options]"
+    parser.usage = "%(prog)s (FILE | --id ID --capture DIR) (--profile NAME | --model-source DIR_OR_HUB_ID) [options]"
     parser.epilog = "The engine is taken to be the newest vLLM. Exits with 1 if the request would be refused."
-    parser.add_argument("file", metavar="FILE", help="the body of a chat request; - reads standard input")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("file", nargs="?", metavar="FILE", help="a request's body, or a capture; - reads standard input")
+    which.add_argument("--id", help="the x-request-id of a request in the folder of --capture")
+    request_files.add_route_flag(parser)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--data", action="store_true", help="keep the images' data in the report")
     per_model = [name for name in ModelSettings.model_fields if name not in NEED_AN_ENGINE]
-    options.add(parser, [*per_model, "allow_media_host", "allow_media_path"])
+    options.add(parser, [*per_model, "allow_media_host", "allow_media_path", "capture"])
 
 
 def run(arguments: argparse.Namespace) -> None:
     from proxy.cli import explain_text, terminal
 
     settings = options.sources(arguments).load(needs_engine=False)
-    try:
-        raw = sys.stdin.buffer.read() if arguments.file == "-" else Path(arguments.file).read_bytes()
-    except OSError as error:
-        raise ConfigError(f"{arguments.file}: {error.strerror}") from None
+    name = request_files.with_id(arguments.id, settings) if arguments.file is None else arguments.file
+    stored = request_files.read(name, arguments.route)
     terminal.quiet_log()
     try:
-        report = asyncio.run(_explained(raw, settings, arguments.data))
+        report = asyncio.run(_explained(stored, settings, arguments.data))
     except ProxyError as error:
         raise ConfigError(terminal.plain(error.message).plain) from None
+    if stored.capture:
+        report["capture"] = stored.capture.shown(stored.body)
     if arguments.json:
         print(json.dumps(report, indent=2))
     else:
@@ -47,25 +50,23 @@ def run(arguments: argparse.Namespace) -> None:
         sys.exit(1)
 
 
-async def _explained(raw: bytes, settings: Settings, with_data: bool) -> Json:
+async def _explained(stored: StoredRequest, settings: Settings, with_data: bool) -> Json:
     from proxy.explain.dry_run import explain
     from proxy.formats import FORMATS, json_body
     from proxy.media.services import MediaServices
     from proxy.sanitize import offline
 
-    def read() -> Conversation:
+    def read() -> Conversation | Batch:
         fixes: list[Fix] = []
-        body = json_body.parse(raw, settings.max_json_depth, fixes)
-        request = FORMATS[Route.CHAT].read(body, settings, fixes)
-        assert isinstance(request, Conversation)
-        entry = settings.entry_for(request.fields.get("model"))
-        if entry and entry.engine_model:
+        body = json_body.parse(stored.body, settings.max_json_depth, fixes)
+        request = FORMATS[stored.route].read(body, settings, fixes)
+        if entry and entry.engine_model and isinstance(request, Conversation):
             return replace(request, fields={**request.fields, "model": entry.engine_model})
         return request
 
     name = None
     with suppress(ProxyError):  # The report will show it.
-        name = dig(json_body.parse(raw, settings.max_json_depth, []), "model")
+        name = dig(json_body.parse(stored.body, settings.max_json_depth, []), "model")
     entry = settings.entry_for(name)
     model_settings = settings.for_model(entry) if entry else settings
     sanitizer = await offline.sanitizer_for(model_settings, name if isinstance(name, str) else "model")

@@ -10,6 +10,8 @@ from proxy.core.conversation import Json
 
 
 def show(report: Json) -> None:
+    if capture := report.get("capture"):
+        _show_capture(capture)
     model = report["model"]
     if model:
         section("Model", table([[f"{model['name']}, profile {model['profile']}, on {model['engine']}"]]))
@@ -32,6 +34,17 @@ def show(report: Json) -> None:
     if report["request"]:
         lines = (f"  {_json(key)}: {_field(key, value)}" for key, value in report["request"].items())
         section("Request", plain("{\n" + ",\n".join(lines) + "\n}"))
+
+
+def _show_capture(capture: Json) -> None:
+    rows = [[name, value if isinstance(value, str) else _json(value)] for name, value in capture["record"].items()]
+    if capture["media_is_redacted"]:
+        rows.append(["note", plain("A media URL has lost its credentials, so fetching it may fail below.", "yellow")])
+    section(f"Captured at {capture['time']}", table(rows))
+    section(
+        "The client got (only the start was kept)" if capture["reply_is_cut"] else "The client got",
+        plain(capture["answer"]),
+    )
 
 
 def _fixes(fixes: list[Json]) -> list[list[Text]]:
@@ -69,13 +82,14 @@ def _view(view: Json | None) -> str:
 
 
 def _budget(budget: Json) -> list[list[object]]:
+    at_least = "at least " if budget["text_is_lower_bound"] else ""
     if budget["context"] is None:
         context_note = "give --context-length to fit the images"
     else:
         excess = budget["text"] + budget["images"] - budget["context"]
-        context_note = f"{excess} too few" if excess > 0 else ""
+        context_note = f"{at_least}{excess} too few" if excess > 0 else ""
     notes = {
-        "text": "" if budget["text_is_counted"] else "not counted exactly",
+        "text": at_least or ("" if budget["text_is_counted"] else "not counted exactly"),
         "images": "",
         "answer": "at most" if budget["answer"] else "",
         "context": context_note,

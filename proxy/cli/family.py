@@ -23,4 +23,6 @@ def known(arguments: argparse.Namespace, processor_kwargs: Json) -> Profile:
     chosen, reason = find(arguments.model_source, arguments.profile, processor_kwargs, arguments.profiles_dir)
     if chosen.is_generic:
         raise ConfigError(f"the model's family is unknown ({reason}); set --profile")
+    if not chosen.has_geometry:
+        raise ConfigError(f"only an engine can tell what an image costs {chosen.title}; run vlm-proxy profiles --learn")
     return chosen

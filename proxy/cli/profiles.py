@@ -18,7 +18,7 @@ _FOR_LEARNING = (
 
 
 def _sample_cost(family_profile: profile.Profile) -> str:
-    if family_profile.is_generic:
+    if not family_profile.has_geometry:
         return ""
     tokens = family_profile.geometry.tokens(_SAMPLE)
     return str(tokens) if family_profile.verified else f"{tokens} (unverified)"

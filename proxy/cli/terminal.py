@@ -12,6 +12,12 @@ from rich.text import Text
 _UNSAFE = ("Cc", "Cf", "Cs", "Zl", "Zp")  # controls, direction marks, surrogates and separators
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which the commands use for their own findings."""
+        raise BrokenPipeError
+
+
 def plain(value: object, style: str = "") -> Text:
     text = str(value)
     unsafe = {ord(c): ascii(c)[1:-1] for c in set(text) if c not in "\n\t" and unicodedata.category(c) in _UNSAFE}
@@ -19,7 +25,7 @@ def plain(value: object, style: str = "") -> Text:
 
 
 def section(title: str, content: Text | Table) -> None:
-    console = Console(highlight=False)
+    console = _Console(highlight=False)
     console.print(plain(title, "bold"))
     if isinstance(content, Text):  # Text is not wrapped, so that it can be copied.
         console.print(content, soft_wrap=True)

@@ -12,7 +12,9 @@ from proxy.settings.schema import Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sizes", nargs="+", type=_size, metavar="WIDTHxHEIGHT|FILE")
+    parser.add_argument(
+        "sizes", nargs="+", type=_size, metavar="WIDTHxHEIGHT|FILE", help="an image's size, or its file"
+    )
     family.add_flags(parser)
     parser.add_argument("--processor-kwargs", type=_object, default={}, metavar="JSON", help="as given to the engine")
     parser.add_argument("--images", type=_count, default=1, metavar="N", help="images in the prompt (default: 1)")

@@ -1,10 +1,13 @@
 """The one owner of a request's content. An exchange reads it for each attempt, and keeps none of it."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
+from proxy.capture.files import SplitBody
+from proxy.capture.recorder import KeptBody
 from proxy.core.concurrency import in_thread_if
 from proxy.core.conversation import Batch, Conversation
 from proxy.core.errors import ProxyError
@@ -63,6 +66,7 @@ class Body(Request):
         self._file: IO[bytes] | None = None
         self._spooling: asyncio.Task[None] | None = None
         self.unreadable: ProxyError | None = None  # A body that is passed on need not be JSON.
+        self.is_wanted_at_end = False  # It may be captured.
 
     async def take(self, received: Received) -> None:
         """Takes the bytes over, and parses them as JSON."""
@@ -95,11 +99,31 @@ class Body(Request):
         if self._reservation.size:
             self._spooling = asyncio.create_task(self._move_to_disk(upload))
 
+    def retire(self) -> None:
+        """Says that no further call needs it. One that may be captured stays, but gives way if memory is short."""
+        if not self.is_wanted_at_end:
+            self.close()
+            return
+        self._stop_spooling()
+        self.parsed = self._media = None
+        self._spooling = asyncio.create_task(self._give_way())
+
+    def hand_over(self) -> KeptBody | None:
+        """Gives up the content, for a capture. Returns None if it is gone."""
+        if self._document:
+            return KeptBody(self._document.size, partial(_split, self._document.received, not self.unreadable))
+        if file := self._file:
+            self._file = None
+            self._spool.release(self._size)
+            return KeptBody(self._size, partial(_split_file, file, not self.unreadable))
+        return None
+
     def close(self) -> None:
         self._stop_spooling()
         self._drop()
         if self._file:
-            self._spool.discard(self._file, self._size)
+            self._file.close()
+            self._spool.release(self._size)
             self._file = None
 
     async def _load(self) -> "_Document":
@@ -118,6 +142,11 @@ class Body(Request):
             return
         self._file = self._file or await self._spool.write(self._document.received.pieces(), self._size)
         if self._file:
+            self._drop()
+
+    async def _give_way(self) -> None:
+        if self._document and self._reservation.size and self._reservation.is_memory_short:
+            self._file = self._file or await self._spool.write(self._document.received.pieces(), self._size)
             self._drop()
 
     def _stop_spooling(self) -> None:
@@ -142,11 +171,11 @@ class _Document:
 
     @classmethod
     def from_file(cls, file: IO[bytes], max_depth: int) -> "_Document":
-        received = Received(extracts=False)
-        file.seek(0)
-        for piece in iter(partial(file.read, MIB), b""):
-            received.add(piece)
-        return cls(received, max_depth)
+        return cls(Received.of(_pieces_of(file), extracts=False), max_depth)
+
+    @property
+    def size(self) -> int:
+        return len(self.received.json) + sum(len(each.file) for each in self.received.extracted)
 
     def put_files_back(self) -> None:
         if self.received.extracted:
@@ -175,3 +204,20 @@ class _Document:
             self.value = json_body.parse(self.received.json, self._max_depth, self._fixes)
         except ProxyError as error:
             self.unreadable = error.without_frames()
+
+
+def _pieces_of(file: IO[bytes]) -> Iterator[bytes]:
+    file.seek(0)
+    return iter(partial(file.read, MIB), b"")
+
+
+def _split(received: Received, is_json: bool) -> SplitBody:
+    if is_json and not received.extracted:  # With its files in it, parsing it again would hold up the event loop.
+        whole = received.json
+        received = Received.of(bytes(whole[start : start + MIB]) for start in range(0, len(whole), MIB))
+    return SplitBody(received.json, {each.sentinel: each.file for each in received.extracted}, is_json)
+
+
+def _split_file(file: IO[bytes], is_json: bool) -> SplitBody:
+    with file:
+        return _split(Received.of(_pieces_of(file), extracts=is_json), is_json)

@@ -7,7 +7,7 @@ JSON or of a format, so it is only a guess. Unless every sentinel turns out to b
 
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,6 +33,15 @@ class Received:
         self.extracted: list[_Extracted] = []
         self._extracts = extracts
         self._run: list[bytes] = []  # what has come since the last quote
+
+    @classmethod
+    def of(cls, pieces: Iterable[bytes], extracts: bool = True) -> "Received":
+        """Returns a body that has arrived whole."""
+        received = cls(extracts)
+        for piece in pieces:
+            received.add(piece)
+        received.end_run()
+        return received
 
     def add(self, piece: bytes) -> None:
         if not self._extracts:

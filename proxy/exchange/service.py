@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+from proxy.capture.recorder import Recorder
 from proxy.core.memory import MIB, MemoryLimiter
 from proxy.exchange.spool import Spool
 from proxy.media.fetch import Resolver
@@ -27,6 +28,7 @@ class Service:
         self.limiter = MemoryLimiter(memory, settings.max_queued, reserve=memory // 4)
         self.spool = Spool(settings.max_spool_mib * MIB)
         self.router = Router(settings, self._connections.client)
+        self.recorder: Recorder | None = None  # Only the server has one, and only with --capture.
         self.draining = False
         self._starting = asyncio.Semaphore(_STARTED_AT_ONCE)
 
@@ -55,6 +57,9 @@ class Service:
             bytes_cached=self.media.cache.weight,
             cache_overflows=self.media.cache.turned_away,
             replicas=[ReplicaStatus(name, each.client.root, each.is_usable, each.busy) for name, each in replicas],
+            bytes_for_captures=self.recorder.held_bytes if self.recorder else 0,
+            captures_written=self.recorder.written if self.recorder else 0,
+            captures_dropped=self.recorder.dropped if self.recorder else 0,
         )
 
     async def throttle_admission(self) -> None:

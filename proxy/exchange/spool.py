@@ -22,7 +22,7 @@ class Spool:
         self._is_failing = False
 
     async def write(self, pieces: Iterable[bytes | memoryview], size: int) -> IO[bytes] | None:
-        """Returns None if there is no room for `size` bytes. Otherwise the caller must `discard` the file."""
+        """Returns None if there is no room for `size` bytes. Otherwise the caller must `release` them."""
         if self.used + size > self._limit:
             return None
         self.used += size
@@ -37,8 +37,7 @@ class Spool:
         self._is_failing = file is None
         return file
 
-    def discard(self, file: IO[bytes], size: int) -> None:
-        file.close()
+    def release(self, size: int) -> None:
         self.used -= size
 
 

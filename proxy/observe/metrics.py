@@ -1,6 +1,7 @@
 """Prometheus metrics. Every label comes from a fixed set or from the configuration, so clients cannot add series."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -38,31 +39,62 @@ class Metrics:
         def total(name: str, meaning: str) -> Counter:
             return Counter(f"vlm_proxy_{name}", meaning, registry=self._registry)
 
-        self._requests = counter("requests", "Requests, by the status that they got", "route", "model", "status")
-        self._fixes = counter("fixes", "Requests that got a fix", "model", "code")
-        self._refusals = counter("refusals", "Requests that ended in an error", "model", "code")
-        self._would_fix = counter("observed", "Fixes and refusals that observe-only mode held back", "model", "code")
+        self._requests = counter(
+            "requests", "Requests, by the status that they got. 499 is a client that left", "route", "model", "status"
+        )
+        self._fixes = counter("fixes", "Requests that got a fix, by its code", "model", "code")
+        self._refusals = counter("refusals", "Requests that ended in an error, by its code", "model", "code")
+        self._would_fix = counter("observed", "Fixes and refusals that --observe-only held back", "model", "code")
         self._cuts = counter("loops_cut", "Replies that were cut for repeating themselves", "model")
-        self._endings = counter("endings", "Answers, by how they ended", "model", "ending", "finish_reason")
+        self._endings = counter(
+            "endings",
+            "Answers, by their ending (complete, cut, filtered, broken or unknown) and their finish reason",
+            *("model", "ending", "finish_reason"),
+        )
         self._calls = counter("engine_calls", "Calls to engines, with each page and each further attempt", "model")
-        self._retries = counter("retries", "Attempts that were followed by another, by cause", "model", "cause")
-        self._pages = counter("pages", "Pages of transcriptions, by their verdict", "model", "verdict")
-        self._used = counter("tokens", "Tokens used, by the name of the client's key", "model", "key", "kind", "source")
+        self._retries = counter(
+            "retries",
+            "Attempts that were followed by another. The cause is an error code, or a fault such as looped",
+            *("model", "cause"),
+        )
+        self._pages = counter(
+            "pages",
+            "Pages of transcriptions, by their verdict: agrees, doubtful, blank, unchecked or failed",
+            *("model", "verdict"),
+        )
+        self._used = counter(
+            "tokens",
+            "Tokens used, by the name of the client's key. The kind is prompt, completion or cached (part of prompt). "
+            "The source is engine, or estimate for a stream that the engine did not count",
+            *("model", "key", "kind", "source"),
+        )
         self._saved = counter("image_tokens_saved", "Image tokens saved by resizing", "model")
-        self._lookups = counter("cache_lookups", "Look-ups of rendered images", "result")
-        self._tokens = counter("prompt_tokens", "Of requests with both a prediction and a count", "model", "kind")
-        self._overhead = histogram("overhead", "From the body's last byte to forwarding", _OVERHEAD_BUCKETS)
+        self._lookups = counter("cache_lookups", "Look-ups of rendered images. The result is hit or miss", "result")
+        self._tokens = counter(
+            "prompt_tokens",
+            "Prompt tokens of the requests that have both a prediction and a count. The kind is predicted or actual",
+            *("model", "kind"),
+        )
+        self._overhead = histogram("overhead", "Time from the body's last byte to forwarding", _OVERHEAD_BUCKETS)
         self._first_token = histogram(
-            "first_token", "From the body's last byte to a stream's first token", _FIRST_TOKEN_BUCKETS
+            "first_token", "Time from the body's last byte to a stream's first token", _FIRST_TOKEN_BUCKETS
         )
         self._open = gauge("open_requests", "Requests that have begun and not ended")
         self._queued = gauge("queued_requests", "Requests that wait for memory, or for an engine to read")
-        self._held = gauge("held_bytes", "Bytes of requests and cached images", "place")
+        self._held = gauge(
+            "held_bytes", "Bytes of requests and images. The place is memory, spool, cache or capture", "place"
+        )
         self._healthy = gauge("replica_healthy", "Workers that would send to the replica", "model", "upstream")
         self._busy = gauge("replica_open_requests", "Requests that the replica was chosen for", "model", "upstream")
-        self._overflows = total("cache_overflows", "Images that were rendered again and found no room in the cache")
+        self._overflows = total(
+            "cache_overflows",
+            "Images that were rendered again and found no room in the cache. If it keeps rising, raise --cache-mib",
+        )
         self._dropped = total("log_lines_dropped", "Lines of the request log that could not be written")
-        self._counted = {self._overflows: 0, self._dropped: 0}
+        self._captures = counter(
+            "captures", "Requests that --capture chose. The result is written or dropped", "result"
+        )
+        self._counted: defaultdict[Counter, int] = defaultdict(int)
         self._replicas: set[tuple[str, str]] = set()
 
     def sample(self, status: Status, open_requests: int, dropped_lines: int) -> None:
@@ -71,7 +103,14 @@ class Metrics:
         self._held.labels("memory").set(status.bytes_in_memory)
         self._held.labels("spool").set(status.bytes_spooled)
         self._held.labels("cache").set(status.bytes_cached)
-        for counter, count in [(self._overflows, status.cache_overflows), (self._dropped, dropped_lines)]:
+        self._held.labels("capture").set(status.bytes_for_captures)
+        totals = {
+            self._overflows: status.cache_overflows,
+            self._dropped: dropped_lines,
+            self._captures("written"): status.captures_written,
+            self._captures("dropped"): status.captures_dropped,
+        }
+        for counter, count in totals.items():
             counter.inc(count - self._counted[counter])
             self._counted[counter] = count
         replicas = {(replica.model, replica.url): replica for replica in status.replicas}

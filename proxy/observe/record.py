@@ -63,6 +63,7 @@ class Record:
     cached_tokens: int | None = None
     likely_tokens: int = 0  # The proxy expects a prompt of about this size.
     chunks: int = 0  # The engine has streamed this many, and each is about one token.
+    captured: bool = False  # It was handed over to be written to the folder of --capture.
     received: float | None = None  # The body's last byte arrived at this time.
     forwarded: float | None = None
     first_token: float | None = None

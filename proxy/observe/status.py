@@ -23,3 +23,6 @@ class Status:
     bytes_cached: int
     cache_overflows: int  # since the start
     replicas: list[ReplicaStatus]
+    bytes_for_captures: int
+    captures_written: int  # This and the next are since the start too.
+    captures_dropped: int

@@ -13,7 +13,7 @@ _LONGEST_PAGE_LIST = 150  # characters
 _COPIED = (
     *("request_id", "route", "path", "key", "model", "upstream", "status", "error"),
     *("would_fix", "would_refuse", "would_split", "would_send"),
-    *("cut", "ending", "finish_reason", "engine_calls"),
+    *("cut", "ending", "finish_reason", "engine_calls", "captured"),
     *("images", "image_sizes", "image_tokens_saved"),
     *("predicted_tokens", "prompt_tokens", "completion_tokens", "cached_tokens"),
 )

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from proxy.core.conversation import GENERATING, Json
 from proxy.core.errors import ErrorCode, ProxyError
@@ -26,6 +26,7 @@ from proxy.upstreams.router import Pool, Router
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+Watcher = Callable[[bytes, bool], None]  # It gets each piece of the reply, and whether that is all of it.
 KEEP_ALIVE_SECONDS = 10.0  # Gateways give up on a silent connection after 15 to 60 s.
 KEEP_ALIVE = b": keep-alive\n\n"
 _RETRY_AFTER_SECONDS = 2
@@ -41,6 +42,7 @@ class HttpContext:
     scope: AsyncExitStack
     record: Record
     owner: str  # It stands for the client's key, if the proxy has keys.
+    watchers: list[Watcher]  # A handler can add to these.
 
     @property
     def client(self) -> Hashable:
@@ -70,12 +72,13 @@ class Endpoint:
         await self.service.throttle_admission()
         received, router = headers.from_scope(scope), self.service.router
         with self.observer.watching(self.label or scope["path"], received) as record, suppress(ClientDisconnect):
+            watchers: list[Watcher] = []
             async with AsyncExitStack() as opened:
                 try:
                     record.key, key = headers.check_key(received, router.settings) if self.needs_key else ("", "")
                     owner = headers.owner_of(record.key, key)
                     reply = await self.handler(
-                        HttpContext(Request(scope, receive), received, router, opened, record, owner)
+                        HttpContext(Request(scope, receive), received, router, opened, record, owner, watchers)
                     )
                 except ClientDisconnect:
                     raise
@@ -88,12 +91,14 @@ class Endpoint:
                     record.status = reply.status
                     if reply.rest is not None:
                         opened.callback(_note_stall, scope, record)
-                        await self._stream(reply, record, receive, send)
+                        await self._stream(reply, record, receive, _watched(send, watchers) if watchers else send)
                         return
                     kind = reply.headers.get("content-type", "application/json")
                     if reply.route in GENERATING:
                         kind = "application/json"
                     response = Response(reply.content, reply.status, headers.for_client(record, reply), kind)
+                for watch in watchers:
+                    watch(bytes(response.body), True)
             await response(scope, receive, send)
 
     async def _stream(self, reply: Reply, record: Record, receive: Receive, send: Send) -> None:
@@ -159,6 +164,15 @@ def error_response(error: ProxyError, body: Callable[[ProxyError], Json] = Proxy
     elif error.status == 503:
         response.headers["retry-after"] = str(_RETRY_AFTER_SECONDS)
     return response
+
+
+def _watched(send: Send, watchers: list[Watcher]) -> Send:
+    async def watched(message: Message) -> None:
+        await send(message)
+        for watch in watchers:
+            watch(message.get("body", b""), False)
+
+    return watched
 
 
 def _note_stall(scope: Scope, record: Record) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from proxy.capture.recorder import Recorder
 from proxy.core.conversation import Conversation, Route
 from proxy.core.errors import ProxyError
 from proxy.exchange import answering, observing, passing
@@ -16,14 +17,14 @@ from proxy.exchange.context import Reply, RequestContext
 from proxy.exchange.raw_request import RawRequest
 from proxy.exchange.service import Service
 from proxy.formats import FORMATS, Format, messages_reply
-from proxy.server import endpoint, receiving
+from proxy.server import captures, endpoint, receiving
 from proxy.server.endpoint import HttpContext, while_connected
 from proxy.upstreams.router import Pool
 
 
 async def sanitize(service: Service, route: Route, http: HttpContext) -> Reply:
     """Serves one of the routes whose requests are sanitized."""
-    context, body = await receive(service, http, FORMATS[route])
+    context, body = await receive(service, http, FORMATS[route], service.recorder)
     return await while_connected(http.request.receive, _sanitized(http, context, body, route))
 
 
@@ -32,16 +33,20 @@ async def pass_on(service: Service, http: HttpContext) -> Reply:
     return await while_connected(http.request.receive, _passed_on(http, context, body))
 
 
-async def receive(service: Service, http: HttpContext, wire: Format | None) -> tuple[RequestContext, Body]:
+async def receive(
+    service: Service, http: HttpContext, wire: Format | None, recorder: Recorder | None = None
+) -> tuple[RequestContext, Body]:
     """Reads a body that is in this format, or else is to be passed on, and finds the engines that serve its model."""
     settings = http.router.settings
     reservation = service.limiter.reserve(http.client, receiving.declared_length(http.headers))
     body = Body(wire, settings, reservation, service.spool)
     http.scope.callback(body.close)
+    if recorder:
+        captures.follow(recorder, http, body)
     extracts = wire is not None and not settings.observe_only  # Otherwise it would only be undone.
     await body.take(await receiving.read(http.request.stream(), http.headers, settings, reservation, extracts))
     http.record.received = time.perf_counter()
-    pool = _pool_for(http, body) if wire else await _pool_to_pass_to(http, body)
+    pool = pool_for(http, body) if wire else await _pool_to_pass_to(http, body)
     http.record.model = pool.name or ""
     return http.context_for(service, pool, reservation), body
 
@@ -54,20 +59,20 @@ async def _sanitized(http: HttpContext, context: RequestContext, body: Body, rou
     if route is Route.COUNT_TOKENS:
         tokens, by_engine = await answering.count_tokens(context, body)
         return Reply(to_json(messages_reply.token_count(tokens, with_context_management=by_engine)))
-    answer = _answer(context, body, FORMATS[route])
+    answer = answer_in_format(context, body, FORMATS[route])
     if isinstance(body.parsed, Conversation) and body.parsed.fields.get("stream"):
         return await _begun_in_time(answer, route, context)
     return await answer
 
 
-async def _answer(context: RequestContext, body: Body, wire: Format) -> Reply:
+async def answer_in_format(context: RequestContext, body: Body, wire: Format) -> Reply:
     """Returns the engine's reply in the client's format."""
     writer = wire.writer(await body.value()) if wire.writer else None
     reply = await answering.answer(context, body)
     if wire.restore and context.record.fixes:
         reply.content = wire.restore(await body.value(), reply.content)
     if reply.call and not any(reply.call.coordinates):  # Only further pages or a second look would need it again.
-        body.close()
+        body.retire()
     if not (writer and reply.route is Route.CHAT):
         return reply
     if reply.rest is None:
@@ -100,11 +105,11 @@ async def _passed_on(http: HttpContext, context: RequestContext, body: Body) -> 
     if head.content_type and head.content_type.isascii():
         context = replace(context, headers={**context.headers, "content-type": head.content_type})
     reply = await passing.pass_on(context, head, body)
-    body.close()
+    body.retire()
     return reply
 
 
-def _pool_for(http: HttpContext, body: Body) -> Pool:
+def pool_for(http: HttpContext, body: Body) -> Pool:
     try:
         return http.router.pool_for(body.model)
     except ProxyError as error:

@@ -26,13 +26,18 @@ def from_scope(scope: Scope) -> dict[str, str]:
     return {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
 
 
+def offered_keys(received: Mapping[str, str]) -> list[str]:
+    """Returns the key of an OpenAI client and that of an Anthropic client. Either can be empty."""
+    scheme, _, bearer = received.get("authorization", "").partition(" ")
+    return [bearer.strip() if scheme.lower() == "bearer" else "", received.get("x-api-key", "")]
+
+
 def check_key(received: Mapping[str, str], settings: Settings) -> tuple[str, str]:
     """Returns the name of the client's key and the key itself. Either is empty if the proxy has none."""
     keys = settings.api_key
     if not keys:
         return "", ""
-    scheme, _, bearer = received.get("authorization", "").partition(" ")
-    offered = [bearer.strip() if scheme.lower() == "bearer" else "", received.get("x-api-key", "")]
+    offered = offered_keys(received)
     # Every pair is compared, so the time taken tells nothing of which key came close.
     matches = [
         (name, key)

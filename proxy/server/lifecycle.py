@@ -4,17 +4,25 @@ import asyncio
 import logging
 import signal
 import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from types import FrameType
 
+from proxy.capture.folder import Folder
+from proxy.capture.recorder import Recorder
+from proxy.core.memory import MIB
 from proxy.exchange.service import Service
 from proxy.observe import Observer
 from proxy.settings import guards
-from proxy.settings.schema import NEED_A_RESTART
+from proxy.settings.schema import NEED_A_RESTART, Settings
 from proxy.settings.sources import Sources
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
 _LAST_WORDS_STEPS, _STEP_SECONDS = 100, 0.01
+_LAST_CAPTURES_SECONDS = 5.0
+# Captures get this share of --max-inflight-mib on top of it. Inside it, a slow disk would make requests wait.
+_CAPTURES_SHARE = 1 / 8
 
 
 async def reload_on_change(service: Service, sources: Sources) -> None:
@@ -40,6 +48,21 @@ async def reload_on_change(service: Service, sources: Sources) -> None:
             log.warning("A change of %s takes a restart.", ", ".join(stale))
         await service.reconfigure(settings)
         log.info("The configuration is reloaded.")
+
+
+@asynccontextmanager
+async def capturing(service: Service, settings: Settings) -> AsyncIterator[None]:
+    if not settings.capture:
+        yield
+        return
+    folder = Folder(settings.capture, settings.capture_mib, settings.capture_hours)
+    service.recorder = recorder = Recorder(folder, int(settings.max_inflight_mib * MIB * _CAPTURES_SHARE))
+    log.info("Capture:  to %s, up to %d MiB and %g hours", folder.path, settings.capture_mib, settings.capture_hours)
+    recorder.start()
+    try:
+        yield
+    finally:
+        await asyncio.to_thread(recorder.close, _LAST_CAPTURES_SECONDS)
 
 
 async def sample_status(service: Service, observer: Observer) -> None:

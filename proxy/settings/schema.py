@@ -208,6 +208,11 @@ class Settings(SanitizerSettings):
     allow_origin: Names = Field([], description="origin that browsers may call from (CORS), or *; repeatable")
     no_ui: bool = Field(False, description="turn the inspector page, /proxy/ui, off")
     otlp_endpoint: str | None = Field(None, description="OTLP/HTTP collector to send traces to (the `otel` extra)")
+    capture: Annotated[Path | None, BeforeValidator(_not_empty)] = Field(
+        None, description="folder that keeps the requests that were changed, refused or doubted, with their replies"
+    )
+    capture_mib: PositiveInt = Field(1024, description="size of that folder, for all workers together")
+    capture_hours: PositiveFloat = Field(72, description="age at which a capture is deleted")
 
     client_timeout: PositiveFloat = Field(120, description="seconds for a client to send its body, or to read a chunk")
     max_inflight_mib: PositiveInt = Field(192, description="bodies and fetched media held at once, per worker")
@@ -245,6 +250,7 @@ NEED_AN_ENGINE = ("split_concurrency", "observe_only", "probe", "engine_timeout"
 FILE_ONLY = ("version", "models")
 NEED_A_RESTART = (
     *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),
+    *("capture", "capture_mib", "capture_hours"),
     *("max_inflight_mib", "max_spool_mib", "max_queued", "max_inflight_megapixels", "cache_mib"),
     "max_pdf_memory_mib",
 )

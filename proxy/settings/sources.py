@@ -18,7 +18,7 @@ from proxy.models import files, profile, template
 from proxy.settings.schema import FILE_ONLY, ModelEntry, ModelSettings, Settings
 
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
-_PATHS = ("chat_template", "profiles_dir")
+_PATHS = ("chat_template", "profiles_dir", "capture")
 
 
 def flag(name: str) -> str:

@@ -1,10 +1,13 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from proxy.cli import main
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 UPSTREAM = ["serve", "--upstream", "http://127.0.0.1:1"]
 
 
@@ -42,3 +45,22 @@ def test_the_other_commands_add_no_imports_to_serve():
     script = "import sys, proxy.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"proxy.upstreams.service", "proxy.cli.terminal", "transformers"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--help"],
+        ["profiles"],
+        ["explain", str(EXAMPLES / "typed-marker.json"), "--profile", "qwen2.5-vl", "--json"],
+        ["explain", str(EXAMPLES / "typed-marker.json"), "--profile", "qwen2.5-vl", "--json", "--context-length", "9"],
+    ],
+)
+def test_a_reader_that_has_left_ends_a_command_quietly(arguments, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as output:  # Closing it flushes it, as Python does at exit.
+        monkeypatch.setattr("sys.stdout", output)
+        with pytest.raises(SystemExit) as stopped:
+            main(arguments)
+    assert stopped.value.code == 141
