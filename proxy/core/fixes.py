@@ -70,6 +70,8 @@ class FixCode(StrEnum):
     """A message got a role that the template takes, or an empty user turn was added."""
     MESSAGES_MERGED = auto()
     """Neighbouring messages of one role became one message."""
+    TOOLS_IN_PROMPT = auto()
+    """Tools, calls or their results were written into the messages, because the chat template leaves them out."""
     PARTS_MERGED = auto()
     """A message's text was sent in one piece, with placeholders typed in where the engine needs them."""
     COORDINATES_MAPPED = auto()

@@ -96,6 +96,7 @@ async def find_model(query: EngineQuery, settings: SanitizerSettings, dialect: D
         added_ids=model_files.added_tokens,
         vision_ids=await vocabulary.vision_ids(encode, family),
         sees_images=facts.sees_images,
+        shares_context=facts.shares_context,
         files=model_files,
         context_length=context,
         context_is_guess=context_origin == "config.json",
@@ -158,8 +159,12 @@ def report(model: ModelInfo) -> None:
     behavior, context_origin = model.prompting, model.origins.context
     log.info("Model:    %s, profile %s (%s)", model.name, model.profile.name, model.origins.profile)
     log.info("Context:  %s", f"{model.context_length} tokens (from {context_origin})" if context_origin else "unknown")
+    if model.shares_context:
+        log.info("Slots:    taken to share that context, unless --slot-context says otherwise")
     stops = [stop.text if stop.id is None else f"{stop.text} ({stop.id})" for stop in model.stops]
     log.info("Stops:    %s", ", ".join(stops) or "none found")
+    if not model.profile.verified:
+        log.info("Profile:  the image costs of %s have not been checked against the model", model.profile.name)
     if behavior.injection:
         log.info("Template: injecting %s", behavior.template.origin)
     elif behavior.cannot_chat:
@@ -180,8 +185,6 @@ def _warnings(model: ModelInfo, settings: SanitizerSettings, can_count: bool) ->
             f"Some images stop this release of {model.dialect.title} when it serves {families}. The model's family is "
             "unknown, so images are resized as that family needs. Set --profile or --model-source."
         )
-    if not model.profile.verified:
-        warnings.append(f"The image cost in the profile {model.profile.name} has not been checked against the model.")
     if model.context_length is None:
         warnings.append("The context length is unknown, so images are not fitted to it. Set --context-length.")
     elif model.context_is_guess:

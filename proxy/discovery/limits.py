@@ -59,7 +59,7 @@ class LearnedLimits:
 
     def learn(self, reported: ReportedLimit) -> None:
         if self._learned.get(reported.kind) != reported.limit:
-            log.warning("The engine reports " + _DESCRIPTIONS[reported.kind], reported.limit)
+            log.info("The engine reports " + _DESCRIPTIONS[reported.kind], reported.limit)
         self._learned[reported.kind] = reported.limit
 
     def in_force(self, model: ModelInfo, settings: SanitizerSettings) -> Limits:

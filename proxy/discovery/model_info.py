@@ -71,6 +71,7 @@ class ModelInfo:
     control: ControlTokens
     context_length: int | None
     sees_images: bool = True  # Only some engines tell that a model does not.
+    shares_context: bool = False  # The calls that the engine works on at once must fit the context together.
     context_is_guess: bool = False  # It is from the files, and the engine may have been started with another.
     eos_is_not_end_of_turn: bool = False  # Its files show that its EOS is not its end of turn.
     # These are the ids of the special tokens that its files list.
@@ -112,17 +113,17 @@ class ModelInfo:
     @property
     def knows_cost(self) -> bool:
         """Whether the geometry gives the cost of every size, rather than a guess or an estimate."""
-        return not isinstance(self.measured, Measured) if self.measured else not self.profile.is_generic
+        return not isinstance(self.measured, Measured) if self.measured else self.profile.has_geometry
 
     @property
     def follows_profile(self) -> bool:
         """Whether the costs are those of the model's own processor, which are sure enough to refuse a request on."""
-        return self.dialect.capabilities.uses_models_processor and not (self.profile.is_generic or self.measured)
+        return self.dialect.capabilities.uses_models_processor and self.profile.has_geometry and not self.measured
 
     @property
     def needs_caution(self) -> bool:
         """Whether images must be kept small, since their cost is unknown and an overflow would stop the engine."""
-        is_guessed = self.profile.is_generic and not self.measured
+        is_guessed = not self.profile.has_geometry and not self.measured
         return is_guessed and not self.dialect.capabilities.survives_overflow
 
     def is_clip(self, visual: Visual) -> bool:

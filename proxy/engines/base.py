@@ -39,6 +39,7 @@ class ModelFacts(NamedTuple):
     tokenizer: LocalTokenizer | None = None
     other_names: tuple[str, ...] = ()  # They may tell the family where the served name does not.
     sees_images: bool = True
+    shares_context: bool = False  # The calls that it works on at once must fit the context together.
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class LaunchFlags:
     image_limit: str = "the engine's limit"
     image_limit_value: str | None = None  # The flag's value, with %d for the number of images.
     chat_template: str | None = None  # It takes a Jinja file.
+    hermes_parser: str | None = None  # With these, it reads tool calls in the notation of Hermes.
     special_tokens: str | None = None  # It makes every reply keep its special tokens, where no request field can.
     generation_config: str | None = None  # It takes a folder with a generation_config.json.
 
@@ -66,7 +67,10 @@ class Capabilities:
     takes_template_kwargs: bool = False
     prefill: Prefill = Prefill.UNSUPPORTED
     tool_arguments: ToolArguments = ToolArguments.UNKNOWN
+    embeds_items: bool = False  # It embeds media from objects in `input`, and takes no `messages` for that.
+    reranks_lists: bool = False  # A query's or a document's parts are a bare list, rather than its `content`.
     unwraps_tools: bool = False  # Its template gets each tool's `function` object rather than the whole tool.
+    parses_calls_by_template: bool = False  # It reads tool calls in an answer only as its template writes them.
     refused_fields: Mapping[str, str] = field(default_factory=dict)  # They bypass the proxy's checks, for this reason.
 
     # What it tells about itself and about a request.

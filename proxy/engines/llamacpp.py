@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
+from typing import Any
 from urllib.parse import urlencode
 
 from proxy.core.conversation import Json, Route
@@ -16,10 +17,12 @@ from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
 from proxy.models.template import TemplateError
 
-_CONTEXT_ERRORS = (
+CONTEXT_ERRORS = (
     rf"request \({USED} tokens\) exceeds the available context size \({LIMIT} tokens\)",
     rf"input \({USED} tokens\) is larger than the max context size \({LIMIT} tokens\)",
 )
+# Without --parallel it has this many slots, and they share one context. No route tells that from `--parallel 4`.
+_DEFAULT_SLOTS = 4
 _ONE_TOKEN = " a"  # Every vocabulary has this word as one token, and joins no two of them.
 
 
@@ -40,11 +43,12 @@ class LlamaCpp(Dialect):
             sampling_fields=("temperature", "top_p", "top_k", "min_p"),
             takes_template_kwargs=True,
             prefill=Prefill.AUTOMATIC,
+            parses_calls_by_template=True,
             field_aliases={"n_predict": "max_tokens", "n_cmpl": "n"},
             queues_queries=True,
             key_route="/props",
             limit_errors=(
-                *((Limit.CONTEXT, pattern) for pattern in _CONTEXT_ERRORS),
+                *((Limit.CONTEXT, pattern) for pattern in CONTEXT_ERRORS),
                 (Limit.SOUNDS, "audio input is not supported - hint: "),
             ),
             flags=LaunchFlags(chat_template="--chat-template-file", special_tokens="--special"),
@@ -73,18 +77,19 @@ class LlamaCpp(Dialect):
         tokenizer_config = {key: props[key] for key in ("chat_template", "bos_token", "eos_token") if props.get(key)}
         return ModelFacts(
             source=None,
-            context_length=dig(props, "default_generation_settings", "n_ctx"),  # This is what one slot holds.
+            context_length=dig(props, "default_generation_settings", "n_ctx"),  # One prompt can fill it.
             files=ModelFiles(documents={"tokenizer_config.json": tokenizer_config}),
             other_names=(PurePath(props.get("model_path") or "").name,),
             sees_images=dig(props, "modalities", "vision") is not False,
+            shares_context=props.get("total_slots") == _DEFAULT_SLOTS,
         )
 
     async def encode(self, query: EngineQuery, text: str) -> list[int] | None:
         return await tokens_from(query, "/tokenize", {"content": text}, "tokens")
 
     async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
-        async def render(messages: list[Json]) -> str:
-            status, reply = await query("/apply-template", {"messages": messages})
+        async def render(messages: list[Json], /, **fields: Any) -> str:
+            status, reply = await query("/apply-template", {"messages": messages, **fields})
             if status != 200:
                 raise TemplateError(failures.from_body(status, reply, ()).message)
             return str(dig(reply, "prompt"))

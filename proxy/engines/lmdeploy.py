@@ -13,7 +13,15 @@ from proxy.core.fixes import Fix, FixCode
 from proxy.core.json_values import dig
 from proxy.engines import prompting, video_probe, wire
 from proxy.engines.base import Dialect, EngineQuery, silent_overflow, tokens_from
-from proxy.engines.capabilities import CACHE_FIELD, EXTENDED_SAMPLING, WEB_FORMATS, Capabilities, Prefill, ToolArguments
+from proxy.engines.capabilities import (
+    CACHE_FIELD,
+    EXTENDED_SAMPLING,
+    WEB_FORMATS,
+    Capabilities,
+    LaunchFlags,
+    Prefill,
+    ToolArguments,
+)
 from proxy.engines.failures import LIMIT, USED, EngineError, Limit
 from proxy.engines.prompting import FIRST, HintSupport, Injection, PlaceholderMode, TemplateBehavior, Templates
 from proxy.models.profile import Profile
@@ -61,6 +69,7 @@ class LMDeploy(Dialect):
             limit_errors=(
                 (Limit.CONTEXT, rf"Input length \({USED}\) must be smaller than the model context length \({LIMIT}\)"),
             ),
+            flags=LaunchFlags(hermes_parser="--tool-call-parser qwen2d5"),
         )
 
     @property
@@ -108,6 +117,9 @@ class LMDeploy(Dialect):
             advice = "The engine has no chat template and the proxy has none for it. Set --chat-template."
             behavior = await prompting.as_files_say(templates)
             behavior = replace(behavior, one_turn_tokens=len(one_turn or ()), advice=advice if has_none else None)
+
+        if self.is_before("0.11.1") and not injection:  # For many models it has a template of its own, with tools.
+            behavior = replace(behavior, roles=replace(behavior.roles, tools=True, calls=True))
 
         by_template = profile.lmdeploy == "template"
         keeps_order = by_template or (profile.lmdeploy == "ordered" and not self.is_before("0.11.1"))

@@ -1,7 +1,9 @@
 """Ollama, which lists every model that it has on disk, and loads one when a request names it."""
 
 import asyncio
+import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,11 +13,11 @@ from packaging.version import Version
 from proxy.core.conversation import Features, Json, Message, Route
 from proxy.core.errors import ErrorCode
 from proxy.core.fixes import Fix, FixCode
-from proxy.core.json_values import dig
-from proxy.engines import failures, ollama_embeddings, ollama_native, prompting
+from proxy.core.json_values import dig, without
+from proxy.engines import failures, llamacpp, ollama_embeddings, ollama_native, prompting
 from proxy.engines.base import Dialect, EngineQuery, ModelFacts, version_in
 from proxy.engines.capabilities import Capabilities, Prefill, ToolArguments
-from proxy.engines.failures import EngineError
+from proxy.engines.failures import EngineError, Limit
 from proxy.engines.native import NativeCall
 from proxy.engines.prompting import ONE_TURN, TemplateBehavior, Templates
 from proxy.models import gguf
@@ -23,6 +25,7 @@ from proxy.models.profile import Profile
 from proxy.models.template import TemplateError
 
 _OVERFLOW = "the input length exceeds the context length"
+_NEAREST_EFFORTS = {"minimal": "low", "xhigh": "max", "ultra": "max"}  # Only its OpenAI route knows the keys.
 _NATIVE_CALLS: dict[Route, Callable[[Json], NativeCall | None]] = {
     Route.CHAT: ollama_native.chat,
     Route.COMPLETIONS: ollama_native.completion,
@@ -50,6 +53,7 @@ class Ollama(Dialect):
             probes_are_costly=True,
             queues_queries=True,
             health_route="/api/version",
+            limit_errors=tuple((Limit.CONTEXT, pattern) for pattern in llamacpp.CONTEXT_ERRORS),
             busy_errors=("server busy, please try again.",),
         )
 
@@ -81,13 +85,14 @@ class Ollama(Dialect):
             context_length=await _loaded_context(query, card["id"], shown),
             files=await asyncio.to_thread(gguf.files_of, metadata),
             tokenizer=await asyncio.to_thread(gguf.tokenizer_of, metadata),
-            other_names=(metadata.get("general.architecture", ""),),
+            other_names=gguf.family_names(metadata, shown.get("projector_info") or {}),
             sees_images=not abilities or "vision" in abilities,
         )
 
     async def probe_template(self, query: EngineQuery, profile: Profile, templates: Templates) -> TemplateBehavior:
-        async def render(messages: list[Json]) -> str:
-            status, reply = await query(Route.CHAT, {"messages": messages, "max_tokens": 1, "_debug_render_only": True})
+        async def render(messages: list[Json], /, **fields: Any) -> str:
+            body = {"messages": messages, "max_tokens": 1, "_debug_render_only": True}
+            status, reply = await query(Route.CHAT, body | fields)
             prompt = dig(reply, "_debug_info", "rendered_template")
             if not isinstance(prompt, str):
                 raise TemplateError(failures.from_body(status, reply, ()).message)
@@ -114,13 +119,21 @@ class Ollama(Dialect):
         if body.get("max_completion_tokens"):
             body["max_tokens"] = body.pop("max_completion_tokens")
             fixes.append(Fix(FixCode.FIELD_RENAMED, "max_completion_tokens", "Ollama reads only max_tokens"))
+        if nearest := _NEAREST_EFFORTS.get(str(ollama_native.effort_of(body))):
+            body = without(body, "reasoning") | {"reasoning_effort": nearest}
+            fixes.append(
+                Fix(FixCode.FIELD_RENAMED, "reasoning_effort", f"sent as {nearest}, which is Ollama's nearest")
+            )
         return body
 
     def native_call(self, route: Route, body: Json) -> NativeCall | None:
         return _NATIVE_CALLS[route](body) if route in _NATIVE_CALLS else None
 
     def error_from(self, status: int, body: Any) -> EngineError:
-        error = super().error_from(status, body)
+        error = super().error_from(status, _unwrapped(body))
+        if error.message == ollama_native.GAVE_UP_ON_A_LOOP:  # The fault is not the replica's, so this is no 5xx.
+            message = "The model fell into a loop, and Ollama dropped its answer. A stream has the text up to there."
+            return EngineError(ErrorCode.ENGINE_REJECTED, message, status=422)
         if error.message == _OVERFLOW:
             message = (
                 "The input does not fit the context with which Ollama loads this model. "
@@ -131,6 +144,14 @@ class Ollama(Dialect):
         if error.message.startswith('option "'):  # It answers 500 to a sampling setting of the wrong type.
             return super().error_from(400, body)
         return error
+
+
+def _unwrapped(body: Any) -> Any:
+    """From 0.30, Ollama runs llama.cpp's server, and gives that server's JSON as the text of an error."""
+    with suppress(TypeError, ValueError, RecursionError):
+        inner = json.loads(dig(body, "error", "message") or dig(body, "error"))
+        return inner if dig(inner, "error") else body
+    return body
 
 
 def _shortest(name: str) -> str:

@@ -25,10 +25,15 @@ _COMPLETION_DEFAULTS = {"frequency_penalty": 0.0, "presence_penalty": 0.0}  # On
 # Ollama gives up after more than 30 tokens in a row that are equal but for white space, and names no reason.
 _EQUAL_TOKENS = re.compile(r"\s{30}|\s*(\S.{0,127}?)(?:\s*\1){29}")  # It is matched against the reversed text.
 _TAIL = 4096  # characters
+GAVE_UP_ON_A_LOOP = "prediction aborted, token repeat limit reached"  # Newer versions end with this error instead.
+
+
+def effort_of(request: Json) -> Any:
+    return dig(request, "reasoning", "effort") or request.get("reasoning_effort")
 
 
 def chat(request: Json) -> NativeCall:
-    effort = dig(request, "reasoning", "effort") or request.get("reasoning_effort")
+    effort = effort_of(request)
     body = {
         **_common_fields(request),
         "messages": list(_messages(request["messages"])),
@@ -53,7 +58,7 @@ class _Translator:
     """Writes the reply to one request in OpenAI's format."""
 
     def __init__(self, request: Json, is_chat: bool) -> None:
-        self._is_chat = is_chat
+        self._is_chat, self._model = is_chat, request.get("model")
         self._wants_usage = dig(request, "stream_options", "include_usage")
         self._id = ("chatcmpl-" if is_chat else "cmpl-") + secrets.token_hex(12)
         self._created = int(time.time())
@@ -66,6 +71,8 @@ class _Translator:
     async def chunks(self, lines: AsyncIterator[Json]) -> AsyncIterator[Json]:
         line: Json = {}
         async for line in lines:
+            if line.get("error") == GAVE_UP_ON_A_LOOP:
+                line = {"model": self._model, "done": True, "done_reason": "repetition"}
             if line.get("error"):
                 yield line
                 return

@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Any, Protocol
 
 from proxy.core.conversation import Json
 from proxy.models import template
@@ -12,15 +13,24 @@ from proxy.models.files import ModelFiles
 from proxy.models.profile import Profile
 from proxy.models.template import ChatTemplate, TemplateError
 
-Render = Callable[[list[Json]], Awaitable[str]]  # It raises TemplateError if the template refuses the messages.
-
 FIRST, SECOND = "Aardvark", template.PROBE_WORD  # No template holds these words.
 ONE_TURN: list[Json] = [{"role": "user", "content": FIRST}]
 _CALL = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "look", "arguments": "{}"}}
 TOOL_CALL: Json = {"role": "assistant", "content": "", "tool_calls": [_CALL]}
 TOOL_RESULT: Json = {"role": "tool", "content": SECOND, "tool_call_id": _CALL["id"]}
 IMAGE: Json = {"type": "image"}  # This is how an engine hands an image part to a template.
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+_PROBE_TOOL = {"type": "function", "function": {"name": SECOND, "description": "Looks.", "parameters": _NO_PARAMETERS}}
+_PROBE_CALL = TOOL_CALL | {"tool_calls": [_CALL | {"function": {"name": SECOND, "arguments": "{}"}}]}
+# Some templates demand a result after a call, and others refuse the role of one.
+_CALL_TRIALS = [[*ONE_TURN, _PROBE_CALL, after] for after in (TOOL_RESULT | {"content": FIRST}, *ONE_TURN)]
 _TOKEN_AFTER = re.compile(rf"{SECOND}\s*(<[^<>\s]+>)")
+
+
+class Render(Protocol):
+    """Returns the prompt for these messages and request fields. Raises `TemplateError` if the template refuses them."""
+
+    async def __call__(self, messages: list[Json], /, **fields: Any) -> str: ...
 
 
 class Injection(Enum):
@@ -45,10 +55,13 @@ class RoleRules:
     """What the template renders. It refuses or silently drops the rest."""
 
     system: bool = True
+    system_beside_images: bool = True
     later_system: bool = True
     developer: bool = True
     tool: bool = True
     tool_beside_images: bool = True
+    tools: bool = True  # It writes the request's tools, or else refuses them.
+    calls: bool = True  # It writes the tool calls of earlier answers, or else refuses them.
     any_order: bool = True  # User and assistant need not alternate.
     needs_user: bool = False  # It refuses a conversation that has no user message.
     image_roles: frozenset[str] = frozenset({"user"})
@@ -123,12 +136,15 @@ class Templates:
 
 
 def locally(chat_template: ChatTemplate) -> Render:
-    return lambda messages: asyncio.to_thread(chat_template.render, messages)
+    async def render(messages: list[Json], /, **fields: Any) -> str:
+        return await asyncio.to_thread(chat_template.render, messages, fields)
+
+    return render
 
 
-async def attempt(render: Render, messages: list[Json]) -> str | None:
+async def attempt(render: Render, messages: list[Json], **fields: Any) -> str | None:
     try:
-        return await render(messages)
+        return await render(messages, **fields)
     except TemplateError:
         return None
 
@@ -147,7 +163,9 @@ def _content(parts: Iterable[str | Json]) -> list[Json]:
     return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
 
 
-async def probe_roles(render: Render) -> RoleRules:
+async def probe_roles(render: Render, image: Json | None = None) -> RoleRules:
+    """`image` is an image part as `render` takes it. Without one, the template is taken never to see such a part."""
+
     def message(role: str, text: str = "Hello") -> Json:
         return {"role": role, "content": text}
 
@@ -160,16 +178,29 @@ async def probe_roles(render: Render) -> RoleRules:
                 return False
         return True
 
+    async def takes_system_beside(part: Json) -> bool:
+        is_shown = await shows(message("system", SECOND), *user_turn(part, FIRST))
+        return is_shown or not await shows(*user_turn(part, SECOND))  # It may be the image that is refused.
+
     if not await shows(message("user", SECOND)):
         return RoleRules()  # Nothing can be learned from a template that fails on anything.
     return RoleRules(
         system=await shows(message("system", SECOND), message("user")),
+        system_beside_images=not image or await takes_system_beside(image),
         later_system=await shows(message("user"), message("assistant"), message("system", SECOND), message("user")),
         developer=await shows(message("developer", SECOND), message("user")),
         tool=await shows(message("user"), TOOL_CALL, TOOL_RESULT),
+        tools=not await _leaves_out(render, ONE_TURN, tools=[_PROBE_TOOL]),
+        calls=not await _leaves_out(render, *_CALL_TRIALS),
         any_order=await shows(message("user", SECOND), message("user")),
         needs_user=await needs_user(),
     )
+
+
+async def _leaves_out(render: Render, *trials: list[Json], **fields: Any) -> bool:
+    """Whether the template takes some of these conversations, and never writes the second word."""
+    prompts = [await attempt(render, messages, **fields) for messages in trials]
+    return any(prompts) and not any(SECOND in prompt for prompt in prompts if prompt)
 
 
 async def in_other_roles(render: Render, *parts: str | Json) -> dict[str, str]:
@@ -203,5 +234,5 @@ async def as_files_say(templates: Templates, advice: str | None = None) -> Templ
     if not templates.own:
         return TemplateBehavior(templates.fallback, skipped=bool(advice), advice=advice)
     render = locally(templates.own)
-    roles, end = await probe_roles(render), await probe_end_of_turn(render)
+    roles, end = await probe_roles(render, IMAGE), await probe_end_of_turn(render)
     return TemplateBehavior(templates.own, roles=roles, end_of_turn=end, skipped=bool(advice), advice=advice)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from packaging.version import Version
 
@@ -53,6 +54,8 @@ class SgLang(Dialect):
             prefill=Prefill.BY_FIELD,
             refused_fields={"session_params": CACHE_FIELD},
             streams_usage=False,  # It can be asked to, but leaves the usage out of the first chunk.
+            embeds_items=True,
+            reranks_lists=True,
             serves_adapters=True,
             health_route="/ready",  # Its /health can generate a token.
             limit_errors=(
@@ -61,7 +64,9 @@ class SgLang(Dialect):
                 (Limit.CLIPS, rf"Video count \d+ exceeds limit {LIMIT} per request\."),
             ),
             busy_errors=("The request queue is full.",),
-            flags=LaunchFlags(image_limit="SGLang's --limit-mm-data-per-request"),
+            flags=LaunchFlags(
+                image_limit="SGLang's --limit-mm-data-per-request", hermes_parser="--tool-call-parser qwen"
+            ),
         )
 
     @classmethod
@@ -91,8 +96,8 @@ class SgLang(Dialect):
 async def _as_rendered(query: EngineQuery, profile: Profile, assumed: TemplateBehavior) -> TemplateBehavior:
     """Tries the template in force, which need not be the one in the model's files. No image is processed for this."""
 
-    async def render(messages: list[Json]) -> str:
-        tokens = await tokens_from(query, "/tokenize", {"messages": messages}, "tokens")
+    async def render(messages: list[Json], /, **fields: Any) -> str:
+        tokens = await tokens_from(query, "/tokenize", {"messages": messages, **fields}, "tokens")
         if not tokens:
             raise TemplateError("SGLang does not tokenize these messages.")
         _, reply = await query("/detokenize", {"tokens": tokens, "skip_special_tokens": False})
@@ -100,11 +105,12 @@ async def _as_rendered(query: EngineQuery, profile: Profile, assumed: TemplateBe
 
     if FIRST not in (await prompting.attempt(render, ONE_TURN) or ""):
         return assumed
-    prompts = await prompting.in_other_roles(render, vllm_probe.image_part(), FIRST)
+    image = vllm_probe.image_part()
+    prompts = await prompting.in_other_roles(render, image, FIRST)
     image_roles = {role for role, prompt in prompts.items() if profile.placeholder and profile.placeholder in prompt}
     return replace(
         assumed,
-        roles=replace(await prompting.probe_roles(render), image_roles=frozenset({"user", *image_roles})),
+        roles=replace(await prompting.probe_roles(render, image), image_roles=frozenset({"user", *image_roles})),
         end_of_turn=await prompting.probe_end_of_turn(render),
         one_turn_tokens=len(await tokens_from(query, "/tokenize", {"messages": ONE_TURN}, "tokens") or ()),
     )

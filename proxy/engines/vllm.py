@@ -70,6 +70,7 @@ class Vllm(Dialect):
                 image_limit="vLLM's --limit-mm-per-prompt",
                 image_limit_value="image=%d" if self.is_before("0.9") else """'{"image": %d}'""",
                 chat_template="--chat-template",
+                hermes_parser="--enable-auto-tool-choice --tool-call-parser hermes",
                 generation_config="--generation-config",
             ),
         )

@@ -5,6 +5,7 @@ import logging
 import re
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -39,6 +40,8 @@ async def probe_template(
         # These versions flatten every message into one text.
         assumed = replace(assumed, typing=PlaceholderMode.INTERLEAVED)
     served = await _Probe(query, profile).findings(assumed)
+    if version < Version("0.9"):  # Its /tokenize ignores tools, so only the model's files can tell.
+        served = replace(served, roles=replace(served.roles, tools=assumed.roles.tools))
     is_unseen = served.one_turn_tokens is None and not served.cannot_chat
     if is_unseen and served.marker and version >= Version("0.6"):
         served = await _without_seeing_prompts(query, profile, templates.own, served)
@@ -55,11 +58,14 @@ async def probe_template(
             Injection.FIELD,
             PlaceholderMode.NEVER if places_parts else PlaceholderMode.ALWAYS,
             assumed.marker,
-            roles=await prompting.probe_roles(render),
+            roles=await prompting.probe_roles(render, prompting.IMAGE),
             end_of_turn=await prompting.probe_end_of_turn(render),
         )
         # In older versions, /tokenize would reject or ignore the template.
-        return await _Probe(query, profile, override).findings(injected) if version >= Version("0.7") else injected
+        if version < Version("0.7"):
+            return injected
+        seen = await _Probe(query, profile, override).findings(injected)
+        return replace(seen, roles=replace(seen.roles, tools=injected.roles.tools))
     if templates.operator:
         return replace(served, skipped=True, advice=f"--chat-template is not applied until vLLM has {_UNTRUSTED}.")
     if lacking:
@@ -110,7 +116,10 @@ async def _without_seeing_prompts(
         return behavior  # The engine would have told, so it was started with a template that places images.
     if model_template:
         return replace(behavior, typing=PlaceholderMode.INTERLEAVED)
-    log.warning("Neither the engine nor the model's files show where images go, so they may move before their text.")
+    log.warning(
+        "Neither the engine nor the model's files show where images go, so they may move before their text. "
+        "Set --model-source."
+    )
     return behavior
 
 
@@ -157,7 +166,7 @@ class _Probe:
             assumed,
             one_turn_tokens=len(tokens),
             end_of_turn=await prompting.probe_end_of_turn(self._render),
-            roles=await prompting.probe_roles(self._render),
+            roles=await prompting.probe_roles(self._render, image_part()),
         )
         return await self._with_images(behavior) if self.profile.placeholder else behavior
 
@@ -191,20 +200,20 @@ class _Probe:
         """Whether there is a placeholder before, between and after the two words."""
         return [_has_placeholder(self.profile, piece) for piece in re.split(f"{FIRST}|{SECOND}", prompt)]
 
-    async def _render(self, messages: list[Json]) -> str:
-        return await _render(self.query, self.template, messages)
+    async def _render(self, messages: list[Json], /, **fields: Any) -> str:
+        return await _render(self.query, self.template, messages, **fields)
 
 
-async def _tokens(query: EngineQuery, template: ChatTemplate | None, messages: list[Json]) -> list[int]:
+async def _tokens(query: EngineQuery, template: ChatTemplate | None, messages: list[Json], **fields: Any) -> list[int]:
     extra = {"chat_template": template.source} if template else {}
-    status, reply = await query("/tokenize", {"messages": messages, **extra})
+    status, reply = await query("/tokenize", {"messages": messages, **fields, **extra})
     if status != 200 or not isinstance(reply, dict) or "tokens" not in reply:
         raise TemplateError(failures.from_body(status, reply, ()).message)
     return list(reply["tokens"])
 
 
-async def _render(query: EngineQuery, template: ChatTemplate | None, messages: list[Json]) -> str:
-    _, reply = await query("/detokenize", {"tokens": await _tokens(query, template, messages)})
+async def _render(query: EngineQuery, template: ChatTemplate | None, messages: list[Json], /, **fields: Any) -> str:
+    _, reply = await query("/detokenize", {"tokens": await _tokens(query, template, messages, **fields)})
     return str(reply.get("prompt", "")) if isinstance(reply, dict) else ""
 
 

@@ -5,7 +5,11 @@ from dataclasses import replace
 from itertools import count, zip_longest
 
 from proxy.core.conversation import Json, Message, Opaque, Part, Text, UninspectedMedia, Visual, is_prose
+from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.json_values import without
 from proxy.models.markers import with_number
+
+ITEM_KEYS = ("image", "video", "text")  # An engine that embeds such an object reads them in this order.
 
 
 def write(message: Message) -> Json:
@@ -40,6 +44,21 @@ def _write_part(part: Part) -> list[Json]:
         case Opaque():
             return [dict(part.raw)]
     raise AssertionError(f"{type(part).__name__} should have been replaced before writing")
+
+
+def with_item(body: Json) -> Json:
+    """Rewrites the `messages` of an embedding as an `input` of one object. A body without them stays as it is."""
+    if "messages" not in body:
+        return body
+    message, *others = body["messages"]
+    content = message.get("content") or []
+    parts: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    keys = [part["type"].removesuffix("_url") for part in parts]
+    if others or message["role"] != "user" or keys != [key for key in ITEM_KEYS if key in keys]:
+        problem = "Each input to embed can have one image or page, one video and then one text, all from the user."
+        raise ProxyError(ErrorCode.INVALID_REQUEST, problem, "input")
+    values = [part["text"] if part["type"] == "text" else part[part["type"]]["url"] for part in parts]
+    return without(body, "messages") | {"input": [dict(zip(keys, values, strict=True))]}
 
 
 def in_one_text(message: Message, markers: Iterable[str]) -> Message:

@@ -34,6 +34,7 @@ REASONS = {
     FixCode.VIDEO_UNBUDGETED: "The video could not be looked into, so its cost is unknown.",
     FixCode.ROLE_CHANGED: "The template would refuse or drop this role.",
     FixCode.MESSAGES_MERGED: "The template needs user and assistant to alternate.",
+    FixCode.TOOLS_IN_PROMPT: "The chat template leaves tools out, so the model would not know of them.",
     FixCode.PARTS_MERGED: "The engine would lose text, or move the images.",
     FixCode.COORDINATES_MAPPED: "The model answers in pixels of the image that it saw.",
     FixCode.COORDINATES_UNMAPPED: "The reply's pixels cannot be traced back to the client's image.",

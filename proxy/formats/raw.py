@@ -1,11 +1,12 @@
 """The routes that take either messages or a raw prompt, which goes through no chat template."""
 
+from dataclasses import replace
 from typing import Any
 
 from proxy.core.conversation import Batch, Conversation, Route
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
-from proxy.formats import chat
+from proxy.formats import chat, embedding_inputs
 from proxy.formats.schema import malformed
 
 
@@ -32,11 +33,15 @@ def parse_pooling(body: Any, max_media_parts: int, fixes: list[Fix], route: Rout
     key = "messages" if "messages" in body else "input"
     match body.get(key):
         case [[dict(), *_], *_]:
-            return chat.parse_batch(body, max_media_parts, fixes, route, key)
+            return replace(chat.parse_batch(body, max_media_parts, fixes, route, key), join=embedding_inputs.joined)
+        case [first, *_] if key == "input" and embedding_inputs.is_item(first):
+            return embedding_inputs.parse_items(body, max_media_parts, fixes, route)
         case [dict(), *_]:
             return chat.parse(body, max_media_parts, fixes, route, key)
     if key == "messages":
         raise malformed(key, "Expected a list of at least one message")
+    if embedding_inputs.has_data_url(body.get(key)):
+        return embedding_inputs.parse_data_urls(body, max_media_parts, fixes, route)
     return _raw(body, key, route, fixes)
 
 

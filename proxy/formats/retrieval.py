@@ -23,7 +23,7 @@ from proxy.core.conversation import (
     parts_of,
 )
 from proxy.core.fixes import Fix
-from proxy.formats import chat
+from proxy.formats import chat, embedding_inputs
 from proxy.formats.parts import PartReader
 from proxy.formats.schema import malformed
 
@@ -72,10 +72,13 @@ def parse_cohere_embed(body: Any, max_media_parts: int, fixes: list[Fix]) -> Bat
 def with_clients_documents(request: Json, content: bytes) -> bytes:
     """A rerank reply repeats each document, which must be the one that the client sent."""
     reply, documents = from_json(content), [value for _, value in _entries(request, "documents")]
-    for result in reply.get("results") or ():
-        if result.get("document"):
-            sent = documents[result["index"]]
-            result["document"] |= {"text": sent} if isinstance(sent, str) else {"multi_modal": sent["content"]}
+    results = reply if isinstance(reply, list) else reply.get("results")  # SGLang's reply is a bare list.
+    for result in results or ():
+        repeated, sent = result.get("document"), documents[result["index"]]
+        if isinstance(repeated, dict):
+            repeated |= {"text": sent} if isinstance(sent, str) else {"multi_modal": _parts_in(sent)}
+        elif repeated:
+            result["document"] = sent
     return to_json(reply)
 
 
@@ -86,7 +89,8 @@ def with_clients_texts(request: Json, content: bytes) -> bytes:
 
 def _entries(fields: Json, key: str) -> Iterator[tuple[_Place, Any]]:
     value = fields.get(key)
-    if isinstance(value, list):
+    is_one_query = key == "query" and _parts_in(value) is not None
+    if isinstance(value, list) and not is_one_query:
         yield from ((_Place(key, index), item) for index, item in enumerate(value))
     elif value is not None:
         yield _Place(key, None), value
@@ -95,13 +99,25 @@ def _entries(fields: Json, key: str) -> Iterator[tuple[_Place, Any]]:
 def _inputs(fields: Json, keys: tuple[str, ...], reader: PartReader) -> Iterator[tuple[_Place, Message]]:
     for key in keys:
         for place, value in _entries(fields, key):
-            if isinstance(value, dict) and isinstance(value.get("content"), list):
-                content = value["content"]
-            elif isinstance(value, str) and key != "inputs":
-                content = value
-            else:
-                raise malformed(str(place), "Expected a string, or an object with a list of parts as its content")
+            if isinstance(value, str) and embedding_inputs.is_image(value):
+                yield place, Message(str(place), "user", (embedding_inputs.image_in(value, str(place), reader),))
+                continue
+            content = value if isinstance(value, str) and key != "inputs" else _parts_in(value)
+            if content is None:
+                raise malformed(
+                    str(place), "Expected a string, a list of parts, or an object with those as its content"
+                )
             yield place, chat.read_message({"role": "user", "content": content}, str(place), Standing.EDITABLE, reader)
+
+
+def _parts_in(value: Any) -> list[Any] | None:
+    """vLLM has an input's parts under `content`, and SGLang has them as a bare list."""
+    match value:
+        case {"content": list(parts)}:
+            return parts
+        case [{"type": _}, *_]:
+            return list(value)
+    return None
 
 
 def _text_of(message: Message) -> str:
@@ -119,14 +135,15 @@ def _batch(fields: Json, prompts: dict[_Place, tuple[Message, ...]], route: Rout
 
 def _joined(places: list[_Place], bodies: list[Json]) -> Json:
     whole = {key: list(value) if isinstance(value, list) else value for key, value in bodies[0].items()}
+    holder: Any
     for place, body in zip(places, bodies[1:], strict=True):
         content = body["messages"][-1]["content"]
         parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        value = _only_url(parts, place) if place.key == "images" else {"content": parts}
-        if place.position is None:
-            whole[place.key] = value
+        holder, key = (whole, place.key) if place.position is None else (whole[place.key], place.position)
+        if place.key == "images":
+            holder[key] = _only_url(parts, place)
         else:
-            whole[place.key][place.position] = value
+            holder[key] = parts if body["as_list"] or isinstance(holder[key], list) else {"content": parts}
     return whole
 
 

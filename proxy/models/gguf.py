@@ -1,4 +1,4 @@
-"""What the metadata of a GGUF file tells about a model's vocabulary."""
+"""What the metadata of a GGUF file tells about a model's family and vocabulary."""
 
 from pydantic_core import to_json
 from tokenizers import AddedToken, Regex, Tokenizer, models, pre_tokenizers
@@ -8,6 +8,7 @@ from proxy.models.files import ModelFiles
 from proxy.models.tokenizer import LocalTokenizer, shared
 
 _CONTROL, _USER_DEFINED = 3, 4  # These types of token are matched whole, before the text is split.
+_OF_SEVERAL_FAMILIES = ("qwen2vl",)  # Qwen2.5-VL has this architecture too, and other coordinates than Qwen2-VL.
 _QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
@@ -22,6 +23,14 @@ def files_of(metadata: Json) -> ModelFiles:
         if isinstance(number, int) and number in range(len(tokens)):
             config[name] = tokens[number]
     return ModelFiles(documents={"tokenizer_config.json": config})
+
+
+def family_names(metadata: Json, projector: Json) -> tuple[str, ...]:
+    """The names that may tell a model's family: its architecture, and else the type of its vision projector."""
+    architecture = metadata.get("general.architecture")
+    kind = projector.get("clip.projector_type") or projector.get("clip.vision.projector_type")
+    names = (kind,) if architecture in _OF_SEVERAL_FAMILIES else (architecture, kind)
+    return tuple(filter(None, names))
 
 
 def tokenizer_of(metadata: Json) -> LocalTokenizer | None:

@@ -8,6 +8,7 @@ from proxy.core.conversation import COUNTING, GENERATING, SCORING, Route
 from proxy.core.fixes import FixCode as Code
 from proxy.sanitize.stage import IoStage, Stage
 from proxy.sanitize.stages import (
+    arguments,
     attachments,
     budget,
     chat_template,
@@ -30,6 +31,7 @@ from proxy.sanitize.stages import (
     splitting,
     stops,
     tool_images,
+    tools,
     videos,
     writing,
 )
@@ -39,8 +41,8 @@ _TAKE_A_TEMPLATE = _TEMPLATED - {Route.COHERE_EMBED}
 _FIELD_CODES = [Code.FIELD_DROPPED, Code.FIELD_RENAMED]
 _LIMIT_CODES = [Code.IMAGE_EVICTED, Code.VIDEO_SAMPLED]
 _LOAD_CODES = [Code.MEDIA_FETCHED, Code.PART_NORMALIZED, Code.PDF_RENDERED, Code.PAGES_SELECTED, Code.VIDEO_UNBUDGETED]
-_ROLE_CODES = [Code.ARGUMENTS_REPAIRED, Code.IMAGE_MOVED, Code.ROLE_CHANGED, Code.MESSAGES_MERGED]
 _FINAL_CODES = [Code.IMAGE_SLICED, Code.DETAIL_LOST, *_LIMIT_CODES, Code.FIELD_DROPPED]
+_ROLE_CODES = [Code.IMAGE_MOVED, Code.ROLE_CHANGED, Code.MESSAGES_MERGED]
 _RENDER_CODES = [Code.IMAGE_RESIZED, Code.IMAGE_CONVERTED, Code.FONT_MISSING, Code.VIDEO_SAMPLED, Code.VIDEO_CONVERTED]
 
 # The route's parser, in `proxy.formats`, has made a conversation of the request.
@@ -71,6 +73,8 @@ LOAD: list[Stage | IoStage] = [
 # Decides what is sent and at which size, going by the headers alone.
 PLAN: list[Stage | IoStage] = [
     Stage(attachments.choose_pages_and_frames, [Code.MEDIA_UNREADABLE, *_LIMIT_CODES], for_media=True),
+    Stage(arguments.repair, [Code.ARGUMENTS_REPAIRED], "roles", routes=_TEMPLATED),
+    Stage(tools.write_as_text, [Code.TOOLS_IN_PROMPT, Code.TOKEN_DEFUSED], "roles", routes=GENERATING | COUNTING),
     Stage(roles.adapt, _ROLE_CODES, "roles", routes=_TEMPLATED),
     Stage(special_tokens.escape, [Code.TOKEN_DEFUSED, Code.PADS_COLLAPSED], "placeholders", for_raw=True),
     # Each image gets the size that it would have alone.

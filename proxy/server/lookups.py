@@ -5,9 +5,10 @@ import re
 
 from pydantic_core import to_json
 
+from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.exchange import passing, stored_responses
-from proxy.exchange.context import Reply, RequestContext
+from proxy.exchange.context import Reply
 from proxy.exchange.service import Service
 from proxy.formats.schema import malformed
 from proxy.reply import stored
@@ -20,8 +21,20 @@ _METRICS_TIMEOUT = 10.0  # seconds
 
 
 async def models(http: HttpContext) -> Reply:
+    return Reply(to_json(await _listing(http)))
+
+
+async def model(http: HttpContext) -> Reply:
+    """One entry of `/v1/models`."""
+    for card in (await _listing(http))["data"]:
+        if card["id"] == http.request.path_params["model"]:
+            return Reply(to_json(card))
+    raise ProxyError(ErrorCode.MODEL_NOT_FOUND, "/v1/models lists no such model.", "model")
+
+
+async def _listing(http: HttpContext) -> Json:
     forwarded = headers.for_engine(http.request.headers, http.router.settings, http.record)
-    return Reply(to_json(await listing.merged(http.router, forwarded)))
+    return await listing.merged(http.router, forwarded)
 
 
 async def load(http: HttpContext) -> Reply:
@@ -62,9 +75,7 @@ async def stored_response(service: Service, http: HttpContext) -> Reply:
         path += "?stream=true"
 
     for pool in http.router.pools:
-        forwarded = headers.for_engine(request.headers, pool.settings, http.record)
-        owner, reservation = "" if pool.settings.observe_only else http.owner, service.limiter.reserve()
-        context = RequestContext(pool, service.media, forwarded, reservation, http.scope, http.record, owner)
+        context = http.context_for(service, pool, service.limiter.reserve())
         try:
             fetching = passing.fetch_stored(context, response_id, request.method, path, int(after))
             return await while_connected(request.receive, fetching)

@@ -15,7 +15,7 @@ from proxy.exchange.context import Reply
 from proxy.exchange.service import Service
 from proxy.formats import FORMATS
 from proxy.observe import Observer
-from proxy.server import explaining, handlers, inspector, lookups, probes, refused
+from proxy.server import captures, descriptions, explaining, handlers, inspector, lookups, probes, refused
 from proxy.server.endpoint import Endpoint, HttpContext
 
 _GET, _POST = ("GET", "HEAD"), ("POST",)
@@ -24,7 +24,7 @@ _LONGEST_LOGGED_PATH = 128
 _NEVER_PASSED_ON = frozenset(
     [
         *(Route.CHAT, Route.COMPLETIONS, Route.EMBEDDINGS, Route.RESPONSES, Route.MESSAGES, "/v1/models"),
-        *("/proxy/explain", "/proxy/ui", "/healthz", "/readyz", "/metrics"),
+        *("/proxy/explain", "/proxy/capture", "/proxy/ui", "/healthz", "/readyz", "/metrics"),
     ]
 )
 
@@ -51,11 +51,16 @@ def serving(app: FastAPI, service: Service, observer: Observer) -> ASGIApp:
     for path, methods in (("/v1/responses/{response_id}", _GET), ("/v1/responses/{response_id}/cancel", _POST)):
         add(path, methods, endpoint(partial(lookups.stored_response, service), label=path))
     add("/v1/models", _GET, endpoint(lookups.models))
+    add("/v1/models/{model:path}", _GET, endpoint(lookups.model, label="/v1/models/{model}"))
+    for paths, methods in ((descriptions.BY_GET, _GET), (descriptions.BY_POST, _POST)):
+        for path in paths:
+            add(path, methods, endpoint(partial(descriptions.handle, service)))
     add("/load", _GET, endpoint(lookups.load))
     add("/version", _GET, pass_on)
     add("/detokenize", _POST, pass_on)
     add("/v1/encode", _POST, pass_on)
     add("/proxy/explain", _POST, endpoint(partial(explaining.handle, service)))
+    add("/proxy/capture", _GET, endpoint(partial(captures.show, service)))
     add("/proxy/ui", _GET, ui)
     add("/healthz", _GET, request_response(probes.healthz))
     add("/readyz", _GET, request_response(partial(probes.readyz, service)))

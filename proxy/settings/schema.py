@@ -113,6 +113,9 @@ class ModelSettings(BaseModel):
         None, description="whether a document gets one engine call per page, if not as the profile says"
     )
     split_concurrency: PositiveInt = Field(4, description="pages of one request that each replica reads at once")
+    slot_context: Literal["auto", "shared", "separate"] = Field(
+        "auto", description="whether llama.cpp's slots share one context; auto says so of its default, four slots"
+    )
     illegible: Literal["report", "reject"] = Field(
         "report", description="what to do with a document that the model would see too small to read"
     )
@@ -246,7 +249,10 @@ class Settings(SanitizerSettings):
         return self.model_copy(update={name: getattr(entry, name) for name in overridden})
 
 
-NEED_AN_ENGINE = ("split_concurrency", "observe_only", "probe", "engine_timeout", "health_timeout", "upstream_api_key")
+NEED_AN_ENGINE = (
+    *("split_concurrency", "slot_context", "observe_only", "probe"),
+    *("engine_timeout", "health_timeout", "upstream_api_key"),
+)
 FILE_ONLY = ("version", "models")
 NEED_A_RESTART = (
     *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),

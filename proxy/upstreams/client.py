@@ -2,9 +2,10 @@
 
 import asyncio
 import ssl
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from time import monotonic
 from typing import Any, ClassVar
 from weakref import WeakSet
@@ -18,6 +19,7 @@ from proxy.core import inline_files
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.inline_files import InlineFile, JsonSegments
+from proxy.upstreams.shared_context import Share, SharedContext
 
 _QUERY_TIMEOUT = 60.0
 _CROSSING_SECONDS = 1.0  # A connection that ends later than this after a request was not closed before it.
@@ -25,6 +27,7 @@ _KEEP_ALIVE_SECONDS = 4.0  # vLLM and LMDeploy close an idle connection after 5 
 _SWEEP_SECONDS = 0.25
 _CONNECT_TIMEOUT = aiohttp.ClientTimeout(connect=5)
 _TELLING_BYTES = 1024  # Bodies are told apart by this many of the last bytes of each of their files and texts.
+_STREAM_END = b"data: [DONE]\n\n"
 _FAILURES = (aiohttp.ClientError, OSError)
 
 
@@ -73,7 +76,9 @@ class _PooledResponse(aiohttp.ClientResponse):
 class Upload:
     """The body of one call. It can be sent once, and lets go of its content as it is sent."""
 
-    def __init__(self, segments: JsonSegments) -> None:
+    def __init__(self, segments: JsonSegments, share: Share | None = None) -> None:
+        """With a `share`, it is sent only when that much of the engine's context is free."""
+        self.share = share
         self.length = sum(map(len, segments))
         last_files = (each.files[-1] if isinstance(each, InlineFile) else each for each in segments)
         self.fingerprint = hash((self.length, *(file[-_TELLING_BYTES:] for file in last_files)))
@@ -104,6 +109,7 @@ class _Call:
     patience: float
     interrupt: Callable[[], None]
     waiting_since: float | None  # It is None while the proxy is not reading, as when its own client is slow.
+    context: SharedContext | None = None  # The call holds a share of it.
 
 
 class Response:
@@ -118,6 +124,8 @@ class Response:
             self.headers[key] = f"{self.headers[key]}, {value}" if key in self.headers else value
         self._response, self._client, self._call = response, client, call
         call.waiting_since, call.interrupt = None, lambda: response.content.set_exception(TimeoutError())
+        if call.context:
+            response.content.on_eof(partial(call.context.leave, call))
 
     @property
     def is_stream(self) -> bool:
@@ -131,6 +139,7 @@ class Response:
 
     async def chunks(self) -> AsyncIterator[bytes]:
         read, call, client = self._response.content.readany, self._call, self._client
+        chunk = b""
         try:
             call.waiting_since = monotonic()
             while chunk := await read():
@@ -140,8 +149,14 @@ class Response:
         except _FAILURES as error:
             self.failure = _explained(error)
             raise _explained(error) from None
+        finally:
+            # A reader stops at a stream's last event or at a loop. Its request may then need room for a second call.
+            if call.context:
+                (call.context.leave if chunk.endswith(_STREAM_END) else call.context.abort)(call)
 
     def close(self) -> None:
+        if self._call.context:
+            self._call.context.abort(self._call)
         self._client.open_calls.discard(self._call)
         self._response.release()
 
@@ -199,6 +214,7 @@ class EngineClient:
         self._key = {"authorization": f"Bearer {key}"} if key else {}
         self._connections = connections
         self._is_sweeping = False
+        self._contexts: dict[str, SharedContext] = defaultdict(SharedContext)  # The keys are the models' names.
 
     async def open(
         self,
@@ -217,6 +233,9 @@ class EngineClient:
         self._watch(call)
         try:
             async with deadline:
+                if upload.share:
+                    call.context = self._contexts[upload.share.model]
+                    await call.context.enter(call, upload.share)
                 response = await session.request(
                     method,
                     _url(self.root + path),
@@ -226,6 +245,8 @@ class EngineClient:
                 )
         except BaseException as error:
             self.open_calls.discard(call)
+            if call.context:
+                call.context.abort(call)
             if isinstance(error, _ReusedConnectionClosed):
                 is_fresh = upload.sent_at is None or monotonic() < upload.sent_at + _CROSSING_SECONDS
                 raise ConnectionBroke(was_idle=is_fresh) from None

@@ -274,7 +274,7 @@ class Upstream:
             return
         self._logged_name = self.engine_name
         if self.has_model:
-            log.warning("%s does not list %s, so %s answers.", self.client.root, self._wanted_name, self.engine_name)
+            log.info("%s does not list %s, so %s answers.", self.client.root, self._wanted_name, self.engine_name)
         else:
             log.warning("%s: %s", self.client.root, self._unlisted_problem())
 

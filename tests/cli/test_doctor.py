@@ -120,3 +120,10 @@ def test_an_engine_with_a_flag_for_special_tokens_has_it_named_and_may_print_its
     engine.reply = lambda body: completion("Paris<|end_of_text|>")
     _, said = doctor(engine, "--profile", "granite-docling")
     assert all(words in said for words in ("Start llama.cpp with --special", "ok stopping"))
+
+
+def test_a_template_that_leaves_tools_out_is_named_with_the_parser_that_is_needed(engine_for, doctor):
+    status, said = doctor(engine_for("strict"))
+    assert (status, "note tools The template leaves tools out" in said) == (0, True)
+    assert "vLLM needs --enable-auto-tool-choice --tool-call-parser hermes" in said
+    assert "note tools" not in doctor(engine_for())[1]

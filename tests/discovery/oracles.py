@@ -8,7 +8,7 @@ from proxy.discovery.learning.meters import Meter, TooLong
 from proxy.discovery.learning.survey import Survey
 
 
-def learned(cost, generates=False, context=None, clues=Clues()):  # noqa: B008
+def learned(cost, generates=False, context=None, clues=Clues(), is_costly=False):  # noqa: B008
     """Fits to `cost(size, images)`. Returns the geometry or None, and the survey."""
 
     async def count(query, sizes):
@@ -19,5 +19,5 @@ def learned(cost, generates=False, context=None, clues=Clues()):  # noqa: B008
             raise TooLong
         return sum(costs)
 
-    survey = Survey(Meter("a formula", count, 0, generates), None)
+    survey = Survey(Meter("a formula", count, 0, generates, is_costly), None)
     return asyncio.run(fitting.fit(survey, clues)), survey

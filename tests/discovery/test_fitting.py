@@ -15,10 +15,12 @@ def shipped(name, **changes):
     return profile.named(name).geometry.changed(changes)
 
 
+IN_LLAMA_CPP = {"rounds_as_c": True, "keeps_a_cell": True, "min_pixels": 8 * 784, "max_pixels": 4096 * 784}
 TRUTHS = {
     **{name: shipped(name) for name in ("gemma3", "gemma4", "pixtral", "smolvlm", "phi3-vision", "minicpm-v")},
     **{name: shipped(name) for name in ("qwen2.5-vl", "kimi-vl")},
     **{name: GEOMETRIES[name] for name in ("step3", "lfm2-vl")},
+    "llama.cpp": shipped("qwen2.5-vl", **IN_LLAMA_CPP),
     "pan and scan": shipped("gemma3", cropping=True),
     "untiled in company": GEOMETRIES["deepseek-ocr"].changed({"untiled_from": 2}),
 }
@@ -50,6 +52,24 @@ def test_probes_that_generate_are_of_everyday_sizes_and_find_the_costs_that_fit_
     assert survey.too_long
     assert all(size.area < 3.2e6 and min(size) >= 32 and max(size) <= 21 * min(size) for size in survey.asked)
     assert fitted.tokens(Size(1234, 987)) == truth.tokens(Size(1234, 987))
+
+
+@pytest.mark.parametrize("context", [2048, 4096, 32768])
+@pytest.mark.parametrize(
+    "truth",
+    [
+        shipped("qwen2.5-vl", **IN_LLAMA_CPP),
+        shipped("qwen2.5-vl", **IN_LLAMA_CPP | {"min_pixels": 1024 * 784}),
+        shipped("qwen2.5-vl", patch=16, rounds_as_c=True, min_pixels=1024 * 1024, max_pixels=4096 * 1024),
+        shipped("qwen2.5-vl", max_pixels=1280 * 784),
+    ],
+    ids=["imported", "Ollama 0.30", "Qwen3-VL on Ollama 0.30", "Ollama's own runner"],
+)
+def test_a_dozen_costly_probes_find_the_cells_of_the_sizes_that_fit(truth, context):
+    fitted, survey = learned(truth.tokens, generates=True, context=context, is_costly=True)
+    sizes = [size for size in random_sizes("costly", 300, 1700) if min(size) >= 112 and truth.tokens(size) < context]
+    assert len(survey.asked) <= 13
+    assert [fitted.seen(size) for size in sizes] == [truth.seen(size) for size in sizes]
 
 
 def test_a_flat_cost_takes_eight_replies_and_the_resolution_from_the_files():

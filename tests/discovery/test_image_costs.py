@@ -51,6 +51,7 @@ def test_the_first_image_waits_for_the_fit_and_text_starts_no_probe(sanitizer_fo
 
 
 def test_a_profile_that_is_right_takes_six_probes(sanitizer_for, caplog):
+    caplog.set_level("INFO")
     sanitizer = sanitizer_for("qwen", "lmdeploy")
     probed = costing(sanitizer.engine, lambda size: QWEN.tokens(size) + 1)
     sanitizer.chat(user(image()))

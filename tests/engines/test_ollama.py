@@ -24,6 +24,7 @@ class Ollama:
         self.greeting, self.lines, self.load_status = "Ollama is running", [WORD, END], 200
         self.loaded_as, self.created, self.context = "eye:latest", 1, 4096
         self.paths, self.options, self.is_full = [], None, False
+        self.chats, self.refusals = [], []
 
     async def answer(self, request):
         self.paths.append(path := request.url.path)
@@ -53,6 +54,9 @@ class Ollama:
                 vectors = [[0.5, min(len(text), self.context)] for text in asked["input"]]
                 return JSONResponse({"model": asked["model"], "embeddings": vectors, "prompt_eval_count": 7})
             case "/api/chat" if (await request.json())["messages"]:
+                self.chats.append(await request.json())
+                if self.refusals:
+                    return self.refusals.pop()
                 return Response(
                     "".join(json.dumps(line) + "\n" for line in self.lines), 200, None, "application/x-ndjson"
                 )
@@ -127,6 +131,36 @@ def test_only_an_answer_that_ollama_finished_has_a_true_end(lines, reasons):
     whole = lines[-1] | {"message": lines[0]["message"] | {"content": text}}
     for replies in ([translator().whole(whole)], asyncio.run(chunks())):
         assert [reason for reply in replies if (reason := reply["choices"][0]["finish_reason"])] == reasons
+
+
+LOOPED = {"error": "prediction aborted, token repeat limit reached"}
+
+
+def test_a_loop_that_ollama_reports_as_an_error_keeps_its_text(ollama, proxy):
+    ollama.lines = [WORD, LOOPED]
+    [choice] = proxy.chat(user("Hi")).json()["choices"]
+    assert (choice["message"]["content"], choice["finish_reason"]) == ("Red", "length")
+    assert events_of(proxy.chat(user("Hi"), stream=True))[-1]["choices"][0]["finish_reason"] == "length"
+
+
+def test_a_loop_whose_text_ollama_dropped_is_no_fault_of_the_replica(ollama, proxy):
+    ollama.refusals = [JSONResponse(LOOPED, 500)]
+    assert (error_of(proxy.chat(user("Hi"), max_tokens=110))[:2], len(ollama.chats)) == ((422, "engine_rejected"), 1)
+
+
+def test_an_overflow_in_llama_cpps_words_teaches_the_context(ollama, proxy):
+    message = "request (3010 tokens) exceeds the available context size (2048 tokens), try increasing it"
+    inner = {"error": {"code": 400, "message": message, "n_prompt_tokens": 3010, "n_ctx": 2048}}
+    ollama.refusals = [JSONResponse({"error": json.dumps(inner)}, 400) for _ in range(2)]
+    assert error_of(proxy.chat(user("a " * 3000))) == (400, "context_length_exceeded", "messages")
+    assert explained(proxy)["budget"]["context"] == 2048
+
+
+@pytest.mark.parametrize(("effort", "think"), [("minimal", "low"), ("high", "high"), ("xhigh", "max")])
+def test_an_effort_is_put_on_ollamas_scale(ollama, proxy, effort, think):
+    proxy.chat(user("Hi"), reasoning_effort=effort)
+    proxy.chat(user("Hi"), reasoning={"effort": effort})
+    assert [chat["think"] for chat in ollama.chats] == [think] * 2
 
 
 def test_a_model_that_could_not_be_loaded_is_discovered_at_the_next_request(ollama, proxy):

@@ -3,8 +3,20 @@
 import pytest
 from starlette.responses import Response
 
+from tests.support import files
 from tests.support.engine import completion
-from tests.support.requests import QWEN_MARKER, error_of, fixes_of, image, image_part, opened, picture_url, text, user
+from tests.support.requests import (
+    QWEN_MARKER,
+    data_url,
+    error_of,
+    fixes_of,
+    image,
+    image_part,
+    opened,
+    picture_url,
+    text,
+    user,
+)
 
 PHOTO = image(4032, 3024)
 
@@ -71,6 +83,24 @@ def test_a_reranked_photo_leaves_room_for_the_query_and_comes_back_as_it_was_sen
     ]
 
 
+def test_sglangs_rerank_keeps_its_bare_lists(start):
+    proxy, engine = start(kind="sglang")
+    engine.reply = lambda body: [{"index": i, "document": each} for i, each in enumerate(body["documents"])]
+    documents, query = [QWEN_MARKER, [PHOTO, text("A page.")]], [image(), text("This?")]
+    response = proxy.post("/v2/rerank", json={"query": query, "documents": documents})
+    assert (engine.last["query"], size_of(engine.last["documents"][1][0]) < (4032, 3024)) == (query, True)
+    assert [result["document"] for result in response.json()] == documents
+
+
+def test_objects_to_embed_are_fitted_and_keep_their_form(start):
+    proxy, engine = start(kind="somebody", context_length=4096)
+    video = data_url(files.video(2), "video/mp4")
+    items = [{"text": "cat"}, {"image": picture_url(64, 64), "text": "A page."}, {"video": video}]
+    proxy.post("/v1/embeddings", json={"input": [*items, {"image": picture_url(4032, 3024), "text": None}]})
+    *unchanged, photo = engine.last["input"]
+    assert (unchanged, [*photo], opened(photo["image"]).size < (4032, 3024)) == (items, ["image"], True)
+
+
 def test_coheres_images_are_fitted_in_both_of_its_forms(start):
     proxy, engine = start()
     engine.reply = lambda _: {"embeddings": {}}
@@ -97,6 +127,11 @@ PATH = image_part("/etc/hostname")
         ("/classify", {"messages": [user(PATH)]}, "media_url_refused", "messages[0].content[0]"),
         ("/tokenize", {"messages": [user(PATH)]}, "media_url_refused", "messages[0].content[0]"),
         ("/v1/embeddings", {"input": [[user(PATH)]]}, "media_url_refused", "input[0][0].content[0]"),
+        ("/v1/embeddings", {"input": [{"image": "/etc/hostname"}]}, "media_url_refused", "input[0].image"),
+        ("/v1/embeddings", {"input": [{"video": "/etc/hostname"}]}, "media_url_refused", "input[0].video"),
+        ("/v1/embeddings", {"input": [{"text": "a", "audio": "/etc/hostname"}]}, "invalid_request", "input[0]"),
+        ("/rerank", {"query": [PATH], "documents": ["a"]}, "media_url_refused", "query.content[0]"),
+        ("/rerank", {"query": "a", "documents": [[PATH]]}, "media_url_refused", "documents[0].content[0]"),
         ("/pooling", {"data": {"url": "/etc/hostname"}}, "unsupported_field", "data"),
         ("/v1/chat/completions/batch", {"messages": [user("Hi")]}, "invalid_request", "messages[0]"),
     ],

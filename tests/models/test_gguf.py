@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.models import gguf
+from proxy.models import gguf, profile
 
 TOKENS = ["<|end|>", "<think>", "a", "1", ".", "Ċ", "Ġ", "Ġa", "11", ".Ċ"]
 METADATA = {
@@ -25,3 +25,18 @@ def test_an_unknown_family_has_special_tokens_but_no_tokenizer():
     files = gguf.files_of(METADATA)
     assert files.named_tokens == {"eos_token": "<|end|>"}
     assert (files.added_tokens, files.special_tokens) == ({"<|end|>": 0, "<think>": 1}, {"<|end|>"})
+
+
+@pytest.mark.parametrize(
+    ("architecture", "projector", "family"),
+    [
+        ("qwen2vl", "qwen2.5vl_merger", "qwen2.5-vl"),
+        ("qwen2vl", "qwen2vl_merger", "qwen2-vl"),
+        ("qwen2vl", None, "generic"),
+        ("qwen25vl", None, "qwen2.5-vl"),
+        ("gemma3", "qwen2vl_merger", "gemma3"),
+    ],
+)
+def test_the_projector_tells_the_family_where_the_architecture_does_not(architecture, projector, family):
+    names = gguf.family_names({"general.architecture": architecture}, {"clip.projector_type": projector})
+    assert profile.choose(gguf.files_of({}), ["my-model:7b", *names], None, {})[0].name == family

@@ -103,7 +103,10 @@ class TestQwenOn073:
     def test_no_cut_off_call_ends_a_conversation(self, engine, proxy):
         messages = [user("Go."), calling(tool_call(arguments='{"path": "a')) | {"content": ""}, tool_result("error")]
         assert engine.chat(*messages, max_tokens=1).status_code == 400
-        assert fixes_of(proxy.chat(*messages, max_tokens=1).raise_for_status()) == {"arguments_repaired"}
+        assert fixes_of(proxy.chat(*messages, max_tokens=1).raise_for_status()) == {
+            "arguments_repaired",
+            "tools_in_prompt",
+        }
 
     def test_a_typed_marker_becomes_the_images_place(self, engine, proxy):
         assert prompt_from(proxy, engine, self.TYPED) == prompt_from(engine, engine, user("Left ", image(), " right"))

@@ -9,6 +9,8 @@ import pytest
 from openai.types import CreateEmbeddingResponse
 from PIL import Image
 
+from tests.real.differential import calls
+from tests.real.differential.comparison import Comparison
 from tests.real.pages import SplitPages
 from tests.real.routes import OtherRoutes
 from tests.real.samples import SAMPLES
@@ -66,6 +68,26 @@ class OnBothEngines(OtherRoutes):
         assert "image_extracted" in fixes_of(answer(data_url(files.incompressible_png())))
         assert "<|image_pad|>" in engine.prompt_log.read_text().splitlines()[-1]
         assert "media_unreadable" in fixes_of(answer(image_part(data_url(b"<svg/>", "image/svg+xml"))))
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_tools_that_the_template_leaves_out_reach_the_model_and_its_call_is_parsed(self, engine, proxy, stream):
+        def ask(side):
+            return calls.chat(side, user("Go."), calling(), tool_result("Done."), tools=TOOLS, stream=stream)
+
+        comparison = Comparison(engine, proxy)
+        comparison.script('<tool_call>\n{"name": "click", "arguments": {"x": 5}}\n</tool_call><|im_end|>')
+        try:
+            direct, proxied = comparison.direct(ask), comparison.proxied(ask)
+        finally:
+            comparison.script()
+            engine.script.unlink(missing_ok=True)
+        assert not re.search("click|screenshot", direct.prompts[0]["text"])
+        written = r'system\n.*"click".*<tool_call>\n{"name": "screenshot".*user\n<tool_response>\nDone.'
+        assert re.search(written, proxied.prompts[0]["text"], re.DOTALL)
+        choice = proxied.reply["choices"]["0" if stream else 0]
+        function = choice["delta" if stream else "message"]["tool_calls"]["0" if stream else 0]["function"]
+        assert (choice["finish_reason"], function["name"]) == ("tool_calls", "click")
+        assert json.loads(function["arguments"]) == {"x": 5}
 
     def test_no_cut_off_call_or_old_audio_ends_a_conversation(self, engine, proxy):
         cut_off = [user("Go."), calling(tool_call(arguments='{"path": "a')), tool_result("error"), user("Go on.")]

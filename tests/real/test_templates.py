@@ -7,7 +7,8 @@ import pytest
 from starlette.responses import Response
 
 from tests.support.engine import Engine
-from tests.support.requests import calling, error_of, fixes_of, image, message_of, said, user
+from tests.support.models import NO_SYSTEM_BESIDE_IMAGES, chatml
+from tests.support.requests import QWEN_MARKER, calling, error_of, fixes_of, image, message_of, said, user
 from tests.support.servers import serving
 
 QUESTION = [said("system", "Be brief."), user("Left ", image(), " right")]
@@ -36,6 +37,13 @@ class TestNoneOnTrustingVllm:
         assert re.search(
             r'<tools>.*"screenshot".*<tool_call>\n{"name": "screenshot", "arguments": {}}.*Done', prompt, re.S
         )
+
+    def test_a_system_message_that_is_refused_beside_an_image_joins_the_user(self, engine, proxy_with, tmp_path):
+        source = NO_SYSTEM_BESIDE_IMAGES + chatml(QWEN_MARKER)
+        (template := tmp_path / "mine.jinja").write_text(source)
+        assert "No system message" in message_of(engine.chat(*QUESTION, chat_template=source))
+        prompt = engine.prompt_of(proxy_with("--chat-template", template).chat(*QUESTION, **SHORT))
+        assert folded(prompt).startswith("<|im_start|>user\nBe brief.\n\nLeft @ right<|im_end|>")
 
     def test_the_operators_template_wins_and_a_clients_is_dropped(self, engine, proxy_with, tmp_path):
         (template := tmp_path / "mine.jinja").write_text("{% for m in messages %}[{{ m.content }}]{% endfor %}")

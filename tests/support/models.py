@@ -29,12 +29,18 @@ STRICT = (
     "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
     "{{ raise_exception('Roles must alternate') }}{% endif %}{{ m.role }}: {{ m.content }}<|im_end|>{% endfor %}"
 )
+NO_SYSTEM_BESIDE_IMAGES = (  # It goes before another template. Llama 3.2 Vision's has this rule.
+    "{% for m in messages if messages[0].role == 'system' and m.content is not string %}"
+    "{% for p in m.content or [] if p.type != 'text' %}{{ raise_exception('No system message beside an image') }}"
+    "{% endfor %}{% endfor %}"
+)
 # Tool results are framed by tags, and an answer's reasoning is left out: from <|muse> to <muse|>, or to the end.
 TAGGED = (
     "{% for m in messages %}<|open|>{{ m.role }}<|said|>{% if m.role == 'tool' %}<|result><|'|>{{ m.content }}<|'|>"
     "{% elif m.role == 'assistant' %}<think></think>{% for piece in (m.content or '').split('<muse|>') %}"
     "{{ piece.split('<|muse>')[0] }}{% endfor %}{% elif m.content is string %}{{ m.content }}{% else %}"
-    "{% for p in m.content %}{{ p.text if p.type == 'text' else '<|see|>' }}{% endfor %}{% endif %}<|shut|>{% endfor %}"
+    "{% for p in m.content %}{{ p.text if p.type == 'text' else '<|see|>' }}{% endfor %}{% endif %}"
+    "{{ m.tool_calls | tojson if m.tool_calls }}<|shut|>{% endfor %}"
 )
 _TAGGED = [
     *("<|open|>", "<|said|>", "<|shut|>", "<|see|>", "<|AUDIO|>", "<|audio_bos|>"),

@@ -52,6 +52,7 @@ def test_the_base_model_never_answers_for_a_name_that_could_be_an_adapters(engin
 
 
 def test_a_name_stands_for_the_only_model_of_a_server_without_adapters(strict, proxy_to, caplog):
+    caplog.set_level("INFO")
     engine = strict(kind="other")
     proxy = proxy_to(models={"eyes": {"upstreams": [engine.url]}})
     assert [proxy.chat(user("Hi"), model="eyes").status_code for _ in range(2)] == [200, 200]

@@ -62,6 +62,13 @@ async def _checks(client: ProbeClient, knows_version: bool) -> AsyncIterator[Fin
     for warning in model.warnings:
         if warning != behavior.advice:  # The template check reports that one.
             yield Finding(Severity.NOTE, "discovery", warning)
+    if not model.profile.verified:
+        text = f"The image cost in the profile {model.profile.name} has not been checked against the model."
+        yield Finding(Severity.NOTE, "discovery", text)
+    if model.shares_context:
+        text = "Its slots are taken to share one context, so vlm-proxy serve sends only as many calls as fit together."
+        remedy = "If the engine's --parallel gives each slot a context of its own, give serve --slot-context separate."
+        yield Finding(Severity.NOTE, "slots", text, (remedy,))
     # For an unknown family the bugs are only possible, and a warning above has said so.
     if not model.profile.is_generic:
         for bug in model.bugs:
@@ -74,6 +81,8 @@ async def _checks(client: ProbeClient, knows_version: bool) -> AsyncIterator[Fin
     yield await _guarded("template", template_checks.check(client))
     if behavior.cannot_chat:
         return
+    for note in template_checks.notes(client):
+        yield note
     yield await _guarded("stopping", stopping.check(client))
     if behavior.cannot_place_images:
         return

@@ -2,8 +2,9 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import product
 
 from proxy.core.conversation import Size
 from proxy.discovery.learning.clues import Clues
@@ -25,8 +26,9 @@ _RIVALS = 8
 
 def cells(costs: Mapping[Size, int], clues: Clues) -> Iterator[Cells]:
     for patch, merge in PATCHES_AND_MERGES:
-        for row_tokens in (0, 1):
-            make = partial(Cells, scheme="cells", patch=patch, merge=merge, row_tokens=row_tokens, wrappers=0)
+        for rounds_as_c, row_tokens in product((False, True), (0, 1)):
+            layout = partial(Cells, scheme="cells", patch=patch, merge=merge, wrappers=0)
+            make = partial(layout, row_tokens=row_tokens, rounds_as_c=rounds_as_c)
             plain = make(min_pixels=1, max_pixels=NO_LIMIT)
             thick = {size: cost for size, cost in costs.items() if min(size) >= plain.cell}
             # A probe between the limits shows the wrappers. If the limits are too close for one, two are tried.
@@ -36,7 +38,8 @@ def cells(costs: Mapping[Size, int], clues: Clues) -> Iterator[Cells]:
                     continue
                 for rule in _THIN_RULES:
                     if limits := _limits(plain.changed(rule), costs, offset):
-                        floors, ceilings = (_likeliest(values, clues) for values in limits)
+                        usual_floors = [plain.cell**2 << doublings for doublings in range(12)]
+                        floors, ceilings = _likeliest(limits[0], clues, usual_floors), _likeliest(limits[1], clues)
                         yield from (make(min_pixels=floors[0], max_pixels=most, **rule) for most in ceilings)
                         yield from (make(min_pixels=least, max_pixels=ceilings[0], **rule) for least in floors[1:])
 
@@ -60,10 +63,11 @@ def _giving(values: range, cost: int, cost_at: "partial[int]") -> range:
     return values[bisect_left(values, cost, key=cost_at) : bisect_right(values, cost, key=cost_at)]
 
 
-def _likeliest(values: range, clues: Clues) -> list[int]:
+def _likeliest(values: range, clues: Clues, usual: Sequence[int] = ()) -> list[int]:
     """The likeliest of the values comes first. The others are spread over the range, for probes to tell them apart."""
     # Some processors state their limits for two copies of the image.
     stated = [value for limit in clues.limits for value in (limit, limit // 2) if value in values]
+    stated += [value for value in usual if value in values]
     if values[-1] == NO_LIMIT:
         return [*stated, NO_LIMIT, values[0]]
     step = 1 << max(0, len(values).bit_length() - 12)

@@ -20,7 +20,7 @@ class Clues:
     @classmethod
     def of(cls, model: ModelInfo) -> Self:
         sources = [settings for _, settings in reversed(model.files.image_settings)]
-        if not model.profile.is_generic:
+        if model.profile.has_geometry:
             sources.insert(0, model.profile.geometry.model_dump())
         numbers = [pair for source in sources for pair in _numbers(source)]
         return cls(

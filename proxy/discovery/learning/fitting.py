@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from proxy.core.conversation import Size
 from proxy.discovery.learning import candidates, sizes
-from proxy.discovery.learning.cell_candidates import MOST_WRAPPERS
+from proxy.discovery.learning.cell_candidates import MOST_WRAPPERS, cells
 from proxy.discovery.learning.clues import Clues
 from proxy.discovery.learning.meters import SLACK_TOKENS
 from proxy.discovery.learning.survey import Survey
@@ -39,7 +39,7 @@ async def fit(survey: Survey, clues: Clues) -> Geometry | None:
     if survey.meter.generates and await _is_flat(survey):
         return next(candidates.fixed(survey.costs, clues))
     if survey.meter.is_costly:
-        return None
+        return await _fit_cells(survey, clues)
     await survey.add(sizes.SURVEY)
     if len(survey.costs) < _FEWEST_ANSWERS:
         return None
@@ -54,6 +54,21 @@ async def fit(survey: Survey, clues: Clues) -> Geometry | None:
                 await survey.add([decisive])
             elif await _is_verified(survey, fits[0]):
                 return fits[0].with_wrappers
+    return None
+
+
+async def _fit_cells(survey: Survey, clues: Clues) -> Geometry | None:
+    """Tries only the scheme of the models that answer in pixels, since their clicks cannot be mapped without one."""
+    for size in sorted(sizes.FEW_SURVEY, key=lambda size: size.area):
+        if not survey.too_long:  # The engine would encode a larger one too, and only then refuse it.
+            await survey.add([size])
+    for fresh in sizes.FEW_FRESH:
+        fits = await asyncio.to_thread(_fits, survey, cells(survey.costs, clues))
+        if not fits:
+            break
+        await survey.add([size for size in fresh if _is_countable(survey, fits[0].cost(size))])
+        if any(size in survey.costs for size in fresh) and survey.offset(fits[0].geometry) == fits[0].offset:
+            return fits[0].with_wrappers
     return None
 
 

@@ -14,6 +14,7 @@ from proxy.discovery.model_info import CAUTIOUS_PIXELS, ModelInfo
 from proxy.engines import bugs
 from proxy.engines.base import EngineQuery
 from proxy.models.geometry import Geometry
+from proxy.models.geometry.cells import Cells
 from proxy.models.geometry.measured import Measured
 from proxy.settings.schema import SanitizerSettings
 
@@ -47,15 +48,15 @@ async def find(
 
     profile = discovered.profile
     fitted = await fitting.fit(survey, Clues.of(discovered))
-    if not profile.is_generic and _holds(survey, profile.geometry, has_rival=fitted is not None):
+    if profile.has_geometry and _holds(survey, profile.geometry, has_rival=fitted is not None):
         return Outcome(discovered, survey.meter)
     geometry = fitted or Measured(samples=survey.costs)
     kept = profile.geometry.model_dump(include=_UNSEEN_KEYS & type(geometry).model_fields.keys())
     geometry = geometry.model_copy(update=kept)
     origin = _origin(survey, fitted)
     log.info("Images:   %s", origin)
-    if not profile.is_generic and discovered.dialect.capabilities.uses_models_processor:
-        log.warning("Images do not cost what the profile %s says, so the engine's own costs are used.", profile.name)
+    if profile.has_geometry and discovered.dialect.capabilities.uses_models_processor:
+        log.info("Images do not cost what the profile %s says, so the engine's own costs are used.", profile.name)
     if fitted and not isinstance(fitted, type(profile.geometry)):
         # A scheme that saves tokens by squeezing must not be allowed to make a strip of a square.
         least = min(fitted.tokens(size) or 0 for size in _UNSQUEEZED)
@@ -86,7 +87,7 @@ async def _meters(model: ModelInfo, settings: SanitizerSettings, query: EngineQu
         async for meter in meters.of_engine(model, query, may_generate=settings.probe == "auto" and is_sturdy):
             yield meter
     # Where a bug is avoided by sizing, only the geometry of the family that has the bug can tell the fatal sizes.
-    is_free = model.profile.is_generic and not any(bug.geometry for bug in model.bugs)
+    is_free = not model.profile.has_geometry and not any(bug.geometry for bug in model.bugs)
     if is_free and (local := await meters.of_processor(model.files, settings.processor_kwargs)):
         yield local
 
@@ -94,13 +95,15 @@ async def _meters(model: ModelInfo, settings: SanitizerSettings, query: EngineQu
 def _checks(model: ModelInfo, meter: Meter) -> list[Size]:
     """A few sizes that show whether the geometry is right. The largest is as large as the proxy would send it."""
     geometry = model.geometry
+    may_round_otherwise = isinstance(geometry, Cells) and not model.dialect.capabilities.uses_models_processor
+    halves = [sizes.HALF_CELLS] if may_round_otherwise else []
     if meter.is_costly:
-        return list(sizes.FEW_CHECKS)
+        return [*sizes.FEW_CHECKS, *halves]
     largest = sizes.PHOTO if meter.takes(sizes.PHOTO) else Size(2048, 1536)
     room = (model.context_length or 0) * 7 // 8
     if 0 < room < (geometry.tokens(largest) or 0):
         largest = geometry.shrink(largest, room)
-    return [geometry.in_range(size) for size in (*sizes.CHECKS, largest)]
+    return [geometry.in_range(size) for size in (*sizes.CHECKS, *halves, largest)]
 
 
 def _holds(survey: Survey, profiled: Geometry, has_rival: bool) -> bool:
@@ -122,7 +125,7 @@ def _origin(survey: Survey, fitted: Geometry | None) -> str:
 
 
 def _unmeasured(model: ModelInfo) -> ModelInfo:
-    if not (model.profile.is_generic and model.sees_images):
+    if model.profile.has_geometry or not model.sees_images:
         return model
     effect = f"each is kept within {CAUTIOUS_PIXELS / 1e6} megapixels" if model.needs_caution else "it is guessed"
     warning = f"What an image costs this model is unknown, so {effect}. Set --profile or --model-source."

@@ -19,6 +19,8 @@ PHOTO = Size(4032, 3024)
 # Other settings of a processor change the cost of at least one of these, or of the photo.
 CHECKS = (SMALL, *_sizes("100x75 1000x700 420x1260 1920x96"))
 FEW_CHECKS = _sizes("1000x700 420x1260")  # With SMALL, these stand for them where probes are costly.
+# It shows how half a cell is rounded: its width ends in one of 28 pixels, and its height in one of 32.
+HALF_CELLS = Size(1246, 976)
 SURVEY = (
     *CHECKS,
     *_sizes("16x16 40x33 64x64 150x170 11x300 500x13 900x27"),  # tiny, and thinner than a cell
@@ -28,6 +30,8 @@ SURVEY = (
     *_sizes("400x70 760x130 1250x310 2500x350 90x800 150x1700"),
     *_sizes("2900x1900 8000x700 2480x3508 5003x3701"),  # The last is beyond every pixel limit in use.
 )
+FEW_SURVEY = (SMALL, *FEW_CHECKS, HALF_CELLS, *_sizes("40x33 1500x1150 2048x1536"))  # This is for costly probes.
+FEW_FRESH = (_sizes("620x310 1366x768"), _sizes("397x794 1191x1684"), _sizes("555x555 1700x570"))  # These verify it.
 GROUPS = (_sizes("900x600 500x1000"), _sizes("850x420 400x800 790x790"))  # Each is one prompt.
 
 

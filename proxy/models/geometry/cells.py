@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from ctypes import c_float
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -23,6 +24,7 @@ class Cells(Geometry):
     enlarges_thin: bool = False  # An image with a side shorter than a cell is first scaled up.
     rounds_enlarged: bool = False  # Its long side is then rounded to the nearest pixel, rather than down.
     keeps_a_cell: bool = False  # A side shorter than half a cell is rounded to one cell, rather than to none.
+    rounds_as_c: bool = False  # Half a cell is rounded up, not to even, and scales have single precision.
     wrappers: NonNegativeInt = 2
     row_tokens: NonNegativeInt = 0  # Each row of cells ends in this many tokens.
 
@@ -103,13 +105,22 @@ class Cells(Geometry):
     def _grid(self, size: Size, least: float, most: float) -> Size:
         # Results sit on rounding boundaries, so the order of these operations is the processor's.
         cell = self.cell
-        grid = Size(round(size.width / cell), round(size.height / cell))
+        rounded, real = (_half_up, _single) if self.rounds_as_c else (round, float)
+        grid = Size(rounded(size.width / cell), rounded(size.height / cell))
         if self.keeps_a_cell:
             grid = Size(max(1, grid.width), max(1, grid.height))
         if grid.area * cell**2 > most:
-            by = math.sqrt(size.area / most)
-            return Size(max(1, math.floor(size.width / by / cell)), max(1, math.floor(size.height / by / cell)))
+            by = real(math.sqrt(real(real(size.area) / most)))
+            return Size(*(max(1, math.floor(real(real(side / by) / cell))) for side in size))
         if grid.area * cell**2 < least:
-            by = math.sqrt(least / size.area)
-            return Size(math.ceil(size.width * by / cell), math.ceil(size.height * by / cell))
+            by = real(math.sqrt(real(least / real(size.area))))
+            return Size(*(math.ceil(real(real(side * by) / cell)) for side in size))
         return grid
+
+
+def _half_up(value: float) -> int:
+    return math.floor(value + 0.5)
+
+
+def _single(value: float) -> float:
+    return c_float(value).value

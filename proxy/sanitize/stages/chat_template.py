@@ -2,7 +2,7 @@
 
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
-from proxy.core.json_values import without
+from proxy.core.json_values import dig, without
 from proxy.engines.prompting import Injection
 from proxy.sanitize.plan import Plan
 
@@ -19,8 +19,13 @@ def drop_clients(plan: Plan) -> None:
         plan.report(FixCode.FIELD_DROPPED, "chat_template_kwargs.chat_template", "see --allow-client-template")
 
 
+def is_clients(plan: Plan) -> bool:
+    """Whether the request brings a template of its own."""
+    return bool(plan.fields.get("chat_template") or dig(plan.fields, "chat_template_kwargs", "chat_template"))
+
+
 def choose(plan: Plan) -> None:
-    if plan.fields.get("chat_template") or (plan.fields.get("chat_template_kwargs") or {}).get("chat_template"):
+    if is_clients(plan):
         return
     behavior = plan.prompting = plan.model.prompting
     if behavior.cannot_chat or (behavior.cannot_place_images and any(map(plan.must_send, plan.visuals))):

@@ -5,14 +5,12 @@ from dataclasses import replace
 from proxy.core.conversation import Message, Part, Text, UninspectedMedia, Visual, is_prose
 from proxy.core.fixes import FixCode
 from proxy.sanitize.plan import Plan
-from proxy.sanitize.stages import arguments
 
 _POINTER = "[see the attachment in the user's message]"
 _SYSTEM = ("system", "developer")
 
 
 def adapt(plan: Plan) -> None:
-    arguments.repair(plan)
     if plan.came_with_media:
         _move_images(plan)
     _follow_role_rules(plan)
@@ -64,16 +62,18 @@ def _move_images(plan: Plan) -> None:
 def _follow_role_rules(plan: Plan) -> None:
     rules = plan.prompting.roles
     takes_tools = rules.tool and (rules.tool_beside_images or not plan.visuals)
+    takes_system = rules.system and (rules.system_beside_images or not plan.visuals)
+    takes_developer = rules.developer and (rules.system_beside_images or not plan.visuals)
     turns: list[list[Message]] = []  # The messages in each inner list will be merged into one.
     is_opening = True  # This holds while there have been only system messages.
     folding = False  # The last message was system text, and belongs with the user's next.
     for message in plan.messages:
-        role = "system" if message.role == "developer" and not rules.developer else message.role
-        if role == "system" and not (rules.system and (is_opening or rules.later_system)):
+        role = "system" if message.role == "developer" and not takes_developer else message.role
+        if role == "system" and not (takes_system and (is_opening or rules.later_system)):
             role = "user"
         if role == "tool" and not takes_tools:
             label = Text(f"Result of tool call {message.fields.get('tool_call_id', '')}:\n")
-            role, message = "user", replace(message, parts=_joined([(label,), message.parts], ""), fields={})
+            role, message = "user", replace(message, parts=joined([(label,), message.parts], ""), fields={})
         was_system = message.role in _SYSTEM
         if role != message.role:
             plan.report(FixCode.ROLE_CHANGED, message.path, f"the template takes no {message.role} message here")
@@ -110,10 +110,10 @@ def _merged(turn: list[Message]) -> Message:
     calls = [call for message in turn for call in message.fields.get("tool_calls") or ()]
     if calls:
         fields["tool_calls"] = calls
-    return replace(turn[0], parts=_joined([message.parts for message in turn], "\n\n"), form="string", fields=fields)
+    return replace(turn[0], parts=joined([message.parts for message in turn], "\n\n"), form="string", fields=fields)
 
 
-def _joined(contents: list[tuple[Part, ...]], gap: str) -> tuple[Part, ...]:
+def joined(contents: list[tuple[Part, ...]], gap: str) -> tuple[Part, ...]:
     """Concatenates the contents. Where one ends with text and the next begins with text, `gap` joins the two."""
     runs: list[list[Part]] = []
     for parts in contents:

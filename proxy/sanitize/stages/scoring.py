@@ -17,7 +17,7 @@ def escape_plain_texts(plan: Plan) -> None:
             return [escaped(item, f"{path}[{index}]") for index, item in enumerate(value)]
         return _escaped(plan, value, path) if isinstance(value, str) else value
 
-    for name in (*QUERY_FIELDS, *DOCUMENT_FIELDS, "texts", "instruction"):
+    for name in (*QUERY_FIELDS, *DOCUMENT_FIELDS, "texts", "instruction", "instruct"):
         if name in plan.fields:
             plan.fields[name] = escaped(plan.fields[name], name)
 

@@ -13,16 +13,21 @@ def write(plan: Plan) -> None:
 
 def _written(plan: Plan) -> tuple[Route, Json]:
     route, fields = plan.route, _with_stream_fields(plan, plan.fields)
+    engine = plan.model.dialect.capabilities
     if plan.is_raw_prompt:
         return route, fields
     if route in SCORING or route is Route.COHERE_EMBED:  # These take parts, which need no dialect's form of a chat.
-        return route, {"messages": list(map(wire.write, plan.messages))}
+        return route, {"messages": list(map(wire.write, plan.messages)), "as_list": engine.reranks_lists}
     # The answers for the pages of a request that is split are joined in the chat route's format.
     if route is Route.RESPONSES and not any(visual.is_split_page for visual in plan.visuals):
         body = _for_responses_route(plan, fields)
         if body:
             return route, body
     body = plan.model.dialect.write(plan.messages, fields, plan.prompting, plan.fixes)
+    if route is Route.EMBEDDINGS and engine.embeds_items:
+        if plan.messages[0].path.startswith("messages"):
+            plan.report(FixCode.FIELD_RENAMED, "messages", "sent as input")
+        return route, wire.with_item(body)
     if route in COUNTING:
         return Route.TOKENIZE, without(body, "max_tokens")
     if route is Route.RESPONSES:

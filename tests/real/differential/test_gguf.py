@@ -35,6 +35,11 @@ class TestLlamaCpp(RealWeights):
     def test_the_context_is_discovered(self, proxy):
         assert explained(proxy, CAPITAL)["budget"]["context"] == 2048
 
+    def test_props_tell_of_vision_but_not_of_folders(self, engine, proxy):
+        direct, proxied = engine.get("/props").json(), proxy.get("/props").json()
+        assert (proxied["modalities"]["vision"], proxied["model_path"]) == (True, "SmolVLM-256M.gguf")
+        assert {key for key in direct if direct[key] != proxied.get(key)} == {"model_path", "media_marker"}
+
     def test_no_old_audio_ends_a_conversation(self, engine, proxy):
         messages = [user(sound(files.wav(0.1))), assistant(), CAPITAL]
         assert engine.chat(*messages, max_tokens=1).is_error
@@ -152,6 +157,11 @@ class TestOllamaAgent:
         compare(lambda side: greedy(side, CAPITAL, reasoning_effort="none"), shows="Paris")
         request = {"model": "agent", "messages": [CAPITAL], "max_tokens": 4, "thinking": {"type": "disabled"}}
         assert [block["type"] for block in proxy.post("/v1/messages", json=request).json()["content"]] == ["text"]
+
+    @pytest.mark.parametrize("effort", ["minimal", "xhigh"])
+    def test_an_effort_beyond_ollamas_scale_gets_the_nearest(self, proxy, effort):
+        response = proxy.chat(CAPITAL, reasoning_effort=effort, max_tokens=1)
+        assert (response.status_code, fixes_of(response)) == (200, {"field_renamed"})
 
     def test_tool_call(self, compare, stream):
         """A schema makes the model write the call."""

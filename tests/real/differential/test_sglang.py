@@ -2,11 +2,12 @@
 
 import pytest
 
+from tests.real.conftest import BED
 from tests.real.differential import calls
-from tests.real.differential.cases import chat, service
+from tests.real.differential.cases import chat, pooling, service
 from tests.real.differential.cases.chat import PAST_CALL, QUESTION, TOOLS
 from tests.real.differential.cases.inputs import AWKWARD_TEXT, PICTURE
-from tests.support.requests import assistant, error_of, fixes_of, image, image_part, said, user
+from tests.support.requests import assistant, error_of, fixes_of, image, image_part, said, text, user
 
 
 @pytest.mark.matrix
@@ -19,6 +20,11 @@ class TestSglang(chat.Chat, chat.SeveralImages, chat.Reasoning, chat.Tools, chat
     def test_tokenizer(self, compare):
         compare(lambda side: side.post("/tokenize", prompt=AWKWARD_TEXT), shows='"count"')
         compare(lambda side: side.post("/detokenize", tokens=[500, 600]), shows='"text"')
+
+    @pytest.mark.parametrize("path", ["/model_info", "/get_model_info"])
+    def test_the_model_is_described_without_its_folder(self, engine, proxy, path):
+        paths = {"model_path": "qwen_agent", "tokenizer_path": "qwen_agent"}
+        assert proxy.get(path).json() == engine.get(path).json() | paths
 
     def test_chat_image_in_a_tool_result(self, compare):
         called = {"role": "assistant", "content": None, "tool_calls": [PAST_CALL]}
@@ -57,3 +63,54 @@ class TestSglang(chat.Chat, chat.SeveralImages, chat.Reasoning, chat.Tools, chat
         assert (photo.status_code, "image_resized" in fixes_of(photo)) == (200, True)
         assert "max_tokens_clamped" in fixes_of(misled().chat(user("a " * 600), max_tokens=600, stream=stream))
         assert error_of(misled().chat(user("a " * 1200), stream=stream))[:2] == (400, "context_length_exceeded")
+
+
+@pytest.mark.matrix
+class TestSglangEmbeddings(pooling.WithImages):
+    ENGINE = ("sglang", "qwen", "--context-length", "1100", "--is-embedding")
+
+    @pytest.mark.parametrize("form", ["string", "strings", "token ids", "lists of token ids"])
+    def test_text(self, compare, form):
+        compare(lambda side: side.post("/v1/embeddings", **pooling.TEXT_INPUTS[form]), shows='"embedding"')
+
+    def test_image(self, compare, url):
+        compare(lambda side: side.post("/v1/embeddings", input=[{"image": url(side)}]), shows="<|image_pad|>")
+
+    def test_texts_and_images(self, compare, url):
+        def case(side):
+            return side.post("/v1/embeddings", input=[{"text": "A cat."}, {"text": "A page.", "image": url(side)}])
+
+        compare(case, shows="<|image_pad|>")
+
+    @pytest.mark.parametrize("body", [{"input": PICTURE}, {"messages": [user(image_part(PICTURE))]}], ids=list)
+    def test_an_image_in_another_form_gets_the_same_vector(self, engine, proxy, body):
+        direct = engine.post("/v1/embeddings", json={"input": [{"image": PICTURE}]})
+        assert proxy.post("/v1/embeddings", json=body).json()["data"] == direct.json()["data"]
+
+
+@pytest.mark.matrix
+class TestSglangReranker(pooling.WithImages):
+    """The scripted model has no probabilities, so every score is zero. The prompts show what would be scored."""
+
+    ENGINE = ("sglang", "qwen", "--context-length", "1100", "--chat-template", BED / "reranker.jinja")
+
+    @staticmethod
+    def reranked(side, query, *documents):
+        """SGLang fills a repeated part with its defaults, which the proxy does not when it restores the client's."""
+        results = side.post("/v1/rerank", query=query, documents=documents)
+        for result in results:
+            if isinstance(result["document"], list):
+                result["document"] = [part.get("text") or part["image_url"]["url"] for part in result["document"]]
+        return results
+
+    def test_text(self, compare):
+        compare(lambda side: self.reranked(side, "A cat.", "A dog.", AWKWARD_TEXT), shows='"score"')
+
+    def test_image(self, compare, url):
+        def case(side):
+            return self.reranked(side, "A cat.", [image_part(url(side)), text("A page.")], "A dog.")
+
+        compare(case, shows="<|image_pad|>")
+
+    def test_by_an_image(self, compare, url):
+        compare(lambda side: self.reranked(side, [image_part(url(side)), text("This.")], "A dog."), shows="image_pad")

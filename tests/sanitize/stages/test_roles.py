@@ -1,4 +1,6 @@
-from tests.support.models import chatml
+import pytest
+
+from tests.support.models import NO_SYSTEM_BESIDE_IMAGES, chatml
 from tests.support.requests import assistant, calling, image, outline, said, tool_call, user
 from tests.support.routes import on_every_route
 
@@ -62,14 +64,24 @@ def test_a_lenient_template_gets_the_messages_as_they_are(sanitizer_for):
 
 def test_a_template_that_demands_alternation_gets_it_with_nothing_lost(sanitizer_for):
     sanitizer = sanitizer_for("strict")
-    assert sanitizer.chat(*AGENT).fixes == {"messages_merged", "role_changed"}
+    assert sanitizer.chat(*AGENT).fixes == {"messages_merged", "role_changed", "tools_in_prompt"}
     assert sanitizer.last["messages"] == [
         user("Rules\n\nOne\n\nTwo"),
-        calling(),
+        assistant('<tool_call>\n{"name": "screenshot", "arguments": {}}\n</tool_call>'),
         user("Result of tool call call_1:\nDone\n\nThree"),
     ]
     sanitizer.chat(assistant("Welcome"), user("Hi"))
     assert turns(sanitizer.last) == [("user", ""), ("assistant", "Welcome"), ("user", "Hi")]
+
+
+@pytest.mark.parametrize("role", ["system", "developer"])
+def test_a_system_message_joins_the_users_only_beside_an_image_if_the_template_demands(sanitizer_for, tmp_path, role):
+    (template := tmp_path / "chat.jinja").write_text(NO_SYSTEM_BESIDE_IMAGES + chatml("<|image_pad|>"))
+    sanitizer = sanitizer_for(chat_template=template)
+    assert "role_changed" in sanitizer.chat(said(role, "Be brief."), user(image(), "What is it?")).fixes
+    assert turns(sanitizer.last) == [("user", "Be brief.@What is it?")]
+    sanitizer.chat(said(role, "Be brief."), user("Hi"))
+    assert turns(sanitizer.last) == [(role, "Be brief."), ("user", "Hi")]
 
 
 NEEDS_USER = "{% if 'user' not in messages | map(attribute='role') %}{{ raise_exception('No user.') }}{% endif %}"

@@ -1,10 +1,12 @@
 """SGLang's real server, tokenizer, image processors and detokenizer, with a scheduler that has no model.
 
 It takes the arguments of `sglang serve`. The "model" writes the token ids in the JSON list $SCRIPT. SGLang's own code
-decides whether a prompt is too long, where a reply stops, and what is streamed when.
+decides whether a prompt is too long, where a reply stops, and what is streamed when. With --is-embedding, a prompt's
+vector is a digest of its tokens and pixels.
 """
 
 import asyncio
+import hashlib
 import itertools
 import json
 import os
@@ -47,7 +49,7 @@ class ScriptedScheduler:
             send_to_detokenizer=self.channels.send_to_detokenizer,
             tree_cache=SimpleNamespace(),
             server_args=arguments,
-            is_generation=True,
+            is_generation=self.config.is_generation,
             spec_algorithm=SpeculativeAlgorithm.NONE,
             skip_tokenizer_init=False,
             enable_hicache_storage=lambda: False,
@@ -72,19 +74,22 @@ class ScriptedScheduler:
             given.input_text,
             given.input_ids,
             settings,
-            stream=given.stream,
+            stream=getattr(given, "stream", False),
             eos_token_ids=self.config.hf_eos_token_id,
             vocab_size=self.config.vocab_size,
             http_worker_ipc=given.http_worker_ipc,
         )
         request.tokenizer = self.tokenizer
         problem = utils.validate_input_length(request, self.longest_prompt, False, is_multimodal=bool(images))
+        pixels = prompt_log.digests([image.feature for image in images])
         if problem:
             request.set_finish_with_abort(problem)
         else:
-            prompt_log.record(
-                self.tokenizer, given.input_ids, prompt_log.digests([i.feature for i in images]), settings
-            )
+            prompt_log.record(self.tokenizer, given.input_ids, pixels, settings)
+        if isinstance(given, io_struct.TokenizedEmbeddingReqInput):
+            digest = hashlib.sha256(repr([list(given.input_ids), pixels]).encode()).digest()
+            request.embedding = [byte / 256 for byte in digest[:8]]
+            settings.max_new_tokens = 0
         script = Path(os.environ.get("SCRIPT", ""))
         tokens = script.is_file() and json.loads(script.read_text())
         for token in itertools.cycle(tokens or self.tokenizer.encode("A red square.<|im_end|>")):

@@ -103,6 +103,11 @@ class Embeddings(Pooling):
             shows='"index": 1',
         )
 
+    def test_embeddings_of_a_data_url_are_those_of_the_image(self, engine, proxy):
+        direct = engine.post("/v1/embeddings", json={"messages": [user(image_part(PICTURE))]}).json()
+        proxied = proxy.post("/v1/embeddings", json={"input": PICTURE}).json()
+        assert proxied["data"][0]["embedding"] == pytest.approx(direct["data"][0]["embedding"], abs=1e-4)
+
     def test_cohere_embed_texts(self, compare):
         compare(lambda side: side.post("/v2/embed", texts=["One", AWKWARD_TEXT]), shows='"float"')
 
