@@ -19,7 +19,7 @@ import pybase64
 from aiohttp import web
 from PIL import Image
 
-from benchmarks.client import ROUTE, Json
+from benchmarks.client import ROUTE, Json, require
 
 _SAMPLING = ("temperature", "max_tokens", "skip_special_tokens", "repetition_penalty", "seed")
 _LEAVING_SECONDS = 10  # A client that cut an answer short gets this long to leave at the same place again.
@@ -65,6 +65,7 @@ class Recorder:
             ) as response:
                 async for line in response.content:
                     if line.startswith(b"data: {"):
+                        require(b'"choices"' in line, f"The engine failed: {line!r}")
                         chunks.append(json.loads(line[6:]))
                         to_skip -= len(_text(chunks[-1:]))
                         if to_skip < 0 or not known:

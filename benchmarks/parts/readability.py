@@ -26,7 +26,7 @@ from benchmarks.table import Table
 from proxy.core.conversation import Size
 from proxy.explain.dry_run import explain
 from proxy.formats import chat
-from proxy.media import slicing
+from proxy.media import print_size
 from proxy.media.services import MediaServices
 from proxy.models import profile
 from proxy.models.profile import Profile
@@ -49,8 +49,8 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
             ["Profile", *(f"Capped at {cap:,}" for cap in _CAPS), "At the document floor", "Uncapped"],
             _grouped([[each.name, *await _page_row(media, each, page)] for each in shipped]),
         )
-        receipt = printed.receipt()
-        rows = {each.name: await _receipt_row(media, each, receipt) for each in shipped}
+        receipt = printed.receipt()  # Models that take one page in a prompt read it in parts, as `quality` shows.
+        rows = {each.name: await _receipt_row(media, each, receipt) for each in shipped if not each.split}
     yield Table(
         f"Numbers readable on an 800x9000 receipt, in per cent, in a context of {_CONTEXT:,} tokens",
         ["Profile", "Whole", "Through the proxy", "Sent as", "Tokens"],
@@ -62,7 +62,8 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
 
 async def _page_row(media: MediaServices, family: Profile, page: Printed) -> list[str]:
     size = Size(*page.image.size)
-    floor = max(family.floor_tokens, documents.floor_tokens(family.geometry, size, size, documents.PAGE_DETAIL))
+    legible = documents.legible_detail(print_size.line_height(page.image))
+    floor = max(family.floor_tokens, documents.floor_tokens(family.geometry, size, size, legible))
     cells = []
     for cap in (*_CAPS, floor, None):
         images = await _sent(media, family, printed.scan([page]), max_image_tokens=cap)
@@ -73,22 +74,16 @@ async def _page_row(media: MediaServices, family: Profile, page: Printed) -> lis
 
 async def _receipt_row(media: MediaServices, family: Profile, receipt: Printed) -> tuple[int, int, str, int]:
     whole = await _sent(media, family, receipt.file(), disable=["slices"])
-    if family.split == "pages":
-        slices = documents.slices_for_calls(family.geometry, Size(*receipt.image.size), most=1000)
-        assert slices
-        files = [each.data or b"" for _, each in slicing.cut(receipt.image, slices, slices.size, lossless=True)]
-        images = [image for file in files for image in await _sent(media, family, file)]
-        form = f"{len(images)} calls"
-    else:
-        images = await _sent(media, family, receipt.file())
-        form = f"{len(images)} slices" if images[0]["slice"] else "one image"
+    images = await _sent(media, family, receipt.file())
+    slices = [image for image in images if image["slice"]]
+    form = f"whole and {len(slices)} slices" if slices else "whole"
     tokens = sum(image["sent"]["tokens"] for image in images)
-    return await _readable(receipt, whole), await _readable(receipt, images), form, tokens
+    return await _readable(receipt, whole), await _readable(receipt, slices or images), form, tokens
 
 
 async def _sent(media: MediaServices, family: Profile, file: bytes, **flags: Any) -> list[Json]:
     """What `explain` says of each image that the engine would get."""
-    settings = SanitizerSettings(profile=family.name, context_length=_CONTEXT, split="off", **flags)
+    settings = SanitizerSettings(profile=family.name, context_length=_CONTEXT, split="off", coordinates="off", **flags)
     sanitizer = await offline.sanitizer_for(settings)
     request = chat.parse({"model": "model", "messages": [user("Read this.", file)]}, settings.max_media_parts, [])
     report = await explain(

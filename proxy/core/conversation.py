@@ -165,6 +165,7 @@ class EncodedImage:
     page: int = 0  # This is its index in the file, where a TIFF's thumbnails count too.
     page_number: int = 0  # A document's pages are numbered from 1, up to `page_count`. Both are 0 for an image.
     page_count: int = 0
+    print_height: float = 0  # Its smaller lines of print are this high. They are measured only if that may matter.
 
     @property
     def is_page(self) -> bool:
@@ -177,7 +178,7 @@ class EncodedImage:
 
 @dataclass(frozen=True, slots=True)
 class Slices:
-    """How a long, thin image is cut across its long side. All slices have one size, so the plan needs no pixels."""
+    """How an image is cut across its long side. All slices have one size, so the plan needs no pixels."""
 
     count: int
     size: Size  # This is the room for one slice, in the image's own pixels.
@@ -231,10 +232,8 @@ class Visual(Attachment):
     file_label: FileLabel | None = None  # It is set until the file has been looked into, which may hold no image.
     was_typed: bool = False  # A marker in the client's text gave its place.
     slices: Slices | None = None  # If set, `frames` repeats the whole image for each, and `size` is that of one.
-    is_scan: bool = False  # Its pixels show a page. They are looked at only if the answer matters.
     page_options: RequestOptions = RequestOptions()  # These say which pages of a document to load.  # noqa: RUF009
     is_split_page: bool = False  # It is one page of a request that is split.
-    is_slice: bool = False  # That page is one slice of a tall image.
     is_never_rejected: bool = False  # The client cannot edit that page, as when a tool returned it.
     # The rest is for videos. A file is decoded last of all, so until then `frames` repeats its first frame.
     timeline: Timeline = Timeline()

@@ -33,7 +33,9 @@ class FixCode(StrEnum):
     IMAGE_RESIZED = auto()
     """An image was resized for the budget, a cap, a size hint or the model's range of sizes."""
     IMAGE_SLICED = auto()
-    """An image whose print the model would see too small was sent in slices."""
+    """An image whose print the model would see too small was followed by its slices, or a page was read in parts."""
+    PAGE_TURNED = auto()
+    """A page that was to be transcribed lay on its side or upside down, and was set upright."""
     DETAIL_LOST = auto()
     """The model sees an image's print too small to read. `explain` gives the size and the remedy."""
     IMAGE_EVICTED = auto()

@@ -94,12 +94,15 @@ class Evidence:
     turn: int = 0
     lines: tuple[Line, ...] = ()
     seen: tuple[SeenLine, ...] = ()
+    bands: tuple[Area, ...] = ()  # These hold print of which nothing more is known.
+    pictures: tuple[Area, ...] = ()
+    print_height: float = 0
     is_blank: bool = False
     gap: str = ""  # This says why some or all of the page's print is not known, as a whole sentence.
 
     @property
     def areas(self) -> list[Area]:
-        return [line.area for line in self.lines] + [line.area for line in self.seen]
+        return [line.area for line in self.lines] + [line.area for line in self.seen] + list(self.bands)
 
 
 def turned(size: Size, degrees: int) -> Size:

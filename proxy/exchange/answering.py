@@ -1,10 +1,10 @@
-"""What the routes ask for: an answer, a count of tokens, or a dry run. Each also works for a request that is split."""
+"""What the routes ask for: an answer, or a count of tokens. Each also works for a request that is split."""
 
 from dataclasses import replace
 
 from proxy.core.conversation import Conversation
 from proxy.core.errors import ProxyError
-from proxy.exchange import coordinates, relay
+from proxy.exchange import coordinates, relay, whole_image
 from proxy.exchange.body import Request
 from proxy.exchange.context import Reply, RequestContext
 from proxy.exchange.exchange import Exchange
@@ -17,7 +17,7 @@ async def answer(context: RequestContext, request: Request) -> Reply:
     """The reply to a request that is split is in the chat route's format."""
     outcome = await Exchange(context, request).run()
     if isinstance(outcome, Reply):
-        return await coordinates.mapped(context, request, outcome)
+        return await coordinates.mapped(context, request, await whole_image.if_it_points(context, request, outcome))
     whole = await _conversation(request)
     try:
         return await PageCalls(context, whole, outcome).answer()
@@ -26,7 +26,8 @@ async def answer(context: RequestContext, request: Request) -> Reply:
             raise
     # Nobody can take these pages back. An ordinary call puts a note in the place of what cannot be sent.
     context.record.error = context.record.prompt_tokens = None
-    return await answer(context, request.with_same_media(replace(whole, options=replace(whole.options, split="off"))))
+    unsplit = replace(whole, options=replace(whole.options, split="off", check=False))
+    return await answer(context, request.with_same_media(unsplit))
 
 
 async def count_tokens(context: RequestContext, request: Request) -> tuple[int, bool]:
@@ -42,17 +43,6 @@ async def count_tokens(context: RequestContext, request: Request) -> tuple[int, 
     call = outcome.summary()
     relay.note_call(context.record, call)
     return outcome.plan.text.tokens + call.prediction.image_tokens + call.prediction.between_frames, False
-
-
-async def observe(context: RequestContext, request: Request) -> None:
-    """Notes in the record what would be fixed or refused."""
-    try:
-        await request.read()
-        exchange = Exchange(context, request)
-        context.record.would_fix = sorted({fix.code for fix in (await exchange.dry_run()).fixes})
-        exchange.attempts.end()
-    except ProxyError as error:
-        context.record.would_refuse = error.code
 
 
 async def _conversation(request: Request) -> Conversation:

@@ -132,6 +132,7 @@ class Mapping:
         assert self._request
         async with self._context.for_child(f"look-{choice}") as context:
             reply = await Exchange(context, self._request.with_same_media(second)).run()
+        self._context.record.add_cost(context.record)
         assert isinstance(reply, Reply)
         slots = [slot for slot in slots_in(from_json(reply.content)) if "reasoning" not in slot.key]
         answer = "\n".join(slot.holder[slot.field] for slot in slots)

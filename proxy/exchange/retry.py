@@ -70,6 +70,11 @@ def next_attempt(history: Sequence[Failure], replicas: Sequence[Replica], is_pag
     return attempt or (_for_page(history) if is_page else None)
 
 
+def spare_calls(made: int, first_parts: int) -> int:
+    """Returns how many more calls a page may take. The parts that its print needed from the start count as one."""
+    return max(0, MOST_CALLS - (made - first_parts + 1))
+
+
 def _after(history: Sequence[Failure], replicas: Sequence[Replica]) -> Attempt | None:
     *earlier, last = history
     cause, again, others = last.cause, replace(last.attempt, pause=0), _untried(history, replicas)

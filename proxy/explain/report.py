@@ -11,9 +11,10 @@ from proxy.core.inline_files import InlineFile
 from proxy.engines import wire
 from proxy.explain import summary
 from proxy.media import formats, probe
-from proxy.sanitize import documents, text_size
+from proxy.sanitize import text_size
 from proxy.sanitize.engine_call import EngineCall
 from proxy.sanitize.plan import Certainty, Plan
+from proxy.sanitize.stages import detail
 
 _INLINE = re.compile(r"data:[\w/+.;=-]{0,100};base64,|(?=[A-Za-z0-9+/]{256})")
 _MEDIA_KEYS = ("url", "data", "file_data", "image_embeds", "audio_embeds")
@@ -83,7 +84,7 @@ def _images(plan: Plan, visual: Visual, slots: int, is_sent: bool, with_data: bo
             "received": received,
             "sent": sent if is_sent else None,
             "effective": _effective(plan, visual, slots),
-            "detail_lost": documents.is_illegible(plan.geometry_of(visual), visual, slots),
+            "detail_lost": detail.is_lost(plan, visual, slots),
         }
 
 
@@ -92,9 +93,9 @@ def _effective(plan: Plan, visual: Visual, slots: int) -> Json | None:
     if not plan.model.knows_cost or plan.model.is_clip(visual):
         return None
     geometry = plan.geometry_of(visual)
-    crop, detail = geometry.crop(visual.size), geometry.detail(visual.unscaled, visual.size, slots)
+    crop, kept = geometry.crop(visual.size), geometry.detail(visual.unscaled, visual.size, slots)
     size = geometry.effective(visual.size, slots)
-    return {**size._asdict(), "crop": crop and crop._asdict(), "detail": round(detail, 2)}
+    return {**size._asdict(), "crop": crop and crop._asdict(), "detail": round(kept, 2)}
 
 
 def _view(plan: Plan, visual: Visual, size: Size, slots: int) -> Json:

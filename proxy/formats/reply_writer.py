@@ -109,7 +109,8 @@ class Writer(ABC):
 
     def _take(self, chunk: Json) -> Iterator[Json]:
         self.usage = chunk.get("usage") or self.usage
-        if FIELD in chunk:
+        page = {FIELD: chunk[FIELD]} if "page" in chunk.get(FIELD, ()) else {}
+        if FIELD in chunk and not page:
             self.pages = {FIELD: chunk[FIELD]}
         if not self.id:
             self.id, self.model = str(chunk.get("id") or "0").removeprefix("chatcmpl-"), chunk.get("model", "")
@@ -121,7 +122,8 @@ class Writer(ABC):
             if thought := message.get("reasoning") or message.get("reasoning_content"):
                 yield from self._prose("reasoning", thought)
             if text := message.get("content") or message.get("refusal"):
-                yield from self._prose("text", text)
+                *opening, delta = self._prose("text", text)
+                yield from (*opening, delta | page)  # A page's entry comes with its text.
             for position, call in enumerate(message.get("tool_calls") or ()):
                 yield from self._call(call.get("index", position), call)
 

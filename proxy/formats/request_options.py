@@ -15,16 +15,24 @@ def parse(value: Any) -> RequestOptions:
         return RequestOptions()
     if not isinstance(value, dict):
         raise malformed(FIELD, 'Expected an object, such as {"split": "pages"}')
-    unknown = value.keys() - {"split", "pages", "coordinates"}
+    unknown = value.keys() - {"split", "pages", "check", "slices", "coordinates"}
     if unknown:
-        problem = "There is no such option. The options are split, pages and coordinates"
+        problem = "There is no such option. The options are split, pages, check, slices and coordinates"
         raise malformed(f"{FIELD}.{min(unknown)[:64]}", problem)
     split, pages = value.get("split"), value.get("pages")
     if split not in ("pages", "off", None):
         raise malformed(f"{FIELD}.split", 'Expected "pages" or "off"')
     if value.get("coordinates") not in ("pixels", "off", None):
         raise malformed(f"{FIELD}.coordinates", 'Expected "pixels" or "off"')
-    return RequestOptions(split, None if pages is None else _page_range(pages), value.get("coordinates"))
+    if value.get("slices") not in ("off", None):
+        raise malformed(f"{FIELD}.slices", 'Expected "off"')
+    check = value.get("check")
+    if not isinstance(check, bool | None):
+        raise malformed(f"{FIELD}.check", "Expected true or false")
+    if check and split == "off":
+        raise malformed(f"{FIELD}.check", 'Pages are checked one at a time, so split cannot be "off"')
+    chosen = None if pages is None else _page_range(pages)
+    return RequestOptions(split, chosen, value.get("coordinates"), check, value.get("slices"))
 
 
 def _page_range(value: Any) -> PageRange:

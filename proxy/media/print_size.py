@@ -11,34 +11,70 @@ import numpy
 from numpy.typing import NDArray
 from PIL import Image
 
+from proxy.core.conversation import Size
+from proxy.core.page_content import Area
+
 _STRIP = 96  # pixels
 _LONGEST_SHORT_SIDE = 2200  # A wider image is measured at a fraction of its size.
 _CONTRAST = 48  # levels of grey
 _FAINT_CONTRAST = 20
+_COARSE_SIDE, _FINE_SIDE = 200, 800  # pixels
+_RIM = 0.015
+_SPECKS = 0.0003  # This is a share of the pixels.
 _MOST_RULES = 3  # The rows beside a line may cross this many strokes.
 _LINE = re.compile(rb"(?<=\x00)\x01{4,64}(?=\x00)")
 _LEAST_LINES = 8  # These are counted strip by strip, so a caption of a few words is not enough.
+# A line's core is the rows that its strokes would fill if each row had as many as the fullest. Unlike its full height,
+# that is the same on a slant, and in a strip that happens to have no tall letter.
+_LINE_TO_CORE = 1.55
 _LEAST_SHARE = 0.05  # Among the strokes of a large photo, a few look like lines by chance.
 _LEAST_BENDS = 0.12  # Letters curve and slant, and windows and railings do not.
 _LEAST_STROKES = 52  # The rows of a line that half fills a strip cross this many in all, whatever its size.
 
 
+def reduction(size: tuple[int, int]) -> int:
+    return -(-min(size) // _LONGEST_SHORT_SIDE)
+
+
 def line_height(image: Image.Image) -> float:
     """Returns the height of the smaller lines, in pixels, or 0 if there is no print. The print may lie on its side."""
-    factor = -(-min(image.size) // _LONGEST_SHORT_SIDE)
+    factor = reduction(image.size)
     grey = numpy.asarray(image.convert("L").reduce(factor), numpy.int16)
-    heights = max(_heights(grey), _heights(numpy.ascontiguousarray(grey.T)), key=len)
+    # Seen from the side, each large letter looks like a short line. The real lines have far more strokes each.
+    across, down = _lines(grey), _lines(numpy.ascontiguousarray(grey.T))
+    lines = max(across, down, key=lambda found: sum(strokes**2 for _, strokes in found))
+    heights = [height for height, _ in lines]
     return factor * statistics.quantiles(heights, n=3)[0] if len(heights) >= _LEAST_LINES else 0
 
 
-def ink_share(image: Image.Image) -> float:
-    """Returns the share of the pixels that lie at a mark. Shade, stains and print that shines through are too soft."""
-    grey = numpy.asarray(image.convert("L"), numpy.int16)
-    steps = numpy.maximum(abs(grey[3:, 3:] - grey[:-3, 3:]), abs(grey[3:, 3:] - grey[3:, :-3]))
-    return float((steps > _FAINT_CONTRAST).mean()) if steps.size else 1
+def is_unmarked(image: Image.Image) -> bool:
+    """Whether it has nothing but shade, specks, and print that shines through. A scanner's shadow may be at its rim."""
+    if min(image.size) < _COARSE_SIDE // 4:
+        return False
+    inside = image.convert("L").crop(Area(_RIM, _RIM, 1 - _RIM, 1 - _RIM).in_pixels(Size(*image.size)))
+    # From afar a speck fades, and a single digit does not. From near, there is no room for a faint word.
+    has_mark = (_steps(inside, _COARSE_SIDE) > 1.5 * _FAINT_CONTRAST).any()
+    return not has_mark and bool((_steps(inside, _FINE_SIDE) > _FAINT_CONTRAST).mean() <= _SPECKS)
 
 
-def _heights(grey: NDArray[numpy.int16]) -> list[int]:
+def _steps(grey: Image.Image, short_side: int) -> NDArray[numpy.int16]:
+    """Returns how much each pixel differs from those near it, once the image has been reduced to about this size."""
+    levels = numpy.asarray(grey.reduce(max(1, round(min(grey.size) / short_side))), numpy.int16)
+    down, across = levels[2:, 2:] - levels[:-2, 2:], levels[2:, 2:] - levels[2:, :-2]
+    return numpy.asarray(numpy.maximum(abs(down), abs(across)))
+
+
+def inked_rows(image: Image.Image) -> list[tuple[float, float]]:
+    """Returns each run of rows that differ from the next, in fractions of the height. A frame makes no difference."""
+    image = image.convert("L").reduce(reduction(image.size))
+    grey = numpy.asarray(image, numpy.int16)
+    changes = (abs(grey[2:] - grey[:-2]) > _CONTRAST).any(axis=1)
+    runs = re.finditer(rb"\x01+(?:\x00{1,2}\x01+)*", changes.tobytes())
+    return [(run.start() / image.height, (run.end() + 2) / image.height) for run in runs]
+
+
+def _lines(grey: NDArray[numpy.int16]) -> list[tuple[float, int]]:
+    """Returns the height of each line in each strip, and how many strokes its rows cross in all."""
     if min(grey.shape) < 8:
         return []
     rises = grey[:, 2:] - grey[:, :-2] > _CONTRAST
@@ -46,18 +82,18 @@ def _heights(grey: NDArray[numpy.int16]) -> list[int]:
     strips = range(0, starts.shape[1], _STRIP)
     strokes = numpy.add.reduceat(starts[1:], strips, axis=1, dtype=numpy.int16)
     bends = numpy.add.reduceat(starts[1:] & ~starts[:-1], strips, axis=1, dtype=numpy.int16)
-    heights, in_lines = [], 0
+    lines = []
     for left, row_strokes, row_bends in zip(strips, strokes.T, bends.T, strict=True):
         rules = _lowest_near(row_strokes)
         letters = row_strokes - rules
         for run in _LINE.finditer(((letters > 0) & (rules <= _MOST_RULES)).tobytes()):
             top, bottom = run.span()
-            count = letters[top:bottom].sum()
+            count = int(letters[top:bottom].sum())
             is_lettering = count >= _LEAST_STROKES and row_bends[top + 1 : bottom].sum() >= _LEAST_BENDS * count
             if is_lettering and _is_on_paper(grey[top : bottom + 2, left : left + _STRIP]):
-                heights.append(bottom - top)
-                in_lines += int(count)
-    return heights if in_lines >= _LEAST_SHARE * strokes.sum() else []
+                core = count / int(letters[top:bottom].max())
+                lines.append((min(_LINE_TO_CORE * core, 1.3 * (bottom - top)), count))
+    return lines if sum(count for _, count in lines) >= _LEAST_SHARE * strokes.sum() else []
 
 
 def _is_on_paper(patch: NDArray[numpy.int16]) -> bool:

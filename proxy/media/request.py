@@ -11,15 +11,16 @@ from dataclasses import replace
 from functools import partial
 
 from proxy.core.concurrency import gather_or_cancel
-from proxy.core.conversation import Box, EncodedImage, Message, Part, Size, Slices, UninspectedMedia, Unreadable, Visual
+from proxy.core.conversation import EncodedImage, Message, Part, UninspectedMedia, Unreadable, Visual
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
 from proxy.core.page_content import TextLayer
-from proxy.media import documents, loading, paper, render, slicing, video, video_render
+from proxy.media import documents, loading, render, video, video_render
 from proxy.media.fetch import Fetcher
 from proxy.media.limits import MediaLimits
+from proxy.media.page_work import PageWork
 from proxy.media.pdf import PdfReader
 from proxy.media.render import Rendered
 from proxy.media.workers import ClientWorkers
@@ -37,6 +38,7 @@ class RequestMedia:
     ) -> None:
         self._settings = settings
         self._workers = workers
+        self.pages = PageWork(workers)
         self._reservation = reservation
         self._loader = loading.Loader(settings, fetcher, workers, reservation)
         # A request queues only a few jobs at a time, so that its client's other requests get their turns in between.
@@ -63,41 +65,13 @@ class RequestMedia:
 
         return _replaced(messages, await self._all(_media_in(messages), work), fixes)
 
-    async def cut(
-        self, picture: EncodedImage, slices: Slices, size: Size, readable: tuple[str, ...]
-    ) -> list[tuple[Box, Rendered]]:
-        """Returns where each slice lies, and the slice at `size`. The picture is decoded once for all of them."""
-
-        def cut_page(reader: PdfReader) -> list[tuple[Box, Rendered]]:
-            page, fonts = reader.draw(picture, picture.size)
-            pieces = slicing.cut(page, slices, size, lossless=True)
-            return [(box, replace(rendered, missing_fonts=fonts)) for box, rendered in pieces]
-
-        def cut_picture() -> list[tuple[Box, Rendered]]:
-            image, conversions = render.decode(picture, readable)
-            lossless = "PNG" in readable and render.is_lossless(picture)
-            return slicing.cut(image, slices, size, lossless=lossless, conversions=conversions)
-
-        def weigh(pieces: list[tuple[Box, Rendered]]) -> int:
-            return sum(_weight(rendered) for _, rendered in pieces)
-
-        key = (picture.digest, picture.page, slices, size, readable)
-        async with self._render_slots:
-            if picture.is_pdf_page:
-                pieces = await self._workers.run_pdf(key, cut_page, weigh)
-            else:
-                pieces = await self._workers.run_picture(key, cut_picture, weigh, picture.size.area)
-        await self._reservation.add(weigh(pieces))
-        return pieces
-
     async def text_layer(self, page: EncodedImage) -> TextLayer:
         async with self._render_slots:
             return await documents.text_layer(page, self._workers)
 
-    async def is_scan(self, picture: EncodedImage) -> bool:
+    async def print_height(self, picture: EncodedImage) -> float:
         async with self._render_slots:
-            key, job = ("scan", picture.digest), partial(paper.is_scan, picture)
-            return await self._workers.run_picture(key, job, lambda _: 0, picture.size.area)
+            return await self.pages.print_height(picture)
 
     async def _all(self, media: list[Media], work: Work) -> list[Outcome]:
         async def attempt(part: Media) -> Outcome:
@@ -154,7 +128,9 @@ class RequestMedia:
         if as_clip:
             readable = ("JPEG",)
         if visual.slices:
-            pieces = await self.cut(visual.frames[0], visual.slices, visual.size, readable)
+            async with self._render_slots:
+                pieces = await self.pages.slices(visual.frames[0], visual.slices, visual.size, readable)
+            await self._reservation.add(sum(_weight(rendered) for _, rendered in pieces))
             visual = replace(visual, slices=replace(visual.slices, boxes=tuple(box for box, _ in pieces)))
             results, sizes = [rendered for _, rendered in pieces], [visual.unscaled]
         else:

@@ -1,4 +1,4 @@
-"""Cuts a long, thin image into slices, between its lines of text where it can."""
+"""Cuts an image into slices across its long side, between its lines of text where it can."""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -7,7 +7,6 @@ from PIL import Image, ImageChops, ImageStat
 
 from proxy.core.conversation import Box, Size, Slices
 from proxy.media import render
-from proxy.media.render import Rendered
 
 Span = tuple[int, int]  # The first position along the long side, and the one after the last.
 _CONTRAST = 40  # Neighbouring pixels differ by more than this at the edge of a letter, and by less in noise or shade.
@@ -25,9 +24,7 @@ def boundaries(length: int, slices: Slices, find_gap: Callable[[Span], Span | No
     return list(zip([0, *(start for start, _ in shared)], [*(end for _, end in shared), length], strict=True))
 
 
-def cut(
-    image: Image.Image, slices: Slices, size: Size, *, lossless: bool, conversions: tuple[str, ...] = ()
-) -> list[tuple[Box, Rendered]]:
+def cut(image: Image.Image, slices: Slices, size: Size) -> list[tuple[Box, Image.Image]]:
     """Returns the slices of an upright image in reading order, each padded to `slices.size` and scaled to `size`."""
     is_tall = image.height >= image.width
 
@@ -39,12 +36,11 @@ def cut(
         gap = _blank_rows(strip if is_tall else strip.transpose(Image.Transpose.TRANSPOSE))
         return (window[0] + gap[0], window[0] + gap[1]) if gap else None
 
-    def rendered(region: Box) -> Rendered:
+    def scaled(region: Box) -> Image.Image:
         piece = _padded(image.crop(region), slices.size)
-        piece = piece if piece.size == size else render.resize(piece, size)
-        return render.encode(piece, lossless=lossless, conversions=conversions)
+        return piece if piece.size == size else render.resize(piece, size)
 
-    return [(region, rendered(region)) for region in map(box, boundaries(max(image.size), slices, find_gap))]
+    return [(region, scaled(region)) for region in map(box, boundaries(max(image.size), slices, find_gap))]
 
 
 def _blank_rows(strip: Image.Image) -> Span | None:

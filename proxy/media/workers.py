@@ -22,7 +22,7 @@ T = TypeVar("T")
 Weigh = Callable[[T], int] | None  # It gives the bytes that a result takes in the cache. With None, it is not cached.
 _ENTRY_BYTES = 512  # Entries without data must count towards the cache's size too.
 _MOST_THREADS = 8
-_PDF_THREADS = _VIDEO_THREADS = 2
+_PDF_THREADS = _VIDEO_THREADS = _DETECTION_THREADS = 2
 # The log warns of a small cache again only after this many more results were turned away, and this many seconds.
 _THRASHING_RESULTS, _WARNING_SECONDS = 32, 600.0
 
@@ -60,6 +60,7 @@ class MediaWorkers:
         self.pictures = _Pool("pictures", self.threads)
         self.documents = _Pool("documents", _PDF_THREADS)
         self.videos = _Pool("videos", _VIDEO_THREADS)
+        self.detection = _Pool("detection", _DETECTION_THREADS)
         self.cache: Cache[Any] = Cache(cache_bytes)
         self._readers = [PdfReader() for _ in range(self.documents.queue.total)]
         self._idle_readers = [*self._readers]
@@ -82,7 +83,7 @@ class MediaWorkers:
     def close(self) -> None:
         for job in [*self._jobs.values()]:
             self._abandon(job)
-        for pool in (self.headers, self.pictures, self.documents, self.videos):
+        for pool in (self.headers, self.pictures, self.documents, self.videos, self.detection):
             pool.executor.shutdown(wait=False, cancel_futures=True)
         for reader in self._readers:
             reader.kill()
@@ -157,6 +158,9 @@ class ClientWorkers:
 
     async def run_video(self, key: Hashable, work: Callable[[], T], weigh: Weigh[T]) -> T:
         return cast(T, await self.shared.run(self.shared.videos, _Job(self.client, key, work, weigh)))
+
+    async def run_detection(self, key: Hashable, work: Callable[[], T], pixels: int) -> T:
+        return cast(T, await self.shared.run(self.shared.detection, _Job(self.client, key, work, None, pixels)))
 
     async def run_pdf(self, key: Hashable, work: Callable[[PdfReader], T], weigh: Weigh[T]) -> T:
         def with_reader() -> T:

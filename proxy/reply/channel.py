@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
 
+from proxy.checking.markup import Overrun
 from proxy.core.escaping import BREAK, escape
 from proxy.core.fixes import FixCode
 from proxy.reply.loops import LoopDetector
@@ -39,6 +40,7 @@ class ReplyRules:
     wrappers: list[str] = field(default_factory=list)
     changes: set[FixCode] = field(default_factory=set)  # The channels add to it, once they have made such a change.
     loop_chars: int | None = None
+    most_letters: int | None = None  # An answer with more than these has outrun the page that it transcribes.
     engine_cuts_loops: bool = False  # Its finish reason "repetition" is not one that the client has asked for.
     is_chat: bool = True  # Otherwise the reply is a text completion.
     choices: int = 1
@@ -56,6 +58,7 @@ class Channel:
         kept = rules.enforced_stops if rules.keeps_stop else []
         self._cutter = StopMatcher(stops, stops if rules.keeps_end_of_turn else kept)
         self._loop = LoopDetector(rules.loop_chars) if rules.loop_chars else None
+        self._overrun = Overrun(rules.most_letters) if rules.most_letters and kind is Kind.ANSWER else None
         self._changes = rules.changes
         self._rewriters: list[tuple[Replacer, FixCode | None]] = []
         if rules.hidden_tokens:
@@ -75,6 +78,7 @@ class Channel:
     def loops_with(self, piece: str) -> bool:
         """Whether the text has become a loop with this piece. Until then, each piece is to be shown once."""
         self._loops = self._loops or bool(piece and self._loop and self._loop.feed(piece))
+        self._loops = self._loops or bool(self._overrun and self._overrun.feed(piece))
         return self._loops
 
     def is_plain(self, piece: str) -> bool:

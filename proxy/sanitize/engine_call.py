@@ -11,6 +11,7 @@ from proxy.reply.channel import ReplyRules
 from proxy.reply.coordinates import CoordinateRules
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.prediction import Prediction, image_tokens_saved
+from proxy.sanitize.stages import slices
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class CallSummary:
     has_old_media: bool  # These and the old sounds are those that the client cannot take back.
     old_sounds: int
     is_squeezed: bool
+    may_point_at_slices: bool  # It has slices, and the model can answer with points and boxes.
 
 
 @dataclass(frozen=True)
@@ -79,4 +81,5 @@ class EngineCall:
             has_old_media=bool(old_media),
             old_sounds=sum(map(is_sound, old_media)),
             is_squeezed=any(each.is_squeezed for each in plans),
+            may_point_at_slices=slices.may_be_pointed_at(plan),
         )

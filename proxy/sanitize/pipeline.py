@@ -70,7 +70,7 @@ LOAD: list[Stage | IoStage] = [
     IoStage(attachments.load, [*_LOAD_CODES, Code.AUDIO_CUT, Code.AUDIO_EVICTED], for_media=True),
 ]
 
-# Decides what is sent and at which size, going by the headers alone.
+# Decides what is sent and at which size, going by the headers, and by the size of any print that may be lost.
 PLAN: list[Stage | IoStage] = [
     Stage(attachments.choose_pages_and_frames, [Code.MEDIA_UNREADABLE, *_LIMIT_CODES], for_media=True),
     Stage(arguments.repair, [Code.ARGUMENTS_REPAIRED], "roles", routes=_TEMPLATED),
@@ -83,9 +83,9 @@ PLAN: list[Stage | IoStage] = [
     IoStage(measuring.measure_sizes, [], "budget", for_media=True),
     Stage(attachments.apply_caps, [Code.VIDEO_SAMPLED], "budget", for_media=True),
     # Then they share what the text leaves of the context.
+    IoStage(detail.measure_print, for_media=True),
     IoStage(counting.count_text),
     IoStage(crowding.make_room, [Code.FILE_EVICTED, Code.AUDIO_EVICTED], "budget", for_media=True),
-    IoStage(detail.recognize_scans, [], "detail", for_media=True),
     Stage(slices.cut, [Code.IMAGE_EVICTED], "slices", for_media=True),
     Stage(shapes.avoid_engine_bugs, [Code.ENGINE_BUG_AVOIDED], for_media=True),
     Stage(videos.sample_to_budget, _LIMIT_CODES, "budget", for_media=True),
@@ -108,5 +108,5 @@ WRITE = [Stage(writing.write, [Code.PARTS_MERGED, *_FIELD_CODES])]
 
 RAW_PROMPT = [stage for stage in (*PREPARE, *PLAN) if stage.for_raw]
 
-# The reply is then filtered by `plan.reply_rules` and `plan.coordinates`.
-REPLY_CODES = [Code.COORDINATES_MAPPED, Code.WRAPPERS_STRIPPED]
+# The reply is then filtered by `plan.reply_rules` and `plan.coordinates`. A transcription is checked, too.
+REPLY_CODES = [Code.COORDINATES_MAPPED, Code.WRAPPERS_STRIPPED, Code.PAGE_TURNED]

@@ -27,7 +27,17 @@ from proxy.engines import DIALECTS
 from proxy.models.recipe import checked_defaults
 
 StageName = Literal[
-    "stops", "template", "placeholders", "history", "roles", "slices", "budget", "detail", "coordinates", "loops"
+    "stops",
+    "template",
+    "placeholders",
+    "history",
+    "roles",
+    "slices",
+    "budget",
+    "detail",
+    "coordinates",
+    "loops",
+    "check",
 ]
 
 

@@ -2,18 +2,15 @@
 
 import json
 import threading
-from itertools import pairwise
 
 import pytest
-from PIL import Image
 
-from tests.support import files
+from tests.support import files, printed
 from tests.support.engine import chunk, completion, events_of, refusal, stream, streamed_text
 from tests.support.requests import (
     assistant,
     calling,
     data_url,
-    encoded,
     error_of,
     fixes_of,
     image,
@@ -286,71 +283,10 @@ def test_splitting_by_default_leaves_ordinary_images_alone(start, site, web):
     assert len(site.requests) == 2
 
 
-def receipt(width=400, height=2400):
-    """Black lines, 20 pixels high, with blank rows between."""
-    picture = Image.new("L", (width, height), 255)
-    for top in range(10, height, 40):
-        picture.paste(Image.effect_noise((width - 40, 20), 500), (20, top))
-    return picture
-
-
-def test_a_tall_image_gets_one_call_per_slice_and_the_slices_hold_all_of_it(start):
-    proxy, engine = start(split="pages", split_concurrency=1)
-    whole = receipt()
-    response = proxy.chat(user(image_part(data_url(encoded(whole))), "Read it."))
-    boxes = [tuple(page["slice"]["box"].values()) for page in pages_of(response)]
-    assert (text_of(response), {"image_sliced", "document_split"} <= fixes_of(response)) == (
-        "\n".join(["Fine."] * 4),
-        True,
-    )
-    assert (boxes[0][1], boxes[-1][3]) == (0, whole.height)
-    assert all(0 <= upper[3] - lower[1] <= 20 for upper, lower in pairwise(boxes))
-    for box, body in zip(boxes, engine.requests, strict=True):
-        wanted = whole.crop(box)
-        assert outline(body["messages"][0]) == "@Read it."
-        assert images_in(body)[0].convert("L").crop((0, 0, *wanted.size)).tobytes() == wanted.tobytes()
-
-
-def test_a_tall_page_of_a_pdf_keeps_its_resolution_and_is_sliced(start):
-    proxy, engine = start()
+def test_a_tall_page_of_a_pdf_keeps_its_resolution_and_is_one_call(start):
+    proxy, engine = start(context=8192)
     response = proxy.chat(user(image_part(data_url(files.blank_pdf(227, 1400)))), vlm_proxy=SPLIT)
-    assert (len(pages_of(response)), {images_in(body)[0].width for body in engine.requests}) == (5, {473})
-
-
-def test_by_default_a_thin_image_stays_whole_where_slices_would_change_the_answer(start):
-    proxy, engine = start(split="pages")
-    tall = image(400, 2400)
-    for messages, fields in [
-        (user(image(2400, 40)), {}),
-        (user(image(40, 600)), {}),
-        (user(tall, image()), {}),
-        (user(tall, "Give the bounding box of the total."), {}),
-        (user(tall), {"response_format": SCHEMA}),
-        (user(tall), {"n": 2}),
-        (user(tall), {"structured_outputs": {"choice": ["yes", "no"]}}),
-        (user(tall), {"guided_regex": "[0-9]+"}),
-        (user(tall), {"grammar": "root ::= [0-9]+"}),
-        (user(tall), {"response_format": {"type": "regex_schema", "regex_schema": "[0-9]+"}}),
-    ]:
-        assert "vlm_proxy" not in proxy.chat(messages, **fields).json()
-    assert "vlm_proxy" not in proxy.chat(user(tall), assistant("Total:"), continue_final_message=True).json()
-    assert len(engine.requests) == 11
-
-
-@pytest.mark.parametrize(
-    ("flags", "prompt", "fields"),
-    [
-        ({}, "Give the bounding box of the total.", {}),
-        ({}, "Read it.", {"response_format": SCHEMA}),
-        ({"coordinates": "relative"}, "Finde die Summe.", {}),
-        ({"disable": ["slices"]}, "Read it.", {}),
-    ],
-)
-def test_by_default_a_tall_page_stays_whole_where_a_tall_image_does(sanitizer_for, flags, prompt, fields):
-    sanitizer, roll = sanitizer_for(split="pages", **flags), image_part(data_url(files.blank_pdf(60, 400)))
-    assert sanitizer.chat(user(image(400, 2400), prompt), **fields).accepted
-    assert len(sanitizer.chat(user(roll, prompt), **fields).split.pages) == 1
-    assert len(sanitizer.chat(user(roll, prompt), vlm_proxy=SPLIT, **fields).split.pages) > 1
+    assert ([page["verdict"] for page in pages_of(response)], images_in(engine.last)[0].width) == (["unchecked"], 473)
 
 
 @pytest.mark.parametrize("name", ["session_id", "request_id", "rid"])
@@ -373,12 +309,12 @@ def test_counting_gives_the_sum_of_the_pages_and_explain_shows_the_first(start):
     body = {"model": "alias", "messages": [user(document(3))], "vlm_proxy": SPLIT}
     report = proxy.post("/proxy/explain", json=body).json()
     assert (len(report["images"]), engine.requests) == (1, [])
-    assert report["summary"][0].endswith("3 call(s), one for each page or slice.")
+    assert report["summary"][0].endswith("3 call(s), one for each page.")
 
 
 def test_a_tools_result_is_never_refused_for_what_its_pages_are(reading):
     proxy, engine = reading(illegible="reject", oversize="reject", max_image_tokens=64)
-    sheet, large = image_part(data_url(files.blank_pdf(612, 792))), image(900, 900)
+    sheet, large = printed.pdf_part(printed.column(printed.sentences(20))), image(900, 900)
 
     def ask(part):
         return proxy.chat(user("Open it."), calling(), said("tool", part, tool_call_id="call_1"), vlm_proxy=SPLIT)

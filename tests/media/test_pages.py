@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image, TiffImagePlugin
 
 from proxy.core.conversation import Route
-from tests.support import files
+from tests.support import files, printed
 from tests.support.files import BLUE, GREEN, RED
 from tests.support.requests import assistant, close_to, data_url, image_part, images_in, outline, sizes_in, user
 
@@ -152,8 +152,9 @@ def test_a_fax_is_stretched_until_its_pixels_are_square(sanitizer_for):
 
 
 def test_the_slices_of_a_long_fax_are_stretched_too(sanitizer_for):
-    page, tags = fax((200, 600), (200, 100))
-    page.paste(0, (0, 300, 200, 600))
-    pages = sanitizer_for().chat(user(part(tiff((page, tags)))), vlm_proxy={"split": "pages"}).split.pages
-    assert pages[-1].slice["box"]["bottom"] == 1200
-    assert [Image.open(io.BytesIO(each.image.data)).getpixel((9, 150)) for each in pages] == [255, 255, 0, 0]
+    page, tags = fax((200, 2500), (200, 100))
+    page.paste(printed.filled(200, 5000, type_size=24).resize((200, 2500)).point(lambda level: 255 * (level > 160)))
+    sanitizer = sanitizer_for("gemma", context=32768)
+    sanitizer.chat(user(part(tiff((page, tags)))))
+    whole, *slices = sizes_in(sanitizer.last)
+    assert (whole, sum(height for _, height in slices) > 5000) == ((200, 5000), True)

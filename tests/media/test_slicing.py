@@ -13,8 +13,8 @@ from tests.support import files
 
 def cut(image, count):
     slices = Slices.of(Size(*image.size), count)
-    pieces = slicing.cut(image, slices, slices.size, lossless=True)
-    return [box for box, _ in pieces], [Image.open(io.BytesIO(each.data)) for _, each in pieces]
+    boxes, pieces = zip(*slicing.cut(image, slices, slices.size), strict=True)
+    return boxes, pieces
 
 
 def ink(image):

@@ -3,6 +3,7 @@
 import openai
 import pytest
 
+from tests.support import printed
 from tests.support.requests import calling, fixes_of, image, said, user
 
 LABELS = "".join(f"Frame{n}: <IMAGE_TOKEN>\n" for n in range(1, 14)) + "What happens?"
@@ -37,7 +38,7 @@ class TestConvertedOnLmdeploy:
     @pytest.mark.parametrize("flags", [(), ("--engine-release", "0.10")])
     @pytest.mark.parametrize("question", ["Read it.", "<IMAGE_TOKEN>Read it."])
     def test_each_slice_follows_its_label_and_costs_what_was_predicted(self, engine, proxy_with, flags, question):
-        proxy, message = proxy_with(*flags), user(image(300, 12000), question)
+        proxy, message = proxy_with(*flags), user(printed.filled_part(300, 12000), question)
         response = proxy.chat(message)
         labelled = "".join(f"Slice{number}:<img><IMG_CONTEXT></img>" for number in (1, 2, 3))
         assert f"overlap.{labelled}Readit." in squeezed(engine.prompt_of(response))

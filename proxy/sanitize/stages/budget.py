@@ -70,7 +70,7 @@ def required_tokens(plan: Plan, visuals: list[Visual]) -> int:
 
 
 def at_floor(plan: Plan, visuals: list[Visual], legible: bool = False) -> list[Visual]:
-    """Returns the visuals as small as the budget makes them. With `legible`, documents can still be read."""
+    """Returns the visuals as small as the budget makes them. With `legible`, their print can still be read."""
     geometries = {(visual.unscaled, visual.size): plan.geometry_of(visual) for visual in visuals}
     images = plan.image_count(visuals)
 
@@ -79,9 +79,9 @@ def at_floor(plan: Plan, visuals: list[Visual], legible: bool = False) -> list[V
         return documents.floor_tokens(geometries[unscaled, size], unscaled, size, detail)
 
     def smallest(visual: Visual) -> Visual:
-        if not (legible and documents.is_document(visual)):
+        if not (legible and documents.has_print(visual)):
             return _shrunk(plan, visual, 0, images)
-        cap = legible_tokens(visual.unscaled, visual.size, documents.legible_detail(visual))
+        cap = legible_tokens(visual.unscaled, visual.size, documents.legible_detail(visual.frames[0].print_height))
         return _shrunk(plan, visual, cap, images)
 
     return list(map(smallest, visuals))

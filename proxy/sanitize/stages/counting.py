@@ -5,10 +5,10 @@ import asyncio
 from proxy.core.conversation import COUNTING, Text, parts_of
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.engines.base import EngineQuery
-from proxy.sanitize import documents, text_size
+from proxy.sanitize import text_size
 from proxy.sanitize.plan import Certainty, Plan, TextSize
 from proxy.sanitize.resources import Resources
-from proxy.sanitize.stages import budget, grounding
+from proxy.sanitize.stages import budget, grounding, slices
 
 _COUNTED_AT_ONCE = 100_000  # characters
 _ALWAYS_TAKEN = 8_000_000  # characters
@@ -38,7 +38,7 @@ async def count_text(plan: Plan, resources: Resources) -> None:
     # Mapping coordinates rests on the prediction, so then it must be close enough to be checked.
     maps = grounding.maps_pixels(plan) and any(visual.is_resized for visual in plan.visuals)
     reports_size = plan.features.early_usage and not plan.model.dialect.capabilities.streams_usage
-    may_slice = any(map(documents.is_thin_image, plan.visuals))
+    may_slice = slices.are_wanted(plan)
     if resources.is_dry_run or maps or reports_size or may_slice or not budget.fits_untouched(plan):
         await recount(plan, resources.query)
 

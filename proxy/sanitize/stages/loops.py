@@ -30,7 +30,7 @@ def choose_assembly(plan: Plan) -> None:
 def add_guard(plan: Plan) -> None:
     if not _is_guarded(plan):
         return
-    plan.reply.loop_chars = plan.settings.loop_chars
+    plan.reply.loop_chars, plan.reply.most_letters = plan.settings.loop_chars, plan.options.most_letters
     option = plan.model.dialect.repetition_option(plan.reply.loop_chars)
     plan.reply.engine_cuts_loops = not option.keys() & plan.fields.keys()  # Or else the client has its own guard.
     # The reply filter sees a stream as it is written. The engine's guard takes a token for a character.

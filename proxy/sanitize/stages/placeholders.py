@@ -48,6 +48,10 @@ def positions(message: Message, model: ModelInfo) -> list[Mark]:
     return next((marks for marks in readings if len(marks) == images), [])
 
 
+def without_markers(text: str, placeholder: str | None) -> str:
+    return _any_marker(placeholder).sub("", text)
+
+
 def _marks(message: Message, model: ModelInfo) -> Iterator[Mark]:
     for index, part in enumerate(message.parts):
         if not isinstance(part, Text):

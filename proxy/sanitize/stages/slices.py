@@ -1,34 +1,21 @@
-"""Sends a long, thin image as several slices, where the model would otherwise see it too small to read.
+"""Sends slices after an image whose print the model would see too small to read. The image itself stays as it is.
 
-The slices stay one `Visual`, so they shrink and are evicted together. Their number depends on no later turn's images.
+The slices are one `Visual`, so they shrink and are evicted together. Their number depends on no later turn's images.
 """
 
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from proxy.core.conversation import Slices, Text, Visual, parts_of
+from proxy.core.conversation import Route, Slices, Visual
 from proxy.core.fixes import FixCode
+from proxy.core.json_values import without
 from proxy.sanitize import documents
 from proxy.sanitize.plan import Plan
 from proxy.sanitize.stages import budget, history, shapes
 
-_TRIGGER = 0.5  # An image that keeps this much of its resolution is left whole.
 _LABEL_TOKENS = 8
 _OPENING_TOKENS = 20  # The first label also says what the slices are.
-# System prompts and schemas use words such as "where" and "location" for anything, so there only these count.
-_COORDINATES = re.compile(
-    r"(?<![a-z])(?:coordinates?|bbox(?:es)?|boxes|bounding|grounding|locate|click|tap|(?:point|box)_2d|x\d?, ?y\d?)"
-    r'(?![a-z])|"[xy](?:\d|_?min)?"|坐标|点击|定位|边界框',
-    re.IGNORECASE,
-)
-_PLACE = re.compile(
-    r"\b(?:press|locat(?:e|ion)|position|pixel|box|detect|where|point (?:to|at|out)|cent(?:er|re) (?:point|of))"
-    r"(?:s|e?d|es|ing)?\b|位置|检测|哪里",
-    re.IGNORECASE,
-)
 
 
 class Room(NamedTuple):
@@ -46,27 +33,35 @@ class Room(NamedTuple):
         )
 
 
+def are_wanted(plan: Plan) -> bool:
+    return any(_is_wanting(plan, visual) for visual in plan.visuals) and not obstacle(plan)
+
+
 def cut(plan: Plan) -> None:
-    if not any(map(documents.is_thin_image, plan.visuals)) or obstacle(plan):
+    if not are_wanted(plan):
         return
     images = min(plan.limits.images or plan.settings.max_media_parts, plan.settings.max_media_parts)
     whole = Room(images, _tokens_for_images(plan))
     evictable = set(history.eviction_order(plan).old)
-    spare, after_evicting, done = whole, whole, list[Visual]()
+    spare, after_evicting, done = whole, whole, list[list[Visual]]()
     for turn in _turns(plan):
         # A turn takes what the earlier ones have left. If that is under half, their images will have to go.
         room = Room(
             spare.images if 2 * spare.images >= whole.images else after_evicting.images,
             spare.tokens if 2 * spare.tokens >= whole.tokens else after_evicting.tokens,
         )
-        sliced = _sliced_turn(plan, turn, room)
-        staying = [visual for index, visual in enumerate(sliced, len(done)) if index not in evictable]
+        groups = _with_slices(plan, turn, room)
+        sliced = [visual for group in groups for visual in group]
+        staying = [each for index, group in enumerate(groups, len(done)) if index not in evictable for each in group]
         notes = (len(sliced) - len(staying)) * history.note_cost(plan)
         after_evicting = after_evicting._replace(tokens=after_evicting.tokens - notes).without(plan, staying)
         spare = spare.without(plan, sliced)
-        done += sliced
-    plan.swap_visuals(done)
-    labels = sum(_label_tokens(visual.slices) for visual in done if visual.slices)
+        done += groups
+    successors = iter(done)
+    for index, message in enumerate(plan.messages):
+        replaced = (next(successors) if isinstance(part, Visual) else [part] for part in message.parts)
+        plan.messages[index] = message.with_parts(part for group in replaced for part in group)
+    labels = sum(_label_tokens(visual.slices) for visual in plan.visuals if visual.slices)
     plan.text = replace(plan.text, tokens=plan.text.tokens + labels)  # They are counted exactly after the budget.
     history.keep_to_limits(plan)
 
@@ -83,6 +78,8 @@ def obstacle(plan: Plan) -> str | None:
     """Returns why no image of this request may be sliced, in words that follow "because", or None if they may."""
     if "slices" in plan.settings.disable:
         return "the stage is disabled"
+    if plan.options.slices == "off":
+        return "slices are off for this call"
     if not plan.leaves_room_for_answer:
         return "that would change what is embedded or scored"
     if plan.model.profile.split == "pages":
@@ -91,27 +88,33 @@ def obstacle(plan: Plan) -> str | None:
         return "it is not known how much of the context is free"
     if not plan.model.knows_cost:
         return "it is not known what an image costs this model"
-    if _may_answer_in_coordinates(plan):
-        return "coordinates in the answer would refer to a slice"
+    declared = plan.options.coordinates or plan.settings.coordinates
+    is_for_pointing = declared == "relative" or (declared or plan.model.profile.coordinates) == "pixels"
+    # Only an answer that the proxy gets to see, and can ask for again, is safe from pointing at a slice.
+    is_unseen = not plan.limits.is_relayed or plan.route is Route.CHAT_BATCH or plan.native.get("background")
+    if is_for_pointing or (_may_point(plan) and is_unseen):
+        return "coordinates in the answer could refer to a slice"
     return None
 
 
-def _may_answer_in_coordinates(plan: Plan) -> bool:
-    """Many models can give relative coordinates, but only the operator's flag says that this one is used for it."""
-    flag = plan.options.coordinates or plan.settings.coordinates
-    return flag == "relative" or (flag or plan.model.profile.coordinates) == "pixels" or asks_for_coordinates(plan)
+def may_be_pointed_at(plan: Plan) -> bool:
+    return plan.generates and any(visual.slices for visual in plan.visuals) and _may_point(plan)
 
 
-def asks_for_coordinates(plan: Plan) -> bool:
-    """Any model can be asked for a place, whether or not its profile has words for that."""
-    asked = parts_of([message for message in plan.messages if message.role == "user"], Text)
-    told = parts_of([message for message in plan.messages if message.role in ("system", "developer")], Text)
-    schemas = [plan.fields.get(name) for name in ("tools", "functions", "response_format", "structured_outputs")]
-    texts = [*(part.text for part in (*asked, *told)), json.dumps(schemas, ensure_ascii=False)]
-    if any(map(_COORDINATES.search, texts)):
-        return True
-    # A model that was not trained to point answers "where" in words.
-    return plan.model.profile.coordinates != "none" and any(_PLACE.search(part.text) for part in asked)
+def has_slices(plan: Plan, visual: Visual) -> bool:
+    """Whether this whole image is followed by its slices."""
+    others = (each for each in plan.visuals if each.slices and each.path == visual.path)
+    return not visual.slices and any(each.frames[0].page == visual.frames[0].page for each in others)
+
+
+def _may_point(plan: Plan) -> bool:
+    return plan.model.profile.coordinates != "none" and (plan.options.coordinates or plan.settings.coordinates) != "off"
+
+
+def _is_wanting(plan: Plan, visual: Visual) -> bool:
+    if not documents.has_print(visual) or shapes.asks_for_less(plan, visual):
+        return False
+    return documents.is_illegible(plan.geometry_of(visual), visual, plan.image_count(plan.visuals))
 
 
 def _tokens_for_images(plan: Plan) -> int:
@@ -133,55 +136,58 @@ def _turns(plan: Plan) -> Iterator[list[Visual]]:
     yield turn
 
 
-def _sliced_turn(plan: Plan, turn: list[Visual], room: Room) -> list[Visual]:
-    """The thin images share what the others leave. The shortest chooses first, and passes on what it does not need."""
-    thin = [index for index, visual in enumerate(turn) if documents.is_thin_image(visual)]
-    room = room.without(plan, [visual for index, visual in enumerate(turn) if index not in thin])
-    result = list(turn)
-    for served, index in enumerate(sorted(thin, key=lambda i: max(turn[i].original) / min(turn[i].original))):
-        waiting = len(thin) - served
-        result[index] = _sliced(plan, turn[index], Room(room.images // waiting, room.tokens // waiting))
-        room = room.without(plan, [result[index]])
-    return result
+def _with_slices(plan: Plan, turn: list[Visual], room: Room) -> list[list[Visual]]:
+    """Slices share what the whole images leave. The squarest image chooses first, and passes on what it can spare."""
+    wanting = [index for index, visual in enumerate(turn) if _is_wanting(plan, visual)]
+    room = Room(room.images - plan.image_count(turn), room.tokens - budget.required_tokens(plan, turn))
+    groups = [[visual] for visual in turn]
+    for served, index in enumerate(sorted(wanting, key=lambda i: max(turn[i].original) / min(turn[i].original))):
+        waiting = len(wanting) - served
+        if pieces := _slices_of(plan, turn[index], Room(room.images // waiting, room.tokens // waiting)):
+            groups[index].append(pieces)
+            room = Room(room.images - pieces.frame_count, room.tokens - _tokens(plan, pieces))
+    return groups
 
 
-def _sliced(plan: Plan, visual: Visual, room: Room) -> Visual:
-    """Returns the visual in slices, or as it is if they would not help."""
+def _slices_of(plan: Plan, visual: Visual, room: Room) -> Visual | None:
+    """Returns None if slices would not help."""
     geometry, images = plan.geometry_of(visual), plan.image_count(plan.visuals)
-    unsliced = documents.detail(geometry, budget.within(plan, visual, room.tokens, images) or visual, images)
-    if unsliced >= min(_TRIGGER, documents.ample_detail(visual.original)) or shapes.asks_for_less(plan, visual):
-        return visual
-    others = [other for other in plan.visuals if other is not visual]
+    sizes = {other.size for other in plan.visuals}
 
     def fitted(slices: Slices) -> Visual | None:
-        total = images + slices.count - 1
-        # Some models stop tiling when a prompt has several images, which would blur the others.
-        if any(geometry.effective(other.size, total) != geometry.effective(other.size, images) for other in others):
+        total = images + slices.count
+        # Some models stop tiling when a prompt has several images, which would blur the whole ones.
+        if any(geometry.effective(size, total) != geometry.effective(size, images) for size in sizes):
             return None
-        pieces = replace(
-            visual, slices=slices, frames=visual.frames * slices.count, size=geometry.in_range(slices.size)
-        )
+        frames, size = visual.frames * slices.count, geometry.in_range(slices.size)
+        pieces = replace(visual, slices=slices, frames=frames, size=size, extra=without(visual.extra, "uuid"))
         cap = shapes.token_cap(plan, pieces)
         capped = shapes.shrunk(plan, pieces, cap) if cap else pieces
         return budget.within(plan, capped, room.tokens - _label_tokens(slices), total)
 
     def detail_of(slices: Slices) -> float:
         pieces = fitted(slices)
-        return documents.detail(geometry, pieces, images + slices.count - 1) if pieces else 0
+        return documents.detail(geometry, pieces, images + slices.count) if pieces else 0
 
-    slices = documents.best_slices(geometry, visual.original, unsliced, room.images, detail_of)
+    unsliced = geometry.detail(visual.original, visual.size, images)
+    slices = documents.best_slices(geometry, visual, unsliced, room.images, detail_of)
     pieces = fitted(slices) if slices else None
-    if not pieces:
-        return visual
-    plan.resize_causes[visual.path] = ["The slices are brought to a size that the model and the limits allow."]
-    return replace(pieces, labels=_labels(pieces))
+    if pieces and pieces.is_resized:
+        cause = "The slices are brought to a size that the model and the limits allow."
+        plan.resize_causes.setdefault(visual.path, []).append(cause)
+    return pieces and replace(pieces, labels=_labels(pieces), was_typed=False)
 
 
 def _labels(visual: Visual) -> tuple[str, ...]:
     count = visual.frame_count
     order = "top to bottom" if visual.original.height >= visual.original.width else "left to right"
-    opening = "".join(visual.labels) + f"One image in {count} slices, {order}, which may overlap.\n"
+    opening = f"The same image again in {count} slices, {order}, which may overlap.\n"
     return (f"{opening}Slice 1:", *(f"Slice {number}:" for number in range(2, count + 1)))
+
+
+def _tokens(plan: Plan, pieces: Visual) -> int:
+    assert pieces.slices
+    return budget.required_tokens(plan, [pieces]) + _label_tokens(pieces.slices)
 
 
 def _label_tokens(slices: Slices) -> int:

@@ -3,20 +3,25 @@ from functools import cache
 import pytest
 from PIL import Image, ImageDraw
 
-from tests.support import files
+from tests.support import printed
 from tests.support.requests import assistant, data_url, encoded, image, image_part, sizes_in, user
 
 A4 = (1240, 1754)
 
 
+def pdf_of_scans(count):
+    page = printed.filled(1275, 1650)
+    return encoded(page, "PDF", resolution=150, save_all=True, append_images=[page] * (count - 1))
+
+
 @cache
 def pages(count):
-    return image_part(data_url(files.pdf(*["white"] * count), "application/pdf"))
+    return image_part(data_url(pdf_of_scans(count), "application/pdf"))
 
 
 @cache
 def scan(size=A4):
-    return image_part(data_url(encoded(files.lined(*size), "JPEG"), "image/jpeg"))
+    return image_part(data_url(encoded(printed.filled(*size), "JPEG"), "image/jpeg"))
 
 
 def losses(outcome):
@@ -45,16 +50,23 @@ def test_a_scan_is_reported_with_the_limit_that_it_met(sanitizer_for, model, fla
     assert words in loss
 
 
-def test_slices_that_have_a_call_each_are_judged_too(start):
+def test_pages_that_have_a_call_each_are_judged_too(start):
     proxy, _ = start(max_image_tokens=100)
     reply = proxy.chat(user(scan((800, 3300))), vlm_proxy={"split": "pages"}).json()
     assert all("detail_lost" in page["fixes"] for page in reply["vlm_proxy"]["pages"])
 
 
+def test_small_print_is_found_in_a_screenshot_and_in_a_wide_page(sanitizer_for):
+    wide = printed.pdf_part(printed.column(printed.sentences(30), points=4.5), size=(792, 612))
+    sanitizer = sanitizer_for("gemma", disable=["slices"])
+    assert len(losses(sanitizer.chat(user(printed.filled_part(1920, 1080, type_size=13), wide)))) == 2
+    assert losses(sanitizer.chat(user(printed.filled_part(1920, 1080, type_size=28)))) == []
+
+
 def test_photos_are_never_reported_whatever_their_shape(sanitizer_for):
     product = Image.new("RGB", A4, "white")
     ImageDraw.Draw(product).ellipse((300, 500, 900, 1200), "saddlebrown")
-    photos = [image_part(data_url(encoded(product))), image(*A4, "skyblue"), image(*A4, "white"), scan((1600, 1200))]
+    photos = [image_part(data_url(encoded(product))), image(*A4, "skyblue"), image(*A4, "white")]
     sanitizer = sanitizer_for(max_image_tokens=260, illegible="reject")
     assert losses(sanitizer.chat(user(*photos))) == []
 
@@ -77,7 +89,7 @@ def test_photos_shrink_before_a_page_becomes_illegible(sanitizer_for):
     sanitizer = sanitizer_for(context=2400)
     assert losses(sanitizer.chat(user(pages(1), *[image(1000, 1000)] * 3))) == []
     page, photo, *_ = sizes_in(sanitizer.last)
-    assert page[0] * page[1] > 1.5 * photo[0] * photo[1]
+    assert page[0] * page[1] > 1.3 * photo[0] * photo[1]
 
 
 def test_old_images_go_before_a_new_page_becomes_illegible(sanitizer_for):
