@@ -1,8 +1,8 @@
 """The `vlm-proxy` command line.
 
 Each command is a module with `configure(parser)` and `run(arguments)`, and its docstring is its help text. `options`
-makes flags of the settings, and `terminal` prints tables. The checks of `doctor` are in `diagnostics`, and the parts of
-`demo` in `demo_runner`.
+makes flags of the settings, and `terminal` prints tables. The checks of `doctor` are in `diagnostics`, the parts of
+`read` in `reading`, and those of `demo` in `demo_runner`.
 """
 
 import argparse
@@ -11,11 +11,12 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from proxy.cli import demo, doctor, explain, process, profiles, serve, template, tokens
+from proxy.cli import demo, doctor, explain, process, profiles, read, serve, template, tokens
 from proxy.core.errors import ConfigError
 
 COMMANDS = {
     "serve": serve,
+    "read": read,
     "doctor": doctor,
     "explain": explain,
     "tokens": tokens,
