@@ -12,6 +12,8 @@
 - pattern: '<start_of_image>(?:(?:<image_soft_token>)+<end_of_image>)?'
 - pattern: '<\|image>(?:<\|image\|>)+<image\|>'
 - pattern: '<\|image_start\|>(?:<\|(?:patch|image|tile_[xy]_separator)\|>)+<\|image_end\|>'
+- pattern: '\]<\]start of image\[>\[(?:\]<\]image\[>\[)+\]<\]end of image\[>\['
+- pattern: '\]<\]image\[>\['
 # This is tried only where a run starts, or a long run without an end would take quadratic time.
 - pattern: '(?<!\[IMG\])(?<!\[IMG_BREAK\])(?:\[IMG(?:_BREAK)?\])+\[IMG_END\]'
 - pattern: '\(<image>\./</image>\)'
@@ -23,5 +25,6 @@
 - pattern: '<IMG_CONTEXT>'
 - pattern: '<image_soft_token>'
 - pattern: '<im_patch>'
+- pattern: '<\|kimi_image_placeholder\|>'
 - {pattern: '<image>', prose: true}
 - {pattern: '\[IMG\]', prose: true}
