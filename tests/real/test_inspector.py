@@ -19,8 +19,11 @@ import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageOps
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support import printed
+from tests.support.engine import chunk, completion, stream
 from tests.support.files import pdf
 from tests.support.requests import assistant, data_url, encoded, image, image_part, user
+from tests.support.servers import wait_for
 
 THIRTEEN_FRAMES = Path(__file__).parents[2] / "examples" / "thirteen-frames.json"
 PHONE = {"width": 360, "height": 740}
@@ -213,7 +216,8 @@ def test_slices_pages_and_lost_detail_are_shown(start, visit):
     page = visit(start(profile="gemma3", context=32768)[0])
     page.set_input_files("#files", [receipt(100), upload("scan.pdf", pdf("red", "blue"), "application/pdf")])
     expect(page.locator(".entry > code")).to_have_text(["receipt.png", "scan.pdf, page 1", "scan.pdf, page 2"])
-    expect(page.locator(".sliced figure").nth(1)).to_contain_text(re.compile(r"Slice 1 of \d+ 896×896"))
+    captions = ["Received", "The model sees", re.compile(r"Slice 1 of \d+ 896×896")]
+    expect(page.locator(".sliced figcaption")).to_contain_text(captions)
     expect(page.locator(".sliced .warning")).to_have_count(0)
     page = visit(start(profile="gemma3", disable=["slices"])[0])
     page.set_input_files("#files", receipt(100))
@@ -370,9 +374,9 @@ def test_the_viewer_steps_through_slices_and_opens_each_at_its_top(start, visit)
     page.get_by_label("Enlarge: Slice 1 of").click()
     assert scrolled_down_from() == [0, 300]
     page.keyboard.press("ArrowLeft")
-    expect(title).to_contain_text("Received")
+    expect(title).to_contain_text("The model sees")
     page.keyboard.press("ArrowRight")
-    expect(page.locator("#viewer-place")).to_have_text(f"2 of {page.locator('figure').count()}")
+    expect(page.locator("#viewer-place")).to_have_text(f"3 of {page.locator('figure').count()}")
 
 
 def test_a_photo_with_a_long_name_fits_a_phone(start, visit):
@@ -431,6 +435,80 @@ def test_a_picture_with_any_exif_turn_is_drawn_upright(start, visit, kind):
     drawn = [colours_in(canvas, [0.25, 0.25], [0.75, 0.25]) for canvas in page.locator("figure canvas").all()]
     assert drawn[::2] == drawn[1::2]
     assert len(set(map(tuple, drawn))) == 8
+
+
+def test_a_data_file_is_attached_to_the_question_under_its_name(start, visit):
+    page = visit(start()[0])
+    page.fill("#request", "Which is dearer?")
+    prices = upload("prices.json", b'{"fern": 12}', "application/json")
+    page.set_input_files("#files", [prices, upload("stock.csv", b"rose,34", "text/csv")])
+    expect(page.locator("#prompt")).to_contain_text(
+        re.compile(r"prices.json.*fern.*stock.csv.*rose,34.*dearer", re.DOTALL)
+    )
+
+
+def captured(client, request_id, route="/v1/chat/completions", key=None, **body):
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    client.post(route, json={"model": "alias", **body}, headers=headers | {"x-request-id": request_id})
+    wait_for(lambda: client.get("/proxy/capture", params={"id": request_id}, headers=headers).status_code == 200)
+
+
+def test_a_captured_request_opens_by_its_id_and_only_with_its_key(start, visit, tmp_path):
+    client, engine = start(capture=tmp_path, max_image_tokens=102)
+    engine.reply = lambda body: completion("<b id=made>A wall</b>")
+    captured(client, "job/7+a=b", key="sesame", messages=[user(image(560, 560), "What is it?")])
+    page = visit(client)
+    page.fill("#capture-id", " job/7+a=b ")
+    page.press("#capture-id", "Enter")
+    expect(page.locator("#problem")).to_contain_text("404")
+    page.fill("#key", "sesame")
+    page.press("#key", "Tab")
+    expect(page.locator("#capture")).to_contain_text(re.compile(r"200 · stop.*image_resized.*<b id=made>A wall</b>"))
+    expect(page.locator("figure").nth(1)).to_contain_text("The model sees 280×280")
+    explain(page, "Something else")
+    expect(page.locator("#capture")).to_be_hidden()
+    page.go_back()
+    expect(page.locator("#prompt")).to_contain_text("What is it?")
+    page.fill("#key", "barley")
+    page.press("#key", "Tab")
+    expect(page.locator("#problem")).to_contain_text("404")
+    expect(page.locator("#capture")).to_be_hidden()
+    expect(page.locator("#report")).to_be_hidden()
+
+
+def test_a_link_opens_a_refused_request_of_another_route(start, visit, tmp_path):
+    client, _ = start(capture=tmp_path)
+    captured(client, "long", "/v1/responses", input="word " * 5000)
+    page = visit(client, "#id=long")
+    expect(page.locator("#capture")).to_contain_text("400 · context_length_exceeded")
+    expect(page.locator("#problem")).to_contain_text("Refused: context_length_exceeded")
+
+
+@pytest.mark.parametrize(("is_streamed", "viewport"), [(False, {"width": 1200, "height": 700}), (True, PHONE)])
+def test_each_captured_page_has_its_verdict_and_a_doubtful_one_its_reason(
+    start, visit, tmp_path, is_streamed, viewport
+):
+    client, engine = start("docling", context=8192, capture=tmp_path, split_concurrency=1)
+    first, second = printed.sentences(3), printed.sentences(3, seed=1)
+    number = second[1].split()[-1]
+    answers = ["\N{ROSE} " + "\n".join(first), "\n".join(second).replace(number, "11111")]
+    engine.reply = lambda body: stream(chunk(answers[len(engine.requests) > 1]), chunk(finish="stop"))
+    document = printed.pdf_part(printed.column(first), printed.column(second), [])
+    captured(client, "scan", messages=[user(document, "Convert this page to docling.")], stream=is_streamed)
+    page = visit(client)
+    page.set_viewport_size(viewport)
+    page.fill("#capture-id", "scan")
+    page.click("#capture-open")
+    expect(page.locator(".page summary")).to_contain_text(["Page 1 agrees", "Page 2 doubtful", "Page 3 blank"])
+    expect(page.locator("#capture h2")).to_be_in_viewport()
+    expect(page.locator(".page[open]")).to_contain_text(
+        re.compile(f"number_differs.*answer: 11111 On the page: {number}")
+    )
+    expect(page.locator(".page mark")).to_have_text("11111")
+    page.get_by_label("Show page 2").click()
+    expect(page.locator(".entry > code")).to_have_text(["messages[0].content[0], page 2"])
+    expect(page.locator("figure canvas")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
 
 
 class TestOnLmdeploy:

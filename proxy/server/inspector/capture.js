@@ -3,15 +3,16 @@
 const ACCEPTED = ["agrees", "blank"]; // A page with any other verdict needs a look.
 
 // `showPage` is called with the number of a page whose picture the user asks for.
-function showCapture(id, { time, route, record, reply, reply_is_cut, answer }, showPage) {
+function showCapture(id, { time, route, record, reply, reply_is_cut, answer, media_is_redacted }, showPage) {
   const retries = record.retries?.map(({ cause, count, pages }) => `${cause} ×${count}${pages ? ` (page ${pages})` : ""}`);
   const verdicts = Object.entries(record.verdicts ?? {}).map(([verdict, { count, pages }]) => `${count} ${verdict}${pages ? ` (page ${pages})` : ""}`);
   const facts = {
-    Request: `${id} · ${route} · ${time}`,
+    Request: `${id} · ${route} · ${new Date(time).toLocaleString("en", { dateStyle: "medium", timeStyle: "long" })}`,
     Outcome: [record.status, record.error, record.finish_reason].filter(Boolean).join(" · "),
     Fixes: record.fixes?.join(", "),
     Retries: retries?.join(", "),
     Verdicts: verdicts.join(", "),
+    Media: media_is_redacted && "A media URL was kept without its credentials, so fetching it may fail below.",
   };
   const rows = Object.entries(facts).filter(([, value]) => value).flatMap(([name, value]) => [element("dt", "faint", name), element("dd", "", value)]);
   const pages = pageEntries(reply);
@@ -44,12 +45,17 @@ function pageRow({ param, page, slice, start, end, verdict, reasons = [], error,
   const title = element("summary", "", page ? `Page ${page} ` : "Image ", element("b", kind, outcome), element("span", "faint", notes.map((note) => ` · ${note}`).join("")));
   const row = element("details", "page", title);
   row.open = kind === "warning" || kind === "bad";
-  for (const { code, message, expected } of [...reasons, ...(error ? [error] : [])]) {
-    row.append(element("p", "", element("code", "", code), ` ${message}`, ...(expected ? [" On the page: ", element("q", "", expected)] : [])));
-  }
-  if (end > start) row.append(element("pre", "", ...marked(letters.slice(start, end), reasons)));
+  const own = letters.slice(start, end);
+  row.append(...[...reasons, ...(error ? [error] : [])].map((reason) => reasonLine(reason, own)));
+  if (own.length) row.append(element("pre", "", ...marked(own, reasons)));
   if (showPage && page) row.append(button("", `Show page ${page}`, () => showPage(page), "Show this page"));
   return row;
+}
+
+function reasonLine({ code, message, expected, start = 0, end = 0 }, letters) {
+  const quoted = (label, text) => (text ? [` ${label}: `, element("q", "", text)] : []);
+  const written = abbreviated(letters.slice(start, end).join(""));
+  return element("p", "", element("code", "", code), ` ${message}`, ...quoted("In the answer", written), ...quoted("On the page", expected));
 }
 
 // Returns the page's text, with a mark on each stretch that a reason points to.

@@ -4,7 +4,7 @@ const $ = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-// The end of a file's name is kept, since that is where its number and its extension are.
+// The end is kept too, since that is where a file's name has its number and its extension.
 function abbreviated(name) {
   const letters = [...name];
   return letters.length > 48 ? `${letters.slice(0, 28).join("")}…${letters.slice(-16).join("")}` : name;

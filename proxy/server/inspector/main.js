@@ -33,7 +33,10 @@ function openCapture(id) {
   showNothing();
   showIn("capture");
   return run(async (signal) => {
-    const capture = await call(`capture?${query}`, { signal });
+    const capture = await call(`capture?${query}`, { signal }).catch((error) => {
+      if (error.status === 404) $("key-field").hidden = false; // It may be another key's, even if the proxy asks for none.
+      throw error;
+    });
     signal.throwIfAborted();
     showCapture(id, capture, (page) => showCapturedPage(capture, page));
     revealOutput();

@@ -4,16 +4,18 @@ const FINE_GRID = 64; // From this many cells on, the lines are drawn thin.
 // For each EXIF orientation from 1 to 8, this matrix sets a picture upright about its centre.
 const UPRIGHT = [[1, 0, 0, 1], [-1, 0, 0, 1], [-1, 0, 0, -1], [1, 0, 0, -1], [0, 1, 1, 0], [0, 1, -1, 0], [0, -1, -1, 0], [0, -1, 1, 0]];
 
-// The report has an entry for each slice. They are shown together, beside the image that they were cut from.
+// The report has an entry for each slice. They are shown together, beside the whole image that they follow.
 function imageEntries(images, nameOf) {
   const sources = [];
   viewable = [];
   for (const image of images) {
-    if (image.slice?.number > 1) sources.at(-1).push(image);
+    const before = sources.at(-1)?.[0];
+    if (image.slice && before?.param === image.param && before.page === image.page) sources.at(-1).push(image);
     else sources.push([image]);
   }
   return sources.map((pieces) => {
-    const [{ param, page, frames, slice }] = pieces;
+    const [{ param, page, frames }] = pieces;
+    const { slice } = pieces.at(-1);
     const name = [nameOf(param), page && `page ${page}`, frames > 1 && `first of ${frames} frames`].filter(Boolean).join(", ");
     const seen = pieces.filter((piece) => piece.sent).map(seenView);
     // The report does not repeat a whole document for each of its pages, so a page is shown only as the model sees it.
@@ -29,7 +31,8 @@ function imageEntries(images, nameOf) {
 
 // A view has a `title`, `facts` for its caption, a `url`, the `size` to draw at, and perhaps a `crop`, `lines` and an `orientation`.
 function receivedView(pieces) {
-  const [{ received, sent, slice }] = pieces;
+  const [{ received, sent }] = pieces;
+  const slices = pieces.filter((piece) => piece.slice);
   const gridIfRefused = !sent && received.grid && gridLines(received.grid);
   return {
     title: "Received",
@@ -37,7 +40,7 @@ function receivedView(pieces) {
     url: received.orientation > 1 ? withoutExif(received.url) : received.url,
     orientation: received.orientation,
     size: received,
-    lines: slice ? sliceLines(received, pieces) : gridIfRefused,
+    lines: slices.length ? sliceLines(received, slices) : gridIfRefused,
   };
 }
 

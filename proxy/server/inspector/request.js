@@ -69,16 +69,22 @@ function buildRequest() {
   const parts = Array.isArray(message.content) ? message.content : [{ type: "text", text: message.content }];
   // A question follows its images. In a pasted request they come last, so that its own parts keep their numbers.
   const first = pasted ? parts.length : 0;
-  message.content = parts.toSpliced(first, 0, ...usable.map(({ url }) => ({ type: "image_url", image_url: { url } })));
+  message.content = parts.toSpliced(first, 0, ...usable.map(partFor));
   const where = joinsLast ? "last message" : "end, as a new user message";
   if (pasted) notices.push(`${counted(usable.length, "attached file")} added to the request's ${where}.`);
   const placeOf = (index) => `messages[${body.messages.length - 1}].content[${first + index}]`;
   return { body, notices, places: new Map(usable.map((file, index) => [placeOf(index), file])) };
 }
 
+function partFor({ name, url }) {
+  return url.startsWith("data:image/") ? { type: "image_url", image_url: { url } } : { type: "file", file: { filename: name, file_data: url } };
+}
+
+// A JSON file without messages is data to ask about, like any other file.
 async function attach(file) {
   try {
-    if (file.name.toLowerCase().endsWith(".json")) return replaceRequestText(await file.text(), file.name);
+    const json = file.name.toLowerCase().endsWith(".json") ? await file.text() : "";
+    if (json.includes('"messages"')) return replaceRequestText(json, file.name);
     attachments.push({ name: file.name, size: file.size, url: await dataUrl(file) });
   } catch (error) {
     attachments.push({ name: file.name, size: file.size, error: error.message, isLeftOut: true });

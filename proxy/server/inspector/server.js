@@ -16,7 +16,7 @@ async function call(path, options = {}) {
   if (response.status === 401) throw keyError(key ? "This API key is not accepted." : "Enter an API key.");
   const { error } = await response.json().catch(() => ({}));
   const message = error?.code ? `${response.status} ${error.code}: ${error.message}` : `HTTP ${response.status}`;
-  throw Object.assign(new Error(message), { isOutage: response.status >= 502 });
+  throw Object.assign(new Error(message), { status: response.status, isOutage: response.status >= 502 });
 }
 
 function keyError(message) {
