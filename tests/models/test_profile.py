@@ -6,7 +6,7 @@ from proxy.models.files import ModelFiles
 from proxy.models.markers import markers
 from tests.support import checkpoints
 from tests.support.models import REFERENCE, needs_reference
-from tests.support.requests import user
+from tests.support.requests import image, user
 
 
 def chosen(name="", **config):
@@ -264,3 +264,12 @@ def test_a_familys_placeholder_is_a_marker_and_its_tokens_are_known(name):
 )
 def test_an_expanded_placeholder_is_one_marker(expanded):
     assert next(filter(None, (marker.pattern.match(expanded) for marker in markers())))[0] == expanded
+
+
+@pytest.mark.parametrize("name", [name for name, family in profile.profiles().items() if family.page_prompts])
+def test_each_page_prompt_starts_a_transcription_as_it_is_written(sanitizer_for, name):
+    sanitizer = sanitizer_for("novel", profile=name)
+    for prompt in profile.named(name).page_prompts:
+        split = sanitizer.chat(user(image(), *filter(None, [prompt]))).split
+        assert split and split.transcription, prompt
+    assert not sanitizer.chat(user(image(), "What is the total?")).split
