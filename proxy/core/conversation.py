@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
+from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import Fix
 from proxy.core.inline_files import InlineFile
 from proxy.core.request_options import RequestOptions
@@ -114,6 +115,13 @@ class Attachment:
     @property
     def is_editable(self) -> bool:
         return self.standing is Standing.EDITABLE
+
+    def is_refused_for(self, error: ProxyError) -> bool:
+        """A user can edit their last message, an operator can change a setting, and any client can retry after a 503.
+
+        A setting does not refuse the history, since the conversation has already gone on without that part.
+        """
+        return self.is_editable or (error.is_by_setting and not self.in_history) or error.code is ErrorCode.OVERLOADED
 
 
 @dataclass(frozen=True, slots=True)
@@ -385,6 +393,11 @@ def media_in(messages: Iterable[Message]) -> list[Attachment]:
 
 def parts_of(messages: Iterable[Message], kind: type[T]) -> list[T]:
     return [part for message in messages for part in message.parts if isinstance(part, kind)]
+
+
+def with_successors(messages: Iterable[Message], successors: Callable[[Part], Iterable[Part]]) -> list[Message]:
+    """Replaces each part with any number of others."""
+    return [message.with_parts(new for part in message.parts for new in successors(part)) for message in messages]
 
 
 def evenly(items: Sequence[T], count: int) -> tuple[T, ...]:

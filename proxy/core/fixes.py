@@ -56,6 +56,8 @@ class FixCode(StrEnum):
     """An image was reshaped to avoid a known bug of the engine."""
     PDF_RENDERED = auto()
     """A PDF became page images."""
+    PDF_TEXT_SENT = auto()
+    """Pages of a PDF were sent as their own text, because the model could not have read all of their images."""
     FONT_MISSING = auto()
     """Text of a PDF was left blank, because its font is neither embedded nor installed."""
     PAGES_SELECTED = auto()

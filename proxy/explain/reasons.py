@@ -27,6 +27,7 @@ REASONS = {
     FixCode.IMAGE_MOVED: "The template or the engine takes no image in this role.",
     FixCode.ENGINE_BUG_AVOIDED: "This release of the engine would fail on the image as it came.",
     FixCode.PDF_RENDERED: "The model reads pages only as images.",
+    FixCode.PDF_TEXT_SENT: "The model could not read all of the pages as images.",
     FixCode.FONT_MISSING: "Neither the PDF nor the proxy's machine has this font, so the model does not see its text.",
     FixCode.PAGES_SELECTED: "The request asks for only some of the pages.",
     FixCode.DOCUMENT_SPLIT: "A page is read best with the whole context to itself.",

@@ -15,6 +15,7 @@ _HEADLINES = {
     FixCode.AUDIO_EVICTED: ("older recording is left out", "older recordings are left out"),
     FixCode.FILE_EVICTED: ("older file is left out", "older files are left out"),
     FixCode.AUDIO_CUT: ("recording is cut into parts", "recordings are cut into parts"),
+    FixCode.PDF_TEXT_SENT: ("PDF is sent as text", "PDFs are sent as text"),
     FixCode.FILE_READ: ("file is sent as text", "files are sent as text"),
     FixCode.IMAGE_EXTRACTED: ("image is taken from a tool's text", "images are taken from a tool's text"),
     FixCode.MEDIA_UNREADABLE: ("attachment cannot be read", "attachments cannot be read"),

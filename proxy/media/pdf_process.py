@@ -15,6 +15,10 @@ from pypdfium2 import raw as pdfium
 
 Edges = tuple[float, float, float, float]
 _STEPS = 100_000  # PDFium converts a place on the page only to whole numbers.
+_FIGURE_SHARE = 0.03  # Pictures and shapes that cover this share of a page are a figure,
+_FIGURE_CURVES = 50  # and so are this many small ones, such as the points of a plot.
+_BOX_SEGMENTS = 5  # A rectangle has at most this many.
+_RULE_WIDTH = 0.006  # A shape that is thinner than this share of the page is a line.
 _DYNAMIC_FORM = (
     'is a dynamic XFA form, which holds only a "Please wait" page until Adobe\'s software lays it out. '
     "Print it to a new PDF from there, and send that"
@@ -57,20 +61,42 @@ def extract(document: Any, index: int) -> bytes:
 
 
 def contents(document: Any, index: int) -> tuple[object, ...]:
-    """Returns the page's size in points, its lines, its pictures with their pixels, and the number of its drawings."""
+    """Returns a page's size in points, lines, pictures with their pixels, count of drawings, and if it has a figure."""
     document.init_forms()
     with closing(document[index]) as page:
         pdfium.FPDFPage_Flatten(page, pdfium.FLAT_NORMALDISPLAY)  # What is filled into a form becomes text of the page.
     with closing(document[index]) as page, closing(page.get_textpage()) as text:
-        pictures, drawings = [], 0
+        pictures, drawings, lines = [], [], list(_lines(page, text))
         for item in page.get_objects():
-            drawings += item.type in (pdfium.FPDF_PAGEOBJ_PATH, pdfium.FPDF_PAGEOBJ_SHADING)
-            if item.type == pdfium.FPDF_PAGEOBJ_IMAGE:
-                bounds, outer = item.get_bounds(), item.container
-                while outer:
-                    bounds, outer = outer.get_matrix().on_rect(*bounds), outer.container
-                pictures.append((_as_shown(page, [bounds]), math.prod(item.get_px_size())))
-        return page.get_size(), list(_lines(page, text)), pictures, drawings
+            if item.type in (pdfium.FPDF_PAGEOBJ_PATH, pdfium.FPDF_PAGEOBJ_SHADING):
+                drawings.append(item)
+            elif item.type == pdfium.FPDF_PAGEOBJ_IMAGE:
+                pictures.append((_place_of(page, item), math.prod(item.get_px_size())))
+        has_figure = _has_figure(page, drawings, [edges for edges, _ in pictures], [edges for edges, *_ in lines])
+        return page.get_size(), lines, pictures, len(drawings), has_figure
+
+
+def _has_figure(page: Any, drawings: list[Any], pictures: list[Edges], lines: list[Edges]) -> bool:
+    """Whether its text leaves out something that matters. A logo, a table's rules and the shading of text do not."""
+    share, curves = sum((right - left) * (bottom - top) for left, top, right, bottom in pictures), 0
+    for item in drawings:
+        if share >= _FIGURE_SHARE or curves >= _FIGURE_CURVES:
+            break
+        left, top, right, bottom = _place_of(page, item)
+        is_curve = item.type == pdfium.FPDF_PAGEOBJ_PATH and pdfium.FPDFPath_CountSegments(item) > _BOX_SEGMENTS
+        curves += is_curve
+        is_rule = min(right - left, bottom - top) < _RULE_WIDTH
+        backs_text = (line[0] < right and line[2] > left and top < (line[1] + line[3]) / 2 < bottom for line in lines)
+        if not is_rule and (is_curve or not any(backs_text)):
+            share += (right - left) * (bottom - top)
+    return share >= _FIGURE_SHARE or curves >= _FIGURE_CURVES
+
+
+def _place_of(page: Any, item: Any) -> Edges:
+    bounds, outer = item.get_bounds(), item.container
+    while outer:
+        bounds, outer = outer.get_matrix().on_rect(*bounds), outer.container
+    return _as_shown(page, [bounds])
 
 
 def _lines(page: Any, text: Any) -> Iterator[tuple[Edges, str, int]]:

@@ -12,7 +12,7 @@ from functools import partial
 
 from proxy.core.concurrency import gather_or_cancel
 from proxy.core.conversation import EncodedImage, Message, Part, UninspectedMedia, Unreadable, Visual
-from proxy.core.errors import ErrorCode, ProxyError
+from proxy.core.errors import ProxyError
 from proxy.core.fixes import Fix, FixCode
 from proxy.core.inline_files import InlineFile
 from proxy.core.memory import MIB, Reservation
@@ -78,7 +78,7 @@ class RequestMedia:
             try:
                 return ([self._broken[part.path]], []) if part.path in self._broken else await work(part)
             except ProxyError as error:
-                if _is_refused(part, error):
+                if part.is_refused_for(error):
                     raise error.at(part.path) from None
                 return [self._give_up(part, error.message)], []
 
@@ -199,14 +199,6 @@ class RequestMedia:
                 rendered = await self._workers.run_picture(key, work, weigh, max(frame.size.area, visual.size.area))
         await self._reservation.add(_weight(rendered))
         return rendered
-
-
-def _is_refused(part: Media, error: ProxyError) -> bool:
-    """A user can edit their last message, an operator can change a setting, and any client can try again after a 503.
-
-    A setting does not refuse the history, since the conversation has already gone on without that part.
-    """
-    return part.is_editable or (error.is_by_setting and not part.in_history) or error.code is ErrorCode.OVERLOADED
 
 
 def _weight(rendered: Rendered) -> int:

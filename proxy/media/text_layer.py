@@ -22,7 +22,11 @@ _MOST_UNMAPPED = 0.1
 
 
 def of(
-    points: tuple[float, float], lines: list[tuple[Edges, str, int]], pictures: list[tuple[Edges, int]], drawings: int
+    points: tuple[float, float],
+    lines: list[tuple[Edges, str, int]],
+    pictures: list[tuple[Edges, int]],
+    drawings: int,
+    has_figure: bool,
 ) -> TextLayer:
     """Takes what `pdf_process.contents` returns."""
     shown = [(Line(Area(*edges), text.rstrip()), turn) for edges, text, turn in lines if WHOLE.holds(Area(*edges))]
@@ -41,6 +45,7 @@ def of(
         turn=max(turns, key=turns.__getitem__, default=0),
         print_height=height * size.width / points[0],
         drawings=drawings,
+        is_only_text=is_real and not has_figure and bool(shown or not (pictures or drawings)),
     )
 
 

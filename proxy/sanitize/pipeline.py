@@ -10,12 +10,14 @@ from proxy.sanitize.stage import IoStage, Stage
 from proxy.sanitize.stages import (
     arguments,
     attachments,
+    blurred_pages,
     budget,
     chat_template,
     counting,
     crowding,
     defaults,
     detail,
+    document_pages,
     fields,
     files,
     grounding,
@@ -23,6 +25,7 @@ from proxy.sanitize.stages import (
     loops,
     measuring,
     modalities,
+    page_text,
     placeholders,
     roles,
     shapes,
@@ -72,6 +75,8 @@ LOAD: list[Stage | IoStage] = [
 
 # Decides what is sent and at which size, going by the headers, and by the size of any print that may be lost.
 PLAN: list[Stage | IoStage] = [
+    Stage(document_pages.label, for_media=True),
+    IoStage(page_text.choose, [Code.PDF_TEXT_SENT, Code.PDF_RENDERED], for_media=True),
     Stage(attachments.choose_pages_and_frames, [Code.MEDIA_UNREADABLE, *_LIMIT_CODES], for_media=True),
     Stage(arguments.repair, [Code.ARGUMENTS_REPAIRED], "roles", routes=_TEMPLATED),
     Stage(tools.write_as_text, [Code.TOOLS_IN_PROMPT, Code.TOKEN_DEFUSED], "roles", routes=GENERATING | COUNTING),
@@ -90,6 +95,7 @@ PLAN: list[Stage | IoStage] = [
     Stage(shapes.avoid_engine_bugs, [Code.ENGINE_BUG_AVOIDED], for_media=True),
     Stage(videos.sample_to_budget, _LIMIT_CODES, "budget", for_media=True),
     Stage(budget.fit_images, [Code.IMAGE_EVICTED], "budget"),
+    Stage(blurred_pages.refuse_or_evict, [Code.IMAGE_EVICTED], "detail", for_media=True),
     Stage(grounding.resize_for_second_look, for_media=True),
     IoStage(counting.count_labels, for_media=True),
     # The sizes are final, and the rest follows from them.

@@ -100,8 +100,8 @@ def prompt(plan: Plan) -> str:
     return "\n".join(message["content"] for message in messages)
 
 
-def estimate(plan: Plan, text: str) -> TextSize:
-    return TextSize(len(text.encode()) // _BYTES_PER_TOKEN + sound_tokens(plan), Certainty.ESTIMATED)
+def estimate(text: str) -> int:
+    return len(text.encode()) // _BYTES_PER_TOKEN
 
 
 def _flat(message: Message) -> Json:

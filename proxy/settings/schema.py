@@ -126,8 +126,10 @@ class ModelSettings(BaseModel):
     slot_context: Literal["auto", "shared", "separate"] = Field(
         "auto", description="whether llama.cpp's slots share one context; auto says so of its default, four slots"
     )
-    illegible: Literal["report", "reject"] = Field(
-        "report", description="what to do with a document that the model would see too small to read"
+    illegible: Literal["auto", "report", "reject"] = Field(
+        "auto",
+        description="what to do with print that the model would see too small to read: "
+        "auto rejects pages that the budget would blur, and reports the rest",
     )
     chat_template: Path | None = Field(None, description="Jinja chat template to inject")
     stop: Texts = Field([], description="a stop token or string for every request; repeatable")

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from proxy.cli.demo_runner.cases import all_cases
+from tests.real.attachments import ReadsFiles
 from tests.support import files
 from tests.support.requests import assistant, data_url, encoded, fixes_of, image_part, user
 from tests.support.servers import wait_for
@@ -52,7 +53,7 @@ class TestRunaway:
         assert reply.usage.completion_tokens == 20
 
 
-class TestSmolVlm:
+class TestSmolVlm(ReadsFiles):
     ENGINE = ("vllm", "smolvlm")
 
     def ask(self, client, data, question="What color is the circle? Answer in one word."):

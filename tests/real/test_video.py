@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.support import files
-from tests.support.requests import assistant, data_url, fixes_of, image, picture_url, sound, user
+from tests.support import files, printed
+from tests.support.requests import assistant, attached, data_url, fixes_of, image, picture_url, sound, user
 from tests.support.videos import edited, frame_list, still_video, video_part
 
 TRUST = "--trust-request-mm-kwargs"
@@ -88,6 +88,21 @@ class TestQwen3OnVllm(TakesVideo):
         for part in (SMALL_MINUTE, LARGE_MINUTE):
             assert 55 < timestamps(engine.prompt_of(proxy.chat(user(part), **SHORT)))[-1] < 60
 
+    @pytest.mark.parametrize("hints", [{"max_frames": 4}, {"fps": 1, "do_sample_frames": True, "max_frames": 4}])
+    def test_max_frames_holds_and_the_frames_keep_their_times(self, engine, proxy, hints):
+        proxied = proxy.chat(user(SMALL_MINUTE), **SHORT, mm_processor_kwargs=hints)
+        assert timestamps(engine.prompt_of(proxied)) == pytest.approx([7.5, 37.5])  # Each is that of two frames.
+
+    def test_a_video_that_breaks_off_gets_no_answer(self, engine, proxy):
+        whole = files.faststart_video(250)
+        question = user(video_part(whole[: len(whole) * 4 // 5]))
+        assert (engine.chat(question, **SHORT).status_code, proxy.chat(question, **SHORT).status_code) == (200, 400)
+
+    def test_a_long_pdf_arrives_as_text_with_its_scan(self, engine, proxy):
+        pages = [None if number == 3 else f"Section {number}" for number in range(1, 101)]
+        prompt = engine.prompt_of(proxy.chat(user(attached(printed.report(*pages), "a.pdf"), "Which?"), **SHORT))
+        assert re.search(r"Section 2\s+Page 3 of 100:<\|vision_start\|>.*Text of page 100 of 100", prompt, re.DOTALL)
+
     def test_the_end_of_a_long_list_is_not_cut_off(self, engine, proxy):
         question = user(frame_list(FRAMES))
         assert timestamps(engine.prompt_of(engine.chat(question, **SHORT)))[-1] < 32
@@ -152,9 +167,28 @@ class TestOmniOnVllm:
         # At the processor's own rate of 2 frames a second, all of the few frames would stand in the first seconds.
         assert prompt.rpartition("<|VIDEO|>")[0].count("<|AUDIO|>") > 30 * 25
 
-    def test_a_small_video_that_the_processor_enlarges_is_shrunk_enough(self, engine, proxy):
+    def test_a_small_video_that_the_processor_enlarges_is_shrunk_enough_and_keeps_its_times(self, engine, proxy):
         assert engine.chat(user(SMALL_MINUTE), **SHORT).status_code == 400
-        assert 2048 < proxy.chat(user(SMALL_MINUTE), **SHORT).json()["usage"]["prompt_tokens"] < 4096
+        response = proxy.chat(user(SMALL_MINUTE), **SHORT)
+        assert "Video 1 at 59.5 s:" in engine.prompt_of(response)
+        assert response.json()["usage"]["prompt_tokens"] < 4096
+
+    def test_a_long_recording_is_heard_whole_in_parts(self, engine, proxy_with, tmp_path):
+        """The bed has no Gemma 4, so this model is given its limit."""
+        profile = "version: 1\nextends: qwen2.5-omni\ntitle: Short\naudio: {tokens_per_second: 25, max_seconds: 30}\n"
+        (tmp_path / "short.yaml").write_text(profile)
+        cutting = proxy_with("--profiles-dir", tmp_path, "--profile", "short")
+        opus = data_url(files.speech(75, "ogg", "libopus", 24000), "audio/ogg")
+        for part in (sound(files.speech(75)), {"type": "audio_url", "audio_url": {"url": opus}}):
+            prompt = engine.prompt_of(cutting.chat(user(part), **SHORT))
+            assert (prompt.count("<|audio_bos|>"), prompt.count("<|AUDIO|>")) == (3, pytest.approx(75 * 25, abs=3))
+
+    def test_an_image_leaves_room_for_the_sound_beside_it(self, engine, proxy):
+        question = user(image(1540, 1540), sound(files.speech(60)))
+        assert engine.chat(question, **SHORT).status_code == 400
+        predicted = proxy.post("/proxy/explain", json={"messages": [question], "max_tokens": 1}).json()["budget"]
+        counted = proxy.chat(question, **SHORT).json()["usage"]["prompt_tokens"]
+        assert predicted["text"] + predicted["images"] == pytest.approx(counted, abs=5)
 
     @pytest.mark.parametrize(
         "part",

@@ -1,5 +1,6 @@
 """Pages with known text: as pictures, and as PDFs with real text."""
 
+import zlib
 from functools import cache
 from random import Random
 
@@ -51,12 +52,17 @@ def column(lines, left=72, top=100, points=11):
 
 
 def pdf(*pages, size=LETTER, page_keys="", text_state=""):
-    """Each page is a list of lines: the distance from the left and from the top, the type's size, and the text."""
+    """Each page is a list of lines: the distance from the left and from the top, the type's size, and the text.
+
+    A string in that list is taken as the operators of a drawing.
+    """
     objects = ["<</Type/Catalog/Pages 2 0 R>>", "", "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>"]
+
+    def written(x, y, points, text):
+        return f"BT /F {points} Tf {text_state} {x} {size[1] - y} Td <{text.encode().hex()}> Tj ET"
+
     for lines in pages:
-        shown = (
-            f"BT /F {pt} Tf {text_state} {x} {size[1] - y} Td <{text.encode().hex()}> Tj ET" for x, y, pt, text in lines
-        )
+        shown = (f"q {line} Q" if isinstance(line, str) else written(*line) for line in lines)
         content, box = "\n".join(shown), f"/MediaBox[0 0 {size[0]} {size[1]}]{page_keys}"
         objects.append(f"<</Length {len(content)}>>stream\n{content}\nendstream")
         objects.append(f"<</Type/Page/Parent 2 0 R{box}/Contents {len(objects)} 0 R/Resources<</Font<</F 3 0 R>>>>>>")
@@ -68,3 +74,18 @@ def pdf(*pages, size=LETTER, page_keys="", text_state=""):
 
 def pdf_part(*pages, **options):
     return image_part(data_url(pdf(*pages, **options), "application/pdf"))
+
+
+def report(*pages):
+    """Each page is a text in 10-point type, or that and a drawing, or None for a scan."""
+
+    def lines(text, *drawings):
+        return [*drawings, *column(text.splitlines(), top=72, points=10)] if text is not None else [_scan()]
+
+    return pdf(*(lines(*page) if isinstance(page, tuple) else lines(page) for page in pages))
+
+
+@cache
+def _scan():
+    data = zlib.compress(filled(1275, 1650).tobytes()).hex()
+    return f"612 0 0 792 0 0 cm BI /W 1275 /H 1650 /BPC 8 /CS /G /F [/AHx /Fl] ID {data}> EI"

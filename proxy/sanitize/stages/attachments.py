@@ -24,8 +24,6 @@ async def load(plan: Plan, resources: Resources) -> None:
 
 def choose_pages_and_frames(plan: Plan) -> None:
     """Only now is it known how many images the files hold."""
-    document_pages.require_document(plan)
-    document_pages.label(plan)
     history.note_unreadable(plan)
     videos.choose_frames(plan)
     history.keep_to_limits(plan)

@@ -15,6 +15,11 @@ _ALWAYS_TAKEN = 8_000_000  # characters
 _MOST_CHARACTERS_PER_TOKEN = 16  # Prose and code have three to five.
 
 
+def most_characters(plan: Plan) -> int:
+    """More text than this surely overflows the context."""
+    return _MOST_CHARACTERS_PER_TOKEN * plan.limits.context if plan.limits.context else _ALWAYS_TAKEN
+
+
 def refuse_huge_text(plan: Plan) -> None:
     """Refuses text far beyond the context at once. Merely searching it for tokens would hold up other clients."""
     context = plan.limits.context
@@ -22,7 +27,7 @@ def refuse_huge_text(plan: Plan) -> None:
         return
     if plan.may_overflow or plan.fields.get("truncate_prompt_tokens"):
         return
-    limit = max(_ALWAYS_TAKEN, _MOST_CHARACTERS_PER_TOKEN * context)
+    limit = max(_ALWAYS_TAKEN, most_characters(plan))
     characters = sum(len(part.text) for part in parts_of(plan.messages, Text))
     if characters > limit:
         message = (
@@ -76,6 +81,6 @@ async def _count(plan: Plan, query: EngineQuery) -> TextSize:
             return TextSize(total, Certainty.AT_LEAST)
         tokens = await encode(prompt[start : start + _COUNTED_AT_ONCE])
         if tokens is None:
-            return text_size.estimate(plan, prompt)
+            return TextSize(text_size.estimate(prompt) + text_size.sound_tokens(plan), Certainty.ESTIMATED)
         total += len(tokens)
     return TextSize(total, Certainty.COUNTED)

@@ -1,9 +1,10 @@
 """Makes room in the context by leaving out older files and recordings. Unlike images, they cannot shrink."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 
-from proxy.core.conversation import Attachment, FileOrigin, Message, Part, Text, Visual, is_sound
+from proxy.core.conversation import Attachment, FileOrigin, Message, Part, Text, Visual, is_sound, with_successors
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.sanitize import text_size
@@ -25,7 +26,7 @@ async def make_room(plan: Plan, resources: Resources) -> None:
     if not held or plan.fields.get("truncate_prompt_tokens"):
         return
     newest = budget.at_floor(plan, [visual for visual in plan.visuals if not visual.in_history], legible=True)
-    room = context - budget.required_tokens(plan, newest) - min(plan.max_tokens or _SHORT_ANSWER, _SHORT_ANSWER)
+    room = context - budget.required_tokens(plan, newest) - _short_answer(plan)
     if plan.text.tokens > room and "history" not in plan.settings.disable:
         order = await _eviction_order(plan, list(held.values()), resources)
         too_few, enough = 0, len(order)
@@ -38,6 +39,17 @@ async def make_room(plan: Plan, resources: Resources) -> None:
     awaited = [each for each in held.values() if plan.must_send(each)]
     if awaited and plan.text.tokens >= context and not plan.may_overflow:
         raise _refusal(plan, awaited[-1])
+
+
+def room_for_images(plan: Plan) -> float:
+    """The tokens that images can have at most, beside the text and a short answer."""
+    if not plan.limits.context:
+        return math.inf
+    return budget.available_tokens(replace(plan, fields={"max_tokens": _short_answer(plan)}))
+
+
+def _short_answer(plan: Plan) -> int:
+    return min(plan.max_tokens or _SHORT_ANSWER, _SHORT_ANSWER) if plan.leaves_room_for_answer else 1
 
 
 def _attachment(part: Part) -> Attachment | None:
@@ -77,7 +89,7 @@ async def _evict(plan: Plan, paths: Collection[str], resources: Resources) -> No
         return [Text(note)]
 
     if paths:
-        plan.messages = [m.with_parts(new for part in m.parts for new in successors(part)) for m in plan.messages]
+        plan.messages = with_successors(plan.messages, successors)
         plan.is_squeezed = True
         await counting.recount(plan, resources.query)
 

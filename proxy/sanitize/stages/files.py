@@ -14,11 +14,11 @@ async def read(plan: Plan, resources: Resources) -> None:
     (loaded,) = await resources.media.load([Message("", "user", files)], plan.fixes)
     successors = {file.path: part for file, part in zip(files, loaded.parts, strict=True)}
     plan.map_parts(lambda part: successors.get(part.path, part) if isinstance(part, Visual) else part)
-    _return_to_tool_results(plan)
+    return_to_tool_results(plan)
     plan.is_long = text_size.is_long(plan)
 
 
-def _return_to_tool_results(plan: Plan) -> None:
+def return_to_tool_results(plan: Plan) -> None:
     """On the Messages route, a tool's files follow its result in a user message. Their text belongs in the result."""
     messages = plan.messages[:1]
     for message in plan.messages[1:]:

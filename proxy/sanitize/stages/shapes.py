@@ -48,26 +48,27 @@ def token_cap(plan: Plan, visual: Visual) -> int | None:
 
 def apply_cap(plan: Plan) -> None:
     images = plan.image_count(plan.visuals)
+    plan.swap_visuals([capped(plan, visual, images) for visual in plan.visuals])
 
-    def capped(visual: Visual) -> Visual:
-        if plan.model.needs_caution and not plan.model.is_clip(visual) and visual.size.area > CAUTIOUS_PIXELS:
-            cautious = plan.model.geometry.in_range(visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area)))
-            visual = plan.resized(visual, cautious, "What an image costs this model is unknown, so it is kept small.")
-        if visual.hints.low_detail and plan.settings.shrink_low_detail:
-            low = shrunk(plan, visual, plan.model.profile.floor_tokens)
-            visual = plan.resized(visual, low.size, "The request asks for low detail (--shrink-low-detail).")
-        cap = token_cap(plan, visual)
-        if not cap or plan.frame_cost(visual, images) <= cap:
-            return visual
-        # The image is sized as if it were alone, since it may be once the budget has evicted others.
-        smaller = shrunk(plan, visual, cap)
-        if smaller is not visual and must_not_shrink(plan, visual):
-            cost = plan.frame_cost(visual, images)
-            raise too_large(visual, f"costs {cost} tokens, and one image may cost {cap}", smaller.size)
-        source = "--max-image-tokens" if cap == plan.settings.max_image_tokens else "the engine's limit"
-        return plan.resized(visual, smaller.size, f"One image may cost {cap:,} tokens ({source}).")
 
-    plan.swap_visuals(map(capped, plan.visuals))
+def capped(plan: Plan, visual: Visual, images: int) -> Visual:
+    """Returns the visual within the limits that hold for each image."""
+    if plan.model.needs_caution and not plan.model.is_clip(visual) and visual.size.area > CAUTIOUS_PIXELS:
+        cautious = plan.model.geometry.in_range(visual.size.scaled(math.sqrt(CAUTIOUS_PIXELS / visual.size.area)))
+        visual = plan.resized(visual, cautious, "What an image costs this model is unknown, so it is kept small.")
+    if visual.hints.low_detail and plan.settings.shrink_low_detail:
+        low = shrunk(plan, visual, plan.model.profile.floor_tokens)
+        visual = plan.resized(visual, low.size, "The request asks for low detail (--shrink-low-detail).")
+    cap = token_cap(plan, visual)
+    if not cap or plan.frame_cost(visual, images) <= cap:
+        return visual
+    # The image is sized as if it were alone, since it may be once the budget has evicted others.
+    smaller = shrunk(plan, visual, cap)
+    if smaller is not visual and must_not_shrink(plan, visual):
+        cost = plan.frame_cost(visual, images)
+        raise too_large(visual, f"costs {cost} tokens, and one image may cost {cap}", smaller.size)
+    source = "--max-image-tokens" if cap == plan.settings.max_image_tokens else "the engine's limit"
+    return plan.resized(visual, smaller.size, f"One image may cost {cap:,} tokens ({source}).")
 
 
 def avoid_engine_bugs(plan: Plan) -> None:

@@ -28,8 +28,8 @@ def losses(outcome):
     return [fix.detail for fix in outcome.call.fixes if fix.code == "detail_lost"]
 
 
-def test_pages_that_the_budget_blurs_are_reported_with_the_remedy(sanitizer_for):
-    sanitizer = sanitizer_for(context=2400)
+def test_pages_that_the_budget_blurs_can_be_reported_with_the_remedy(sanitizer_for):
+    sanitizer = sanitizer_for(context=2400, illegible="report")
     assert losses(sanitizer.chat(user(pages(2)))) == []
     blurred = losses(sanitizer.chat(user(pages(4))))
     assert len(blurred) == 4
@@ -97,6 +97,6 @@ def test_old_images_go_before_a_new_page_becomes_illegible(sanitizer_for):
     assert ("image_evicted" in outcome.fixes, losses(outcome)) == (True, [])
 
 
-def test_old_pages_are_blurred_rather_than_lost(sanitizer_for):
-    outcome = sanitizer_for(context=2400).chat(user(pages(4)), assistant(), user("Again."))
+def test_where_loss_is_only_reported_old_pages_are_blurred_rather_than_lost(sanitizer_for):
+    outcome = sanitizer_for(context=2400, illegible="report").chat(user(pages(4)), assistant(), user("Again."))
     assert ("image_evicted" in outcome.fixes, len(losses(outcome))) == (False, 4)
