@@ -61,6 +61,11 @@ def test_a_doubtful_page_stands_beside_its_text_with_the_differences_marked(revi
     assert tab.locator("mark:has(:target)").inner_text() == "$4.737"
 
 
+def test_a_box_that_two_reasons_share_shows_both_numbers(review):
+    tab = review(doubtful(reasons=doubtful().reasons * 2))
+    assert tab.locator(".box .number").last.inner_text() == "1, 2"
+
+
 def test_a_turned_page_is_upright_and_so_is_its_box(review):
     tab = review(doubtful(turned=90))
     assert tab.locator("img").evaluate("image => image.naturalWidth") == 1800

@@ -3,10 +3,18 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from proxy.checking.finding import Problem
 from proxy.cli.reading import doctags
 from proxy.cli.reading.page import Page
 
 _FENCED = re.compile(r"```(?:markdown|md)\n(.*?)\n?```", re.DOTALL)
+# The proxy's own messages for these point at a place, which only the review can show.
+_IN_GENERAL = {
+    Problem.TEXT_MISSING: "Some of its text is missing.",
+    Problem.TEXT_INVENTED: "Some of this text is not on the page.",
+    Problem.TEXT_REPEATED: "Some text is repeated.",
+    Problem.NUMBER_DIFFERS: "Some numbers differ from the page.",
+}
 
 
 def of(pages: Sequence[Page]) -> Iterator[str]:
@@ -20,8 +28,8 @@ def _warning(page: Page) -> str:
         return ""
     subject = f"Page {page.page}" if page.pages else "This file"
     state = "could not be read" if page.verdict == "failed" else "is doubtful"
-    messages = dict.fromkeys(" ".join(problem["message"].split()) for problem in page.problems)
-    return f"> **{subject} {state}.** {_literal(' '.join(messages))}".rstrip()
+    messages = dict.fromkeys(_IN_GENERAL.get(problem["code"], problem["message"]) for problem in page.problems)
+    return f"> **{subject} {state}.** " + _literal(" ".join(" ".join(messages).split()))
 
 
 def _literal(text: str) -> str:

@@ -45,6 +45,12 @@ def test_a_fence_around_the_whole_page_is_removed():
 
 def test_a_warning_shows_the_pages_words_as_text():
     message = "It lacks <img src=x> [a](b) *c*\n\n# d -->"
-    written = "".join(markdown.of([page(verdict="doubtful", reasons=[{"code": "text_missing", "message": message}])]))
+    written = "".join(markdown.of([page(verdict="doubtful", reasons=[{"code": "incomplete", "message": message}])]))
     shown = "<strong>Page 1 is doubtful.</strong> It lacks &lt;img src=x&gt; [a](b) *c* # d --&gt;</p>"
     assert shown in MarkdownIt().render(written)
+
+
+def test_a_warning_names_each_kind_of_difference_once():
+    reasons = [{"code": code, "message": "This."} for code in ("number_differs", "text_missing", "number_differs")]
+    warning = "> **Page 1 is doubtful.** Some numbers differ from the page. Some of its text is missing.\n"
+    assert warning in "".join(markdown.of([page(verdict="doubtful", reasons=reasons)]))
