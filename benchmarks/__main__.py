@@ -28,6 +28,7 @@ from benchmarks.parts import (
     pressure,
     quality,
     readability,
+    reading,
     resizing,
     workers,
 )
@@ -35,7 +36,7 @@ from benchmarks.parts import (
 PARTS = {
     part.__name__.rpartition(".")[2]: part
     for part in (
-        *(overhead, resizing, cache, gaps, growth, pages, workers, faults, pressure),
+        *(overhead, resizing, cache, gaps, growth, pages, reading, workers, faults, pressure),
         *(gains, loops, quality, readability),
     )
 }
