@@ -21,6 +21,7 @@ from proxy.sanitize.sanitizer import Sanitizer
 from proxy.sanitize.split import Split
 from proxy.settings.schema import StageName
 from proxy.upstreams.client import Upload
+from proxy.upstreams.shared_context import share_of
 from proxy.upstreams.upstream import Upstream
 
 _WARMER_BY, _HIGHEST_TEMPERATURE = 0.2, 2.0
@@ -97,7 +98,7 @@ class Exchange:
         if call.route is Route.RESPONSES:
             body = stored.with_note(body, call.plan.reply_rules, call.plan.coordinates, self._context.owner)
         own = sanitizer.state.model.dialect.native_call(call.route, body)
-        upload = Upload(to_json_segments(own.body if own else body))
+        upload = Upload(to_json_segments(own.body if own else body), share_of(call))
         return _Outgoing(own.path if own else call.route, upload, own and own.translator, call.summary(), sanitizer)
 
     async def _send_and_check(self, outgoing: _Outgoing) -> Reply:

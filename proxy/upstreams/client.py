@@ -227,7 +227,8 @@ class EngineClient:
     ) -> Response:
         """Returns once the headers have come. The engine may stay silent for `patience` seconds at a time."""
         described = {"content-type": "application/json", "content-length": str(upload.length)} if upload.length else {}
-        session = self._connections.unpooled if new_connection else self._connections.pooled
+        # A call that has waited for room would get the connection of the last one, just as llama.cpp closes it.
+        session = self._connections.unpooled if new_connection or upload.share else self._connections.pooled
         deadline = asyncio.timeout(None)
         call = _Call(patience, lambda: deadline.reschedule(0), monotonic())
         self._watch(call)

@@ -94,6 +94,11 @@ class TestSglangReranker(pooling.WithImages):
 
     ENGINE = ("sglang", "qwen", "--context-length", "1100", "--chat-template", BED / "reranker.jinja")
 
+    @pytest.fixture(autouse=True)
+    def _probed(self, proxy):
+        """This template drops the words by which the proxy's own probes are told from a case's prompts."""
+        proxy.post("/v1/rerank", json={"query": "A cat.", "documents": [[image_part(PICTURE)]]}).raise_for_status()
+
     @staticmethod
     def reranked(side, query, *documents):
         """SGLang fills a repeated part with its defaults, which the proxy does not when it restores the client's."""
