@@ -50,7 +50,7 @@ def fallback_limits(
 
     blames_media = any(re.match(pattern, error.message) for pattern in dialect.capabilities.media_errors)
     is_too_long = error.code in (ErrorCode.CONTEXT_LENGTH_EXCEEDED, ErrorCode.IMAGE_TOO_LARGE)
-    # Audio is neither decoded nor counted here, so it may be corrupt or too long. The newer half gets another chance.
+    # Most audio is not decoded here, so it may be corrupt or too long. The newer half gets another chance.
     if call.old_sounds and (blames_media or is_too_long or (error.status == 400 and not error.reported)):
         return replace(call.limits, fallbacks=replace(so_far, sounds=max(sounds - call.old_sounds, sounds // 2)))
     if blames_media and call.has_old_media:

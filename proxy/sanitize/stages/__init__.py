@@ -1,7 +1,7 @@
 """The stages of the sanitizer, one topic to a module. `proxy.sanitize.pipeline` lists them in order.
 
 A *stage* is a function that takes the request's *plan*, changes it in place, and reports each change as a *fix*. It
-refuses a request by raising `ProxyError`. Most stages only compute; those in `attachments` and `counting` also wait for
+refuses a request by raising `ProxyError`. Most stages only compute; those that are coroutines also wait for
 media or for the engine. A stage reads a model's profile and an engine's capabilities, never their names.
 
 The *newest turn* is all that follows the last answer. Its last user message is *editable*, so a problem there is an
