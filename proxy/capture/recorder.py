@@ -17,7 +17,7 @@ from proxy.capture.folder import LEAST_BYTES, Folder
 from proxy.core.conversation import Json
 from proxy.core.fixes import FixCode
 from proxy.core.memory import MIB
-from proxy.observe.record import CLIENT_LEFT, DOUBTFUL, FAILED, Record
+from proxy.observe.record import CLIENT_LEFT, Record
 from proxy.observe.summary import summary_of
 from proxy.reply.endings import Ending
 
@@ -53,8 +53,7 @@ def is_worth_keeping(record: Record) -> bool:
         return False
     is_changed = {*record.fixes, *record.would_fix} - _USUAL_FIXES
     is_refused = record.error or record.would_refuse or (record.status >= 400 and record.status != CLIENT_LEFT)
-    has_bad_page = any(verdict in (DOUBTFUL, FAILED) for _, verdict in record.verdicts)
-    is_doubted = has_bad_page or record.retries or record.ending not in (None, Ending.COMPLETE)
+    is_doubted = record.has_bad_page or record.retries or record.ending not in (None, Ending.COMPLETE)
     return bool(is_changed or is_refused or is_doubted)
 
 

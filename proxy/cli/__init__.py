@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from proxy.cli import demo, doctor, explain, process, profiles, read, serve, template, tokens
+from proxy.cli import compare, demo, doctor, explain, process, profiles, read, serve, template, tokens
 from proxy.core.errors import ConfigError
 
 COMMANDS = {
@@ -19,6 +19,7 @@ COMMANDS = {
     "read": read,
     "doctor": doctor,
     "explain": explain,
+    "compare": compare,
     "tokens": tokens,
     "profiles": profiles,
     "template": template,

@@ -24,13 +24,14 @@ def plain(value: object, style: str = "") -> Text:
     return Text(text.translate(unsafe), style)
 
 
-def section(title: str, content: Text | Table) -> None:
+def section(title: str, *contents: Text | Table) -> None:
     console = _Console(highlight=False)
     console.print(plain(title, "bold"))
-    if isinstance(content, Text):  # Text is not wrapped, so that it can be copied.
-        console.print(content, soft_wrap=True)
-    else:
-        console.print(Padding.indent(content, 2))
+    for content in contents:
+        if isinstance(content, Text):  # Text is not wrapped, so that it can be copied.
+            console.print(content, soft_wrap=True)
+        else:
+            console.print(Padding.indent(content, 2))
     console.print()
 
 

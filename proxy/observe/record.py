@@ -81,6 +81,10 @@ class Record:
         return self.first_token - self.received if self.first_token and self.received else None
 
     @property
+    def has_bad_page(self) -> bool:
+        return any(verdict in (DOUBTFUL, FAILED) for _, verdict in self.verdicts)
+
+    @property
     def estimated_tokens(self) -> dict[str, int]:
         """An engine counts a stream's tokens only if it is asked to, and only if the stream reaches its end."""
         if not self.chunks:

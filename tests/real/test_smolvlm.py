@@ -1,12 +1,17 @@
 """Real weights on real vLLM: the answers themselves are checked."""
 
+import json
+
 import pytest
 from PIL import Image, ImageDraw
 
+from proxy.cli import main
 from proxy.cli.demo_runner.cases import all_cases
+from proxy.core.conversation import Route
 from tests.real.attachments import ReadsFiles
 from tests.support import files
 from tests.support.requests import assistant, data_url, encoded, fixes_of, image_part, user
+from tests.support.routes import body_for
 from tests.support.servers import wait_for
 
 QUESTION = user("What is the capital of France?")
@@ -47,6 +52,18 @@ class TestRunaway:
 
         assert outcomes(engine) == ["max_tokens", "incomplete", "length"]
         assert outcomes(proxy) == ["end_turn", "completed", "stop"]
+
+    @pytest.mark.parametrize("route", [Route.CHAT, Route.MESSAGES, Route.RESPONSES])
+    def test_compare_counts_it_as_cured(self, engine, tmp_path, capsys, route):
+        for stream in (False, True):
+            body = body_for(route, [QUESTION], max_tokens=25) | {"stream": stream}
+            (tmp_path / f"{stream}.json").write_text(json.dumps(body))
+        main(["compare", str(tmp_path), "--upstream", engine.url, "--route", route, "--json"])
+        plain, streamed = json.loads(capsys.readouterr().out)["requests"]
+        for each in (plain, streamed):
+            assert (each["result"], each["direct"]["finish_reason"]) == ("cured", "length")
+            assert each["proxied"]["text"].strip(" .").endswith("Paris")
+        assert plain["direct"]["text"] == streamed["direct"]["text"]
 
     def test_ignore_eos_is_honoured(self, proxy):
         reply = proxy.create(QUESTION, max_tokens=20, temperature=0, extra_body={"ignore_eos": True})
