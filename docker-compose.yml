@@ -34,7 +34,7 @@ services:
     build:
       context: .
       args:
-        EXTRAS: ${EXTRAS-video}
+        EXTRAS: ${EXTRAS-documents,heic,video}
     restart: unless-stopped
     ports:
       - ${PROXY_ADDRESS:-127.0.0.1}:${PROXY_PORT:-8080}:8080
@@ -44,6 +44,10 @@ services:
       # LMDeploy does not tell its context length, so the proxy needs the same figure.
       VLM_PROXY_CONTEXT_LENGTH: *context-length
       VLM_PROXY_API_KEY:
+      # Only /tmp can be written, and it is kept: VLM_PROXY_CAPTURE=/tmp/captures docker compose up
+      VLM_PROXY_CAPTURE:
+      VLM_PROXY_CAPTURE_MIB:
+      VLM_PROXY_CAPTURE_HOURS:
       VLM_PROXY_SHUTDOWN_GRACE: "300"
       # The engine has downloaded the model by the time that the proxy looks for it.
       HF_HUB_CACHE: /models

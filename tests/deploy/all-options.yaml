@@ -17,6 +17,8 @@ shutdown: {delay: 2.5, grace: 600}
 service: {type: NodePort, port: 80, annotations: {example.com/team: vision}}
 autoscaling: {enabled: true}
 serviceMonitor: {enabled: true, labels: {release: prometheus}}
+prometheusRule: {enabled: true, labels: {release: prometheus}}
+capture: {enabled: true, sizeMib: 1000000, hours: 0.5, existingClaim: captures}
 env: [{name: HF_HUB_OFFLINE, value: "1"}]
 volumes: [{name: models, persistentVolumeClaim: {claimName: models}}]
 volumeMounts: [{name: models, mountPath: /models, readOnly: true}]

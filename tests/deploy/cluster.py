@@ -65,7 +65,7 @@ def started(programs):
         programs.running("etcd", *etcd, until=lambda: Client(store, None).answers("/health")),
         programs.running("kube-apiserver", *apiserver, until=cluster.is_ready),
     ):
-        cluster.kubectl("create", "-f", Path(__file__).with_name("service-monitor-crd.yaml"))
+        cluster.kubectl("create", "-f", Path(__file__).with_name("operator-crds.yaml"))
         for level in LEVELS:
             cluster.kubectl("create", "namespace", level)
             cluster.kubectl("label", "namespace", level, f"pod-security.kubernetes.io/enforce={level}")

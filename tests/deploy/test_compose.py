@@ -6,6 +6,7 @@ import pytest
 from tests.deploy.containers import Container, option, tiles_sent
 from tests.deploy.programs import ROOT
 from tests.support.requests import user
+from tests.support.servers import wait_for
 
 pytestmark = pytest.mark.slow
 FLAGS = {"vllm": ("--port", "--max-model-len"), "lmdeploy": ("--server-port", "--session-len")}
@@ -49,7 +50,8 @@ def test_stopping_waits_for_the_proxy_to_drain(compose, kind):
 
 @pytest.mark.parametrize(("kind", "release"), [("vllm", "0.35.0"), ("lmdeploy", "0.18")])
 def test_the_proxy_finds_the_engine_its_files_and_its_context_length(compose, host, kind, release):
-    services = compose("--profile", kind, MODEL="acme/eyes", CONTEXT_LENGTH="2048", VLM_PROXY_API_KEY="sesame")
+    ours = {"VLM_PROXY_API_KEY": "sesame", "VLM_PROXY_CAPTURE": "/tmp/captures"}
+    services = compose("--profile", kind, MODEL="acme/eyes", CONTEXT_LENGTH="2048", **ours)
     proxy, peer = services["proxy"], services[kind]
     model, port, context = peer["command"][0], *(option(peer["command"], flag) for flag in FLAGS[kind])
     assert (model, context) == ("acme/eyes", "2048")
@@ -62,6 +64,7 @@ def test_the_proxy_finds_the_engine_its_files_and_its_context_length(compose, ho
 
     assert client.chat(user("Hello")).status_code == 401
     assert 1 < tiles_sent(client, engine, headers={"authorization": "Bearer sesame"}) < 2048 / 256
+    wait_for(lambda: list(client.mounts["/tmp"].glob("captures/*.json")))
 
 
 def test_lmdeploys_image_has_the_cuda_suffix_that_its_published_tags_have(compose):

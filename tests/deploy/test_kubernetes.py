@@ -52,8 +52,8 @@ def test_the_chart_passes_lint(programs, values):
     ("values", "more"),
     [
         (LEAST, set()),
-        ([*LEAST, "--set=secret.existing=mine"], set()),
-        (EVERYTHING, {"horizontalpodautoscaler", "secret", "servicemonitor"}),
+        ([*LEAST, "--set=secret.existing=mine", "--set=capture.enabled=true"], set()),
+        (EVERYTHING, {"horizontalpodautoscaler", "prometheusrule", "secret", "servicemonitor"}),
     ],
 )
 def test_a_restricted_namespace_admits_the_chart(cluster, chart, values, more):
@@ -82,6 +82,7 @@ def test_the_dry_run_refuses_a_misspelt_field(cluster, chart):
         (LEAST[1:], "Set image.repository"),
         (LEAST[:1], "Set config.upstream"),
         ([*LEAST, "--set=config.shutdown_grace=900"], "set shutdown.grace"),
+        ([*LEAST, "--set=config.capture=/captures"], "set capture.enabled"),
         ([*EVERYTHING, "--set=secret.existing=mine"], "not both"),
     ],
 )
@@ -135,6 +136,13 @@ def test_the_charts_config_files_and_keys_reach_the_proxy(chart, host):
     assert 1 < tiles_sent(client, engine, headers={"authorization": "Bearer sesame"}) < 2048 / 256
     assert "house style" in engine.last["chat_template"]
     wait_for(lambda: 'status="401"} 1.0' in client.get("/metrics").text)
+    wait_for(lambda: list(client.mounts["/var/lib/vlm-proxy"].glob("captures/*.json")))
+
+
+def test_the_proxy_may_write_to_a_claim_for_captures(chart):
+    security = pod_of(chart(*EVERYTHING))["securityContext"]
+    assert security["fsGroup"] == security["runAsGroup"]
+    assert "fsGroup" not in pod_of(chart(*LEAST))["securityContext"]
 
 
 def test_the_documented_values_route_by_alias_reload_and_drain(chart, host, tmp_path):

@@ -37,6 +37,14 @@ resources:
 # /tmp holds spooled requests (max_spool_mib for each worker), the models' config and tokenizer files, and metrics.
 tmpSize: 5Gi
 
+# Keeps the requests that were changed, refused or doubted, with their replies. They hold users' text and images.
+capture:
+  enabled: false
+  sizeMib: 1024
+  hours: 72
+  # Without a claim, each pod has its own captures, and they end with it. All pods can share a ReadWriteMany claim.
+  existingClaim: ""
+
 service:
   type: ClusterIP
   port: 8080
@@ -57,6 +65,11 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {} # those that your Prometheus selects by
+
+# The alerts in alerts.yaml. This needs the Prometheus Operator too.
+prometheusRule:
+  enabled: false
+  labels: {}
 
 podSecurityContext:
   runAsNonRoot: true

@@ -1,7 +1,7 @@
 {{- if not (or .Values.config.upstream .Values.config.models) }}
 {{- fail "Set config.upstream to the engine's URL, or list config.models." }}
 {{- end }}
-{{- range $key, $remedy := dict "host" "service.type" "port" "service.port" "shutdown_delay" "shutdown.delay" "shutdown_grace" "shutdown.grace" }}
+{{- range $key, $remedy := dict "host" "service.type" "port" "service.port" "shutdown_delay" "shutdown.delay" "shutdown_grace" "shutdown.grace" "capture" "capture.enabled" "capture_mib" "capture.sizeMib" "capture_hours" "capture.hours" }}
 {{- if hasKey $.Values.config $key }}
 {{- fail (printf "config.%s would have no effect: set %s." $key $remedy) }}
 {{- end }}

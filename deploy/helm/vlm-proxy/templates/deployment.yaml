@@ -6,6 +6,12 @@
 {{- if $keys }}
 {{- $annotations = set $annotations "checksum/keys" (sha256sum $keys) }}
 {{- end }}
+{{- $capture := .Values.capture }}
+{{- $security := deepCopy .Values.podSecurityContext }}
+{{- if and $capture.enabled $capture.existingClaim $security.runAsGroup }}
+{{- /* A new claim belongs to root. The policy keeps later mounts from opening the captures to the group. */}}
+{{- $security = merge $security (dict "fsGroup" $security.runAsGroup "fsGroupChangePolicy" "OnRootMismatch") }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -29,7 +35,7 @@ spec:
       enableServiceLinks: false
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: {{ addf .Values.shutdown.delay .Values.shutdown.grace 10 | ceil }}
-      securityContext: {{ toJson .Values.podSecurityContext }}
+      securityContext: {{ toJson $security }}
       {{- range $field, $value := pick .Values "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{ $field }}: {{ toJson $value }}
@@ -56,6 +62,11 @@ spec:
           env:
             - {name: VLM_PROXY_SHUTDOWN_DELAY, value: {{ quote .Values.shutdown.delay }}}
             - {name: VLM_PROXY_SHUTDOWN_GRACE, value: {{ quote .Values.shutdown.grace }}}
+            {{- if $capture.enabled }}
+            - {name: VLM_PROXY_CAPTURE, value: /var/lib/vlm-proxy/captures}
+            - {name: VLM_PROXY_CAPTURE_MIB, value: {{ int $capture.sizeMib | quote }}}
+            - {name: VLM_PROXY_CAPTURE_HOURS, value: {{ quote $capture.hours }}}
+            {{- end }}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}
@@ -83,6 +94,9 @@ spec:
             # The whole folder: a file mounted by subPath is never updated.
             - {name: config, mountPath: /etc/vlm-proxy, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if $capture.enabled }}
+            - {name: captures, mountPath: /var/lib/vlm-proxy}
+            {{- end }}
             {{- range .Values.volumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -91,6 +105,15 @@ spec:
           configMap: {name: {{ $name }}}
         - name: tmp
           emptyDir: {sizeLimit: {{ .Values.tmpSize }}}
+        {{- if $capture.enabled }}
+        - name: captures
+          {{- if $capture.existingClaim }}
+          persistentVolumeClaim: {claimName: {{ quote $capture.existingClaim }}}
+          {{- else }}
+          # A pod that exceeds this is evicted, and workers that write at once can briefly exceed their own limit.
+          emptyDir: {sizeLimit: {{ mul 2 $capture.sizeMib }}Mi}
+          {{- end }}
+        {{- end }}
         {{- range .Values.volumes }}
         - {{ toJson . }}
         {{- end }}
