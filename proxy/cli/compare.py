@@ -163,7 +163,7 @@ def _show(comparison: Comparison) -> None:
     lines = [f"Fixes: {', '.join(comparison.fixes) or 'none'}"] if comparison.proxied else []
     lines += [f"Pages: {comparison.pages}"] if comparison.verdicts else []
     below = table([line] for line in [*lines, *comparison.notes])
-    section(f"{comparison.file}: {comparison.result}", *([sides] if comparison.proxied else []), below)
+    section(f"{comparison.title}: {comparison.result}", *([sides] if comparison.proxied else []), below)
 
 
 def _excerpts(texts: list[str]) -> list[str]:

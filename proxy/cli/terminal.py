@@ -31,7 +31,7 @@ def section(title: str, *contents: Text | Table) -> None:
         if isinstance(content, Text):  # Text is not wrapped, so that it can be copied.
             console.print(content, soft_wrap=True)
         else:
-            console.print(Padding.indent(content, 2))
+            console.print(Padding(content, (0, 0, 0, 2), expand=content.expand))
     console.print()
 
 

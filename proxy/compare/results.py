@@ -59,12 +59,17 @@ class Comparison:
     """One request. An outcome is None if that call was not made."""
 
     file: str
+    request_id: str | None = None  # Only a capture has one.
     direct: Outcome | None = None
     proxied: Outcome | None = None
     fixes: list[str] = field(default_factory=list)
     verdicts: dict[str, Any] = field(default_factory=dict)  # These are as in the request log.
     is_doubted: bool = False  # The proxy itself has cut a loop, or found a bad page.
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return f"{self.request_id} ({self.file})" if self.request_id else self.file
 
     @property
     def pages(self) -> str:

@@ -59,7 +59,7 @@ class Comparer:
 
     async def compare(self, name: str, stored: StoredRequest) -> Comparison:
         """Raises a `ProxyError` if the engine cannot be asked what it serves."""
-        comparison = Comparison(name)
+        comparison = Comparison(name, stored.capture.record.get("request_id") if stored.capture else None)
         try:
             await self._fill(comparison, stored)
         except Skipped as reason:

@@ -13,9 +13,8 @@ _REASONS = {
         "/(?:slots.*|lora-adapters|models/(?:un)?load|api/(?:pull|push|create|copy|delete|blobs/.*))",
     ),
     "it describes the engine rather than the proxy": (
-        "/(?:|docs|redoc|openapi.json|server_info|tokenizer_info|kv_event_sources|anthropic/v1/models)",
-        "/(?:ready|v1/loads|(?:get_)?model_info|get_server_info|get_hicache_.*|.*_engine_info|v1/models/.+)",
-        "/(?:props|api/(?:tags|show|ps|version))",
+        "/(?:|docs|redoc|openapi.json|server_info|kv_event_sources|anthropic/v1/models)",
+        "/(?:ready|v1/loads|get_server_info|get_hicache_.*|.*_engine_info)",
     ),
     "it serves the same route without /v1": ("/v1/(?:de)?tokenize",),
     "the engine has retired it, and answers only with an error": ("/v1/chat/interactive",),

@@ -105,6 +105,8 @@ def test_a_key_neither_opens_nor_replaces_anothers_capture(capturing, folder, ca
     widths = [explained(proxy, "../../same", key).json()["images"][0]["received"]["width"] for key in ("one", "two")]
     assert widths == [1120, 1400]
     assert explained(proxy, "../../same", "three").json() == explained(proxy, "unknown", "three").json()
+    opened = [proxy.get("/proxy/capture?id=../../same", headers={"x-api-key": key}) for key in ("two", "three")]
+    assert (opened[0].json()["request"]["messages"], opened[1].status_code) == ([user(image(1400, 1120))], 404)
     assert explained(proxy, "../../same").status_code == (401 if keys else 404)
     assert list(folder.parent.iterdir()) == [folder]
     with pytest.raises(SystemExit):

@@ -68,11 +68,12 @@ def test_each_kind_of_result_is_counted(compare, engine_for):
 def test_a_capture_is_replayed_in_its_own_format_with_the_flags_of_serve(compare, engine_for, proxy_to, tmp_path):
     engine = engine_for()
     proxy = proxy_to(engine.url, capture=tmp_path / "requests", max_image_tokens=102, observe_only=True)
-    proxy.post(Route.MESSAGES, json={"model": "alias", **body_for(Route.MESSAGES, [user(image(1120, 1120))])})
+    sent = proxy.post(Route.MESSAGES, json={"model": "alias", **body_for(Route.MESSAGES, [user(image(1120, 1120))])})
     wait_for(lambda: list((tmp_path / "requests").glob("*.json")))
     (config := tmp_path / "serve.yaml").write_text("{max_image_tokens: 102, observe_only: true, workers: 2}")
     _, report = compare(engine.url, {}, "--json", "--config", config)
     [request] = report["requests"]
+    assert request["request_id"] == sent.headers["x-request-id"]
     assert (sizes_in(engine.last), engine.paths.count(Route.MESSAGES)) == ([(280, 280)], 2)
     assert (request["result"], request["direct"]["status"], "image_resized" in request["fixes"]) == ("cured", 404, True)
     assert (request["proxied"]["text"], request["proxied"]["finish_reason"]) == ("Fine.", "stop")
@@ -84,6 +85,7 @@ def test_a_document_is_split_as_the_server_would_split_it(compare, engine_for):
     document = image_part(data_url(files.pdf("red", "blue", size=(40, 50)), "application/pdf"))
     _, report = compare(engine.url, {"a": asking(document, vlm_proxy={"split": "pages"})}, "--json")
     assert (results_of(report), report["requests"][0]["proxied"]["text"].count("Page.")) == (["cured"], 2)
+    assert report["requests"][0]["verdicts"] == {"unchecked": {"count": 2, "pages": "1-2"}}
     assert "vlm_proxy" not in engine.last
 
 

@@ -13,7 +13,7 @@ from proxy.observe.summary import summary_of
 from proxy.settings.schema import Settings
 from tests.support import files
 from tests.support.engine import chunk, completion, refusal, stream
-from tests.support.requests import data_url, image, image_part, user
+from tests.support.requests import data_url, image, image_part, images_in, user
 from tests.support.servers import Client, samples, serving, wait_for
 
 
@@ -81,6 +81,19 @@ def test_observe_only_logs_the_first_page_of_a_document_that_it_would_have_split
     proxy, _, line = logging_proxy(observe_only=True, split="pages")
     proxy.chat(user(image_part(data_url(files.pdf("red", "blue", size=(40, 50)), "application/pdf"))))
     assert (line()["would_split"], len(line()["would_send"])) == (2, 1)
+
+
+def test_a_document_with_a_ruined_page_is_no_plain_200(logging_proxy, tmp_path):
+    proxy, engine, line = logging_proxy(split="pages", capture=tmp_path / "captures")
+    engine.reply = lambda body: (
+        refusal("No.", 500) if images_in(body)[0].getpixel((9, 9))[0] < 99 else stream(chunk("Text.", "stop"))
+    )
+    document = data_url(files.pdf("red", "blue", "red", size=(40, 50)), "application/pdf")
+    assert proxy.chat(user(image_part(document))).status_code == 200
+    assert line()["verdicts"] == {"unchecked": {"count": 2, "pages": "1,3"}, "failed": {"count": 1, "pages": "2"}}
+    assert line()["retries"] == [{"cause": "engine_error", "upstream": engine.url, "count": 1, "pages": "2"}]
+    assert (line()["engine_calls"], line()["captured"]) == (4, True)
+    assert samples(proxy)["pages_total", "alias", "failed"] == 1
 
 
 def test_the_pages_that_went_wrong_are_named():
