@@ -4,7 +4,7 @@ import argparse
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from proxy.engines import DIALECTS
 from proxy.settings.schema import FILE_ONLY, Settings
@@ -20,12 +20,7 @@ _METAVARS = {
     "model_source": "DIR_OR_HUB_ID",
     "profile": "NAME",
     **dict.fromkeys(("profiles_dir", "allow_media_path", "capture"), "DIR"),
-    "probe": "auto|tokenize|off",
-    "oversize": "resize|reject",
-    "split": "pages|off",
-    "illegible": "report|reject",
     "chat_template": "FILE",
-    "coordinates": "pixels|relative|off",
     "stop": "TEXT",
     "disable": "STAGE",
     "allow_route": "PATH",
@@ -41,12 +36,19 @@ def add(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
         if field.annotation is bool:
             options["action"] = "store_true"
         else:
-            options |= {"action": "append" if field.default == [] else "store", "metavar": _METAVARS.get(name, "N")}
+            options |= {"action": "append" if field.default == [] else "store", "metavar": _metavar(name)}
             if field.default:
                 options["help"] += f" (default: {field.default})"
         parser.add_argument(flag(name), **options)
     default = os.environ.get(variable("config")) or None
     parser.add_argument("--config", type=Path, default=default, metavar="FILE", help="YAML settings")
+
+
+def _metavar(name: str) -> str:
+    """A setting that takes one of a few words shows them."""
+    annotation = Settings.model_fields[name].annotation
+    literals = [each for each in (annotation, *get_args(annotation)) if get_origin(each) is Literal]
+    return _METAVARS.get(name) or "|".join(word for each in literals for word in get_args(each)) or "N"
 
 
 def sources(arguments: argparse.Namespace) -> Sources:

@@ -64,3 +64,11 @@ def test_a_reader_that_has_left_ends_a_command_quietly(arguments, monkeypatch):
         with pytest.raises(SystemExit) as stopped:
             main(arguments)
     assert stopped.value.code == 141
+
+
+def test_the_help_shows_the_words_that_a_flag_takes(capsys):
+    with pytest.raises(SystemExit):
+        main(["serve", "--help"])
+    shown = capsys.readouterr().out
+    for flag in ("--oversize resize|reject", "--split pages|off", "--disable STAGE", "--max-images N"):
+        assert flag in shown
