@@ -9,7 +9,7 @@ from proxy.cli.reading.page import Page
 
 _FENCED = re.compile(r"```(?:markdown|md)\n(.*?)\n?```", re.DOTALL)
 # The proxy's own messages for these point at a place, which only the review can show.
-_IN_GENERAL = {
+_IN_GENERAL: dict[str, str] = {
     Problem.TEXT_MISSING: "Some of its text is missing.",
     Problem.TEXT_INVENTED: "Some of this text is not on the page.",
     Problem.TEXT_REPEATED: "Some text is repeated.",
@@ -28,7 +28,7 @@ def _warning(page: Page) -> str:
         return ""
     subject = f"Page {page.page}" if page.pages else "This file"
     state = "could not be read" if page.verdict == "failed" else "is doubtful"
-    messages = dict.fromkeys(_IN_GENERAL.get(problem["code"], problem["message"]) for problem in page.problems)
+    messages = dict.fromkeys(_IN_GENERAL.get(each["code"]) or str(each["message"]) for each in page.problems)
     return f"> **{subject} {state}.** " + _literal(" ".join(" ".join(messages).split()))
 
 
