@@ -20,7 +20,7 @@ from proxy.core.conversation import Size
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.core.resources import CONFIGS, read_yaml
-from proxy.models.coordinate_forms import Forms
+from proxy.models.coordinate_forms import _RETIRED_KEYS, Forms
 from proxy.models.geometry import AnyGeometry, Geometry
 from proxy.models.profile import Audio, Backbone, Match, Profile, Turns, Video, profiles
 from proxy.models.profile_files import VERSION
@@ -130,7 +130,7 @@ def _models() -> Iterable[str]:
     yield (
         "The two figures are the tokens that one image takes from the context with default settings, as "
         "`vlm-proxy tokens` prints them. A checkpoint's own files can change them. *Verified* says whether the costs "
-        "were compared with the model's real processor. Any other "
+        "were [compared with the model's real processor](learned-costs.md#how-the-profiles-were-verified). Any other "
         "model gets the profile `generic`. Its costs are measured on the engine, as are those marked *learned*."
     )
     yield _table(["Profile", "Models", "Scheme", *map(str, _SAMPLES), "Verified", "Coordinates"], map(summary, known))
@@ -141,11 +141,14 @@ def _models() -> Iterable[str]:
     yield _table(["Profile", "Defaults", "One call a page"], rows)
     yield "`vlm-proxy doctor` names these launch flags of the engine's."
     rows = (
-        [_code(each.name), f"{launch.engine} {launch.releases}".strip(), _code(launch.flags), f"To {launch.purpose}."]
+        [
+            *(_code(each.name), f"{launch.engine} {launch.releases}".strip(), _code(launch.flags)),
+            *(f"To {launch.purpose}.", _codes_of(launch.defaults)),
+        ]
         for each in known
         for launch in each.launch
     )
-    yield _table(["Profile", "Engine", "Flags", "Purpose"], rows)
+    yield _table(["Profile", "Engine", "Flags", "Purpose", "Request fields"], rows)
     yield "## Whole-page prompts"
     yield "The answer to one of these prompts is checked against its page. `vlm-proxy read` uses a profile's first."
     prompts = ((each.name, prompt, form) for each in known for prompt, form in each.page_prompts.items())
@@ -186,7 +189,8 @@ def _profiles() -> Iterable[str]:
         "Numbers in a profile's forms are mapped with no second look. `coordinate_forms` can name the sets of "
         f"[coordinates.yaml](../../configs/coordinates.yaml): {_codes_of(read_yaml(CONFIGS / 'coordinates.yaml'))}. "
         "It can also hold forms of your own, as in `[default, {keys: [target]}]`. Each key but the last two takes a "
-        "list of regular expressions, shown here in capitals."
+        "list of regular expressions, shown here in capitals. "
+        f"These keys are accepted and have no effect: {_codes_of(_RETIRED_KEYS)}."
     )
     yield _table(["Key", "What it finds"], keys(Forms))
 

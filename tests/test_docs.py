@@ -1,5 +1,6 @@
 """The manual against the product."""
 
+import dataclasses
 import re
 import runpy
 from pathlib import Path
@@ -9,7 +10,8 @@ from PIL import Image
 
 import vlm_proxy
 from docs import generate
-from proxy.settings.schema import NEED_AN_ENGINE, SanitizerSettings
+from proxy.checking.finding import PageVerdict, Problem
+from proxy.cli.reading.page import Page
 from tests.support.requests import outline
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +25,10 @@ def rows(page):
     return {line[1]: [cell.strip(" `") for cell in line[2].split("|")] for line in lines}
 
 
+def names(page):
+    return set(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / page).read_text(encoding="utf-8")))
+
+
 def blocks(page, language):
     """The page's code blocks in one language, in order."""
     return re.findall(
@@ -30,18 +36,28 @@ def blocks(page, language):
     )
 
 
-def test_the_readmes_examples_run(start, folders, tmp_path, monkeypatch, capsys):
+def test_the_readmes_examples_run(start, tmp_path, monkeypatch, capsys):
     proxy, engine = start()
     example = "".join(blocks("README.md", "python"))
     monkeypatch.chdir(tmp_path)
     Image.new("RGB", (4032, 3024)).save("photo.jpg")
-    local = example.replace("http://localhost:8080", proxy.url).replace(HUB_ID, str(folders / "qwen"))
+    local = example.replace("http://localhost:8080", proxy.url)
     Path("example.py").write_text(local)
-    runpy.run_path("example.py")["sanitizer"].close()
-    answer, fixes, library_fixes = capsys.readouterr().out.splitlines()
+    runpy.run_path("example.py")
+    answer, fixes = capsys.readouterr().out.splitlines()
     assert (answer, outline(engine.last["messages"][0])) == ("Fine.", "@\nWhat is in this photo?")
     assert set(re.search(r"# such as (\S+)", example)[1].split(",")) <= set(fixes.split(","))
-    assert "image_resized" in library_fixes
+
+
+def test_the_documents_pages_example_prints_each_pages_verdict(start, tmp_path, monkeypatch, capsys):
+    proxy, _ = start()
+    monkeypatch.chdir(tmp_path)
+    blank = Image.new("RGB", (850, 1100), "white")
+    blank.save("report.pdf", save_all=True, append_images=[blank])
+    (example,) = blocks("docs/documents.md", "python")
+    Path("example.py").write_text(example.replace("http://localhost:8080", proxy.url))
+    runpy.run_path("example.py")
+    assert capsys.readouterr().out.split() == ["1", "blank", "2", "blank"]
 
 
 def test_the_library_pages_examples_print_what_it_shows(folders, tmp_path, monkeypatch, capsys):
@@ -53,11 +69,8 @@ def test_the_library_pages_examples_print_what_it_shows(folders, tmp_path, monke
     assert capsys.readouterr().out == "".join(blocks("docs/library.md", "text"))
 
 
-def test_the_library_page_lists_every_public_name_and_keyword():
+def test_the_library_page_lists_every_public_name():
     assert rows("library.md").keys() == set(vlm_proxy.__all__)
-    table = (ROOT / "docs/library.md").read_text(encoding="utf-8").partition("| For | Keywords |")[2].split("\n\n")[0]
-    keywords = SanitizerSettings.model_fields.keys() - {*NEED_AN_ENGINE, "assemble_replies", "split", "max_split_pages"}
-    assert set(re.findall(r"`(\w+)`", table)) == keywords
 
 
 @pytest.mark.parametrize("name", GENERATED)
@@ -70,8 +83,14 @@ def test_the_reference_has_every_metric_that_is_exposed(start):
     assert set(exposed) == rows("reference/metrics.md").keys()
 
 
+def test_the_reference_names_every_verdict_reason_and_key_of_a_page():
+    assert set(PageVerdict) == rows("documents.md").keys() - {"report.pdf.md", "review.html", "pages.jsonl"}
+    assert {*PageVerdict, *Problem} <= names("reference/http.md")
+    assert {field.name for field in dataclasses.fields(Page)} <= names("reference/reports.md")
+
+
 def test_every_link_leads_somewhere():
-    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")]:
+    for page in [*ROOT.glob("*.md"), ROOT / "tests/real/README.md", *(ROOT / "docs").rglob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"

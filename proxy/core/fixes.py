@@ -83,7 +83,7 @@ class FixCode(StrEnum):
     COORDINATES_UNMAPPED = auto()
     """Coordinates are as the model wrote them, because its convention is unknown and an image was resized."""
     WRAPPERS_STRIPPED = auto()
-    """`--strip-wrappers` removed tags from the reply. A stream has this code whether or not a tag follows."""
+    """`--strip-wrappers` removed tags from the reply."""
     DEFAULT_APPLIED = auto()
     """A value from `--defaults` or the model's profile filled a field."""
     LOOP_GUARD_ADDED = auto()

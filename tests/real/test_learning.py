@@ -1,6 +1,6 @@
 """With no profile and no model files, `profiles --learn` must find each family's costs on vLLM's real front end.
 
-With WRITE_COVERAGE=1, the results are written into the table in docs/models.md rather than compared with it.
+With WRITE_COVERAGE=1, the results are written into the table in docs/reference rather than compared with it.
 """
 
 import json
@@ -24,7 +24,7 @@ from tests.support.models import needs_reference
 from tests.support.requests import image, user
 from tests.support.servers import Client, free_port, wait_for
 
-DOCS = Path(__file__).parents[2] / "docs" / "models.md"
+DOCS = Path(__file__).parents[2] / "docs" / "reference" / "learned-costs.md"
 UNSEEN_SIZES = 30
 BED = FROM_THE_BED | {"qwen2.5-omni": "omni"}
 IN_EVERY_RUN = ("step3", "lightonocr")
