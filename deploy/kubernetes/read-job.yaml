@@ -30,7 +30,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: read
-          image: registry.example/vlm-proxy:0.1.0 # your own build of the Dockerfile
+          image: registry.example/vlm-proxy:0.2.0 # your own build of the Dockerfile
           args: [read, /archive, --out, /text, --url, "http://vlm:8080", --shard, "$(SHARD)/4"]
           env:
             - name: SHARD

@@ -60,7 +60,7 @@ spec:
 
       containers:
         - name: proxy
-          image: registry.example/vlm-proxy:0.1.0 # your own build of the Dockerfile
+          image: registry.example/vlm-proxy:0.2.0 # your own build of the Dockerfile
           args: [serve, --upstream, "http://127.0.0.1:8000"]
           env:
             - name: VLM_PROXY_API_KEY
