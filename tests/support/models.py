@@ -30,9 +30,9 @@ STRICT = (
     "{{ raise_exception('Roles must alternate') }}{% endif %}{{ m.role }}: {{ m.content }}<|im_end|>{% endfor %}"
 )
 NO_SYSTEM_BESIDE_IMAGES = (  # It goes before another template. Llama 3.2 Vision's has this rule.
-    "{% for m in messages if messages[0].role == 'system' and m.content is not string %}"
-    "{% for p in m.content or [] if p.type != 'text' %}{{ raise_exception('No system message beside an image') }}"
-    "{% endfor %}{% endfor %}"
+    "{% for m in messages %}{% if messages[0].role == 'system' and m.content and m.content is not string %}"
+    "{% for p in m['content'] %}{{ raise_exception('No system message beside an image') if p.type != 'text' }}"
+    "{% endfor %}{% endif %}{% endfor %}"
 )
 # Tool results are framed by tags, and an answer's reasoning is left out: from <|muse> to <muse|>, or to the end.
 TAGGED = (
