@@ -120,7 +120,7 @@ class Client:
 @asynccontextmanager
 async def connected(server: Server, key: str = KEY) -> AsyncIterator[Client]:
     headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
-    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(600)
+    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(3600)
     async with aiohttp.ClientSession(server.url, connector=connector, headers=headers, timeout=timeout) as session:
         yield Client(session)
 

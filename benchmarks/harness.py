@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.server import Server, free_port
+from benchmarks.script import MODEL
+from benchmarks.server import ROOT, Server, free_port
 
 ONE_MEGAPIXEL = ("--max-image-tokens", 1280)  # each token is 28x28 pixels
 _FEW_FILES = ("sh", "-c", 'ulimit -Sn 128 && exec "$@"', "sh")  # The proxy must not depend on our own raised limit.
@@ -32,6 +33,12 @@ class Harness:
         return await self.start(
             "engine", [sys.executable, "-m", "benchmarks.engine", port, self.model], port, "/health"
         )
+
+    async def real_engine(self, model: str, *flags: object) -> Server:
+        """Starts vLLM on this machine's CPU, with a model's real weights."""
+        port = free_port()
+        command = [ROOT / "tests" / "real" / "bed" / "run", "vllm", model, port, "--served-model-name", MODEL, *flags]
+        return await self.start("vllm", command, port, "/health")
 
     def config(self, **settings: object) -> Path:
         path = self.folder / f"config-{free_port()}.yaml"

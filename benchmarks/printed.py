@@ -46,11 +46,11 @@ class Printed:
         return _saved(self.image, kind)
 
 
-def page(seed: int, sentences: int, points: float, dpi: int = 150) -> Printed:
+def page(seed: int, count: int, points: float, dpi: int = 150) -> Printed:
     """A letter page with margins of an inch, and a number in each sentence."""
     image = Image.new("RGB", (round(LETTER[0] * dpi), round(LETTER[1] * dpi)), "white")
-    texts = _sentences(seed, sentences)
-    paragraphs = (" ".join(texts[start : start + 5]) for start in range(0, sentences, 5))
+    texts = sentences(seed, count)
+    paragraphs = (" ".join(texts[start : start + 5]) for start in range(0, count, 5))
     text = "\n\n".join(textwrap.fill(paragraph, round(900 / points)) for paragraph in paragraphs)
     size = points * dpi / 72
     ImageDraw.Draw(image).multiline_text((dpi, dpi), text, "black", ImageFont.load_default(size), spacing=size / 2)
@@ -61,7 +61,7 @@ def receipt(lines: int = 120, height: int = 9000) -> Printed:
     """A strip 800 pixels wide, with a number on each line. Each block of five lines is followed by a gap."""
     image = Image.new("RGB", (800, height), "white")
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(24)
-    texts = _sentences(0, lines)
+    texts = sentences(0, lines)
     for index, text in enumerate(texts):
         block, line = divmod(index, 5)
         pen.text((40, 60 + block * 5 * height // lines + line * 36), text, "black", font)
@@ -82,7 +82,7 @@ def scan(pages: Sequence[Printed], dpi: int = 150) -> bytes:
     return _saved(first, "PDF", save_all=True, append_images=others, resolution=dpi, quality=90)
 
 
-def _sentences(seed: int, count: int) -> list[str]:
+def sentences(seed: int, count: int) -> list[str]:
     chance = random.Random(seed)
     forms = islice(cycle(chance.sample(_SENTENCES, len(_SENTENCES))), count)
     return [form.format(chance.randrange(10_000, 100_000)) for form in forms]

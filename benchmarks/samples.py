@@ -56,7 +56,7 @@ class Sample:
 
 def samples() -> Iterator[Sample]:
     """The public pages are other people's, and are used only if $PUBLIC_PAGES names a folder that has them."""
-    page, roll = printed.page(seed=0, sentences=20, points=11), printed.receipt(lines=20, height=9000)
+    page, roll = printed.page(seed=0, count=20, points=11), printed.receipt(lines=20, height=9000)
     yield Sample("An ordinary scan", printed.scan([page]), page.text)
     yield Sample("A receipt in large print", (OWN / "large_print_receipt.jpg").read_bytes(), _PURCHASES)
     yield Sample("A receipt of 800x9000", roll.file(), roll.text)

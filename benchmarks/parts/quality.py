@@ -34,7 +34,7 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
 
 
 async def compare(engine: Server, proxy: Server) -> AsyncIterator[Table]:
-    pages = [printed.page(seed, sentences=10, points=12) for seed in range(3)]
+    pages = [printed.page(seed, count=10, points=12) for seed in range(3)]
     receipt, photo = printed.receipt(lines=20, height=4000), printed.sideways_photo(pages[1])
     page_files, scan_text = [page.file() for page in pages], "\n".join(page.text for page in pages)
     # Each case has its text, the files of the direct call, the file for the proxy, and the client's own pages.

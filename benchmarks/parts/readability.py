@@ -43,7 +43,7 @@ async def run(harness: Harness) -> AsyncIterator[Table]:
     logging.getLogger("proxy").setLevel(logging.ERROR)  # Each sanitizer would warn that it has no engine.
     shipped = [each for each in profile.profiles().values() if not each.is_generic]
     async with aclosing(MediaServices(cache_mib=256, max_inflight_megapixels=50)) as media:
-        page = printed.page(seed=0, sentences=30, points=10)
+        page = printed.page(seed=0, count=30, points=10)
         yield Table(
             "Numbers readable on a letter page in 10-point type, in per cent, and the image's tokens",
             ["Profile", *(f"Capped at {cap:,}" for cap in _CAPS), "At the document floor", "Uncapped"],

@@ -84,12 +84,11 @@ def cpu_attention_with_kv_cache(
 def _attend_to_blocks(query, key_cache, value_cache, blocks, length):
     """Attention for one new token. The cache stays in its blocks, which saves most of a long reply's time."""
     heads, block_size, width = key_cache.shape[1:]
-    scores = query.view(heads, -1, width) @ key_cache.index_select(0, blocks).transpose(2, 3)
-    values = value_cache.index_select(0, blocks)
-    if used := length % block_size:
-        scores[-1, :, :, used:], values[-1, :, used:] = -torch.inf, 0
-    weights = (scores - scores.amax((0, 3), keepdim=True)).exp_()
-    return ((weights @ values).sum(0) / weights.sum((0, 3))[..., None]).flatten(0, 1)
+    filled = [(block, min(block_size, length - index * block_size)) for index, block in enumerate(blocks.tolist())]
+    query = query.view(heads, -1, width)
+    scores = torch.cat([torch.bmm(query, key_cache[block, :, :used].mT) for block, used in filled], dim=2)
+    pieces = zip(scores.softmax(dim=2).split(block_size, dim=2), filled, strict=True)
+    return sum(torch.bmm(weights, value_cache[block, :, :used]) for weights, (block, used) in pieces).flatten(0, 1)
 
 
 @op
