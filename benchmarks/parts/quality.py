@@ -1,82 +1,143 @@
-"""How well a real model reads generated documents, directly and through the proxy.
+"""How well granite-docling reads pages: directly, through docling's pipeline, and through the proxy.
 
-The model is granite-docling with its real weights, on real vLLM, at a long side of 1,024 pixels.
+It runs on real vLLM with its real weights. At 2,048 pixels it is at its default, and at 1,024 it is a weak reader whose
+mistakes put the verdicts to the test. $QUALITY_ANSWERS may name a folder that keeps its answers for the next run.
 """
 
-import re
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+import json
+import os
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from pathlib import Path
 
-from pydantic_core import to_json
-from rapidfuzz.distance import Levenshtein
+import aiohttp
+import psutil
 
-from benchmarks import printed
-from benchmarks.client import connected, require, user
+from benchmarks.client import ROUTE, Json, require, user
 from benchmarks.harness import Harness
-from benchmarks.printed import Printed
+from benchmarks.samples import Sample, samples
 from benchmarks.script import MODEL
 from benchmarks.server import ROOT, Server, free_port
 from benchmarks.table import Table
+from proxy.checking import comparison
+from proxy.core.conversation import Message, Visual, parts_of
+from proxy.core.inline_files import InlineFile
+from proxy.media.services import MediaServices
+from proxy.settings.schema import SanitizerSettings
 
 _PROMPT = "Convert this page to docling."
-_MOST_TOKENS = 800  # About twice what the longest text takes, so that only a model that repeats itself reaches it.
-_TOLERANCE = 2  # points
-_RECEIPT_PIECES = 4
+_DEFAULT_SIDE, _WEAK_SIDE = 2048, 1024
+_ENGINE_FLAGS = (
+    *("--max-model-len", 8192, "--max-num-seqs", 14, "--max-num-batched-tokens", 1200, "--block-size", 512),
+    *("--kv-cache-memory-bytes", 1_600_000_000, "--mm-processor-cache-gb", 0),
+)
+_TARGET, _BAD, _GOOD, _TOLERANCE = 95, 90, 98, 1  # per cent of the words
+
+
+@dataclass(frozen=True)
+class Result:
+    """The recall and the precision of each way of reading one page."""
+
+    sample: Sample
+    direct: tuple[float, float]
+    docling: tuple[float, float] | None
+    proxied: tuple[float, float]
+    entry: Json
+
+    def row(self) -> list[str | float]:
+        scores = (self.direct, self.docling, self.proxied)
+        cells = [f"{score[0]:.0f}, {score[1]:.0f}" if score else "" for score in scores]
+        return [self.sample.name, *cells, self.entry["verdict"], self.entry["attempts"]]
 
 
 async def run(harness: Harness) -> AsyncIterator[Table]:
-    port = free_port()
-    bed = ROOT / "tests" / "real" / "bed" / "run"
-    command = [bed, "vllm", "docling", port, "--served-model-name", MODEL, "--max-model-len", 8192]
-    engine = await harness.start("vllm", command, port, "/health")
-    proxy = await harness.proxy(engine, "--processor-kwargs", '{"size": {"longest_edge": 1024}}')
-    async for table in compare(engine, proxy):
-        yield table
+    yield await cost_of_checks()
+    misses = []
+    for side in (_DEFAULT_SIDE, _WEAK_SIDE):
+        size = json.dumps({"size": {"longest_edge": side}})
+        engine = await harness.real_engine("docling", *_ENGINE_FLAGS, "--mm-processor-kwargs", size)
+        port, folder = free_port(), Path(os.environ.get("QUALITY_ANSWERS", harness.folder)) / str(side)
+        command = [sys.executable, "-m", "benchmarks.recorder", port, engine.url, folder]
+        recorder = await harness.start("recorder", command, port, "/health")
+        proxy = await harness.proxy(recorder, "--processor-kwargs", size)
+        results = await asyncio.gather(*(read(harness, each, recorder, proxy, side) for each in samples()))
+        engine.kill()
+        yield Table(
+            f"Recall and precision of words at {side:,} pixels, in per cent",
+            ["Page", "Directly", "docling", "Through the proxy", "Verdict", "Calls"],
+            [result.row() for result in results],
+        )
+        misses += [f"At {side}, {miss}" for miss in _misses(results, side)]
+    require(not misses, "\n".join(misses))
 
 
-async def compare(engine: Server, proxy: Server) -> AsyncIterator[Table]:
-    pages = [printed.page(seed, count=10, points=12) for seed in range(3)]
-    receipt, photo = printed.receipt(lines=20, height=4000), printed.sideways_photo(pages[1])
-    page_files, scan_text = [page.file() for page in pages], "\n".join(page.text for page in pages)
-    # Each case has its text, the files of the direct call, the file for the proxy, and the client's own pages.
-    cases = {
-        "An ordinary page": (pages[0].text, page_files[:1], page_files[0], []),
-        "A sideways photo of a page": (pages[1].text, [photo], photo, []),
-        "An 800x4000 receipt": (receipt.text, [receipt.file()], receipt.file(), _cut_by_client(receipt)),
-        "A scan of three pages": (scan_text, page_files, printed.scan(pages), page_files),
-    }
-    rows: list[list[str | float]] = []
-    missed = []
-    for name, (text, direct_files, file, single_files) in cases.items():
-        direct = _error_rate(text, await _read(engine, direct_files))
-        proxied = _error_rate(text, await _read(proxy, [file]))
-        singly = _error_rate(text, " ".join([await _read(engine, [each]) for each in single_files]))
-        rows.append([name, direct, proxied, singly if single_files else ""])
-        if proxied > direct or (single_files and proxied > singly + _TOLERANCE):
-            missed.append(name)
-    yield Table(
-        "Character error rate of granite-docling, in per cent",
-        ["", "Directly", "Through the proxy", "Directly, one page a call"],
-        rows,
+async def read(harness: Harness, sample: Sample, engine: Server, proxy: Server, side: int) -> Result:
+    (direct, _), (proxied, reply) = await asyncio.gather(
+        _ask(engine, sample, sample.image), _ask(proxy, sample, sample.file)
     )
-    require(not missed, f"The proxy misses its target on: {'; '.join(missed)}")
+    docling = await _with_docling(harness, engine, sample) if side == _DEFAULT_SIDE else None
+    return Result(sample, direct, docling, proxied, reply["vlm_proxy"]["pages"][0])
 
 
-def _cut_by_client(receipt: Printed) -> list[bytes]:
-    """Equal pieces. The lines are spaced so that every cut falls between two."""
-    width, height = receipt.image.width, receipt.image.height // _RECEIPT_PIECES
-    pieces = (receipt.image.crop((0, top, width, top + height)) for top in range(0, receipt.image.height, height))
-    return [Printed(piece, "").file() for piece in pieces]
+async def cost_of_checks() -> Table:
+    """The evidence is gathered as the proxy does it, and then compared with the page's true text."""
+    rows: list[list[str | float]] = []
+    async with aclosing(MediaServices(cache_mib=0, max_inflight_megapixels=50)) as services:
+        media, pages = services.for_request(SanitizerSettings()), list(samples())
+        for sample in [pages[0], *pages]:  # The first time loads the detector.
+            part = Visual(sample.name, (InlineFile(None, sample.file),))
+            (visual,) = parts_of(await media.load([Message("", "user", (part,))], []), Visual)
+            started = _cpu_seconds()
+            evidence = await media.pages.evidence(visual.frames[0])
+            comparison.compare(sample.text, evidence, is_complete=True)
+            rows.append(
+                [sample.name, "text layer" if evidence.lines else "detector", 1000 * (_cpu_seconds() - started)]
+            )
+    return Table("CPU time of one check, in ms", ["Page", "Evidence", "Time"], rows[1:])
 
 
-async def _read(server: Server, files: Sequence[bytes]) -> str:
-    fields = {"max_tokens": _MOST_TOKENS, "temperature": 0, "skip_special_tokens": False}
-    async with connected(server) as client:
-        answer = await client.send(to_json({"model": MODEL, "messages": [user(_PROMPT, *files)], **fields}))
-    require(answer.status == 200, f"{server.url} answered {answer.status}: {answer.reason}")
-    return answer.text
+def _cpu_seconds() -> float:
+    """It includes the process that reads PDFs."""
+    children = (time.clock_gettime(~child.pid << 3 | 2) for child in psutil.Process().children())  # as in server.py
+    return time.process_time() + sum(children)
 
 
-def _error_rate(truth: str, answer: str) -> float:
-    """The edits that turn the answer into the truth, for each 100 characters. Markup and white space do not count."""
-    expected, read = ("".join(re.sub(r"<[^<>]*>|\n---\n", "", text).split()) for text in (truth, answer))
-    return 100 * Levenshtein.distance(expected, read) / len(expected)
+async def _ask(server: Server, sample: Sample, file: bytes) -> tuple[tuple[float, float], Json]:
+    fields = {"max_tokens": sample.max_tokens, "temperature": 0, "skip_special_tokens": False}
+    body = {"model": MODEL, "messages": [user(_PROMPT, file)], **fields}
+    async with aiohttp.request("POST", server.url + ROUTE, json=body, timeout=aiohttp.ClientTimeout()) as response:
+        require(response.ok, f"{sample.name}: {await response.text()}")
+        reply = await response.json()
+    return sample.score(reply["choices"][0]["message"]["content"]), reply
+
+
+async def _with_docling(harness: Harness, engine: Server, sample: Sample) -> tuple[float, float]:
+    kind = "pdf" if sample.file.startswith(b"%PDF") else "png" if sample.file.startswith(b"\x89PNG") else "jpg"
+    file = harness.folder / f"page-{id(sample)}.{kind}"
+    file.write_bytes(sample.file)
+    python = Path(os.environ["BENCHMARK_PEERS"]) / "docling-slim" / "bin" / "python"
+    arguments = ("-P", ROOT / "benchmarks" / "docling_client.py", engine.url + ROUTE, MODEL, sample.max_tokens, file)
+    process = await asyncio.create_subprocess_exec(python, *map(str, arguments), stdout=asyncio.subprocess.PIPE)
+    text, _ = await process.communicate()
+    require(process.returncode == 0, f"docling failed on {sample.name}")
+    return sample.score(text.decode())
+
+
+def _misses(results: list[Result], side: int) -> list[str]:
+    misses = []
+    for result in results:
+        name, worst = result.sample.name, min(result.proxied)
+        if worst < min(result.direct) - _TOLERANCE:
+            misses.append(f"{name} is worse than directly")
+        if side == _DEFAULT_SIDE and worst < _TARGET:
+            misses.append(f"{name} is under {_TARGET}%")
+        if worst < _BAD and result.entry["verdict"] == "agrees":
+            misses.append(f"{name} is under {_BAD}%, and yet agrees")
+    good = [result.entry["verdict"] for result in results if min(result.proxied) > _GOOD and result.sample.text]
+    if good.count("agrees") < 0.9 * len(good):
+        misses.append(f"only {good.count('agrees')} of {len(good)} pages over {_GOOD}% agree")
+    return misses
