@@ -12,7 +12,7 @@ _MOST_WRONG = 0.04  # This share of the words may be missing, and as many more m
 _MOST_REASONS = 20
 _MARGIN = 0.1  # Headers and footers lie within this share of the page's shorter side from its top or bottom.
 _MOST_IN_FIGURES = 0.3  # A model that calls more of the lines than this a figure has not read the page.
-_SCATTERED = "The answer lacks many of the page's single digits."
+_SCATTERED = "Many single digits differ."
 INCOMPLETE = Reason(Problem.INCOMPLETE, "The answer was cut off, at the limit on tokens or because it ran on.")
 
 
@@ -37,7 +37,7 @@ def compare(answer: str, evidence: Evidence, is_complete: bool, part: Area = WHO
     finding.surplus += len(surplus) * word_weight
     if max(len(missing), len(surplus)) * word_weight > _MOST_WRONG:
         found = list(pairing.reasons(missing, surplus, least=1))
-        finding.reasons += sorted(found, key=_extent, reverse=True) or [Reason(Problem.TEXT_MISSING, _SCATTERED)]
+        finding.reasons += sorted(found, key=_extent, reverse=True) or [Reason(Problem.NUMBER_DIFFERS, _SCATTERED)]
     else:
         finding.reasons += pairing.reasons(missing, surplus)
     placed = (replace(each, area=each.area and each.area.turned(-evidence.turn)) for each in finding.reasons)

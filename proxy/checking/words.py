@@ -59,7 +59,9 @@ class Pairing:
         for index in sorted(lone_numbers):
             if len(self.answer[index].key) > 2:
                 yield Reason(Problem.NUMBER_DIFFERS, "This number is not on the page.", span=self._span([index]))
-        yield from (self._surplus_passage(run) for run in runs(surplus) if len(run) >= least)
+        for run in runs(surplus):
+            if len(run) >= _LEAST_PASSAGE or (len(run) >= least and not any(self.answer[i].is_number for i in run)):
+                yield self._surplus_passage(run)
 
     def _surplus_passage(self, run: list[int]) -> Reason:
         phrase = letters([self.answer[index] for index in run[:_LEAST_PASSAGE]])

@@ -22,12 +22,12 @@ from proxy.core.page_content import Area, SeenLine
 from proxy.media import interruption
 
 Point = tuple[float, float]
-_USUAL_PIXELS, _MOST_PIXELS = 1_000_000, 5_000_000
+_USUAL_PIXELS, _MOST_PIXELS = 750_000, 5_000_000
 _LEAST_LINE_PIXELS = 7  # The detector misses lines that are lower than this.
 _READER_HEIGHT = 48  # pixels
-# Reading costs by the length of a piece, which is counted in heights of its line.
-_PIECE_LENGTH, _PIECES = 8, 22
-_VOTES = 7
+# Reading costs by the length of a piece, which is counted in heights of its line. A shorter one is padded to this.
+_PIECE_LENGTH, _PIECES = 6.6, 20
+_VOTES = 5
 _LEAST_CONFIDENCE = 0.9
 _PADDING = 0.4  # A box is longer than its text by this share of its height.
 _UPRIGHT_SCRIPTS = re.compile("[\u3040-\u30ff\u3400-\u9fff]")  # Chinese and Japanese are also printed in columns.

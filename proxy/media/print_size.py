@@ -15,7 +15,7 @@ from proxy.core.conversation import Size
 from proxy.core.page_content import Area
 
 _STRIP = 96  # pixels
-_LONGEST_SHORT_SIDE = 2200  # A wider image is measured at a fraction of its size.
+_LONGEST_SHORT_SIDE = 1900  # A wider image is measured at a fraction of its size.
 _CONTRAST = 48  # levels of grey
 _FAINT_CONTRAST = 20
 _COARSE_SIDE, _FINE_SIDE = 200, 800  # pixels
@@ -53,7 +53,7 @@ def is_unmarked(image: Image.Image) -> bool:
         return False
     inside = image.convert("L").crop(Area(_RIM, _RIM, 1 - _RIM, 1 - _RIM).in_pixels(Size(*image.size)))
     # From afar a speck fades, and a single digit does not. From near, there is no room for a faint word.
-    has_mark = (_steps(inside, _COARSE_SIDE) > 1.5 * _FAINT_CONTRAST).any()
+    has_mark = (_steps(inside, _COARSE_SIDE) > _CONTRAST).any()
     return not has_mark and bool((_steps(inside, _FINE_SIDE) > _FAINT_CONTRAST).mean() <= _SPECKS)
 
 

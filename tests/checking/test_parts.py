@@ -40,3 +40,4 @@ def test_a_box_in_a_part_of_a_turned_page_is_put_on_the_page_as_it_came():
     answer = "<text><loc_0><loc_0><loc_250><loc_100>Top left of the lower half</text>"
     assert "<loc_0><loc_250><loc_250><loc_300>" in doctags.moved(answer, Area(0, 0.5, 1, 1), 0)
     assert "<loc_250><loc_250><loc_300><loc_500>" in doctags.moved(answer, Area(0, 0.5, 1, 1), 90)
+    assert doctags.moved("<rec_100><rec_0>", Area(0, 0.5, 1, 1), 90) == "<rec_250><rec_400>"

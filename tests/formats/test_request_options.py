@@ -57,7 +57,7 @@ def test_a_wrong_option_is_named(start):
     proxy, engine = start()
     wrong = [
         ("pages", "vlm_proxy", "Expected an object"),
-        ({"page": 1}, "vlm_proxy.page", "The options are split, pages and coordinates"),
+        ({"page": 1}, "vlm_proxy.page", "The options are split, pages, check, slices and coordinates"),
         *(({"split": value}, "vlm_proxy.split", '"pages" or "off"') for value in (True, "page", [])),
         *(({"pages": value}, "vlm_proxy.pages", "such as") for value in ("", "a", "-3", "1-2-3", "1,", True, [1], 1.5)),
         ({"pages": "0-3"}, "vlm_proxy.pages", "numbered from 1"),
