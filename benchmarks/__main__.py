@@ -37,13 +37,8 @@ from benchmarks.parts import (
 PARTS = {
     part.__name__.rpartition(".")[2]: part
     for part in (
-<<<<<<< HEAD
         *(overhead, resizing, cache, gaps, growth, pages, reading, workers, faults, pressure),
-        *(gains, loops, quality, readability),
-=======
-        *(overhead, resizing, cache, gaps, growth, pages, workers, faults, pressure),
         *(gains, loops, quality, slices, readability),
->>>>>>> 19351e5 (Measure whether slices harm other questions, and speed up the bed's long replies)
     )
 }
 
