@@ -25,7 +25,7 @@ class Observer:
     def __init__(self, settings: Settings, request_log: TextIO | None) -> None:
         from proxy.observe.metrics import Metrics
 
-        self.metrics = Metrics()
+        self.metrics = Metrics(settings.metrics_by_key)
         self.open_requests = 0
         self._request_log = logs.RequestLog(request_log) if request_log else None
         self._tracer = Tracer(settings.otlp_endpoint) if settings.otlp_endpoint else None

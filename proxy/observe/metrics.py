@@ -23,7 +23,8 @@ class Metrics:
 
     content_type = CONTENT_TYPE_LATEST
 
-    def __init__(self) -> None:
+    def __init__(self, names_keys: bool = False) -> None:
+        self._names_keys = names_keys
         self._registry = CollectorRegistry()
 
         def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
@@ -64,7 +65,8 @@ class Metrics:
         )
         self._used = counter(
             "tokens",
-            "Tokens used, by the name of the client's key. The kind is prompt, completion or cached (part of prompt). "
+            "Tokens used. With --metrics-by-key, the key is the name of the client's. "
+            "The kind is prompt, completion or cached (part of prompt). "
             "The source is engine, or estimate for a stream that the engine did not count",
             *("model", "key", "kind", "source"),
         )
@@ -167,7 +169,7 @@ class Metrics:
         for source, by_kind in (("engine", counts), ("estimate", record.estimated_tokens)):
             for kind, count in by_kind.items():
                 if count:
-                    self._used(model, record.key, kind, source).inc(count)
+                    self._used(model, record.key if self._names_keys else "", kind, source).inc(count)
 
     def exposition(self) -> bytes:
         if _SHARED_FOLDER not in os.environ:

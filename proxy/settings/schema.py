@@ -222,6 +222,9 @@ class Settings(SanitizerSettings):
     allow_route: Routes = Field([], description="another route of the engine's to pass on, unchecked; repeatable")
     allow_origin: Names = Field([], description="origin that browsers may call from (CORS), or *; repeatable")
     no_ui: bool = Field(False, description="turn the inspector page, /proxy/ui, off")
+    metrics_by_key: bool = Field(
+        False, description="count tokens under the keys' names in /metrics, which anybody can read without a key"
+    )
     otlp_endpoint: str | None = Field(None, description="OTLP/HTTP collector to send traces to (the `otel` extra)")
     capture: Annotated[Path | None, BeforeValidator(_not_empty)] = Field(
         None, description="folder that keeps the requests that were changed, refused or doubted, with their replies"
@@ -267,7 +270,7 @@ NEED_AN_ENGINE = (
 )
 FILE_ONLY = ("version", "models")
 NEED_A_RESTART = (
-    *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint"),
+    *("host", "port", "workers", "shutdown_grace", "allow_origin", "otlp_endpoint", "metrics_by_key"),
     *("capture", "capture_mib", "capture_hours"),
     *("max_inflight_mib", "max_spool_mib", "max_queued", "max_inflight_megapixels", "cache_mib"),
     "max_pdf_memory_mib",

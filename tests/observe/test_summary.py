@@ -40,7 +40,7 @@ def whole_of(verdicts, retries=lambda page: []):
 
 
 def test_a_further_attempt_is_logged_and_counted_with_its_cause(logging_proxy):
-    proxy, engine, line = logging_proxy(api_key={"scanner": "one"})
+    proxy, engine, line = logging_proxy(api_key={"scanner": "one"}, metrics_by_key=True)
     engine.reply = lambda _: refusal("No.", 500) if len(engine.requests) == 1 else completion("a", "length", 20)
     assert proxy.chat(user("Hi"), headers={"x-api-key": "one"}).status_code == 200
     retries = [{"cause": "engine_error", "upstream": engine.url, "count": 1}]
@@ -52,6 +52,14 @@ def test_a_further_attempt_is_logged_and_counted_with_its_cause(logging_proxy):
         ("tokens_total", "scanner", "prompt", "alias", "engine"): 20,
         ("tokens_total", "scanner", "completion", "alias", "engine"): 2,
     }.items() <= samples(proxy).items()
+
+
+def test_by_default_only_the_log_names_a_key_since_anybody_can_read_the_metrics(logging_proxy):
+    proxy, engine, line = logging_proxy(api_key={"scanner": "one"})
+    engine.reply = lambda _: completion("a", "stop", 20)
+    proxy.chat(user("Hi"), headers={"x-api-key": "one"})
+    assert (line()["key"], "scanner" in proxy.get("/metrics").text) == ("scanner", False)
+    assert samples(proxy)["tokens_total", "", "prompt", "alias", "engine"] == 20
 
 
 def test_a_stream_that_the_engine_does_not_count_is_estimated_and_marked_so(logging_proxy):
