@@ -5,6 +5,7 @@ import re
 from proxy.core.conversation import Json
 from proxy.core.errors import ErrorCode
 from proxy.core.fixes import FixCode
+from proxy.core.json_values import dig
 from proxy.discovery.model_info import ModelInfo
 from proxy.observe.record import Record
 from proxy.settings.schema import Settings
@@ -22,6 +23,7 @@ def hazard_of(request: Json, body: bytes, record: Record, model: ModelInfo, sett
         return "its image could exhaust the engine's memory"
     if (record.error or record.fixes & _NOT_FETCHED) and _URL.search(body):
         return "the engine would fetch a URL that the proxy has not accepted"
-    if request.get("chat_template") and not settings.allow_client_template:
+    template = request.get("chat_template") or dig(request, "chat_template_kwargs", "chat_template")
+    if template and not settings.allow_client_template:
         return "the engine would run its chat_template"
     return None

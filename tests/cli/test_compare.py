@@ -124,6 +124,7 @@ def test_the_run_ends_when_a_direct_call_stops_the_engine(compare, engine_for):
         ({}, lambda web: asking(image_part(web + "/a.png")), "fetch a URL"),
         ({}, lambda _: asking(image_part(data_url(files.huge_png(20_000)))), "memory"),
         ({}, lambda _: asking("Hi", chat_template="{{ 1 }}"), "chat_template"),
+        ({}, lambda _: asking("Hi", chat_template_kwargs={"chat_template": "{{ 1 }}"}), "chat_template"),
     ],
 )
 def test_a_dangerous_request_is_sent_directly_only_on_demand(compare, engine_for, web, options, make_body, reason):
