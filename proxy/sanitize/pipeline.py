@@ -54,6 +54,7 @@ PARSING_CODES = [Code.TEXT_REPAIRED, Code.PART_NORMALIZED, Code.FIELD_DROPPED]
 # Settles the request's fields, and whether it is split. Each page of a split then starts again as a request of its own.
 PREPARE: list[Stage | IoStage] = [
     IoStage(files.read, [Code.FILE_READ, Code.MEDIA_FETCHED, Code.PART_NORMALIZED], for_media=True),
+    Stage(crowding.evict_huge_files, [Code.FILE_EVICTED], "budget", for_media=True),
     Stage(fields.check, [Code.TEXT_REPAIRED, *_FIELD_CODES], for_raw=True),
     Stage(defaults.apply, [Code.DEFAULT_APPLIED], for_raw=True),
     Stage(splitting.reject_unmergeable, for_raw=True),

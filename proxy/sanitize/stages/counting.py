@@ -20,21 +20,30 @@ def most_characters(plan: Plan) -> int:
     return _MOST_CHARACTERS_PER_TOKEN * plan.limits.context if plan.limits.context else _ALWAYS_TAKEN
 
 
-def refuse_huge_text(plan: Plan) -> None:
-    """Refuses text far beyond the context at once. Merely searching it for tokens would hold up other clients."""
-    context = plan.limits.context
-    if not (plan.is_long and context) or plan.limits.context_is_guess or "budget" in plan.settings.disable:
-        return
+def has_huge_text(plan: Plan) -> bool:
+    """Whether the text is far beyond the context. Merely searching it for tokens would hold up other clients."""
+    if not (plan.is_long and plan.limits.context) or plan.limits.context_is_guess or "budget" in plan.settings.disable:
+        return False
     if plan.may_overflow or plan.fields.get("truncate_prompt_tokens"):
-        return
-    limit = max(_ALWAYS_TAKEN, most_characters(plan))
-    characters = sum(len(part.text) for part in parts_of(plan.messages, Text))
-    if characters > limit:
+        return False
+    return _characters(plan) > _most_taken(plan)
+
+
+def refuse_huge_text(plan: Plan) -> None:
+    if has_huge_text(plan):
         message = (
-            f"This model's maximum context length is {context} tokens. "
-            f"The text has {characters} characters, and at most {limit} are taken. Shorten the messages."
+            f"This model's maximum context length is {plan.limits.context} tokens. The text has "
+            f"{_characters(plan)} characters, and at most {_most_taken(plan)} are taken. Shorten the messages."
         )
         raise ProxyError(ErrorCode.CONTEXT_LENGTH_EXCEEDED, message, "messages")
+
+
+def _characters(plan: Plan) -> int:
+    return sum(len(part.text) for part in parts_of(plan.messages, Text))
+
+
+def _most_taken(plan: Plan) -> int:
+    return max(_ALWAYS_TAKEN, most_characters(plan))
 
 
 async def count_text(plan: Plan, resources: Resources) -> None:

@@ -4,7 +4,17 @@ import math
 from collections.abc import Collection
 from dataclasses import replace
 
-from proxy.core.conversation import Attachment, FileOrigin, Message, Part, Text, Visual, is_sound, with_successors
+from proxy.core.conversation import (
+    Attachment,
+    FileOrigin,
+    Message,
+    Part,
+    Text,
+    Visual,
+    is_sound,
+    parts_of,
+    with_successors,
+)
 from proxy.core.errors import ErrorCode, ProxyError
 from proxy.core.fixes import FixCode
 from proxy.sanitize import text_size
@@ -15,6 +25,14 @@ from proxy.sanitize.stages.modalities import SOUND_NOTE
 
 FILE_NOTE = "[file omitted: the context has no room for it]\n"
 _SHORT_ANSWER = 512  # tokens
+
+
+def evict_huge_files(plan: Plan) -> None:
+    """Older files that could never fit go before they are counted, or the conversation would be refused for good."""
+    if "history" not in plan.settings.disable and counting.has_huge_text(plan):
+        most = counting.most_characters(plan)
+        huge = [part.origin for part in parts_of(plan.messages, Text) if part.origin and len(part.text) > most]
+        _leave_out(plan, {file.path for file in huge if not plan.must_send(file)})
 
 
 async def make_room(plan: Plan, resources: Resources) -> None:
@@ -74,6 +92,13 @@ async def _eviction_order(plan: Plan, held: list[Attachment], resources: Resourc
 
 
 async def _evict(plan: Plan, paths: Collection[str], resources: Resources) -> None:
+    if paths:
+        _leave_out(plan, paths)
+        plan.is_squeezed = True
+        await counting.recount(plan, resources.query)
+
+
+def _leave_out(plan: Plan, paths: Collection[str]) -> None:
     """The pages of a document and the parts of a recording have one path, and leave one note."""
     noted: set[str] = set()
 
@@ -88,10 +113,7 @@ async def _evict(plan: Plan, paths: Collection[str], resources: Resources) -> No
         plan.report(code, attachment.path, "the context is full")
         return [Text(note)]
 
-    if paths:
-        plan.messages = with_successors(plan.messages, successors)
-        plan.is_squeezed = True
-        await counting.recount(plan, resources.query)
+    plan.messages = with_successors(plan.messages, successors)
 
 
 def _refusal(plan: Plan, attachment: Attachment) -> ProxyError:

@@ -114,11 +114,18 @@ def _merged(turn: list[Message]) -> Message:
 
 
 def joined(contents: list[tuple[Part, ...]], gap: str) -> tuple[Part, ...]:
-    """Concatenates the contents. Where one ends with text and the next begins with text, `gap` joins the two."""
+    """Concatenates the contents. Where one ends with text and the next begins with text, `gap` joins the two.
+
+    A file's text stays a part of its own, so that it can still be evicted.
+    """
+
+    def is_typed(part: Part) -> bool:
+        return is_prose(part) and not (isinstance(part, Text) and part.origin)
+
     runs: list[list[Part]] = []
     for parts in contents:
         for index, part in enumerate(parts):
-            if index == 0 and runs and is_prose(part) and is_prose(runs[-1][-1]):
+            if index == 0 and runs and is_typed(part) and is_typed(runs[-1][-1]):
                 runs[-1].append(part)
             else:
                 runs.append([part])

@@ -35,3 +35,14 @@ def test_no_question_is_answered_without_the_file_that_it_is_about(sanitizer_for
     sanitizer, question = sanitizer_for(), user(words(3000, "a"))
     assert sanitizer.chat(question, assistant("so " * 900), user("Sure?")).text.count("word") == 3000
     assert sanitizer.chat(question, assistant("so " * 1500), user("Sure?")).refusal[1] == "context_length_exceeded"
+
+
+def test_a_file_can_give_way_where_the_template_has_its_message_joined_to_the_next(sanitizer_for):
+    outcome = sanitizer_for("strict").chat(user("Total?", words(5000, "a")), user("Hello?"))
+    assert ("messages_merged" in outcome.fixes, outcome.text) == (True, f"Total?{FILE_NOTE}Hello?")
+
+
+def test_huge_files_that_were_refused_do_not_end_the_conversation(sanitizer_for):
+    sanitizer, question = sanitizer_for(), user(words(900_000, "a"))
+    assert sanitizer.chat(question, question).refusal[1] == "context_length_exceeded"
+    assert sanitizer.chat(question, question, user("Hello?")).text == f"{FILE_NOTE * 2}Hello?"
