@@ -2,7 +2,7 @@
 
 Cameras and scanners store 10, 12 or 14 bits in files of 16, which look just like a dark picture. An image is brightened
 only if the file shows that it holds fewer bits. Otherwise it keeps its stated depth, or is refused if that leaves it
-nearly black.
+nearly black and nothing shows that it is meant to be.
 """
 
 from PIL import ExifTags, Image, ImageChops, ImageFile, ImageMath
@@ -28,7 +28,8 @@ def grey_to_8_bits(image: Image.Image) -> tuple[Image.Image, str]:
     if darkest < 0 and brightest > darkest:  # Signed data, such as a CT scan's, has no black of its own.
         black, white = darkest, brightest
     elif image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
-        black, white = 0, _white_of(image, round(brightest))
+        samples = (image.convert("I;16") if image.mode == "I" else image).tobytes()
+        black, white = 0, _white_of(image, round(brightest), was_widened=samples[::2] == samples[1::2])
     else:  # Floating point and 32 bits state no white, so it is that of the smallest usual range that holds the values.
         black, white = 0, next((top for top in _WHITES if brightest <= top), brightest)
     gain = 255 / (white - black)
@@ -54,7 +55,8 @@ def restore_colour(high: Image.Image, picture: EncodedImage) -> list[str]:
         pairs = list(zip(uppers, low.split(), strict=False))
     is_top = [255 * (level == top_byte) for level in range(256)]
     low_byte = max(_brightest(ImageChops.darker(lower, upper.point(is_top))) for upper, lower in pairs)
-    white = _white_of(high, top_byte << 8 | low_byte)
+    was_widened = not any(ImageChops.difference(upper, lower).getbbox() for upper, lower in pairs)
+    white = _white_of(high, top_byte << 8 | low_byte, was_widened)
     if white == _WHITE:
         return []
     gain = 256 / (white + 1) if white > 1 else 255
@@ -66,15 +68,18 @@ def restore_colour(high: Image.Image, picture: EncodedImage) -> list[str]:
     return [f"scaled to 8 bits, from a range of 0 to {white}"]
 
 
-def _white_of(image: Image.Image, brightest: int) -> int:
-    """Returns the value that stands for white in an image of 16 bits."""
+def _white_of(image: Image.Image, brightest: int, was_widened: bool) -> int:
+    """Returns the value that stands for white in an image of 16 bits.
+
+    An editor widens 8 bits to the whole range by writing each byte twice, which no sensor's data looks like.
+    """
     if image.format == "TIFF":
         tags = image.getexif()
         bits, highest = (_first(tags.get(tag)) for tag in (ExifTags.Base.BitsPerSample, ExifTags.Base.MaxSampleValue))
         stated = 2**12 - 1 if bits == 12 else highest
         if isinstance(stated, int) and stated in _WHITES[:-1] and brightest <= stated:
             return stated
-    if image.info.get("icc_profile") or "srgb" in image.info:  # These say how bright each value is.
+    if was_widened or image.info.get("icc_profile") or "srgb" in image.info:  # A profile says how bright each value is.
         return _WHITE
     if brightest in _WHITES:  # A sensor's highlights end exactly at the top of its range.
         return brightest

@@ -38,12 +38,18 @@ def decode(data: bytes, mime: str) -> str:
     try:
         text: str = webencodings.decode(data, charset, "strict")[0]
     except (UnicodeDecodeError, LookupError):
-        message = (
-            f"The file's text is not in the encoding {charset[:40].upper()}. "
-            'Save it as UTF-8 (in Excel, as "CSV UTF-8"), or name its charset in the data URL.'
-        )
-        raise ProxyError(ErrorCode.INVALID_MEDIA, message) from None
+        raise _not_in(charset) from None
+    if "\0" in text[:2]:  # UTF-32 begins with the byte order mark of UTF-16, and would be misread as that.
+        raise _not_in(charset)
     return text
+
+
+def _not_in(charset: str) -> ProxyError:
+    message = (
+        f"The file's text is not in the encoding {charset[:40].upper()}. "
+        'Save it as UTF-8 (in Excel, as "CSV UTF-8"), or name its charset in the data URL.'
+    )
+    return ProxyError(ErrorCode.INVALID_MEDIA, message)
 
 
 def under_name(text: str, name: str) -> str:

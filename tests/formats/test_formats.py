@@ -210,8 +210,9 @@ class TestResponses:
             {"type": "custom_tool_call_output", "call_id": "b", "output": "Done"},
         ]
         assert proxy.post("/v1/responses", json={"input": items, "temperature": None}).status_code == 200
+        cause = "Only messages, reasoning, tool calls and their outputs can be checked."
         assert engine.last["input"] == [
-            said("assistant", "[attachment could not be read]\n"),
+            said("assistant", f"[attachment could not be read] {cause}\n"),
             call,
             {"type": "function_call", "call_id": "b", "name": "patch", "arguments": '{"input": "x"}'},
             {"type": "function_call_output", "call_id": "b", "output": "Done"},

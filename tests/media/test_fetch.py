@@ -162,7 +162,8 @@ def test_a_url_that_hangs_costs_the_history_only_itself_and_only_once(fetching, 
 def test_an_expired_url_in_the_history_becomes_a_note(fetching, at):
     sanitizer = fetching()
     assert sanitizer.chat(user(image_part(at("/missing"))), assistant(), user("And?")).fixes == {"media_unreadable"}
-    assert outline(sanitizer.last["messages"][0]) == "[attachment could not be read]\n"
+    note = outline(sanitizer.last["messages"][0])
+    assert (note.startswith("[attachment could not be read] "), note.endswith("answered 404.\n")) == (True, True)
 
 
 def test_an_image_that_the_limit_evicts_is_never_fetched(fetching, at, site):

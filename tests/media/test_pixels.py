@@ -213,7 +213,7 @@ def test_fewer_bits_in_a_16_bit_file_fill_the_range_if_the_file_shows_them(send,
     assert close_to(send(colour_png(level, level // 3, 0, highlight=white))[0].getpixel((9, 9)), (153, 51, 0), 1)
 
 
-@pytest.mark.parametrize("grey", [0, 20, 40, 63])
+@pytest.mark.parametrize("grey", [0, 1, 10, 20, 40, 63])
 def test_a_dark_16_bit_image_stays_dark(send, grey):
     for kind in ("PNG", "TIFF", "PPM"):
         assert send(deep_grey(grey * 257, kind))[0].getpixel((9, 9)) == grey
@@ -222,11 +222,12 @@ def test_a_dark_16_bit_image_stays_dark(send, grey):
 
 
 def test_a_nearly_black_16_bit_image_is_refused_unless_it_states_its_colour_space(send, sanitizer_for):
-    for data in (deep_grey(2570, "PNG"), deep_grey(2570, "TIFF"), colour_png(2570, 300, 0)):
+    for data in (deep_grey(2570, "PNG", 300), deep_grey(2570, "TIFF", 300), colour_png(2570, 300, 0)):
         outcome = sanitizer_for().chat(user(image_part(data_url(data))))
         assert outcome.refusal == (400, "invalid_media", "messages[0].content[0]")
         assert "reach 2570 of 65535" in outcome.message
-    assert send(colour_png(2570, 0, 0, chunks=[(b"sRGB", b"\0")]))[0].getpixel((9, 9)) == (10, 0, 0)
+        assert "Save it with 8 bits" in outcome.message
+    assert send(colour_png(2570, 300, 0, chunks=[(b"sRGB", b"\0")]))[0].getpixel((9, 9)) == (10, 1, 0)
 
 
 @pytest.mark.parametrize("missing", [float("nan"), float("inf"), -3.4e38, -9999])
@@ -287,11 +288,9 @@ def test_a_truncated_file_is_refused_when_new_and_a_note_when_old(sanitizer_for,
         True,
     )
     assert "media_unreadable" in sanitizer.chat(user(cut), assistant(), user(image())).fixes
-    assert [outline(message) for message in sanitizer.last["messages"]] == [
-        "[attachment could not be read]\n",
-        "Noted.",
-        "@",
-    ]
+    note, *later = map(outline, sanitizer.last["messages"])
+    assert (note.startswith("[attachment could not be read] "), "truncated" in note) == (True, True)
+    assert later == ["Noted.", "@"]
 
 
 def patched(data, offset, new):

@@ -176,7 +176,8 @@ class OnBothEngines(OtherRoutes):
         broken = {"type": "image_url", "image_url": {"url": data_url(b"<html>Expired</html>")}}
         messages = [user(broken), assistant(), user(image())]
         assert engine.chat(*messages, **SHORT).status_code == 400
-        assert user_turns(engine.prompt_of(proxy.chat(*messages, **SHORT))) == ["[attachment could not be read]\n", "@"]
+        note, newest = user_turns(engine.prompt_of(proxy.chat(*messages, **SHORT)))
+        assert (note.startswith("[attachment could not be read] "), "HTML" in note, newest) == (True, True, "@")
 
     def test_a_long_conversation_never_gets_stuck(self, engine, proxy):
         messages = []

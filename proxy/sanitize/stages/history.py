@@ -10,8 +10,6 @@ from proxy.core.fixes import FixCode
 from proxy.discovery.model_info import NOTE
 from proxy.sanitize.plan import Plan
 
-UNREADABLE_NOTE = "[attachment could not be read]\n"
-
 
 class EvictionOrder(NamedTuple):
     """The visuals that may be evicted, as indexes of `plan.visuals`, in the order in which they go."""
@@ -56,11 +54,14 @@ def note_cost(plan: Plan) -> int:
 
 
 def note_unreadable(plan: Plan) -> None:
+    """The note has the reason's first sentence. The rest is advice, which the model could take for an instruction."""
+
     def noted(part: Part) -> Part:
         if not isinstance(part, Unreadable):
             return part
         plan.report(FixCode.MEDIA_UNREADABLE, part.path, part.reason)
-        return Text(UNREADABLE_NOTE)
+        cause = part.reason.partition(". ")[0].removesuffix(".")
+        return Text(f"[attachment could not be read] {cause}.\n")
 
     plan.map_parts(noted)
 

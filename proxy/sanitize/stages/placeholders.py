@@ -54,7 +54,7 @@ def without_markers(text: str, placeholder: str | None) -> str:
 
 def _marks(message: Message, model: ModelInfo) -> Iterator[Mark]:
     for index, part in enumerate(message.parts):
-        if not isinstance(part, Text):
+        if not isinstance(part, Text) or part.origin:  # A marker in an attached file is part of its text.
             continue
         elements, own = _element_starts(part.text), model.control.in_text
         matches = (m for m in _any_marker(model.profile.placeholder).finditer(part.text) if m.start() not in elements)

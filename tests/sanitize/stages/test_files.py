@@ -85,6 +85,7 @@ def test_a_long_file_in_bare_base64_comes_through_the_server(start):
     ("part", "words"),
     [
         (attached(PRICES.encode("cp1252"), "prices.csv"), "Save it as UTF-8"),
+        (attached(PRICES.encode("utf-32"), "prices.csv"), "Save it as UTF-8"),
         (attached(b"\x7fELF\x02\x01\x01\0", "a.txt"), "no readable image, PDF, text or Office file"),
         (attached(b"<html>Sign in", "report.pdf"), "it is an HTML page"),
         (image_part(data_url(PRICES.encode(), "text/csv")), "not an image"),
@@ -93,6 +94,16 @@ def test_a_long_file_in_bare_base64_comes_through_the_server(start):
 def test_what_cannot_be_read_for_certain_is_refused_with_the_cause(sanitizer_for, part, words):
     outcome = sanitizer_for().chat(user(part))
     assert (outcome.refusal, words in outcome.message) == ((400, "invalid_media", "messages[0].content[0]"), True)
+
+
+def test_on_the_next_turn_the_model_is_told_why_a_file_was_refused(sanitizer_for):
+    outcome = sanitizer_for().chat(user(attached(PRICES.encode("cp1252"), "prices.csv")), user("Try again"))
+    assert outcome.text == "[attachment could not be read] The file's text is not in the encoding UTF-8.\nTry again"
+
+
+def test_an_image_marker_in_a_file_is_part_of_its_text(sanitizer_for):
+    outcome = sanitizer_for().chat(user(attached(b"<image>\nCaption it.", "prompt.txt"), image()))
+    assert outcome.text.startswith('<file name="prompt.txt">\n<image>\nCaption it.\n</file>\n')
 
 
 def test_neither_its_name_nor_its_text_can_end_the_turn(sanitizer_for):

@@ -33,7 +33,7 @@ def test_a_malformed_attachment_in_the_history_becomes_a_note(sanitizer_for):
         {"type": "file", "file": {"file_id": "f"}},
     ]
     assert sanitizer.chat(user(*broken), assistant(), user("And?")).fixes == {"media_unreadable"}
-    assert outline(sanitizer.last["messages"][0]) == "[attachment could not be read]\n" * 4
+    assert [line.startswith(UNREADABLE) for line in outline(sanitizer.last["messages"][0]).splitlines()] == [True] * 4
 
 
 def file_part(data):

@@ -103,7 +103,7 @@ def test_a_users_own_base64_stays_text(sanitizer_for):
 
 def test_a_long_image_that_the_client_cut_off_becomes_a_note(sanitizer_for):
     outcome = sanitizer_for(context=512).chat(*returning(BASE64[:20_001] + " [truncated]")[:3])
-    assert outcome.text.endswith("[image] [truncated]From tool call call_1:\n[attachment could not be read]\n")
+    assert "[image] [truncated]From tool call call_1:\n[attachment could not be read] " in outcome.text
 
 
 def test_wrapped_files_in_a_row_stay_apart(sanitizer_for):
