@@ -51,6 +51,7 @@ class Capabilities:
     matched_stop_field: str | None = None  # The field of a choice that names the stop at which it ended.
 
     # Images.
+    # Any other format is converted. llama.cpp refuses WebP, and Ollama's runner crashes on it.
     image_formats: tuple[str, ...] = ("JPEG", "PNG")
     max_images: int | None = None
     markers: tuple[str, ...] = ()  # Text that the engine itself takes for a placeholder.

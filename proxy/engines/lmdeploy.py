@@ -35,7 +35,10 @@ _FIRST_WITH = (("input_ids", "0.14"), ("media_io_kwargs", "0.12.3"), ("chat_temp
 
 @dataclass(frozen=True)
 class LMDeploy(Dialect):
-    """LMDeploy's api_server. Its version is told from the fields of its chat route."""
+    """LMDeploy's api_server. Its version is told from the fields of its chat route.
+
+    Its own option against repetition is not used. That counts repeats that are not consecutive, so it would cut tables.
+    """
 
     name = "lmdeploy"
     title = "LMDeploy"

@@ -1,4 +1,4 @@
-"""A plan as the public JSON of `explain`. Keys may be added, but none renamed: see docs/troubleshooting.md."""
+"""A plan as the public JSON of `explain`. Keys may be added, but none renamed: see docs/reference/reports.md."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""The HTTP client through which the proxy calls its engines. It never sends anything twice."""
+"""The HTTP client through which the proxy calls its engines. It never sends anything twice.
+
+It is built on aiohttp, because httpx's own pool fails under load, and httpx on top of aiohttp costs CPU on every call.
+"""
 
 import asyncio
 import ssl

@@ -59,6 +59,7 @@ class Tiles(Geometry):
         return self._grid(size, self.max_tiles)
 
     def shrink(self, size: Size, cap: int, images: int = 1) -> Size:
+        """Stretches the image to a cheaper grid. Padding or cropping it would break relative coordinates."""
         grid = self._grid_within(size, cap)
         if self._grid(grid.scaled(self.tile), self.max_tiles).area > grid.area:  # The engine may make 3x3 into 4x4.
             grid = self._grid_within(size, self._cost(grid) - 1)
