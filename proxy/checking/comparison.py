@@ -1,10 +1,11 @@
 """Finds the missing, invented and repeated text of an answer, and the numbers in it that differ from the page."""
 
+import re
 from dataclasses import replace
 
 from proxy.checking import doctags, samples
 from proxy.checking.finding import Finding, Problem, Reason
-from proxy.checking.markup import answer_words, letters, plain_words
+from proxy.checking.markup import answer_words, has_unplaced_figure
 from proxy.checking.words import Pairing, counts
 from proxy.core.page_content import WHOLE, Area, Evidence
 
@@ -12,6 +13,7 @@ _MOST_WRONG = 0.04  # This share of the words may be missing, and as many more m
 _MOST_REASONS = 20
 _MARGIN = 0.1  # Headers and footers lie within this share of the page's shorter side from its top or bottom.
 _MOST_IN_FIGURES = 0.3  # A model that calls more of the lines than this a figure has not read the page.
+_AMOUNT = re.compile(r"\d[.,]\d\d(?![.,]?\d)")  # A line with one is no footer.
 _SCATTERED = "Many single digits differ."
 INCOMPLETE = Reason(Problem.INCOMPLETE, "The answer was cut off, at the limit on tokens or because it ran on.")
 
@@ -19,8 +21,8 @@ INCOMPLETE = Reason(Problem.INCOMPLETE, "The answer was cut off, at the limit on
 def compare(answer: str, evidence: Evidence, is_complete: bool, part: Area = WHOLE) -> Finding:
     """The answer is for this part of the upright page. Its boxes, and the result's, are on the page as it came."""
     optional = _optional(answer, evidence)
-    evidence = within(evidence, part)
-    total, words = max(1, letter_count(evidence)), answer_words(answer)
+    evidence = _within(evidence, part)
+    total, words = max(1, sum(count for _, count in line_lengths(evidence))), answer_words(answer)
     pairing = Pairing(evidence.lines, words)
     missing = [index for index in pairing.missing() if pairing.lines[index].area not in optional]
     # What the real text does not account for may be in the page's pictures.
@@ -47,14 +49,15 @@ def compare(answer: str, evidence: Evidence, is_complete: bool, part: Area = WHO
     return finding
 
 
-def within(evidence: Evidence, part: Area) -> Evidence:
+def line_lengths(evidence: Evidence) -> list[tuple[Area, float]]:
+    """Returns the place of each line, and how many letters and digits it has."""
+    real: list[tuple[Area, float]] = [(area, sum(map(str.isalnum, text))) for area, text in evidence.lines]
+    return real + [(line.area, line.letters) for line in evidence.seen]
+
+
+def _within(evidence: Evidence, part: Area) -> Evidence:
     lines = tuple(line for line in evidence.lines if part.holds(line.area))
     return replace(evidence, lines=lines, seen=tuple(line for line in evidence.seen if part.holds(line.area)))
-
-
-def letter_count(evidence: Evidence) -> float:
-    real = sum(len(letters(plain_words(line.text))) for line in evidence.lines)
-    return real + sum(line.letters for line in evidence.seen)
 
 
 def _extent(reason: Reason) -> int:
@@ -66,6 +69,7 @@ def _extent(reason: Reason) -> int:
 def _optional(answer: str, evidence: Evidence) -> set[Area]:
     """Returns the lines that a model may leave out by design: headers, footers, and the labels in its figures."""
     areas, figures = evidence.areas, [figure.turned(evidence.turn) for figure in doctags.figures(answer)]
+    figures += evidence.pictures if has_unplaced_figure(answer) else ()
     in_figures = [area for area in areas if any(figure.holds(area) for figure in figures)]
     if sum(area.width for area in in_figures) > _MOST_IN_FIGURES * sum(area.width for area in areas):
         in_figures = []
@@ -78,7 +82,9 @@ def _optional(answer: str, evidence: Evidence) -> set[Area]:
     apart = [area for area in areas if max(whole.top - area.bottom, area.top - whole.bottom) > area.height]
     headers = [area for area in apart if area.top < whole.top]
     footers = [area for area in apart if area.top > whole.top]
-    return {*in_figures, *_set_apart(headers, areas), *_set_apart(footers, areas)}
+    texts = [*evidence.lines, *((line.area, line.sample) for line in evidence.seen)]
+    totals = {area for area, text in texts if _AMOUNT.search(text)}
+    return {*in_figures, *({*_set_apart(headers, areas), *_set_apart(footers, areas)} - totals)}
 
 
 def _set_apart(group: list[Area], areas: list[Area]) -> list[Area]:

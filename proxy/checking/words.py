@@ -1,6 +1,7 @@
 """Pairs the words of an answer with those of a PDF's real text, in whatever order the model has read its blocks."""
 
-from collections import defaultdict, deque
+import re
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -11,6 +12,7 @@ from proxy.core.page_content import Area, Line
 _PHRASE_LENGTHS = (8, 3, 2)  # Long phrases are paired first, so that a common word finds its own partner.
 _MOST_PIECES = 12  # A hyphen breaks a word in two, and a heading may be spaced letter by letter.
 _LEAST_PASSAGE = 5  # words
+_LEAST_MISPLACED = 5
 
 
 class Pairing:
@@ -26,7 +28,9 @@ class Pairing:
             self._pair_phrases(length)
         _pair_pieces(self.page, self._in_answer, answer, self._on_page)
         _pair_pieces(answer, self._on_page, self.page, self._in_answer)
+        self._lone = {index for index, partner in enumerate(self._in_answer) if partner is None}
         self._pair_phrases(1)
+        self._answer_letters = letters(answer)
 
     def missing(self) -> list[int]:
         """Returns the indexes of the page's words that the answer lacks."""
@@ -45,8 +49,10 @@ class Pairing:
             index for run in runs(surplus) if len(run) < _LEAST_PASSAGE for index in run if self.answer[index].is_number
         }
         for run in runs(missing):
-            numbers = [index for index in run if self.page[index].is_number and len(run) < _LEAST_PASSAGE]
-            if len(run) >= least and not numbers:
+            # The digits of a formula come in any order, and make no passage.
+            length = sum(len(self.page[index].key) > 1 or not self.page[index].is_number for index in run)
+            numbers = [index for index in run if self.page[index].is_number and length < _LEAST_PASSAGE]
+            if length >= least and not numbers:
                 yield Reason(Problem.TEXT_MISSING, "The answer lacks this text.", *self._on_the_page(run))
             for index in numbers:
                 written = next((other for other in self._in_place_of(index) if other in lone_numbers), None)
@@ -59,13 +65,26 @@ class Pairing:
         for index in sorted(lone_numbers):
             if len(self.answer[index].key) > 2:
                 yield Reason(Problem.NUMBER_DIFFERS, "This number is not on the page.", span=self._span([index]))
+        yield from self._misplaced_numbers()
         for run in runs(surplus):
             if len(run) >= _LEAST_PASSAGE or (len(run) >= least and not any(self.answer[i].is_number for i in run)):
                 yield self._surplus_passage(run)
 
+    def _misplaced_numbers(self) -> Iterator[Reason]:
+        """Finds numbers that the answer has, but beside none of their neighbours, as when a column has slipped."""
+        words_in = Counter(self.lines)
+        numbers = [
+            index for index in sorted(self._lone) if self.page[index].is_number and len(self.page[index].key) > 2
+        ]
+        misplaced = [(index, self._in_answer[index]) for index in numbers if words_in[self.lines[index]] > 1]
+        paired = [(index, partner) for index, partner in misplaced if partner is not None]
+        for index, partner in paired if len(paired) >= _LEAST_MISPLACED else ():
+            message = "The answer has this number in another place."
+            yield Reason(Problem.NUMBER_DIFFERS, message, *self._on_the_page([index]), self._span([partner]))
+
     def _surplus_passage(self, run: list[int]) -> Reason:
         phrase = letters([self.answer[index] for index in run[:_LEAST_PASSAGE]])
-        if letters(self.answer).count(phrase) > 1:
+        if self._answer_letters.count(phrase) > 1:
             message = "The answer has this more often than the page does."
             return Reason(Problem.TEXT_REPEATED, message, span=self._span(run))
         return Reason(Problem.TEXT_INVENTED, "This is not on the page.", span=self._span(run))
@@ -140,6 +159,13 @@ def _pair_pieces(
         for length in range(2, _MOST_PIECES + 1):
             if not _are_unpaired(partners_of_pieces, start, length):
                 break
-            if found := waiting.get("".join(spellings[start : start + length])):
+            found = waiting.get("".join(spellings[start : start + length]))
+            if found and _breaks_at_its_separators(words[found[0]], pieces[start : start + length]):
                 partners[found[0]] = start
                 partners_of_pieces[start : start + length] = [found.pop(0)] * length
+
+
+def _breaks_at_its_separators(word: Word, pieces: list[Word]) -> bool:
+    """1,234.5 may be written as 1 234.5, but 12.5 is not 1 25."""
+    groups = [re.findall(r"\w+", key) for key in (word.key, " ".join(piece.key for piece in pieces))]
+    return word.key.isalnum() or groups[0] == groups[1]

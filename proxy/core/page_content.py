@@ -78,13 +78,7 @@ class TextLayer:
     pictures: tuple[Area, ...]
     turn: int  # Turning the page clockwise by this many degrees sets its text upright.
     print_height: float  # This is the height of its smaller lines, in pixels at `size`. It is 0 without any.
-    drawings: int  # This counts its paths and shadings, which may be rules, or a chart.
     is_only_text: bool  # Its lines say all that it shows. It is no scan, and has no figure.
-
-    @property
-    def picture_share(self) -> float:
-        """How much of the page its pictures cover. A scan covers all of it."""
-        return min(1, sum(area.width * area.height for area in self.pictures))
 
 
 @dataclass(frozen=True, slots=True)

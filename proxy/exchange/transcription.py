@@ -10,6 +10,7 @@ from proxy.checking.finding import Finding, PageVerdict
 from proxy.checking.parts import Layout
 from proxy.core.concurrency import gather_or_cancel
 from proxy.core.conversation import EncodedImage
+from proxy.core.errors import ProxyError
 from proxy.core.fixes import FixCode
 from proxy.core.page_content import WHOLE, Area, Evidence
 from proxy.exchange import retry
@@ -27,6 +28,7 @@ _MOST_AT_A_TIME = 3
 _OUTRUN_FACTOR, _OUTRUN_LETTERS = 1.25, 400
 _DESCRIPTION_LETTERS = 2000  # Some models describe each picture.
 _MOST_LETTERS_PER_TOKEN = 4
+_LETTERS_PER_BAND = 20  # A line that nothing has read is taken to have at least these.
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class PageReader:
         self._page, self._evidence, self._rules = page, evidence, rules
         self._work, self._call, self._record = work, call, record
         self._layout = Layout(evidence.size, evidence.areas, evidence.pictures)
+        self._line_lengths = comparison.line_lengths(evidence)
         self._turn = evidence.turn if rules.may_turn else 0
         self._may_cut = rules.may_cut
         self._answers: dict[Area, PageAnswer] = {}
@@ -56,19 +59,23 @@ class PageReader:
         """Returns the answer that agrees best, with the cost of all."""
         if self._evidence.is_blank:
             return PageAnswer(is_blank=True)
-        first = self._first_parts()
+        first = await asyncio.to_thread(self._first_parts)
         best = latest = await self._attempt(first)
         while best.finding.verdict is PageVerdict.DOUBTFUL and not latest.answer.error:
             parts = await self._next_parts(latest, retry.spare_calls(self._record.engine_calls, len(first)))
             if not parts:
                 break
             self._record.retries.append(Retry("disagreed", self._record.upstream or ""))
-            attempt = await self._attempt(parts)
+            try:
+                attempt = await self._attempt(parts)
+            except ProxyError:  # The page could not be drawn again, and the answer so far is worth more than none.
+                break
             is_better = not attempt.answer.error and attempt.finding.is_better_than(best.finding)
             best = attempt if is_better else best
             if parts != [WHOLE]:  # After the whole page, the cutting goes on where it was.
+                is_progress = is_better or await self._has_good_part(set(parts) - set(latest.parts))
                 latest = attempt
-                if not is_better and best.answer.is_complete:
+                if not is_progress and best.answer.is_complete:
                     break
         return replace(best.answer, finding=best.finding).with_cost_of(self._calls)
 
@@ -79,11 +86,16 @@ class PageReader:
         def is_too_large(part: Area) -> bool:
             return rules.gains_by_halving(part.in_pixels(evidence.size).size, evidence.print_height)
 
-        return self._layout.cut_while(WHOLE, is_too_large, _MOST_PARTS) if self._may_cut else [WHOLE]
+        parts = self._layout.cut_while(WHOLE, is_too_large, _MOST_PARTS) if self._may_cut else [WHOLE]
+        return parts if all(map(self._has_room_for, parts)) else [WHOLE]
+
+    async def _has_good_part(self, parts: set[Area]) -> bool:
+        findings = [await self._compare(self._answers[part], part) for part in parts & self._answers.keys()]
+        return any(finding.verdict is PageVerdict.AGREES for finding in findings)
 
     async def _next_parts(self, latest: _Attempt, spare_calls: int) -> list[Area] | None:
         """After parts, the whole page gets its turn. Then the part with the most wrong text is divided."""
-        if not (spare_calls and self._has_room_for(WHOLE if latest.parts == [WHOLE] else latest.parts[0])):
+        if not (spare_calls and all(map(self._has_room_for, latest.parts))):
             return None
         if WHOLE not in self._answers:
             return [WHOLE]
@@ -92,14 +104,15 @@ class PageReader:
         findings = {part: await self._compare(self._answers[part], part) for part in latest.parts}
         doubtful = [part for part in latest.parts if findings[part].verdict is PageVerdict.DOUBTFUL]
         for part in sorted(doubtful, key=lambda each: -findings[each].fault * self._letters(each)):
-            pieces = self._layout.divided(part, min(spare_calls, _MOST_AT_A_TIME))
+            pieces = await asyncio.to_thread(self._layout.divided, part, min(spare_calls, _MOST_AT_A_TIME))
             if len(pieces) > 1:
                 return [piece for each in latest.parts for piece in (pieces if each == part else [each])]
         return None
 
     def _has_room_for(self, part: Area) -> bool:
         """A client whose max_tokens cannot hold the text wants no more than its beginning."""
-        return not self._rules.max_tokens or self._rules.max_tokens * _MOST_LETTERS_PER_TOKEN >= self._letters(part)
+        letters = self._letters(part) + _LETTERS_PER_BAND * sum(map(part.holds, self._evidence.bands))
+        return not self._rules.max_tokens or self._rules.max_tokens * _MOST_LETTERS_PER_TOKEN >= letters
 
     async def _attempt(self, parts: list[Area]) -> _Attempt:
         new = [part for part in parts if part not in self._answers]
@@ -131,8 +144,7 @@ class PageReader:
             described = _DESCRIPTION_LETTERS if evidence.pictures or not evidence.areas else 0
             most_letters = round(_OUTRUN_FACTOR * self._letters(part)) + _OUTRUN_LETTERS + described
         # Sampling is the last resort against a loop, since a model that samples invents more.
-        is_last_resort = part == WHOLE and not (self._may_cut and len(self._layout.divided(WHOLE, 2)) > 1)
-        answer = await self._call(image, most_letters, is_last_resort)
+        answer = await self._call(image, most_letters, not self._may_cut or len(evidence.areas) < 2)
         self._calls.append(answer)
         text = answer.text if image is self._page else doctags.moved(answer.text, part, self._turn)
         return replace(answer.with_text(text), fixes=answer.fixes | fixes, turn=self._turn)
@@ -141,12 +153,12 @@ class PageReader:
         return await asyncio.to_thread(comparison.compare, answer.text, self._evidence, answer.is_complete, part)
 
     def _letters(self, part: Area) -> float:
-        return comparison.letter_count(comparison.within(self._evidence, part))
+        return sum(count for area, count in self._line_lengths if part.holds(area))
 
 
 def _is_movable(answer: str, parts: int) -> bool:
     """Whether the answer for a part, or for the turned page, can be made into one for the page as it came."""
-    return doctags.is_doctags(answer) or not (markup.has_places(answer) or (parts > 1 and markup.is_json(answer)))
+    return doctags.is_doctags(answer) or not (markup.has_boxes(answer) or (parts > 1 and markup.is_json(answer)))
 
 
 def _joined(answers: list[PageAnswer]) -> PageAnswer:

@@ -24,6 +24,7 @@ from proxy.media import interruption
 Point = tuple[float, float]
 _USUAL_PIXELS, _MOST_PIXELS = 750_000, 5_000_000
 _LEAST_LINE_PIXELS = 7  # The detector misses lines that are lower than this.
+_LEAST_SIDE = 32  # The detector enlarges a thinner image to this.
 _READER_HEIGHT = 48  # pixels
 # Reading costs by the length of a piece, which is counted in heights of its line. A shorter one is padded to this.
 _PIECE_LENGTH, _PIECES = 6.6, 20
@@ -82,7 +83,7 @@ def look_at(image: Image.Image, print_height: float, skipped: list[Area], turn: 
     size, image = Size(*image.size), image.convert("RGB")
     scale = max(math.sqrt(_USUAL_PIXELS / size.area), _LEAST_LINE_PIXELS / print_height if print_height else 0)
     small = size.scaled(min(scale, 1))
-    if small.area > _MOST_PIXELS:
+    if small.area * max(1, _LEAST_SIDE / min(small)) ** 2 > _MOST_PIXELS:
         return Sighting(is_legible=False)
     boxes = _model("det")(image.resize(small, Image.Resampling.BILINEAR, reducing_gap=2)).boxes
     factors = (size.width / small.width, size.height / small.height)
@@ -162,7 +163,7 @@ def _loaded(step: str) -> Any:
         "Global.log_level": "critical",
         "Global.use_preprocess_img": False,
         "Global.use_vertical_padding": False,
-        "Det.limit_side_len": 32,
+        "Det.limit_side_len": _LEAST_SIDE,
         "EngineConfig.onnxruntime.intra_op_num_threads": 1,
         "EngineConfig.onnxruntime.inter_op_num_threads": 1,
     }

@@ -8,7 +8,7 @@ from proxy.core.conversation import Size
 from proxy.core.page_content import WHOLE, Area, Evidence, Line, TextLayer, turned
 from proxy.media import detector, print_size
 
-_LEAST_PICTURES = 0.15  # Pictures that cover less of a page than this are logos and the like.
+_STRAY_LINES = 3  # The detector may see this many lines in a photo that has none.
 _LEAST_LETTERS = 100  # A page with less real text than this may have the rest as outlines, under a stamp.
 _NO_DETECTOR = 'Print in a picture can be checked only with the "documents" extra.'
 _NOT_LEGIBLE = "The detector cannot read this print. It knows the Latin alphabet, Chinese and Japanese."
@@ -16,7 +16,11 @@ _NOT_LEGIBLE = "The detector cannot read this print. It knows the Latin alphabet
 
 def is_enough(layer: TextLayer) -> bool:
     """Whether the page's real text is all that is printed on it, so that its pixels need no look."""
-    return layer.picture_share < _LEAST_PICTURES and sum(len(line.text) for line in layer.lines) >= _LEAST_LETTERS
+    return layer.is_only_text and has_much_text(layer)
+
+
+def has_much_text(layer: TextLayer) -> bool:
+    return sum(len(line.text) for line in layer.lines) >= _LEAST_LETTERS
 
 
 def of_text(layer: TextLayer) -> Evidence:
@@ -30,16 +34,16 @@ def of_pixels(image: Image.Image, layer: TextLayer | None) -> Evidence:
     """The image is a page of a PDF if it has a `layer`. Its real text then counts too."""
     size, height = Size(*image.size), print_size.line_height(image)
     real = layer.lines if layer else ()
-    is_unmarked = not real and print_size.is_unmarked(image)
+    is_unmarked = not real and print_size.is_unmarked(image, must_be_flat=not detector.available())
     evidence = of_text(layer) if layer and real else Evidence(size)
     evidence = replace(evidence, print_height=height or evidence.print_height)
     if not detector.available():
-        if layer and real and not (layer.pictures or layer.drawings):
+        if layer and real and layer.is_only_text:
             return evidence
         bands = () if real else tuple(Area(0, top, 1, bottom) for top, bottom in print_size.inked_rows(image))
         return replace(evidence, bands=bands, is_blank=is_unmarked, gap=_NO_DETECTOR)
     # A stamp in real text says nothing of the way in which the scan under it lies.
-    knows_turn = sum(len(line.text) for line in real) >= _LEAST_LETTERS
+    knows_turn = layer is not None and has_much_text(layer)
     sighting = detector.look_at(image, height, [line.area for line in real], evidence.turn if knows_turn else None)
     if is_unmarked and not any(line.sample for line in sighting.lines):
         return replace(evidence, is_blank=True)
@@ -47,6 +51,8 @@ def of_pixels(image: Image.Image, layer: TextLayer | None) -> Evidence:
         evidence = replace(of_text(replace(layer, turn=sighting.turn)), print_height=evidence.print_height)
     elif not real:
         evidence = replace(evidence, size=turned(size, sighting.turn), turn=sighting.turn)
+    if knows_turn and not sighting.is_legible and 0 < len(sighting.lines) <= _STRAY_LINES:
+        return evidence
     if not sighting.is_legible:
         return replace(evidence, bands=tuple(line.area for line in sighting.lines), gap=_NOT_LEGIBLE)
     return replace(evidence, seen=sighting.lines)

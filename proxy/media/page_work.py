@@ -29,7 +29,7 @@ class PageWork:
         if not page.is_pdf_page:
             return await self.workers.run_picture(key, lambda: _print_height(page), lambda _: 0, page.size.area)
         layer = await documents.text_layer(page, self.workers)
-        if evidence.is_enough(layer):
+        if evidence.has_much_text(layer):
             return layer.print_height * page.size.width / layer.size.width
         return await self._on_pixels(page, (), key, lambda image, _: print_size.line_height(image), lambda _: 0)
 
@@ -41,7 +41,7 @@ class PageWork:
         layer = await documents.text_layer(page, self.workers)
         if evidence.is_enough(layer):
             return evidence.of_text(layer)
-        drawn = await self._on_pixels(replace(page, size=layer.size), (), ("grey", *key), _grey, None)
+        drawn = await self._on_pixels(replace(page, size=layer.size), (), ("drawn", *key), lambda image, _: image, None)
         return await self.workers.run_detection(key, lambda: evidence.of_pixels(drawn, layer), 0)
 
     async def slices(
@@ -99,12 +99,8 @@ class PageWork:
         return await self.workers.run_picture(key, on_picture, weigh, page.size.area)
 
 
-def _grey(image: Image.Image, _: Encode) -> Image.Image:
-    return image.convert("L")
-
-
 def _evidence(picture: EncodedImage) -> Evidence:
-    return evidence.of_pixels(render.decode(picture, ())[0].convert("L"), None)
+    return evidence.of_pixels(render.decode(picture, ())[0], None)
 
 
 def _print_height(picture: EncodedImage) -> float:

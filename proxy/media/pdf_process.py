@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from itertools import islice
 from typing import Any
 
 import pypdfium2
@@ -15,6 +16,7 @@ from pypdfium2 import raw as pdfium
 
 Edges = tuple[float, float, float, float]
 _STEPS = 100_000  # PDFium converts a place on the page only to whole numbers.
+_MOST_OBJECTS = 15_000  # A page with more is a map or a plan, and looking at each would take longer than drawing it.
 _FIGURE_SHARE = 0.03  # Pictures and shapes that cover this share of a page are a figure,
 _FIGURE_CURVES = 50  # and so are this many small ones, such as the points of a plot.
 _BOX_SEGMENTS = 5  # A rectangle has at most this many.
@@ -67,12 +69,14 @@ def contents(document: Any, index: int) -> tuple[object, ...]:
         pdfium.FPDFPage_Flatten(page, pdfium.FLAT_NORMALDISPLAY)  # What is filled into a form becomes text of the page.
     with closing(document[index]) as page, closing(page.get_textpage()) as text:
         pictures, drawings, lines = [], [], list(_lines(page, text))
-        for item in page.get_objects():
+        items = page.get_objects()
+        for item in islice(items, _MOST_OBJECTS):
             if item.type in (pdfium.FPDF_PAGEOBJ_PATH, pdfium.FPDF_PAGEOBJ_SHADING):
                 drawings.append(item)
             elif item.type == pdfium.FPDF_PAGEOBJ_IMAGE:
                 pictures.append((_place_of(page, item), math.prod(item.get_px_size())))
-        has_figure = _has_figure(page, drawings, [edges for edges, _ in pictures], [edges for edges, *_ in lines])
+        places = [edges for edges, _ in pictures], [edges for edges, *_ in lines]
+        has_figure = next(items, None) is not None or _has_figure(page, drawings, *places)
         return page.get_size(), lines, pictures, len(drawings), has_figure
 
 

@@ -47,19 +47,24 @@ def line_height(image: Image.Image) -> float:
     return factor * statistics.quantiles(heights, n=3)[0] if len(heights) >= _LEAST_LINES else 0
 
 
-def is_unmarked(image: Image.Image) -> bool:
-    """Whether it has nothing but shade, specks, and print that shines through. A scanner's shadow may be at its rim."""
+def is_unmarked(image: Image.Image, must_be_flat: bool = False) -> bool:
+    """Whether it has nothing but shade and specks, and perhaps a scanner's shadow at its rim.
+
+    Print that shines through looks like print that has faded. Neither is allowed with `must_be_flat`.
+    """
     if min(image.size) < _COARSE_SIDE // 4:
         return False
-    inside = image.convert("L").crop(Area(_RIM, _RIM, 1 - _RIM, 1 - _RIM).in_pixels(Size(*image.size)))
+    inside = image.crop(Area(_RIM, _RIM, 1 - _RIM, 1 - _RIM).in_pixels(Size(*image.size))).convert("RGB")
     # From afar a speck fades, and a single digit does not. From near, there is no room for a faint word.
-    has_mark = (_steps(inside, _COARSE_SIDE) > _CONTRAST).any()
-    return not has_mark and bool((_steps(inside, _FINE_SIDE) > _FAINT_CONTRAST).mean() <= _SPECKS)
+    if (_steps(inside, _COARSE_SIDE) > _CONTRAST).any():
+        return False
+    faint = _FAINT_CONTRAST / 2 if must_be_flat else _FAINT_CONTRAST
+    return bool((_steps(inside, _FINE_SIDE) > faint).mean() <= _SPECKS)
 
 
-def _steps(grey: Image.Image, short_side: int) -> NDArray[numpy.int16]:
-    """Returns how much each pixel differs from those near it, once the image has been reduced to about this size."""
-    levels = numpy.asarray(grey.reduce(max(1, round(min(grey.size) / short_side))), numpy.int16)
+def _steps(image: Image.Image, short_side: int) -> NDArray[numpy.int16]:
+    """Returns how much each colour of each pixel differs from those near it, at about this size of the image."""
+    levels = numpy.asarray(image.reduce(max(1, round(min(image.size) / short_side))), numpy.int16)
     down, across = levels[2:, 2:] - levels[:-2, 2:], levels[2:, 2:] - levels[2:, :-2]
     return numpy.asarray(numpy.maximum(abs(down), abs(across)))
 

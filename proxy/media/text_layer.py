@@ -44,7 +44,6 @@ def of(
         pictures=tuple(Area(*edges) for edges, _ in pictures),
         turn=max(turns, key=turns.__getitem__, default=0),
         print_height=height * size.width / points[0],
-        drawings=drawings,
         is_only_text=is_real and not has_figure and bool(shown or not (pictures or drawings)),
     )
 

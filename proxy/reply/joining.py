@@ -1,10 +1,11 @@
 """Joins the answers for the pages of a document into one chat completion, or into its chunks."""
 
 import json
+import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from proxy.checking import doctags
+from proxy.checking import doctags, markup
 from proxy.checking.comparison import INCOMPLETE
 from proxy.checking.finding import Finding, PageVerdict
 from proxy.core.conversation import Json
@@ -18,7 +19,7 @@ from proxy.reply.endings import Ending, ending_of
 SEPARATOR = "\n\n---\n\n"
 _REASONING = ("reasoning", "reasoning_content")
 _LOOPED = "is incomplete: the model kept repeating itself"
-_NOT_JSON = object()
+_FENCED = re.compile(r"```\w*(.*)```", re.DOTALL)
 _SHARED = ("id", "created", "model", "system_fingerprint")
 
 
@@ -90,9 +91,9 @@ class PageJoiner:
         self.entries: list[Json] = []
         self.usage: Json = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
         self._head = head | {key: first.completion[key] for key in _SHARED if key in first.completion}
-        self._is_lone = page_count == 1
+        self._is_lone, self._wants_json = page_count == 1, wants_json
         self._frame = _TEXT
-        if wants_json or (not self._is_lone and isinstance(_as_json(first.text), list)):
+        if wants_json or (not self._is_lone and markup.is_json(first.text) and _unfenced(first.text).startswith("[")):
             self._frame = _ARRAY
         elif not self._is_lone and doctags.is_doctags(first.text):
             self._frame = _DOCTAGS
@@ -102,7 +103,9 @@ class PageJoiner:
     def add(self, answer: PageAnswer) -> Json:
         """Returns the chunk that brings the page's text and its entry."""
         lead = self._frame.separator if self.entries else self._frame.opening
-        text, error = _item(answer) if self._frame is _ARRAY else (self._marked_text(answer), answer.error)
+        text, error = (
+            _item(answer, self._wants_json) if self._frame is _ARRAY else (self._marked_text(answer), answer.error)
+        )
         start = self._length + len(lead)
         self._length = start + len(text)
         self.entries.append(_entry(answer, error, start, text))
@@ -167,21 +170,23 @@ def add_usage(total: Json, usage: Json) -> None:
             total[key] = value
 
 
-def _as_json(text: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return _NOT_JSON
+def _unfenced(text: str) -> str:
+    fenced = _FENCED.fullmatch(text.strip())
+    return (fenced[1] if fenced else text).strip()
 
 
-def _item(answer: PageAnswer) -> tuple[str, ProxyError | None]:
-    """A page without valid JSON is null, so that the array still parses and keeps one item a page."""
+def _item(answer: PageAnswer, wants_json: bool) -> tuple[str, ProxyError | None]:
+    """The array has one item a page. An answer that is not JSON is a string, or null if the client asked for JSON."""
     if answer.error or answer.is_blank:
         return "null", answer.error
-    if _as_json(answer.text) is _NOT_JSON:
+    try:
+        json.loads(text := _unfenced(answer.text))
+    except (ValueError, RecursionError):
+        if not wants_json:
+            return json.dumps(answer.text, ensure_ascii=False), None
         cause = "was cut off" if answer.finish_reason == "length" else "is not JSON"
         return "null", ProxyError(ErrorCode.ENGINE_ERROR, f"The model's answer {cause}.")
-    return answer.text.strip(), None
+    return text, None
 
 
 def _judged(answer: PageAnswer, error: ProxyError | None, text: str) -> Json:

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from proxy.checking.comparison import compare
-from proxy.checking.markup import Overrun, has_places
+from proxy.checking.markup import Overrun, has_boxes, has_places
 from proxy.core.conversation import Size
 from proxy.core.page_content import Area, Evidence, Line, SeenLine
 from tests.support.printed import sentences
@@ -149,12 +149,43 @@ def test_only_letters_count_towards_outrunning_a_page():
 
 
 @pytest.mark.parametrize(
-    "text", ["[120, 340, 500, 600]", "at (120, 340)", "(1,2),(300,400)", '{"x": 12, "y": 3}', "<loc_12>", "<point>1 2"]
+    "text",
+    ["[120, 340, 500, 600]", "(1,2),(300,400)", "<loc_12>", '<p data-bbox="1 2 3 4">', "![a](a.png)10,20,300,400"],
 )
-def test_points_and_boxes_are_noticed(text):
-    assert has_places(text)
+def test_boxes_are_noticed(text):
+    assert has_boxes(text)
 
 
-@pytest.mark.parametrize("text", ["a loss of (12,500)", "2 100.00 3 450.00", "see [12]", "Tax: 19", "Box: 4"])
+@pytest.mark.parametrize("text", ["at (120, 340)", "at (512,300)", '{"x": 120, "y": 3}', "[0.25, 0.5]"])
+def test_a_point_is_noticed_but_may_be_a_pages_own_text(text):
+    assert (has_places(text), has_boxes(text)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "text", ["a loss of (12,500)", "2 100.00 3 450.00", "see [12, 13, 14, 15]", "[0, 1]", "x = 500"]
+)
 def test_amounts_and_references_are_no_places(text):
     assert not has_places(text)
+
+
+@pytest.mark.parametrize(("printed", "written"), [("-1250.00", "1250.00"), ("12.5", "1 25"), ("$84.00", "-$84.00")])
+def test_a_sign_or_a_decimal_point_that_differs_is_found(printed, written):
+    page = real([*LINES, f"Change {printed} today"])
+    assert (codes(f"{TEXT}\nChange {printed} today", page), codes(f"{TEXT}\nChange {written} today", page)) == (
+        *(set(), {"number_differs"}),
+    )
+
+
+def test_a_column_of_amounts_that_has_slipped_by_a_row_is_found():
+    slipped = [line[:-5] + other[-5:] for line, other in zip(LINES, LINES[1:] + LINES[:1], strict=True)]
+    assert codes("\n".join(slipped), real()) == {"number_differs"}
+
+
+def test_a_total_at_the_foot_of_the_page_is_no_footer():
+    assert codes(TEXT, real(LINES, Line(Area(0.1, 0.95, 0.9, 0.962), "TOTAL DUE 4,512.00"))) == {"number_differs"}
+
+
+def test_reasoning_in_the_text_is_not_counted_and_print_in_angle_brackets_is():
+    line = "Write to <the harbour master at the office>"
+    assert codes(f"<think>{TEXT}</think>{TEXT}\n{line}", real([*LINES, line])) == set()
+    assert not Overrun(100).feed(f"<think>{TEXT}")

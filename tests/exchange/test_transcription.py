@@ -1,8 +1,10 @@
 """Pages that are checked against their print. The engine's answers are scripted by the size of the image it gets."""
 
+import io
 import json
 from functools import cache
 
+import pypdfium2
 import pytest
 from PIL import Image, ImageDraw
 
@@ -104,14 +106,20 @@ def test_a_page_that_disagrees_is_read_in_parts_and_comes_as_one_document(doclin
     assert (response.json()["usage"]["prompt_tokens"], "image_sliced" in fixes_of(response)) == (90, True)
 
 
-@pytest.mark.parametrize("bottom", ["", "[120, 340, 500, 600] " + BOTTOM], ids=["worse", "with a box"])
-def test_the_first_answer_is_kept_if_the_parts_are_worse_or_their_boxes_cannot_be_mapped(start, bottom):
+@pytest.mark.parametrize(
+    ("bottom", "calls"), [("", 5), ("[120, 340, 500, 600] " + BOTTOM, 3)], ids=["worse", "with a box"]
+)
+def test_the_first_answer_is_kept_if_the_parts_are_worse_or_their_boxes_cannot_be_mapped(start, bottom, calls):
     proxy, engine = start("gemma4")
     first = "\n".join(LINES[:18])
     engine.reply = reading(first, bottom=bottom)
     response = proxy.chat(user(PDF, "Write it out."), vlm_proxy=CHECK)
     (page,) = pages_of(response)
-    assert (text_of(response), verdicts(response), page["fixes"].count("image_sliced")) == (first, [("doubtful", 3)], 0)
+    assert (text_of(response), verdicts(response), page["fixes"].count("image_sliced")) == (
+        first,
+        [("doubtful", calls)],
+        0,
+    )
     assert [(reason["code"], reason["expected"]) for reason in page["reasons"]] == [
         ("text_missing", " ".join(LINES[18:]))
     ]
@@ -172,9 +180,13 @@ def test_a_blank_page_costs_no_call_but_one_with_a_drawing_or_a_digit_is_read(st
     response = proxy.chat(user(image_part(data_url(encoded(stained))), printed.pdf_part([])), vlm_proxy=CHECK)
     assert (verdicts(response), engine.requests) == ([("blank", 0)] * 2, [])
     assert (response.json()["model"], response.json()["choices"][0]["finish_reason"]) == ("alias", "stop")
+    ink = printed.picture((520, 200), NOTE)  # It becomes red on a green that is as bright.
     digit = Image.new("L", (1275, 1650), "white")
     ImageDraw.Draw(digit).text((600, 800), "7", "black", font_size=22)
-    for page in (digit, files.circle((400, 400), "red")):
+    coloured = Image.merge(
+        "RGB", [ink.point(lambda v, a=a, b=b: b if v > 128 else a) for a, b in [(255, 0), (0, 130), (0, 0)]]
+    )
+    for page in (digit, coloured, files.circle((400, 400), "red")):
         assert pages_of(proxy.chat(user(image_part(data_url(encoded(page)))), vlm_proxy=CHECK))[0]["attempts"] > 0
 
 
@@ -199,7 +211,26 @@ def test_small_print_is_read_in_parts_from_the_start_and_large_print_whole(start
     ]
 
 
-@pytest.mark.parametrize("size", [(1, 1), (5, 900), (900, 5)])
+def test_print_in_a_picture_beside_real_text_is_evidence_too(start):
+    document, out = pypdfium2.PdfDocument(printed.pdf(PAGE)), io.BytesIO()
+    page, picture = document[0], pypdfium2.PdfImage.new(document)
+    picture.set_bitmap(pypdfium2.PdfBitmap.from_pil(printed.picture((520, 200), NOTE)))
+    picture.set_matrix(pypdfium2.PdfMatrix().scale(260, 100).translate(72, 150))
+    page.insert_obj(picture)
+    page.gen_content()
+    document.save(out)
+    proxy, engine = start()
+    for text, verdict in [
+        (TEXT, "doubtful"),
+        (f"{TEXT}\n{' '.join(NOTE)}", "agrees"),
+        (f"{TEXT}\n![A note](a)", "agrees"),
+    ]:
+        engine.reply = lambda body, text=text: answer(text)
+        response = proxy.chat(user(image_part(data_url(out.getvalue()))), vlm_proxy=CHECK | {"slices": "off"})
+        assert verdicts(response) == [(verdict, 1)]
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5, 900), (900, 5), (20000, 3)])
 def test_an_image_of_any_size_can_be_checked(start, size):
     noise = image_part(data_url(files.incompressible_png(size)))
     assert start()[0].chat(user(noise), vlm_proxy=CHECK).status_code == 200
@@ -220,7 +251,7 @@ def test_pages_of_doctags_are_one_document_and_each_reason_is_placed_in_its_page
 def test_pages_of_json_arrays_are_one_array(start):
     proxy, engine = start()
     layout = [{"bbox": [1, 2, 300, 400], "text": TEXT}]
-    engine.reply = lambda body: answer(json.dumps(layout))
+    engine.reply = lambda body: answer(f"```json\n{json.dumps(layout)}\n```")
     response = proxy.chat(user(printed.pdf_part(PAGE, [], PAGE)), vlm_proxy=CHECK | {"coordinates": "off"})
     assert json.loads(text_of(response)) == [layout, None, layout]
     assert verdicts(response) == [("agrees", 1), ("blank", 0), ("agrees", 1)]
