@@ -75,7 +75,7 @@ def _questions(size: tuple[int, int], type_size: int) -> Iterator[_Question]:
 async def _ask(server: Server, question: _Question) -> tuple[bool, int]:
     """Returns whether the answer has one of the right words, and the tokens of the prompt."""
     body = {"model": MODEL, "messages": [user(question.text, question.file)], "max_tokens": 16, "temperature": 0}
-    async with connected(server) as client:
-        answer = await client.send(to_json(body))
+    async with connected(server) as client:  # The engine ignores the proxy's field.
+        answer = await client.send(to_json(body | {"vlm_proxy": {"slices": "all"}}))
     require(answer.status == 200, f"{server.url} answered {answer.status}: {answer.reason}")
     return any(word in answer.text.lower() for word in question.answer.split()), answer.usage["prompt_tokens"]

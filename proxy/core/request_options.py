@@ -46,7 +46,7 @@ class RequestOptions:
     pages: PageRange | None = None
     coordinates: Literal["pixels", "off"] | None = None
     check: bool | None = None  # If it is unset, the answers to the model's own prompts for whole pages are checked.
-    slices: Literal["off"] | None = None
+    slices: Literal["all", "off"] | None = None  # If it is unset, only images that are taller than wide get slices.
     most_letters: int | None = None  # The proxy sets this for a page, whose answer is cut once it has more.
     # The proxy sets this for a second look at coordinates. It holds the sizes to send, by each image's path and page.
     second_look: "Mapping[tuple[str, int], Size] | None" = None

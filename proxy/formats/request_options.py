@@ -24,8 +24,8 @@ def parse(value: Any) -> RequestOptions:
         raise malformed(f"{FIELD}.split", 'Expected "pages" or "off"')
     if value.get("coordinates") not in ("pixels", "off", None):
         raise malformed(f"{FIELD}.coordinates", 'Expected "pixels" or "off"')
-    if value.get("slices") not in ("off", None):
-        raise malformed(f"{FIELD}.slices", 'Expected "off"')
+    if value.get("slices") not in ("all", "off", None):
+        raise malformed(f"{FIELD}.slices", 'Expected "all" or "off"')
     check = value.get("check")
     if not isinstance(check, bool | None):
         raise malformed(f"{FIELD}.check", "Expected true or false")

@@ -71,6 +71,8 @@ def _remedy(plan: Plan, visual: Visual) -> str:
     if documents.is_illegible(geometry, alone, 1):
         if not plan.leaves_room_for_answer:
             return "Cut it into several inputs."
+        if slices.needs_asking(plan, visual) and not slices.obstacle(plan):
+            return f'Send it in parts, or with "{FIELD}": {{"slices": "all"}} to have slices follow it.'
         obstacle = slices.obstacle(plan) or "slices would not fit or not help"
         reason = f"It is not sliced{' further' if visual.slices else ''}, because {obstacle}."
         return f'{reason} Send it in parts, or with "{FIELD}": {{"check": true}} to have it transcribed in parts.'

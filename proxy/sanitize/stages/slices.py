@@ -97,6 +97,11 @@ def obstacle(plan: Plan) -> str | None:
     return None
 
 
+def needs_asking(plan: Plan, visual: Visual) -> bool:
+    """Slices of a wide image made other answers worse in `scripts/benchmark slices`, so they are no default."""
+    return visual.original.aspect >= 1 and plan.options.slices != "all"
+
+
 def may_be_pointed_at(plan: Plan) -> bool:
     return plan.generates and any(visual.slices for visual in plan.visuals) and _may_point(plan)
 
@@ -112,7 +117,7 @@ def _may_point(plan: Plan) -> bool:
 
 
 def _is_wanting(plan: Plan, visual: Visual) -> bool:
-    if not documents.has_print(visual) or shapes.asks_for_less(plan, visual):
+    if not documents.has_print(visual) or shapes.asks_for_less(plan, visual) or needs_asking(plan, visual):
         return False
     return documents.is_illegible(plan.geometry_of(visual), visual, plan.image_count(plan.visuals))
 

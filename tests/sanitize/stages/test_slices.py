@@ -39,6 +39,13 @@ def test_an_image_with_small_print_is_followed_by_its_slices_whatever_the_questi
     assert outline(sanitizer.last["messages"][0]) == f"@{opening}{labels}{question}"
 
 
+def test_a_screenshot_with_small_print_gets_slices_only_if_the_request_asks(gemma):
+    sanitizer, screenshot = gemma(), printed.filled_part(1920, 1080, type_size=14)
+    assert sanitizer.chat(user(screenshot)).fixes == {"detail_lost"}
+    assert sanitizer.chat(user(screenshot), vlm_proxy={"slices": "all"}).fixes - {"parts_merged"} == {"image_sliced"}
+    assert "left to right" in outline(sanitizer.last["messages"][0])
+
+
 def test_an_image_stored_on_its_side_is_sliced_upright(gemma):
     sanitizer = gemma()
     outcome = sanitizer.chat(user(image_part(data_url(files.oriented(printed.filled(*WHOLE), 6), "image/jpeg"))))
