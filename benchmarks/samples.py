@@ -67,14 +67,15 @@ def samples() -> Iterator[Sample]:
     for name in _WITH_TEXT_LAYER:
         file = (folder / f"{name}.pdf").read_bytes()
         yield Sample(f"`{name}`", file, pypdfium2.PdfDocument(file)[0].get_textpage().get_text_range())
+    scanned = re.sub(r"(?m)^0(?= )", " ", (folder / "cardinal.txt").read_text())  # Its text has a zero for each bullet.
     for index in range(4):
         one_page, out = pypdfium2.PdfDocument.new(), io.BytesIO()
         one_page.import_pages(pypdfium2.PdfDocument(folder / "cardinal.pdf"), [index])
         one_page.save(out)
-        yield Sample(f"`cardinal`, page {index + 1}", out.getvalue(), (folder / "cardinal.txt").read_text())
+        yield Sample(f"`cardinal`, page {index + 1}", out.getvalue(), scanned)
 
 
 def _words(text: str) -> Counter[str]:
-    """A word that a hyphen breaks is one word. PDFium marks such a hyphen as U+FFFE."""
-    text = re.sub(r"(?<=[a-z])[-\ufffe]\s*(?=[a-z])", "", unicodedata.normalize("NFKC", text).casefold())
+    """What a hyphen or a dash joins is one word. PDFium writes a hyphen at the end of a line as U+FFFE."""
+    text = re.sub(r"(?<=[a-z])[-\u2013\u2014\ufffe]\s*(?=[a-z])", "", unicodedata.normalize("NFKC", text).casefold())
     return Counter(re.findall(r"[^\W_]+", text))

@@ -64,5 +64,5 @@ def test_a_model_that_needs_its_image_first_is_left_to_an_engine_that_puts_it_th
     engine.content_format = "string"
     proxy = proxy_to(stack.enter_context(serving(engine)), profile="deepseek-ocr")
     for text, expected in [("Free OCR.", "Free OCR.@"), ("Read <image> aloud.", "Read <image> aloud.@")]:
-        proxy.chat(user(text, image()))
+        proxy.chat(user(text, image()), vlm_proxy={"check": False})
         assert outline(engine.last["messages"][0]) == expected

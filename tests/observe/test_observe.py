@@ -36,8 +36,8 @@ def test_metrics_tell_what_happened(start):
         ("fixes_total", "image_resized", "alias"): 2,
         ("refusals_total", "context_length_exceeded", "alias"): 1,
         ("image_tokens_saved_total", "alias"): 2 * (1602 - 102),
-        ("cache_lookups_total", "hit"): 1,
-        ("cache_lookups_total", "miss"): 1,
+        ("cache_lookups_total", "hit"): 2,  # An image that shrinks is looked at for print, and then rendered.
+        ("cache_lookups_total", "miss"): 2,
         ("prompt_tokens_total", "predicted", "alias"): 102 + 8,
         ("prompt_tokens_total", "actual", "alias"): 115,
         ("overhead_seconds_count", "alias"): 2,
