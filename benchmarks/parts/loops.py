@@ -7,6 +7,7 @@ names a folder, its streams are kept there, and later runs replay them.
 
 import asyncio
 import io
+import json
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import closing
@@ -20,7 +21,6 @@ from benchmarks import repetitive
 from benchmarks.client import ROUTE, require, user
 from benchmarks.harness import Harness
 from benchmarks.script import MODEL
-from benchmarks.server import ROOT, free_port
 from benchmarks.table import Table
 from proxy.reply.loops import LoopDetector
 from proxy.settings.schema import SanitizerSettings
@@ -92,9 +92,8 @@ def _tokens_without_and_with_cut(stream: Path) -> tuple[int, int]:
 async def _record_all(harness: Harness, streams: dict[Path, Path]) -> None:
     if not streams:
         return
-    port = free_port()
-    command = [ROOT / "tests" / "real" / "bed" / "run", "vllm", "docling", port, "--served-model-name", MODEL]
-    engine = await harness.start("vllm", [*command, "--kv-cache-memory-bytes", 10**9], port, "/health")
+    size = json.dumps({"size": {"longest_edge": _LONG_SIDE}})
+    engine = await harness.real_engine("docling", "--kv-cache-memory-bytes", 10**9, "--mm-processor-kwargs", size)
     async with aiohttp.ClientSession(engine.url, timeout=aiohttp.ClientTimeout(3600)) as session:
         recordings = await asyncio.gather(*(_recording(session, pdf) for pdf in streams))
     for stream, recording in zip(streams.values(), recordings, strict=True):

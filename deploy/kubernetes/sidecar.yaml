@@ -86,7 +86,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 1Gi}
-            limits: {memory: 3Gi}
+            limits: {memory: 4Gi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 10001

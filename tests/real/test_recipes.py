@@ -3,15 +3,18 @@
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+from proxy.checking import doctags
+from proxy.core.page_content import WHOLE
 from tests.support.engine import streamed_text
 from tests.support.requests import data_url, encoded, fixes_of, image_part, user
 
 PROMPT = "Convert this page to docling."
 RECIPE = {"temperature": 0, "skip_special_tokens": False}
+SMALL = '{"size": {"longest_edge": 1024}}'
 ROWS = [("Plant", "Count"), ("Fern", "12"), ("Rose", "34")]
 
 
-def table():
+def table(degrees=0):
     page = Image.new("RGB", (512, 256), "white")
     draw, font = ImageDraw.Draw(page), ImageFont.load_default(24)
     for row, cells in enumerate(ROWS):
@@ -19,7 +22,7 @@ def table():
             left, top = 40 + 205 * column, 40 + 58 * row
             draw.rectangle((left, top, left + 205, top + 58), outline="black", width=2)
             draw.text((left + 14, top + 14), cell, "black", font)
-    return data_url(encoded(page))
+    return data_url(encoded(page.rotate(degrees, expand=True)))
 
 
 TABLE = table()
@@ -33,14 +36,14 @@ def content_of(response):
 
 @pytest.mark.matrix
 class TestDocling:
-    ENGINE = ("vllm", "docling")
-    PROXY_FLAGS = ("--processor-kwargs", '{"size": {"longest_edge": 1024}}')
+    ENGINE = ("vllm", "docling", "--mm-processor-kwargs", SMALL)
+    PROXY_FLAGS = ("--processor-kwargs", SMALL)
 
     @pytest.fixture(scope="class")
     def by_the_recipe(self, engine):
-        doctags = content_of(engine.chat(QUESTION, max_tokens=100, **RECIPE))
-        assert "<fcel>Fern<fcel>12<nl>" in doctags
-        return doctags
+        answer = content_of(engine.chat(QUESTION, max_tokens=100, **RECIPE))
+        assert "<fcel>Fern<fcel>12<nl>" in answer
+        return answer
 
     def test_the_engine_alone_runs_the_cells_together(self, engine):
         assert "Fern12" in content_of(engine.chat(QUESTION, max_tokens=100, temperature=0))
@@ -48,6 +51,12 @@ class TestDocling:
     def test_a_plain_request_gets_the_reply_of_the_makers_recipe(self, proxy, by_the_recipe):
         response = proxy.chat(QUESTION, max_tokens=100)
         assert (content_of(response), fixes_of(response)) == (by_the_recipe, {"default_applied"})
+
+    def test_a_page_on_its_side_is_read_as_the_upright_one_is_and_agrees(self, proxy, by_the_recipe):
+        response = proxy.chat(user(image_part(table(90)), PROMPT), max_tokens=100)
+        (page,) = response.json()["vlm_proxy"]["pages"]
+        assert (page["verdict"], page["turned"], page["attempts"]) == ("agrees", 90, 1)
+        assert content_of(response) == doctags.moved(by_the_recipe, WHOLE, 90)
 
     def test_the_end_of_turn_does_not_leak_into_a_stream(self, engine, proxy, by_the_recipe):
         fields = {"max_tokens": 100, "stream": True, "include_stop_str_in_output": True}

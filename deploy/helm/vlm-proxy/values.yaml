@@ -32,7 +32,7 @@ replicas: 2 # ignored with autoscaling
 # For one worker with the default limits: see "Memory" in docs/deployment.md.
 resources:
   requests: {cpu: 500m, memory: 1Gi}
-  limits: {memory: 3Gi}
+  limits: {memory: 4Gi}
 
 # /tmp holds spooled requests (max_spool_mib for each worker), the models' config and tokenizer files, and metrics.
 tmpSize: 5Gi
