@@ -26,7 +26,8 @@ def compare(answer: list[Word], required: Sequence[SeenLine], optional: Sequence
     sampled = wrong = 0.0
     slips: list[Reason] = []
     for line in required:
-        if not (sample := letters(plain_words(line.sample))):
+        sample = letters(plain_words(line.sample))
+        if not sample or "=" in line.sample:  # A model spells a formula in its own way.
             continue
         found = fuzz.partial_ratio_alignment(sample, text)
         start, end = (found.dest_start, found.dest_end) if found else (0, 0)

@@ -100,6 +100,11 @@ def test_hyphens_ligatures_and_spaced_letters_are_allowed_for():
     assert codes("# Summary\nThe final information cost 1,234,567 in all, for cooperation in Zürich.", page) <= set()
 
 
+def test_a_formula_that_the_detector_has_read_is_not_looked_for():
+    page = replace(real(), seen=(SeenLine(row(41), 9, "∫f(x) dx = F(b)-F(a)", is_read_whole=True),))
+    assert codes(TEXT + r"<formula>\int _ { a } ^ { b } g ( t ) \, d t = G ( b ) - G ( a )</formula>", page) == set()
+
+
 def test_chinese_is_compared_by_character():
     page = real(["今天的天气很好我们去公园散步", "明天下雨大家留在家里看书写字"])
     assert codes("今天的天气很好，我们去公园散步。明天下雨，大家留在家里看书写字。", page) == set()  # noqa: RUF001
