@@ -1,6 +1,6 @@
 """What the loop detector saves on a real model's loops, and whether it cuts text that only looks like one.
 
-BENCHMARK_PAGES names a folder of real PDFs. Without it, only generated texts are tried. granite-docling reads four of
+PUBLIC_PAGES names a folder of real PDFs. Without it, only generated texts are tried. granite-docling reads four of
 the pages on real vLLM, at a long side of 1,024 pixels, where it often loops. That is slow, so if BENCHMARK_STREAMS
 names a folder, its streams are kept there, and later runs replay them.
 """
@@ -33,7 +33,7 @@ _PIECE = 4  # characters, which is about a token
 
 
 async def run(harness: Harness) -> AsyncIterator[Table]:
-    pages = os.environ.get("BENCHMARK_PAGES")
+    pages = os.environ.get("PUBLIC_PAGES")
     groups = {"Generated tables, forms, logs and the like": repetitive.texts()}
     if pages:
         groups["The text of real PDFs"] = dict(_texts_of(Path(pages)))

@@ -26,6 +26,7 @@ from benchmarks.table import Table
 from proxy.checking import comparison
 from proxy.core.conversation import Message, Visual, parts_of
 from proxy.core.inline_files import InlineFile
+from proxy.media.evidence import is_enough
 from proxy.media.services import MediaServices
 from proxy.settings.schema import SanitizerSettings
 
@@ -94,9 +95,9 @@ async def cost_of_checks() -> Table:
             started = _cpu_seconds()
             evidence = await media.pages.evidence(visual.frames[0])
             comparison.compare(sample.text, evidence, is_complete=True)
-            rows.append(
-                [sample.name, "text layer" if evidence.lines else "detector", 1000 * (_cpu_seconds() - started)]
-            )
+            milliseconds, page = 1000 * (_cpu_seconds() - started), visual.frames[0]
+            is_by_text = page.is_pdf_page and is_enough(await media.text_layer(page))
+            rows.append([sample.name, "text layer" if is_by_text else "detector", milliseconds])
     return Table("CPU time of one check, in ms", ["Page", "Evidence", "Time"], rows[1:])
 
 

@@ -18,7 +18,7 @@ ALERTS = ROOT / "deploy" / "helm" / "vlm-proxy" / "alerts.yaml"
 
 
 def test_every_panel_has_figures_and_every_alert_is_set_off(programs, start, stack, tmp_path):
-    proxy, engine = start(max_image_tokens=102, api_key={"scanner": "one"})
+    proxy, engine = start(max_image_tokens=102, api_key={"scanner": "one"}, metrics_by_key=True)
     answer = [chunk("a", "length"), {"choices": [], "usage": {"prompt_tokens": 110}}]
     engine.reply = lambda body: refusal("No.", 500) if sizes_in(body) == [(56, 56)] else stream(*answer)
     target, shades = proxy.url.removeprefix("http://"), itertools.count()
