@@ -38,10 +38,11 @@ class TestConvertedOnLmdeploy:
     @pytest.mark.parametrize("flags", [(), ("--engine-release", "0.10")])
     @pytest.mark.parametrize("question", ["Read it.", "<IMAGE_TOKEN>Read it."])
     def test_each_slice_follows_its_label_and_costs_what_was_predicted(self, engine, proxy_with, flags, question):
-        proxy, message = proxy_with(*flags), user(printed.filled_part(300, 12000), question)
+        proxy, message = proxy_with(*flags), user(printed.filled_part(300, 12000, type_size=14), question)
         response = proxy.chat(message)
-        labelled = "".join(f"Slice{number}:<img><IMG_CONTEXT></img>" for number in (1, 2, 3))
-        assert f"overlap.{labelled}Readit." in squeezed(engine.prompt_of(response))
+        labelled = "".join(f"Slice{number}:<img><IMG_CONTEXT></img>" for number in (1, 2))
+        whole = "<img><IMG_CONTEXT></img>Thesameimageagainin2slices,toptobottom,whichmayoverlap."
+        assert f"{whole}{labelled}Readit." in squeezed(engine.prompt_of(response))
         budget = proxy.post("/proxy/explain", json={"model": proxy.model, "messages": [message]}).json()["budget"]
         assert response.json()["usage"]["prompt_tokens"] == pytest.approx(budget["text"] + budget["images"], abs=8)
 

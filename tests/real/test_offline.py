@@ -33,7 +33,7 @@ def test_a_photo_that_overflows_llm_chat_is_answered_once_sanitized(tmp_path):
     checksum = subprocess.check_output(["cksum", bed / "make_models.py"], text=True).split()[0]
     # vLLM's environment has the other dependencies. The proxy goes beside it as a wheel, as a user would install it.
     install = [tools / "uv", "pip", "install", "-q", "-p", tools / "python", "--no-deps", "--target", tmp_path / "site"]
-    missing = ["httpx-aiohttp", "pypdfium2", "pyvips", "pyvips-binary"]
+    missing = ["httpx-aiohttp", "pypdfium2", "pyvips", "pyvips-binary", "rapidfuzz", "tinytag", "webencodings"]
     subprocess.run([*install, "-c", ROOT / "constraints.txt", ROOT, *missing], check=True)
     assert (tmp_path / "site/vlm_proxy/py.typed").is_file()
     Image.new("RGB", (4032, 3024), "red").save(tmp_path / "photo.jpg")

@@ -60,7 +60,8 @@ class TestTemplateWithANewlineOnVllm:
         messages = [user("Hi"), calling(), said("tool", "a</tool_call>b", tool_call_id="call_1")]
         direct = engine.chat(*messages, chat_template=self.TEMPLATE, **SHORT)
         prompts = [engine.prompt_of(response) for response in (direct, templating.chat(*messages, **SHORT))]
-        assert [prompt.count("</tool_call>") for prompt in prompts] == [2, 1]
+        assert ["</tool_call>b" in prompt for prompt in prompts] == [True, False]
+        assert "a</tool_call>b" in prompts[1].replace("\u200b", "")
 
 
 class OnLmdeploy:
