@@ -41,7 +41,7 @@ _TARGET = 95  # per cent
 async def run(harness: Harness) -> AsyncIterator[Table]:
     require(shutil.which("tesseract"), "This part needs Tesseract. On Debian: apt-get install tesseract-ocr")
     logging.getLogger("proxy").setLevel(logging.ERROR)  # Each sanitizer would warn that it has no engine.
-    shipped = [each for each in profile.profiles().values() if not each.is_generic]
+    shipped = [each for each in profile.profiles().values() if each.has_geometry]
     async with aclosing(MediaServices(cache_mib=256, max_inflight_megapixels=50)) as media:
         page = printed.page(seed=0, count=30, points=10)
         yield Table(
@@ -66,7 +66,7 @@ async def _page_row(media: MediaServices, family: Profile, page: Printed) -> lis
     floor = max(family.floor_tokens, documents.floor_tokens(family.geometry, size, size, legible))
     cells = []
     for cap in (*_CAPS, floor, None):
-        images = await _sent(media, family, printed.scan([page]), max_image_tokens=cap)
+        images = await _sent(media, family, printed.scan([page]), max_image_tokens=cap, disable=["slices"])
         mark = " !" if images[0]["detail_lost"] else ""
         cells.append(f"{await _readable(page, images)} ({images[0]['sent']['tokens']:,}){mark}")
     return cells
