@@ -175,6 +175,8 @@ def _slices_of(plan: Plan, visual: Visual, room: Room) -> Visual | None:
         return documents.detail(geometry, pieces, images + slices.count) if pieces else 0
 
     unsliced = geometry.detail(visual.original, visual.size, images)
+    if crop := geometry.crop(visual.size):  # What the processor cuts off has no detail at all.
+        unsliced *= crop.size.area / visual.size.area
     slices = documents.best_slices(geometry, visual, unsliced, room.images, detail_of)
     pieces = fitted(slices) if slices else None
     if pieces and pieces.is_resized:

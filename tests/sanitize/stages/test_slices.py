@@ -87,6 +87,7 @@ def test_a_model_that_crops_gets_squares(gemma):
     sanitizer = gemma(profile="llava-1.5")
     sanitizer.chat(user(receipt(300, 1400)))
     assert sizes_in(sanitizer.last) == [(300, 1400), *[(492, 492)] * 3]
+    assert "image_sliced" in sanitizer.chat(user(receipt(900, 9000))).fixes  # Its print stays small even so.
 
 
 @pytest.mark.parametrize(("flags", "count"), [({"max_images": 4}, 4), ({"context": 1800}, 4), ({"max_images": 1}, 1)])
